@@ -1,0 +1,1 @@
+//! The compiler behind Kernova's macros; depend on kernova instead.

@@ -1,0 +1,1 @@
+//! GPU and SIMD kernels written in stable Rust.

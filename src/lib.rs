@@ -1,0 +1,1 @@
+//! Support code for the examples, benchmarks and tests of the workspace.
