@@ -1,1 +1,22 @@
-//! The compiler behind Kernova's macros; depend on kernova instead.
+//! The compiler behind Kernova's macros. It is an ordinary library so that tests can call it, and
+//! it promises no stable interface: depend on `kernova` instead.
+
+pub mod analysis;
+pub mod back;
+pub mod diagnostics;
+pub mod expand;
+pub mod front;
+pub mod graph;
+pub mod intrinsics;
+pub mod ir;
+pub mod link;
+pub mod passes;
+pub mod scalar;
+
+use analysis::Checked;
+use diagnostics::Result;
+
+/// Optimises and checks a kernel, so that any back end can print it.
+pub fn compile(kernel: ir::Kernel) -> Result<Checked> {
+    analysis::check(kernel)
+}

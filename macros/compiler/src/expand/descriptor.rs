@@ -1,0 +1,114 @@
+//! The constant that describes one compiled kernel to the runtime.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::analysis::Checked;
+use crate::back::{self, Context};
+use crate::diagnostics::Result;
+use crate::ir::{Body, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
+
+/// The devices that a kernel is built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Targets {
+    pub cpu: bool,
+    pub gpu: bool,
+    /// Have naga read the WGSL, which is slow in an unoptimised macro.
+    pub validate: bool,
+}
+
+/// A constant expression of type `&'static Kernel`, in which the context's generics are in scope.
+pub fn descriptor(checked: &Checked, context: &Context, targets: Targets) -> Result<TokenStream> {
+    let private = &context.private;
+    let kernel = checked.kernel();
+    let body = &kernel.body;
+    let name = &kernel.name;
+    let identity = identity(context);
+    let whole_groups = kernel.grid == GridKind::Groups;
+    let group_size = match kernel.group_size {
+        GroupSize::Open => quote!(Open),
+        GroupSize::Subgroup => quote!(Subgroup),
+        GroupSize::Fixed(axes) => {
+            let axes = axes.map(|axis| size(body, axis));
+            quote!(Fixed([#(#axes),*]))
+        }
+    };
+    let buffers = body.buffers().map(|buffer| {
+        let name = &body[buffer].name;
+        let writable = matches!(body[buffer].space, Space::Buffer { writable: true, .. });
+        quote!(#private::Parameter { name: #name, writable: #writable })
+    });
+    let types = body.type_params.iter().map(|param| &param.name);
+    let holes = body.holes.iter().map(|hole| &hole.bits);
+    let tables = body.memories.iter().filter_map(|memory| match &memory.space {
+        Space::Table { bits, .. } => Some(bits),
+        Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
+    });
+    let messages = body.messages.iter().map(|info| message(info, private));
+    let (mut has_kept_checks, mut prints) = (false, false);
+    for stmt in &body.block {
+        stmt.walk(&mut |stmt| {
+            has_kept_checks |= matches!(stmt, Stmt::Check { hoisted: false, .. });
+            prints |= matches!(stmt, Stmt::Print { .. });
+        });
+    }
+    let proof = option(checked.proof(private));
+    let cpu = option(targets.cpu.then(|| back::cpu::emit(checked, context)));
+    let sources = option(targets.gpu.then(|| back::gpu::emit(checked, context, targets.validate)).transpose()?);
+    Ok(quote! {
+        &const {
+            #private::Kernel {
+                name: #name,
+                id: #identity,
+                whole_groups: #whole_groups,
+                group_size: #private::GroupSize::#group_size,
+                buffers: &[#(#buffers),*],
+                types: &const { [#(#private::format_of::<#types>()),*] },
+                holes: &const { [#(#holes),*] },
+                tables: &const { [#(#tables),*] },
+                messages: &const { [#(#messages),*] },
+                has_kept_checks: #has_kept_checks,
+                prints: #prints,
+                proof: #proof,
+                sources: #sources,
+                cpu: #cpu,
+            }
+        }
+    })
+}
+
+/// A function that gives a different `TypeId` for each kernel and each instance of it.
+fn identity(context: &Context) -> TokenStream {
+    let (params, arguments, _) = context.generics.split_for_impl();
+    let types = context.generics.type_params().map(|param| &param.ident);
+    quote!({
+        struct KernovaInstance #params(#(#types),*);
+        ::core::any::TypeId::of::<KernovaInstance #arguments>
+    })
+}
+
+fn size(body: &Body, size: Size) -> TokenStream {
+    match size {
+        Size::Literal(number) => quote!(#number),
+        Size::Hole(hole) => {
+            let bits = &body[hole].bits;
+            quote!((#bits) as u32)
+        }
+    }
+}
+
+fn message(info: &MessageInfo, private: &TokenStream) -> TokenStream {
+    let (file, line) = (info.span.file(), info.span.start().line as u32);
+    let text = match &info.text {
+        Text::Template(template) => quote!(Template(#template)),
+        Text::Render(render) => quote!(Render(#render)),
+    };
+    quote!(#private::Message { file: #file, line: #line, text: #private::Text::#text })
+}
+
+fn option(value: Option<TokenStream>) -> TokenStream {
+    match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
+}

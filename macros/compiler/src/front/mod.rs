@@ -1,0 +1,1 @@
+//! Lowers the Rust in `#[kernel]` items to the IR.

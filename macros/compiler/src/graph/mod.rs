@@ -1,0 +1,1 @@
+//! Checks, differentiates, fuses and schedules `graph!` functions.

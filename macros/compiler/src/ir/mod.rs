@@ -1,0 +1,211 @@
+//! The typed, structured IR that every front end builds and every back end reads.
+//!
+//! It is scalar and has no calls: front ends inline functions, and split tuples, structs and arrays
+//! into single numbers. A [`Value`] is computed once, by a [`Stmt::Define`], and is visible in the
+//! rest of that statement's block. Narrow types exist only as [`Format`]s of memory. No operation
+//! traps; what would panic in Rust is an explicit [`Stmt::Check`].
+
+mod builder;
+mod op;
+mod stmt;
+mod types;
+
+use std::ops::{Index, IndexMut};
+
+pub use builder::Builder;
+pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
+use proc_macro2::{Span, TokenStream};
+pub use stmt::{Block, Condition, Stmt};
+pub use types::{Format, Size, Ty, TypeParam};
+
+/// An entry point.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub name: String,
+    pub span: Span,
+    pub grid: GridKind,
+    pub group_size: GroupSize,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GridKind {
+    /// Exactly the threads asked for run, so the last group of an axis may be partial. The body has
+    /// no shared memory, barrier or collective.
+    Threads,
+    /// Whole groups run.
+    Groups,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupSize {
+    /// The runtime chooses.
+    Open,
+    Fixed([Size; 3]),
+    /// One subgroup along x: one vector. Only for kernels that are built for the CPU alone.
+    Subgroup,
+}
+
+/// A function from numbers to numbers. Its parameters are the body's inputs, and it has no buffers,
+/// shared memory or [`Stmt::Return`].
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub body: Body,
+    /// Visible at the end of the body's outermost block.
+    pub results: Vec<Value>,
+}
+
+/// Statements, with all that they refer to.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    pub type_params: Vec<TypeParam>,
+    /// The scalar arguments, in launch order. Buffer lengths are ordinary inputs.
+    pub inputs: Vec<InputInfo>,
+    pub values: Vec<ValueInfo>,
+    pub variables: Vec<VariableInfo>,
+    /// Buffers are bound in the order in which they stand here.
+    pub memories: Vec<MemoryInfo>,
+    pub holes: Vec<HoleInfo>,
+    pub messages: Vec<MessageInfo>,
+    /// How many [`Label`]s are in use.
+    pub labels: u32,
+    pub block: Block,
+}
+
+#[derive(Clone, Debug)]
+pub struct InputInfo {
+    pub name: String,
+    pub ty: Ty,
+}
+
+#[derive(Clone, Debug)]
+pub struct ValueInfo {
+    pub ty: Ty,
+    pub op: Op,
+    /// The user's name for it. Names need not be unique, nor valid in any language.
+    pub name: Option<String>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct VariableInfo {
+    pub name: String,
+    pub ty: Ty,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryInfo {
+    pub name: String,
+    pub space: Space,
+    /// The format of every access, or `None` for a buffer of structs whose fields differ.
+    pub format: Option<Format>,
+    /// Every access is an [`Op::Atomic`]; otherwise none is.
+    pub atomic: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Space {
+    /// A tensor. A writable one overlaps no other buffer of the launch.
+    Buffer {
+        writable: bool,
+        /// The launcher promises an address that is a multiple of 16 bytes.
+        aligned: bool,
+    },
+    /// One for each group, with unspecified contents at first.
+    Shared { len: Size },
+    /// One for each thread, from its [`Stmt::DeclareArray`] on.
+    Local { len: Size },
+    /// Read-only numbers. `bits` is a Rust constant expression of type `&'static [u64]` that names
+    /// no generic parameter, with entries encoded as in [`Op::Const`].
+    Table { len: Size, bits: TokenStream },
+}
+
+/// A constant whose value only rustc knows.
+#[derive(Clone, Debug)]
+pub struct HoleInfo {
+    pub name: String,
+    /// Never [`Ty::Param`].
+    pub ty: Ty,
+    /// A Rust constant expression of type `u64`, encoded as in [`Op::Const`].
+    pub bits: TokenStream,
+    /// `bits` names a generic parameter, so it cannot size a Rust array.
+    pub generic: bool,
+}
+
+/// The text of a fault or of a printed line. The host formats it from the recorded values.
+#[derive(Clone, Debug)]
+pub struct MessageInfo {
+    pub text: Text,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Text {
+    /// Each `{}` stands for the next value, as an unsigned number, while values remain.
+    Template(String),
+    /// A Rust expression of type `fn(&[u64]) -> String`. Values are encoded as in [`Op::Const`].
+    Render(TokenStream),
+}
+
+/// The most values that one message carries.
+pub const MAX_MESSAGE_VALUES: usize = 16;
+
+/// Names a [`Stmt::Block`], [`Stmt::Loop`] or [`Stmt::For`]; unique in its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Label(pub u32);
+
+macro_rules! handles {
+    ($($(#[$doc:meta])* $handle:ident => $field:ident: $info:ty;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $handle(pub u32);
+
+        impl $handle {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$handle> for Body {
+            type Output = $info;
+
+            fn index(&self, handle: $handle) -> &$info {
+                &self.$field[handle.index()]
+            }
+        }
+
+        impl IndexMut<$handle> for Body {
+            fn index_mut(&mut self, handle: $handle) -> &mut $info {
+                &mut self.$field[handle.index()]
+            }
+        }
+    )*};
+}
+
+handles! {
+    /// A number that never changes once computed.
+    Value => values: ValueInfo;
+    /// A thread's own mutable number.
+    Variable => variables: VariableInfo;
+    /// A flat array of numbers.
+    Memory => memories: MemoryInfo;
+    Input => inputs: InputInfo;
+    Hole => holes: HoleInfo;
+    Message => messages: MessageInfo;
+}
+
+impl Body {
+    /// The buffers, in binding order.
+    pub fn buffers(&self) -> impl Iterator<Item = Memory> + '_ {
+        (0..self.memories.len() as u32).map(Memory).filter(|&memory| matches!(self[memory].space, Space::Buffer { .. }))
+    }
+
+    /// The bits of a literal.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+}

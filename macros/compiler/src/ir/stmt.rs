@@ -1,0 +1,130 @@
+//! Statements: effects and structured control flow.
+
+use proc_macro2::Span;
+
+use super::{Access, Label, Memory, Message, Value, Variable};
+
+/// Nothing follows a `Break`, `Continue` or `Return` in its block.
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug)]
+pub enum Stmt {
+    /// Computes a value here.
+    Define(Value),
+    /// Starts a variable, which is visible in the rest of the block.
+    Declare(Variable, Value),
+    Set(Variable, Value),
+    /// Starts a local array, which is visible in the rest of the block. Each number is written
+    /// before it matters, so back ends need not clear it, but reading one early must be harmless.
+    DeclareArray(Memory),
+    Store {
+        access: Access,
+        value: Value,
+        span: Span,
+    },
+    /// Loads 2, 4 or 8 consecutive numbers, from an index that is a multiple of their count, of an
+    /// aligned buffer or of shared memory. The values are [`Op::Bound`](super::Op::Bound).
+    LoadVector {
+        access: Access,
+        values: Vec<Value>,
+        span: Span,
+    },
+    /// The counterpart of `LoadVector`.
+    StoreVector {
+        access: Access,
+        values: Vec<Value>,
+        span: Span,
+    },
+
+    If {
+        condition: Value,
+        then: Block,
+        otherwise: Block,
+        /// Of the condition.
+        span: Span,
+    },
+    /// Runs once; `Break` leaves it.
+    Block {
+        label: Label,
+        body: Block,
+    },
+    /// Runs until a `Break`.
+    Loop {
+        label: Label,
+        body: Block,
+    },
+    /// `for index in (start..end).step_by(step)`, on `U32`s. The step is not zero, and the index
+    /// never wraps, however close `end` is to `u32::MAX`.
+    For {
+        label: Label,
+        index: Value,
+        start: Value,
+        end: Value,
+        step: Value,
+        body: Block,
+        /// Of the range.
+        span: Span,
+    },
+    /// Leaves any enclosing block or loop.
+    Break(Label),
+    /// Starts the next turn of any enclosing loop.
+    Continue(Label),
+    /// Ends the thread.
+    Return,
+
+    /// Waits for the group, and orders its shared and buffer accesses.
+    Barrier(Span),
+    /// Unless the condition holds, records a fault. That thread then has no further effect.
+    Check {
+        condition: Condition,
+        message: Message,
+        values: Vec<Value>,
+        /// The check cannot fail in a launch for which the kernel's proof holds.
+        hoisted: bool,
+    },
+    /// Prints the message on the host, with no newline added.
+    Print {
+        message: Message,
+        values: Vec<Value>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Condition {
+    /// A `Bool` is true.
+    Holds(Value),
+    /// `index < len`, on `U32`s.
+    Below { index: Value, len: Value },
+}
+
+impl Stmt {
+    /// The blocks directly inside this statement.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Stmt::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Stmt::Block { body, .. } | Stmt::Loop { body, .. } | Stmt::For { body, .. } => [Some(body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let blocks = match self {
+            Stmt::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Stmt::Block { body, .. } | Stmt::Loop { body, .. } | Stmt::For { body, .. } => [Some(body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    /// Visits this statement, then all those inside it, in order.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        visit(self);
+        self.blocks().flatten().for_each(|inner| inner.walk(visit));
+    }
+
+    /// Control never reaches the statement after this one.
+    pub fn is_jump(&self) -> bool {
+        matches!(self, Stmt::Break(_) | Stmt::Continue(_) | Stmt::Return)
+    }
+}

@@ -1,0 +1,1 @@
+//! Lets a macro see the items that its own item names.

@@ -1,0 +1,1 @@
+//! Rewrites of the IR, one in each file. None changes what a kernel computes.

@@ -1,0 +1,3 @@
+//! Runs kernels as SPMD on SIMD, on a thread pool.
+
+pub(crate) mod generated;

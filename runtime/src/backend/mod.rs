@@ -1,0 +1,3 @@
+//! The devices that run kernels. No back end knows another.
+
+pub(crate) mod cpu;

@@ -1,0 +1,92 @@
+//! What the macros tell the runtime about a kernel. The runtime never sees the compiler's IR.
+//!
+//! Scalars, holes, table entries and message values all travel as the zero-extended bits of the
+//! type in which a kernel computes them: `f32` for halves, and `u32` for `u8`, `bool` and `usize`.
+
+use std::any::TypeId;
+
+use crate::backend::cpu::generated::Entry;
+use crate::source::Sources;
+
+/// One instance of a compiled kernel.
+pub struct Kernel {
+    pub name: &'static str,
+    /// Differs between kernels and between instances, which the address of a constant need not.
+    pub id: fn() -> TypeId,
+    /// The grid counts groups, not threads.
+    pub whole_groups: bool,
+    pub group_size: GroupSize,
+    pub buffers: &'static [Parameter],
+    /// The instance of each type parameter.
+    pub types: &'static [Format],
+    /// The constants whose values only rustc knew.
+    pub holes: &'static [u64],
+    pub tables: &'static [&'static [u64]],
+    /// Faults and printed lines refer to these by position.
+    pub messages: &'static [Message],
+    /// The kernel can fault even in a launch for which `proof` holds.
+    pub has_kept_checks: bool,
+    pub prints: bool,
+    /// Says whether none of the hoisted checks can fail in a launch, so that they can be skipped.
+    /// Absent if none was hoisted.
+    pub proof: Option<fn(&Launch<'_>) -> bool>,
+    /// Absent from a stage that was scheduled for the CPU alone.
+    pub sources: Option<Sources>,
+    /// Absent from a stage that was scheduled for GPUs alone.
+    pub cpu: Option<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupSize {
+    /// The runtime chooses.
+    Open,
+    Fixed([u32; 3]),
+    /// One vector of the CPU.
+    Subgroup,
+}
+
+/// A buffer parameter.
+pub struct Parameter {
+    pub name: &'static str,
+    pub writable: bool,
+}
+
+/// A scalar element type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    U8,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+/// The text of a fault or of a printed line, and where it comes from.
+pub struct Message {
+    pub file: &'static str,
+    pub line: u32,
+    pub text: Text,
+}
+
+pub enum Text {
+    /// Each `{}` stands for the next value, as an unsigned number, while values remain.
+    Template(&'static str),
+    Render(fn(&[u64]) -> String),
+}
+
+/// The most values that one message carries.
+pub const MAX_MESSAGE_VALUES: usize = 16;
+
+/// The numbers of one launch, once its grid is settled. No axis is empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// The threads that run along each axis; their product fits a `u32`.
+    pub threads: [u32; 3],
+    pub groups: [u32; 3],
+    pub group_size: [u32; 3],
+    pub scalars: &'a [u64],
+}
