@@ -1,4 +1,42 @@
-//! The CUDA C and WGSL of a kernel, as templates that are filled in for each instance.
+//! The CUDA C and WGSL of a kernel, as templates that are filled in for each instance, and the
+//! calling convention that the text follows. `docs/calling-convention.md` describes both.
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod instance;
+mod module;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) mod parameters;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) mod status;
+mod template;
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) use instance::{Source, fill};
+pub use module::{Module, Outline};
+pub(crate) use template::Options;
+
+pub use crate::__kernova_join as join;
 
 /// The templates of one kernel.
-pub struct Sources {}
+pub struct Sources {
+    /// The entry point's name in both languages.
+    pub entry: &'static str,
+    pub cuda: &'static str,
+    pub wgsl: &'static str,
+}
+
+/// A language that kernels are printed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Language {
+    Cuda,
+    Wgsl,
+}
+
+impl Sources {
+    const fn template(&self, language: Language) -> &'static str {
+        match language {
+            Language::Cuda => self.cuda,
+            Language::Wgsl => self.wgsl,
+        }
+    }
+}

@@ -10,5 +10,5 @@ use crate::diagnostics::Result;
 /// A constant expression of type `source::Sources`. With `validate`, naga reads one instance.
 pub fn emit(_checked: &Checked, context: &Context, _validate: bool) -> Result<TokenStream> {
     let private = &context.private;
-    Ok(quote!(#private::source::Sources {}))
+    Ok(quote!(#private::source::Sources { entry: "", cuda: "", wgsl: "" }))
 }

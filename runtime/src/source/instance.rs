@@ -1,0 +1,88 @@
+//! The text that a device compiles for one instance of a kernel, and what it asks of the device.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+
+use super::template::{Instance, Output};
+use super::{Language, Options};
+use crate::descriptor::Kernel;
+
+/// Every WebGPU device binds this many storage buffers, so smaller kernels have no pooled form.
+const PORTABLE_BINDINGS: usize = 8;
+
+pub(crate) struct Source {
+    pub text: String,
+    pub entry: &'static str,
+    pub needs_f64: bool,
+    /// Also set by `f64`.
+    pub needs_i64: bool,
+    /// Declared in the text: a launch asks for no dynamic shared memory.
+    pub shared_bytes: u64,
+    /// The kernel can fault or print, so it needs the status buffer.
+    pub has_status: bool,
+    /// For each buffer, whether WGSL reads it from the pool binding instead of its own.
+    pub pooled: Vec<bool>,
+    /// How many storage buffers WGSL binds. It passes `max_bindings` if pooling cannot help.
+    pub bindings: u32,
+}
+
+/// Gives `None` for a stage that was scheduled for the CPU alone.
+pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Option<Source> {
+    let sources = kernel.sources.as_ref()?;
+    let has_status = kernel.prints || kernel.has_kept_checks || (options.hoisted_checks && kernel.proof.is_some());
+    let unpooled = kernel.buffers.len() + usize::from(has_status);
+    let first_pooled = match language {
+        Language::Wgsl => first_pooled(kernel, unpooled.saturating_sub(options.max_bindings as usize)),
+        Language::Cuda => usize::MAX,
+    };
+    let pooled: Vec<_> =
+        kernel.buffers.iter().enumerate().map(|(index, buffer)| index >= first_pooled && !buffer.writable).collect();
+    let bindings = unpooled - pooled.iter().filter(|&&pooled| pooled).count().saturating_sub(1);
+
+    let instance = Instance { kernel, options, first_pooled, stage: None };
+    let mut measure = Output::new(&mut []);
+    instance.write(sources.template(language), &mut measure);
+    let needs = measure.needs;
+    measure.preamble(language, needs);
+    let mut bytes = vec![0; measure.len];
+    let mut output = Output::new(&mut bytes);
+    output.preamble(language, needs);
+    instance.write(sources.template(language), &mut output);
+    let text = String::from_utf8(bytes).expect("templates are cut only at ASCII characters");
+
+    if let Some(folder) = std::env::var_os("KERNOVA_DUMP") {
+        dump(Path::new(&folder), sources.entry, language, &text);
+    }
+    Some(Source {
+        text,
+        entry: sources.entry,
+        needs_f64: needs.f64,
+        needs_i64: needs.i64,
+        shared_bytes: needs.shared_bytes,
+        has_status,
+        pooled,
+        bindings: bindings as u32,
+    })
+}
+
+/// Where pooling must start to save `excess` bindings. The pool takes one itself.
+fn first_pooled(kernel: &Kernel, excess: usize) -> usize {
+    if excess == 0 || kernel.buffers.len() < PORTABLE_BINDINGS {
+        return usize::MAX;
+    }
+    (0..kernel.buffers.len()).rev().filter(|&index| !kernel.buffers[index].writable).nth(excess).unwrap_or(usize::MAX)
+}
+
+/// A debugging aid must not fail a launch, so a failure is only reported.
+fn dump(folder: &Path, entry: &str, language: Language, text: &str) {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    let extension = match language {
+        Language::Cuda => "cu",
+        Language::Wgsl => "wgsl",
+    };
+    let path = folder.join(format!("{entry}-{:016x}.{extension}", hasher.finish()));
+    if let Err(error) = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
+        eprintln!("kernova: KERNOVA_DUMP: cannot write {}: {error}", path.display());
+    }
+}

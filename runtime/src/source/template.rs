@@ -1,0 +1,242 @@
+//! Fills in a template. It is all `const`, so launches and the `*_source!` macros share it.
+//!
+//! A template is text with directives, which the compiler's `back::gpu::template` writes:
+//!
+//! | Directive | Gives |
+//! |---|---|
+//! | `${number N}`, `${hex N}` | The number. |
+//! | `${array N BYTES}` | `N`, or 1 for 0, and counts `N * BYTES` of shared memory. |
+//! | `${table I SUFFIX}` | The entries of a table, each with the suffix. |
+//! | `${format I}`, `${wide I}` | The name of a type parameter's instance, or of its computing type. |
+//! | `${stage}` | A prefix that keeps the names of a module's kernels apart. |
+//! | `${needs f64}`, `${needs i64}` | Nothing, but notes the need. |
+//! | `${if A&B C}`, `${else}`, `${end}` | A choice: here, whether `A` and `B` hold, or `C` does. |
+//!
+//! A number is digits, `hole:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
+//! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `pooled:BUFFER` or, say, `f16:I`.
+
+use super::Language;
+use crate::descriptor::{Format, Kernel};
+
+/// All that the text depends on, besides the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Options {
+    /// The kernel's own, if it has one.
+    pub group_size: [u32; 3],
+    /// Keep the checks that the kernel's proof would make needless.
+    pub hoisted_checks: bool,
+    /// WGSL may use the device's subgroup operations. CUDA always does.
+    pub subgroups: bool,
+    /// The most storage buffers that WGSL may bind. CUDA has no such limit.
+    pub max_bindings: u32,
+}
+
+/// What a text asks of a device.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Needs {
+    pub f64: bool,
+    pub i64: bool,
+    pub shared_bytes: u64,
+}
+
+/// Where text goes. Text that does not fit is only counted, so an empty one measures.
+pub(super) struct Output<'a> {
+    bytes: &'a mut [u8],
+    pub len: usize,
+    pub needs: Needs,
+}
+
+/// One kernel, with every choice made.
+pub(super) struct Instance<'a> {
+    pub kernel: &'a Kernel,
+    pub options: Options,
+    /// The read-only buffers from this position on share one binding.
+    pub first_pooled: usize,
+    /// Its number, in a module of several kernels.
+    pub stage: Option<usize>,
+}
+
+impl<'a> Output<'a> {
+    pub const fn new(bytes: &'a mut [u8]) -> Self {
+        Output { bytes, len: 0, needs: Needs { f64: false, i64: false, shared_bytes: 0 } }
+    }
+
+    pub const fn text(&mut self, text: &[u8]) {
+        if self.len + text.len() <= self.bytes.len() {
+            self.bytes.split_at_mut(self.len).1.split_at_mut(text.len()).0.copy_from_slice(text);
+        }
+        self.len += text.len();
+    }
+
+    pub const fn number(&mut self, number: u64, base: u64) {
+        if number >= base {
+            self.number(number / base, base);
+        }
+        self.text(&[b"0123456789abcdef"[(number % base) as usize]]);
+    }
+
+    /// What must stand before all else in a module with these needs.
+    pub const fn preamble(&mut self, language: Language, needs: Needs) {
+        if matches!(language, Language::Wgsl) && needs.f64 {
+            self.text(b"enable wgpu_f64;\n\n");
+        }
+    }
+}
+
+impl Instance<'_> {
+    pub const fn write(&self, template: &str, output: &mut Output<'_>) {
+        let mut rest = template.as_bytes();
+        // How many choices deep we are in text that is left out.
+        let mut skipping = 0;
+        while !rest.is_empty() {
+            let (text, after) = cut(rest, b'$');
+            if skipping == 0 {
+                output.text(text);
+            }
+            let [b'{', after @ ..] = after else { break };
+            let (directive, after) = cut(after, b'}');
+            let (name, arguments) = cut(directive, b' ');
+            rest = after;
+            match (name, skipping) {
+                (b"if", 0) => skipping = !self.any_holds(arguments) as u32,
+                (b"if", _) => skipping += 1,
+                (b"else", 0 | 1) => skipping = 1 - skipping,
+                (b"end", 1..) => skipping -= 1,
+                (_, 0) => self.substitute(name, arguments, output),
+                _ => {}
+            }
+        }
+    }
+
+    const fn substitute(&self, name: &[u8], arguments: &[u8], output: &mut Output<'_>) {
+        let (first, second) = cut(arguments, b' ');
+        match name {
+            b"number" => output.number(self.number(first), 10),
+            b"hex" => output.number(self.number(first), 16),
+            b"array" => {
+                let len = if self.number(first) == 0 { 1 } else { self.number(first) };
+                // WebGPU rounds each variable up like this, and it covers CUDA's padding too.
+                output.needs.shared_bytes += (len * self.number(second)).next_multiple_of(16);
+                output.number(len, 10);
+            }
+            b"table" => table(self.kernel.tables[digits(first)], second, output),
+            b"format" => output.text(name_of(self.kernel.types[digits(first)])),
+            b"wide" => output.text(name_of(wide(self.kernel.types[digits(first)]))),
+            b"stage" => {
+                if let Some(stage) = self.stage {
+                    output.text(b"stage");
+                    output.number(stage as u64, 10);
+                    output.text(b"_");
+                }
+            }
+            b"needs" => {
+                // The bits of an `f64` can be reached only through a `u64`.
+                output.needs.i64 = true;
+                output.needs.f64 |= matches!(first, b"f64");
+            }
+            _ => {}
+        }
+    }
+
+    const fn number(&self, operand: &[u8]) -> u64 {
+        let (name, index) = cut(operand, b':');
+        let size = self.options.group_size;
+        match name {
+            b"hole" => self.kernel.holes[digits(index)],
+            b"size" => size[digits(index)] as u64,
+            b"threads" => (size[0] as u64 * size[1] as u64).saturating_mul(size[2] as u64) & u32::MAX as u64,
+            b"bytes" => bytes_of(self.kernel.types[digits(index)]),
+            b"wide" => bytes_of(wide(self.kernel.types[digits(index)])),
+            _ => digits(name) as u64,
+        }
+    }
+
+    const fn any_holds(&self, mut alternatives: &[u8]) -> bool {
+        while !alternatives.is_empty() {
+            let (mut facts, others) = cut(alternatives, b' ');
+            while self.holds(cut(facts, b'&').0) {
+                facts = cut(facts, b'&').1;
+                if facts.is_empty() {
+                    return true;
+                }
+            }
+            alternatives = others;
+        }
+        false
+    }
+
+    const fn holds(&self, fact: &[u8]) -> bool {
+        let (name, index) = cut(fact, b':');
+        match name {
+            b"checked" => self.options.hoisted_checks,
+            b"subgroups" => self.options.subgroups,
+            b"pooled" => digits(index) >= self.first_pooled,
+            _ => name.eq_ignore_ascii_case(name_of(self.kernel.types[digits(index)])),
+        }
+    }
+}
+
+const fn table(entries: &[u64], suffix: &[u8], output: &mut Output<'_>) {
+    // No language has empty arrays.
+    let entries = if entries.is_empty() { &[0] } else { entries };
+    let mut index = 0;
+    while index < entries.len() {
+        output.text(if index % 8 == 0 { b"\n    0x" } else { b" 0x" });
+        output.number(entries[index], 16);
+        output.text(suffix);
+        output.text(b",");
+        index += 1;
+    }
+}
+
+/// What stands before and after the first `separator`; without one, everything and nothing.
+const fn cut(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let mut rest = text;
+    while let [first, after @ ..] = rest {
+        if *first == separator {
+            return (text.split_at(text.len() - rest.len()).0, after);
+        }
+        rest = after;
+    }
+    (text, rest)
+}
+
+const fn digits(mut text: &[u8]) -> usize {
+    let mut number = 0;
+    while let [digit @ b'0'..=b'9', rest @ ..] = text {
+        number = number * 10 + (*digit - b'0') as usize;
+        text = rest;
+    }
+    number
+}
+
+const fn wide(format: Format) -> Format {
+    match format {
+        Format::U8 => Format::U32,
+        Format::F16 | Format::BF16 => Format::F32,
+        Format::I32 | Format::U32 | Format::I64 | Format::U64 | Format::F32 | Format::F64 => format,
+    }
+}
+
+const fn name_of(format: Format) -> &'static [u8] {
+    match format {
+        Format::U8 => b"u8",
+        Format::I32 => b"i32",
+        Format::U32 => b"u32",
+        Format::I64 => b"i64",
+        Format::U64 => b"u64",
+        Format::F16 => b"f16",
+        Format::BF16 => b"bf16",
+        Format::F32 => b"f32",
+        Format::F64 => b"f64",
+    }
+}
+
+const fn bytes_of(format: Format) -> u64 {
+    match format {
+        Format::U8 => 1,
+        Format::F16 | Format::BF16 => 2,
+        Format::I32 | Format::U32 | Format::F32 => 4,
+        Format::I64 | Format::U64 | Format::F64 => 8,
+    }
+}
