@@ -1,26 +1,19 @@
 //! The table of float functions: one row holds all that the compiler knows about a function.
+//!
+//! To add a function, add its row to [`table`], and its body, under the same name, to [`portable`].
+
+mod portable;
+mod table;
+
+use std::cell::RefCell;
+
+pub use table::Math;
 
 use crate::ir::{Builder, Function, Ty, Value};
-
-/// A float function whose arguments and result have one type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Math {
-    Floor,
-    Ceil,
-    Trunc,
-    Round,
-    RoundTiesEven,
-    Sqrt,
-    MulAdd,
-    Copysign,
-    Rem,
-    Exp,
-    Ln,
-    Tanh,
-}
+use crate::scalar::Num;
 
 /// A language in which a function may have a spelling of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {
     Cuda,
     Wgsl,
@@ -38,25 +31,65 @@ pub enum Implementation {
     EachLane,
 }
 
-impl Math {
-    pub const ALL: &[Math] = &[Math::Floor];
+/// How the CPU computes a function.
+#[derive(Clone, Copy)]
+enum Cpu {
+    /// The vectors have a method of this name.
+    Native,
+    Portable,
+    /// Portable for `f32`. The `f64` body is so long that calling the standard library is better.
+    PortableF32,
+}
 
+/// A partial derivative, from the arguments and then the result.
+type Partial = for<'a> fn(&[Num<'a>]) -> Num<'a>;
+
+struct Row {
+    name: &'static str,
+    arity: usize,
+    /// For `f32`, and for `f64`.
+    cuda: [&'static str; 2],
+    wgsl: Option<&'static str>,
+    cpu: Cpu,
+    /// On the CPU and CUDA, and on WGSL.
+    ulps: [u32; 2],
+    /// By each argument in turn. Those left out at the end are zero.
+    partials: &'static [Partial],
+}
+
+impl Math {
     /// Its name as a Rust method.
     pub fn name(self) -> &'static str {
-        "floor"
+        self.row().name
     }
 
     pub fn arity(self) -> usize {
-        1
+        self.row().arity
     }
 
     /// `ty` is `F32` or `F64`.
-    pub fn implementation(self, _dialect: Dialect, _ty: Ty) -> Implementation {
-        Implementation::Native(self.name())
+    pub fn implementation(self, dialect: Dialect, ty: Ty) -> Implementation {
+        let row = self.row();
+        match (dialect, row.wgsl, row.cpu) {
+            (Dialect::Cuda, ..) => Implementation::Native(row.cuda[usize::from(ty == Ty::F64)]),
+            (Dialect::Wgsl, Some(name), _) => Implementation::Native(name),
+            (Dialect::Cpu, _, Cpu::Native) => Implementation::Native(row.name),
+            (Dialect::Cpu, _, Cpu::PortableF32) if ty == Ty::F64 => Implementation::EachLane,
+            (Dialect::Wgsl | Dialect::Cpu, ..) => Implementation::Portable(portable::function(self, dialect, ty)),
+        }
+    }
+
+    /// The most by which a result differs from the true one, in units in the last place of `f32` or
+    /// `f64`. Zero means that it is correctly rounded.
+    pub fn error_bound(self, dialect: Dialect) -> u32 {
+        self.row().ulps[usize::from(dialect == Dialect::Wgsl)]
     }
 
     /// The partial derivative by argument number `by`, or `None` where it is zero everywhere.
-    pub fn derivative(self, _builder: &mut Builder, _arguments: &[Value], _result: Value, _by: usize) -> Option<Value> {
-        None
+    pub fn derivative(self, builder: &mut Builder, arguments: &[Value], result: Value, by: usize) -> Option<Value> {
+        let partial = self.row().partials.get(by)?;
+        let builder = RefCell::new(builder);
+        let values: Vec<Num> = arguments.iter().chain([&result]).map(|&value| Num::plain(&builder, value)).collect();
+        Some(partial(&values).value)
     }
 }

@@ -3,7 +3,22 @@
 //! A value of a narrow type is held in its wide IR type and is always exactly representable: small
 //! integers are zero- or sign-extended, and halves are rounded after each operation.
 
-use crate::ir::{Binary, Builder, Format, Ty, Value};
+#[macro_use]
+mod method;
+
+mod constant;
+mod float;
+mod integer;
+mod num;
+mod operator;
+mod overflow;
+
+pub use constant::constant;
+pub use method::{Method, Output, method, method_names};
+pub(crate) use num::Num;
+pub use operator::{binary, cast, negate, not};
+
+use crate::ir::{Format, Ty};
 
 /// A primitive type of the kernel language.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -91,61 +106,65 @@ impl Prim {
     pub fn is_float(self) -> bool {
         matches!(self.ty(), Ty::F32 | Ty::F64 | Ty::Param(_))
     }
-}
 
-/// Rust's `a op b`, with the checks of a division. A shift's amount may have any integer type.
-pub fn binary(builder: &mut Builder, op: Binary, _prim: Prim, a: Value, b: Value) -> Value {
-    builder.binary(op, a, b)
-}
+    /// The width in bits, or that of the IR type for `bool`. Type parameters have none.
+    fn bits(self) -> u32 {
+        match self {
+            Prim::U8 | Prim::I8 => 8,
+            Prim::U16 | Prim::I16 | Prim::F16 | Prim::BF16 => 16,
+            Prim::U64 | Prim::I64 | Prim::F64 => 64,
+            _ => 32,
+        }
+    }
 
-pub fn negate(builder: &mut Builder, _prim: Prim, a: Value) -> Value {
-    builder.unary(crate::ir::Unary::Neg, a)
-}
+    /// The type that holds every value of this IR type.
+    fn of(ty: Ty) -> Prim {
+        match ty {
+            Ty::Bool => Prim::Bool,
+            Ty::I32 => Prim::I32,
+            Ty::U32 => Prim::U32,
+            Ty::I64 => Prim::I64,
+            Ty::U64 => Prim::U64,
+            Ty::F32 => Prim::F32,
+            Ty::F64 => Prim::F64,
+            Ty::Param(param) => Prim::Wide(param),
+        }
+    }
 
-pub fn not(builder: &mut Builder, _prim: Prim, a: Value) -> Value {
-    builder.unary(crate::ir::Unary::Not, a)
-}
+    /// The unsigned integer of the same width.
+    fn unsigned(self) -> Prim {
+        match (self, self.bits()) {
+            (Prim::Usize | Prim::Isize, _) => Prim::Usize,
+            (_, 8) => Prim::U8,
+            (_, 16) => Prim::U16,
+            (_, 32) => Prim::U32,
+            _ => Prim::U64,
+        }
+    }
 
-/// Rust's `as`, extended to halves, float type parameters and `bool` to float.
-pub fn cast(builder: &mut Builder, a: Value, _from: Prim, to: Prim) -> Value {
-    builder.cast(a, to.ty())
-}
+    /// The signed integer of the same width.
+    fn signed(self) -> Prim {
+        match (self, self.bits()) {
+            (Prim::Usize | Prim::Isize, _) => Prim::Isize,
+            (_, 8) => Prim::I8,
+            (_, 16) => Prim::I16,
+            (_, 32) => Prim::I32,
+            _ => Prim::I64,
+        }
+    }
 
-/// An associated constant such as `f32::MAX`, `u8::BITS` or `T::ZERO`: its type and the bits of its
-/// [`Op::Const`](crate::ir::Op::Const).
-pub fn constant(_prim: Prim, _name: &str) -> Option<(Prim, u64)> {
-    None
-}
+    /// The least value of an integer type.
+    fn lowest(self) -> i128 {
+        if self.is_signed_integer() { -(1 << (self.bits() - 1)) } else { 0 }
+    }
 
-/// A method or an associated function of `prim`, such as `max` or `from_bits`.
-pub fn method(_prim: Prim, _name: &str) -> Option<Method> {
-    None
-}
+    /// The greatest value of an integer type.
+    fn highest(self) -> i128 {
+        self.lowest() + (1 << self.bits()) - 1
+    }
 
-pub struct Method {
-    /// The first parameter is `self`.
-    pub has_receiver: bool,
-    /// With `self`, if there is one.
-    pub params: Vec<Prim>,
-    pub output: Output,
-    build: fn(&mut Builder, Prim, &[Value]) -> Vec<Value>,
-    prim: Prim,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    One(Prim),
-    /// A tuple: two values.
-    Pair(Prim, Prim),
-    /// An `Option`: a `Bool` that is true for `Some`, and the value.
-    Maybe(Prim),
-    /// An array of this many `u8`s.
-    Bytes(u32),
-}
-
-impl Method {
-    /// Gives the values that [`Method::output`] describes.
-    pub fn build(&self, builder: &mut Builder, arguments: &[Value]) -> Vec<Value> {
-        (self.build)(builder, self.prim, arguments)
+    /// `number` wrapped into an integer type.
+    fn wrap(self, number: i128) -> i128 {
+        (number - self.lowest()).rem_euclid(1 << self.bits()) + self.lowest()
     }
 }

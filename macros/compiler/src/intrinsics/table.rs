@@ -1,0 +1,145 @@
+//! The rows.
+//!
+//! WGSL promises little for its own transcendental functions (`sin` has no bound outside ±π, `atan`
+//! may be 4096 ulp off, `tanh` overflows), so it gets the portable bodies. Its bounds are wider where
+//! a body divides or takes a root, since a driver need not round those correctly.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
+
+use super::{Cpu, Row};
+use crate::scalar::Num;
+
+macro_rules! table {
+    (@wgsl portable) => { None };
+    (@wgsl $name:literal) => { Some($name) };
+    (@partials $values:tt $($partial:expr),*) => {
+        &[$(|values| {
+            #[allow(unused_variables)]
+            let &$values = values else { unreachable!("callers pass the arguments and the result") };
+            $partial
+        }),*]
+    };
+    ($(
+        $variant:ident $name:ident($($argument:ident),*) -> $result:ident:
+        $cuda:literal, $wgsl:tt, $cpu:ident, $ulps:expr, [$($partial:expr),*];
+    )*) => {
+        /// A float function whose arguments and result have one type.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Math {
+            $($variant),*
+        }
+
+        impl Math {
+            pub const ALL: &[Math] = &[$(Math::$variant),*];
+
+            pub(super) fn row(self) -> &'static Row {
+                const ROWS: &[Row] = &[$(Row {
+                    name: stringify!($name),
+                    arity: [$(stringify!($argument)),*].len(),
+                    cuda: [concat!($cuda, "f"), $cuda],
+                    wgsl: table!(@wgsl $wgsl),
+                    cpu: Cpu::$cpu,
+                    ulps: $ulps,
+                    partials: table!(@partials [$($argument,)* $result] $($partial),*),
+                }),*];
+                &ROWS[self as usize]
+            }
+        }
+    };
+}
+
+table! {
+    //                                     CUDA        WGSL      CPU          ulps     derivatives
+    Floor floor(x) -> y:                   "floor",    "floor",  Native,      [0, 0],  [];
+    Ceil ceil(x) -> y:                     "ceil",     "ceil",   Native,      [0, 0],  [];
+    Trunc trunc(x) -> y:                   "trunc",    "trunc",  Native,      [0, 0],  [];
+    Round round(x) -> y:                   "round",    portable, Portable,    [0, 0],  [];
+    RoundTiesEven round_ties_even(x) -> y: "rint",     "round",  Native,      [0, 0],  [];
+    Copysign copysign(x, s) -> y:          "copysign", portable, Native,      [0, 0],  [sign(x) * sign(s)];
+    MulAdd mul_add(a, b, c) -> y:          "fma",      "fma",    Native,      [0, 0],  [b, a, c.literal(1.0)];
+    Rem rem(x, d) -> y:                    "fmod",     portable, Portable,    [0, 0],
+        [x.literal(1.0), ((y - x) / d).math(Math::RoundTiesEven, &[])];
+
+    Sqrt sqrt(x) -> y:                     "sqrt",     "sqrt",   Native,      [0, 5],  [y.literal(0.5) / y];
+    Cbrt cbrt(x) -> y:                     "cbrt",     portable, Portable,    [2, 3],  [(y * y * 3.0).recip()];
+    Hypot hypot(a, b) -> y:                "hypot",    portable, Portable,    [3, 7],  [share(a, y), share(b, y)];
+    Powf powf(x, p) -> y:                  "pow",      portable, PortableF32, [8, 12],
+        [power_by_base(x, p), power_by_exponent(x, y)];
+
+    Exp exp(x) -> y:                       "exp",      portable, Portable,    [3, 3],  [finite(y)];
+    Exp2 exp2(x) -> y:                     "exp2",     portable, Portable,    [3, 3],  [finite(y) * LN_2];
+    ExpM1 exp_m1(x) -> y:                  "expm1",    portable, Portable,    [3, 3],  [finite(exp(x))];
+    Ln ln(x) -> y:                         "log",      portable, Portable,    [2, 2],  [x.recip()];
+    Ln1p ln_1p(x) -> y:                    "log1p",    portable, Portable,    [3, 4],  [(x + 1.0).recip()];
+    Log2 log2(x) -> y:                     "log2",     portable, Portable,    [3, 3],  [x.literal(LOG2_E) / x];
+    Log10 log10(x) -> y:                   "log10",    portable, Portable,    [4, 4],  [x.literal(LOG10_E) / x];
+
+    Sin sin(x) -> y:                       "sin",      portable, PortableF32, [4, 4],  [x.math(Math::Cos, &[])];
+    Cos cos(x) -> y:                       "cos",      portable, PortableF32, [4, 4],  [-x.math(Math::Sin, &[])];
+    Tan tan(x) -> y:                       "tan",      portable, PortableF32, [6, 8],  [y * y + 1.0];
+    Asin asin(x) -> y:                     "asin",     portable, Portable,    [3, 12], [cosine_from(x).recip()];
+    Acos acos(x) -> y:                     "acos",     portable, Portable,    [3, 8],  [-cosine_from(x).recip()];
+    Atan atan(x) -> y:                     "atan",     portable, Portable,    [3, 5],  [(x * x + 1.0).recip()];
+    Atan2 atan2(a, b) -> y:                "atan2",    portable, Portable,    [3, 6],  [turn(b, a), -turn(a, b)];
+
+    Sinh sinh(x) -> y:                     "sinh",     portable, Portable,    [3, 4],  [finite(x.math(Math::Cosh, &[]))];
+    Cosh cosh(x) -> y:                     "cosh",     portable, Portable,    [3, 4],  [finite(x.math(Math::Sinh, &[]))];
+    Tanh tanh(x) -> y:                     "tanh",     portable, Portable,    [4, 6],  [y.literal(1.0) - y * y];
+    Asinh asinh(x) -> y:                   "asinh",    portable, Portable,    [4, 8],  [hypot(x, x.literal(1.0)).recip()];
+    Acosh acosh(x) -> y:                   "acosh",    portable, Portable,    [4, 10],
+        [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
+    Atanh atanh(x) -> y:                   "atanh",    portable, Portable,    [4, 8],  [one_less_square(x).recip()];
+    Erf erf(x) -> y:                       "erf",      portable, Portable,    [4, 4],  [exp(-(x * x)) * FRAC_2_SQRT_PI];
+}
+
+fn exp(x: Num) -> Num {
+    x.math(Math::Exp, &[])
+}
+
+fn sqrt(x: Num) -> Num {
+    x.math(Math::Sqrt, &[])
+}
+
+fn hypot<'a>(a: Num<'a>, b: Num<'a>) -> Num<'a> {
+    a.math(Math::Hypot, &[b])
+}
+
+fn sign(x: Num) -> Num {
+    x.literal(1.0).math(Math::Copysign, &[x])
+}
+
+/// Stands a large number in for a slope that overflowed. In `1 / (1 + exp(-x))` the chain rule then
+/// multiplies zero by that number, where infinity would give NaN.
+fn finite(slope: Num) -> Num {
+    slope.abs().eq(f64::INFINITY).select(slope.literal(f64::from(f32::MAX)).math(Math::Copysign, &[slope]), slope)
+}
+
+/// `1 - x²`, without cancelling near ±1.
+fn one_less_square(x: Num) -> Num {
+    (x.literal(1.0) - x) * (x + 1.0)
+}
+
+fn cosine_from(sine: Num) -> Num {
+    sqrt(one_less_square(sine))
+}
+
+/// `side / length`, or zero at the origin, as for `abs`.
+fn share<'a>(side: Num<'a>, length: Num<'a>) -> Num<'a> {
+    length.ne(0.0).select(side / length, 0.0)
+}
+
+/// `a / (a² + b²)`, without overflow.
+fn turn<'a>(a: Num<'a>, b: Num<'a>) -> Num<'a> {
+    let length = hypot(a, b);
+    share(share(a, length), length)
+}
+
+/// Not `p * y / x`, which fails at zero.
+fn power_by_base<'a>(x: Num<'a>, p: Num<'a>) -> Num<'a> {
+    p.ne(0.0).select(p * x.math(Math::Powf, &[p - 1.0]), 0.0)
+}
+
+/// Zero to any positive power is zero, so its slope is too.
+fn power_by_exponent<'a>(x: Num<'a>, y: Num<'a>) -> Num<'a> {
+    x.ne(0.0).select(finite(y * x.math(Math::Ln, &[])), 0.0)
+}
