@@ -1,3 +1,102 @@
-//! The devices that run kernels. No back end knows another.
+//! The devices that run kernels, behind one interface. No back end knows another.
+//!
+//! A back end is one in-order queue. It moves bytes and runs kernels whose arguments have been
+//! checked; shapes, pooling and the marking of faulted tensors happen above it.
 
 pub(crate) mod cpu;
+pub(crate) mod host;
+
+use std::mem::MaybeUninit;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use crate::descriptor::{Kernel, Launch};
+use crate::device::Counters;
+use crate::launch::Buffer;
+use crate::{Error, Result};
+
+/// The most launches that may be [`Outcome::Watched`] between two calls of [`Backend::finish`].
+pub(crate) const MAX_WATCHED: usize = 1024;
+
+/// One queue of one device.
+///
+/// The unsafe methods share a contract: each span lies in a live allocation of this back end, and
+/// no other thread uses the bytes that a call writes, or writes those that it reads. Only a launch
+/// is given empty spans.
+pub(crate) trait Backend: Send + Sync + RefUnwindSafe + UnwindSafe {
+    /// Work may still be running when a call returns.
+    fn is_asynchronous(&self) -> bool;
+
+    /// Memory with unspecified contents, aligned to at least 64 bytes. The size is not zero.
+    fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError>;
+
+    /// Queued work may still use the memory, but no later call does.
+    unsafe fn free(&self, handle: Handle, bytes: usize);
+
+    unsafe fn upload(&self, data: &[u8], to: Span) -> Result<()>;
+
+    /// Waits for the bytes, and initialises all of `data`.
+    unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()>;
+
+    /// The spans are equally long, and in different allocations.
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()>;
+
+    /// Repeats the bytes of one element over a span of such elements.
+    unsafe fn fill(&self, pattern: &[u8], to: Span) -> Result<()>;
+
+    /// The group size of a kernel that does not fix its own.
+    fn group_size(&self, kernel: &Kernel, grid: [u32; 3]) -> [u32; 3];
+
+    /// An error means that the kernel did not start.
+    unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Outcome>;
+
+    /// Waits for all work and prints what it printed. Gives the faults of the launches that were
+    /// watched since the last call, each with its position among them, in order.
+    fn finish(&self) -> Result<Vec<(usize, Error)>>;
+}
+
+/// Names an allocation: an address, or a position in the back end's own table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Handle(pub u64);
+
+/// Some bytes of an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub handle: Handle,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+impl Span {
+    pub fn end(self) -> usize {
+        self.offset + self.bytes
+    }
+
+    pub fn overlaps(self, other: Span) -> bool {
+        self.handle == other.handle && self.offset.max(other.offset) < self.end().min(other.end())
+    }
+}
+
+pub(crate) enum AllocationError {
+    /// Freeing other memory may help. Holds who refused.
+    Exhausted(String),
+    Failed(Error),
+}
+
+/// A launch that has passed every check that does not depend on the back end.
+pub(crate) struct Dispatch<'a> {
+    pub kernel: &'static Kernel,
+    pub launch: Launch<'a>,
+    pub buffers: &'a [Buffer<'a>],
+    /// The hoisted checks cannot fail, or there are none.
+    pub proven: bool,
+    pub counters: &'a Counters,
+}
+
+/// What is known about a launch when the call returns.
+pub(crate) enum Outcome {
+    /// It cannot fault, or it ran and did not.
+    Clean,
+    Faulted(Error),
+    /// It may fault or print; [`Backend::finish`] will tell.
+    Watched,
+}

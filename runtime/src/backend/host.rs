@@ -1,0 +1,183 @@
+//! The `cpu` and `sanitizer` devices: storage in host memory, and work that is done when its call
+//! returns. The kernels themselves are run by [`cpu`].
+
+use std::alloc::{self, Layout};
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use super::cpu::{self, Mode};
+use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span};
+use crate::descriptor::Kernel;
+use crate::device::{BackendKind, Counter, DeviceInfo, Features, Limits};
+use crate::{Error, Result};
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+
+/// A launch with at most this many buffers lists them on the stack.
+const INLINE_BUFFERS: usize = 32;
+
+/// A buffer argument of a launch on the CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct HostBuffer {
+    pub address: *mut u8,
+    pub bytes: usize,
+}
+
+// SAFETY: it is only an address and a size; whoever dereferences it answers for that.
+unsafe impl Send for HostBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for HostBuffer {}
+
+pub(crate) struct Host {
+    pub mode: Mode,
+}
+
+pub(crate) fn info(backend: BackendKind) -> DeviceInfo {
+    let mut info = DeviceInfo::new(backend, 0, processor().to_owned());
+    info.limits = Limits {
+        group_threads: 1024,
+        group_size: [1024; 3],
+        shared_memory: u32::MAX,
+        buffers: u32::MAX,
+        buffer_bytes: isize::MAX as u64,
+    };
+    info.features = Features { f16: true, f64: true, i64: true, subgroups: true, tensor_cores: false };
+    info.memory = system_value("/proc/meminfo", "MemTotal", &MEMORY)
+        .and_then(|total| total.strip_suffix(" kB")?.parse::<u64>().ok())
+        .map(|kilobytes| kilobytes * 1024);
+    info
+}
+
+type SystemValue = std::sync::OnceLock<Option<String>>;
+static MEMORY: SystemValue = SystemValue::new();
+static PROCESSOR: SystemValue = SystemValue::new();
+
+fn processor() -> &'static str {
+    system_value("/proc/cpuinfo", "model name", &PROCESSOR).unwrap_or(std::env::consts::ARCH)
+}
+
+/// The first `key: value` of a Linux status file. It is read once, so that opening the CPU is cheap.
+fn system_value(path: &str, key: &str, cell: &'static SystemValue) -> Option<&'static str> {
+    use std::io::{BufRead, BufReader};
+    let read = || {
+        BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok).find_map(|line| {
+            let (name, value) = line.split_once(':')?;
+            (name.trim() == key).then(|| value.trim().to_owned())
+        })
+    };
+    cell.get_or_init(read).as_deref()
+}
+
+/// The allocator hands out untouched zero pages only for a small alignment, so allocations are
+/// padded and aligned by hand.
+fn padded(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()
+}
+
+fn address(span: Span) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(span.handle.0 as usize + span.offset)
+}
+
+impl Backend for Host {
+    fn is_asynchronous(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
+        let exhausted = || AllocationError::Exhausted("the system allocator refused".to_owned());
+        // SAFETY: the padding makes the size nonzero. Zeroing makes every later read defined.
+        let base = unsafe { alloc::alloc_zeroed(padded(bytes).ok_or_else(exhausted)?) };
+        if base.is_null() {
+            return Err(exhausted());
+        }
+        let padding = ALIGNMENT - base.addr() % ALIGNMENT;
+        // SAFETY: the padding is 1 to `ALIGNMENT` bytes, so its last byte can record its length.
+        unsafe { base.add(padding - 1).write(padding as u8) };
+        Ok(Handle((base.expose_provenance() + padding) as u64))
+    }
+
+    unsafe fn free(&self, handle: Handle, bytes: usize) {
+        let start = address(Span { handle, offset: 0, bytes });
+        let layout = padded(bytes).expect("it was allocated with this size");
+        // SAFETY: undoes what `allocate` did.
+        unsafe { alloc::dealloc(start.sub(start.sub(1).read().into()), layout) }
+    }
+
+    unsafe fn upload(&self, data: &[u8], to: Span) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { address(to).copy_from_nonoverlapping(data.as_ptr(), to.bytes) };
+        Ok(())
+    }
+
+    unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { address(from).copy_to_nonoverlapping(data.as_mut_ptr().cast(), from.bytes) };
+        Ok(())
+    }
+
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { address(to).copy_from_nonoverlapping(address(from), to.bytes) };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, pattern: &[u8], to: Span) -> Result<()> {
+        // SAFETY: the trait's contract; allocations are initialised from the start.
+        repeat(pattern, unsafe { std::slice::from_raw_parts_mut(address(to), to.bytes) });
+        Ok(())
+    }
+
+    fn group_size(&self, kernel: &Kernel, grid: [u32; 3]) -> [u32; 3] {
+        cpu::group_size(kernel, grid, self.mode)
+    }
+
+    unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Outcome> {
+        let arguments = dispatch
+            .buffers
+            .iter()
+            .map(|buffer| HostBuffer { address: address(buffer.span), bytes: buffer.span.bytes });
+        let mut inline = [MaybeUninit::<HostBuffer>::uninit(); INLINE_BUFFERS];
+        let spilled: Vec<HostBuffer>;
+        let buffers = if arguments.len() <= INLINE_BUFFERS {
+            for (slot, argument) in inline.iter_mut().zip(arguments) {
+                slot.write(argument);
+            }
+            // SAFETY: the loop has just initialised this many.
+            unsafe { std::slice::from_raw_parts(inline.as_ptr().cast(), dispatch.buffers.len()) }
+        } else {
+            spilled = arguments.collect();
+            &spilled[..]
+        };
+        // The code is part of the program, so it is always at hand.
+        dispatch.counters.count(Counter::MemoryHits);
+        // SAFETY: the trait's contract, and the launch was checked against the kernel.
+        match unsafe { cpu::run(dispatch.kernel, &dispatch.launch, buffers, dispatch.proven, self.mode) } {
+            Ok(()) => Ok(Outcome::Clean),
+            Err(fault @ Error::Fault { .. }) => Ok(Outcome::Faulted(fault)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn finish(&self) -> Result<Vec<(usize, Error)>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Doubles the filled part until it is a block that stays in the first cache, then copies that.
+fn repeat(pattern: &[u8], bytes: &mut [u8]) {
+    const BLOCK: usize = 8192;
+    if pattern.iter().all(|&byte| byte == pattern[0]) {
+        return bytes.fill(pattern[0]);
+    }
+    bytes[..pattern.len()].copy_from_slice(pattern);
+    let (mut filled, mut block) = (pattern.len(), pattern.len());
+    while filled < bytes.len() {
+        let count = block.min(bytes.len() - filled);
+        bytes.copy_within(..count, filled);
+        filled += count;
+        if block < BLOCK {
+            block = filled;
+        }
+    }
+}

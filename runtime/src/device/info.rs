@@ -1,0 +1,114 @@
+//! What a device is and what it can do.
+
+use std::fmt;
+
+/// A description of a device, from its driver.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The name by which [`Device::open`](crate::Device::open) opens it, such as `cuda:0`.
+    pub id: String,
+    /// The name of the hardware.
+    pub name: String,
+    /// The back end that drives it.
+    pub backend: BackendKind,
+    /// The driver, as it describes itself; empty for the CPU.
+    pub driver: String,
+    /// It is a GPU driver that runs on the CPU.
+    pub is_software: bool,
+    /// Its memory in bytes, where that is known.
+    pub memory: Option<u64>,
+    /// The major and minor compute capability of a CUDA device.
+    pub compute_capability: Option<(u32, u32)>,
+    /// The most that one launch can ask for.
+    pub limits: Limits,
+    /// What it has natively.
+    pub features: Features,
+}
+
+/// The way in which a device is driven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// SIMD code on a thread pool.
+    Cpu,
+    /// The CPU, with checks for data races and reads of unwritten shared memory.
+    Sanitizer,
+    /// NVIDIA's driver, with NVRTC.
+    Cuda,
+    /// Vulkan, Metal or DirectX 12, through wgpu.
+    Wgpu,
+}
+
+/// The most that one launch can ask of a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Threads in one group.
+    pub group_threads: u32,
+    /// Threads along each axis of a group.
+    pub group_size: [u32; 3],
+    /// Bytes of shared memory in one group.
+    pub shared_memory: u32,
+    /// Tensor arguments of one kernel.
+    pub buffers: u32,
+    /// Bytes in one tensor argument.
+    pub buffer_bytes: u64,
+}
+
+/// What a device has natively.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Features {
+    /// Half-precision floats. Tensors of `f16` and `bf16` work without this too.
+    pub f16: bool,
+    /// Kernels can use `f64`.
+    pub f64: bool,
+    /// Kernels can use `i64` and `u64`.
+    pub i64: bool,
+    /// Subgroup operations, which are otherwise emulated.
+    pub subgroups: bool,
+    /// Matrix multiplication units.
+    pub tensor_cores: bool,
+}
+
+impl DeviceInfo {
+    /// A device of which nothing else is known yet.
+    pub(crate) fn new(backend: BackendKind, index: usize, name: String) -> DeviceInfo {
+        DeviceInfo {
+            id: if backend.is_host() { backend.to_string() } else { format!("{backend}:{index}") },
+            name,
+            backend,
+            driver: String::new(),
+            is_software: false,
+            memory: None,
+            compute_capability: None,
+            limits: Limits::default(),
+            features: Features::default(),
+        }
+    }
+}
+
+impl BackendKind {
+    /// Kernels run as the Rust that was built into the program.
+    pub(crate) fn is_host(self) -> bool {
+        matches!(self, BackendKind::Cpu | BackendKind::Sanitizer)
+    }
+}
+
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.id, self.name)
+    }
+}
+
+impl fmt::Display for BackendKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            BackendKind::Cpu => "cpu",
+            BackendKind::Sanitizer => "sanitizer",
+            BackendKind::Cuda => "cuda",
+            BackendKind::Wgpu => "wgpu",
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! The public handle to a queue, and all that devices have in common.
+
+mod info;
+mod ledger;
+mod open;
+mod pool;
+mod queue;
+mod stats;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use info::{BackendKind, DeviceInfo, Features, Limits};
+pub(crate) use pool::Block;
+use queue::Queue;
+pub(crate) use queue::lock;
+pub use stats::Stats;
+pub(crate) use stats::{Counter, Counters};
+
+use crate::Result;
+use crate::backend::Backend;
+
+/// One in-order queue on a CPU or a GPU.
+///
+/// A clone shares the queue, and equals the original. Each call that opens a device makes a new
+/// queue, even on the same hardware, and the tensors of one launch must all be on one queue.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) queue: Arc<Queue>,
+}
+
+impl Device {
+    pub(crate) fn new(info: DeviceInfo, backend: impl Backend + 'static) -> Device {
+        Device { queue: Arc::new(Queue::new(info, Box::new(backend))) }
+    }
+
+    /// What the device is and what it can do.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.queue.info
+    }
+
+    /// Waits for all queued work, and returns the first fault that no call has returned yet.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue.synchronize()
+    }
+
+    /// What the device has done since it was opened.
+    pub fn stats(&self) -> Stats {
+        let counters = &self.queue.counters;
+        Stats {
+            launches: counters.get(Counter::Launches),
+            compiles: counters.get(Counter::Compiles),
+            memory_hits: counters.get(Counter::MemoryHits),
+            disk_hits: counters.get(Counter::DiskHits),
+            ..self.queue.pool().stats()
+        }
+    }
+
+    /// Starts [`Stats::peak_bytes`] again from what is in use now.
+    pub fn reset_peak_bytes(&self) {
+        self.queue.pool().reset_peak();
+    }
+
+    /// Caps the memory held for tensors ([`Stats::bytes_reserved`]), or lifts the cap.
+    ///
+    /// An allocation that would pass the cap first empties the pool, and then fails with
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory). Live tensors are not affected.
+    pub fn set_memory_limit(&self, bytes: Option<u64>) {
+        self.queue.pool().set_limit(bytes, &*self.queue.backend);
+    }
+
+    /// Returns the memory of dropped tensors to the driver.
+    pub fn trim_memory(&self) {
+        self.queue.pool().trim(&*self.queue.backend);
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.queue, &other.queue)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("id", &self.info().id).field("name", &self.info().name).finish()
+    }
+}

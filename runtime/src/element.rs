@@ -1,0 +1,207 @@
+//! The types that tensors hold, and how they become bytes.
+
+use std::borrow::Cow;
+
+use half::{bf16, f16};
+
+use crate::descriptor::Format;
+
+/// A type that a [`Tensor`](crate::Tensor) can hold.
+///
+/// These are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of elements, and
+/// `#[kernel]` structs that are `Copy` and whose fields are elements. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a tensor cannot hold `{Self}`",
+    note = "elements are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of them, \
+            and `#[kernel]` structs of these that are `Copy`"
+)]
+pub trait Element: Layout + Copy + Send + Sync + 'static {}
+
+/// Where an element keeps its numbers.
+///
+/// # Safety
+///
+/// Every bit pattern is a value of the type, its alignment is at most 8, and `DATA_BYTES` counts
+/// the bytes that are not padding.
+pub unsafe trait Layout: Sized {
+    /// Absent from arrays and structs.
+    const SCALAR_FORMAT: Option<Format> = None;
+    /// The size of the smallest number inside.
+    const SMALLEST_SCALAR: usize;
+    const DATA_BYTES: usize;
+
+    /// Writes each number at its offset in `bytes`, and leaves the padding alone.
+    fn write_scalars(&self, bytes: &mut [u8]);
+}
+
+macro_rules! scalars {
+    ($($ty:ty => $format:ident),*) => {$(
+        // SAFETY: a number has no padding and no invalid bit pattern.
+        unsafe impl Layout for $ty {
+            const SCALAR_FORMAT: Option<Format> = Some(Format::$format);
+            const SMALLEST_SCALAR: usize = size_of::<$ty>();
+            const DATA_BYTES: usize = size_of::<$ty>();
+
+            fn write_scalars(&self, bytes: &mut [u8]) {
+                bytes[..size_of::<$ty>()].copy_from_slice(&self.to_ne_bytes());
+            }
+        }
+
+        impl Element for $ty {}
+    )*};
+}
+
+scalars!(u8 => U8, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+
+// SAFETY: an array adds no bytes to those of its elements.
+unsafe impl<T: Element, const N: usize> Layout for [T; N] {
+    const SMALLEST_SCALAR: usize = T::SMALLEST_SCALAR;
+    const DATA_BYTES: usize = N * T::DATA_BYTES;
+
+    fn write_scalars(&self, bytes: &mut [u8]) {
+        write_all(self, bytes);
+    }
+}
+
+impl<T: Element, const N: usize> Element for [T; N] {}
+
+/// Makes a `repr(C)` struct an [`Element`], given all of its fields.
+///
+/// The bounds are higher-ranked so that rustc accepts them even when they are false: a struct that
+/// holds a `bool`, or is not `Copy`, is then simply no element.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __kernova_element {
+    ([$($params:tt)*] $name:ty [$($bounds:tt)*] { $($field:tt: $ty:ty),* $(,)? }) => {
+        // SAFETY: the fields are elements, and the struct adds only padding to them.
+        unsafe impl<$($params)*> $crate::__private::Layout for $name
+        where
+            $(for<'kernova> $ty: $crate::Element,)*
+            $($bounds)*
+        {
+            const SMALLEST_SCALAR: usize =
+                $crate::__private::smallest(&[$(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR),*]);
+            const DATA_BYTES: usize = 0 $(+ <$ty as $crate::__private::Layout>::DATA_BYTES)*;
+
+            fn write_scalars(&self, _bytes: &mut [u8]) {
+                $($crate::__private::Layout::write_scalars(
+                    &self.$field,
+                    &mut _bytes[::core::mem::offset_of!(Self, $field)..],
+                );)*
+            }
+        }
+
+        impl<$($params)*> $crate::Element for $name
+        where
+            for<'kernova> Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static,
+            $(for<'kernova> $ty: $crate::Element,)*
+            $($bounds)*
+        {
+        }
+    };
+}
+
+/// The least of the sizes of some numbers.
+pub const fn smallest(sizes: &[usize]) -> usize {
+    match sizes {
+        [] => size_of::<u64>(),
+        [first, rest @ ..] => {
+            let rest = smallest(rest);
+            if *first < rest { *first } else { rest }
+        }
+    }
+}
+
+/// The format of a type parameter's instance.
+pub const fn format_of<T: Element>() -> Format {
+    match T::SCALAR_FORMAT {
+        Some(format) => format,
+        None => panic!("a type parameter of a kernel must be a number, not an array or a struct"),
+    }
+}
+
+/// The bits in which a number travels to a kernel.
+#[inline]
+pub fn to_bits<T: Element>(value: T) -> u64 {
+    // SAFETY: only `scalars!` gives a type a format, so each arm reads `T` as itself or as its bits.
+    unsafe {
+        match const { format_of::<T>() } {
+            Format::U8 => reinterpret::<T, u8>(value).into(),
+            Format::F16 => reinterpret::<T, f16>(value).to_f32().to_bits().into(),
+            Format::BF16 => reinterpret::<T, bf16>(value).to_f32().to_bits().into(),
+            Format::I32 | Format::U32 | Format::F32 => reinterpret::<T, u32>(value).into(),
+            Format::I64 | Format::U64 | Format::F64 => reinterpret::<T, u64>(value),
+        }
+    }
+}
+
+/// The inverse of [`to_bits`].
+#[inline]
+pub fn from_bits<T: Element>(bits: u64) -> T {
+    // SAFETY: as in `to_bits`.
+    unsafe {
+        match const { format_of::<T>() } {
+            Format::U8 => reinterpret(bits as u8),
+            Format::F16 => reinterpret(f16::from_f32(f32::from_bits(bits as u32))),
+            Format::BF16 => reinterpret(bf16::from_f32(f32::from_bits(bits as u32))),
+            Format::I32 | Format::U32 | Format::F32 => reinterpret(bits as u32),
+            Format::I64 | Format::U64 | Format::F64 => reinterpret(bits),
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both types are numbers of one size.
+#[inline]
+unsafe fn reinterpret<From, To>(value: From) -> To {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute_copy(&value) }
+}
+
+/// The bytes of some elements, with zeros for padding, which must not be read.
+pub(crate) fn bytes_of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
+    if T::DATA_BYTES == size_of::<T>() {
+        // SAFETY: there is no padding, so every byte is initialised.
+        return Cow::Borrowed(unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) });
+    }
+    let mut bytes = vec![0; size_of_val(elements)];
+    write_all(elements, &mut bytes);
+    Cow::Owned(bytes)
+}
+
+fn write_all<T: Element>(elements: &[T], bytes: &mut [u8]) {
+    for (index, element) in elements.iter().enumerate() {
+        element.write_scalars(&mut bytes[index * size_of::<T>()..]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, Copy)]
+    #[repr(C)]
+    struct Padded<T>(u8, T);
+    crate::__private::element!([T] Padded<T> [] { 0: u8, 1: T });
+
+    #[repr(C)]
+    struct NoElement {
+        flag: bool,
+    }
+    crate::__private::element!([] NoElement [] { flag: bool });
+
+    #[test]
+    fn padding_is_written_as_zeros() {
+        assert_eq!(*bytes_of(&[[Padded(7, u32::MAX)]]), [7, 0, 0, 0, 255, 255, 255, 255]);
+        assert_eq!(<Padded<u32>>::SMALLEST_SCALAR, 1);
+    }
+
+    #[test]
+    fn numbers_travel_zero_extended_in_their_wide_type() {
+        assert_eq!(to_bits(-1i32), 0xFFFF_FFFF);
+        assert_eq!(to_bits(f16::ONE), 0x3F80_0000);
+        assert_eq!(from_bits::<bf16>(0xC000_0000), bf16::from_f32(-2.0));
+        assert_eq!(from_bits::<i64>(to_bits(i64::MIN)), i64::MIN);
+    }
+}

@@ -1,0 +1,203 @@
+//! What can go wrong, as variants that hold the names and numbers.
+
+use crate::descriptor::{Kernel, Message, Text};
+
+/// The result of anything in Kernova that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. The text of an error is for people and may change.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A kernel did what would have panicked in Rust.
+    #[error("kernel `{kernel}` faulted at {file}:{line}: {message}")]
+    #[non_exhaustive]
+    Fault {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// What the panic would have said.
+        message: String,
+        /// The source file of the failing operation.
+        file: &'static str,
+        /// Its line, counted from 1.
+        line: u32,
+    },
+
+    /// The device lacks a feature or a limit is too low. Nothing was launched.
+    #[error("{operation}: not supported on {device}: {reason}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The kernel or call that was refused.
+        operation: &'static str,
+        /// The device, as [`Device::open`](crate::Device::open) names it.
+        device: String,
+        /// What is missing.
+        reason: String,
+    },
+
+    /// A device cannot be opened.
+    #[error("cannot open device `{device}`: {reason}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// The name that was asked for.
+        device: String,
+        /// Why not, and what to install.
+        reason: String,
+    },
+
+    /// Two arguments live on different queues.
+    #[error(
+        "{operation}: `{}` is on {} but `{}` is on {}{}; move one with `to_device`",
+        arguments[0], devices[0], arguments[1], devices[1],
+        if devices[0] == devices[1] { " opened separately, which is a different queue" } else { "" }
+    )]
+    #[non_exhaustive]
+    MixedDevices {
+        /// The kernel or call that was refused.
+        operation: &'static str,
+        /// The names of the two arguments.
+        arguments: [&'static str; 2],
+        /// The device of each.
+        devices: [String; 2],
+    },
+
+    /// Two arguments must have the same number of elements, and do not.
+    #[error(
+        "{operation}: lengths must match, but `{}` has {} elements and `{}` has {}",
+        arguments[0], lengths[0], arguments[1], lengths[1]
+    )]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The kernel or call that was refused.
+        operation: &'static str,
+        /// The names of the two arguments.
+        arguments: [&'static str; 2],
+        /// The length of each.
+        lengths: [usize; 2],
+    },
+
+    /// Two arguments of a graph disagree about the size of a dimension.
+    #[error(
+        "{operation}: dimension `{dimension}` is {} in `{}` but {} in `{}`",
+        sizes[0], arguments[0], sizes[1], arguments[1]
+    )]
+    #[non_exhaustive]
+    DimensionMismatch {
+        /// The graph that was refused.
+        operation: &'static str,
+        /// The dimension's name.
+        dimension: &'static str,
+        /// The names of the two arguments.
+        arguments: [&'static str; 2],
+        /// The size in each.
+        sizes: [usize; 2],
+    },
+
+    /// A shape does not hold as many elements as there are.
+    #[error("{operation}: shape {shape:?} holds {} elements, but there are {len}", shape.iter().fold(1usize, |all, &axis| all.saturating_mul(axis)))]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The call that was refused.
+        operation: &'static str,
+        /// The shape that was asked for.
+        shape: Vec<usize>,
+        /// How many elements there are.
+        len: usize,
+    },
+
+    /// A shape, a grid or an argument does not fit the 32-bit `usize` of kernels.
+    #[error("{operation}: {what} is too large: kernels count in 32 bits, up to u32::MAX (4294967295)")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The kernel or call that was refused.
+        operation: &'static str,
+        /// The thing that is too large, with its size.
+        what: String,
+    },
+
+    /// An argument is wrong in a way that no other variant covers.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The kernel or call that was refused.
+        operation: &'static str,
+        /// What is wrong.
+        reason: String,
+    },
+
+    /// An allocation failed even after the pool gave back all that it held. The device stays usable.
+    #[error("out of memory on {device}: {requested} bytes were requested with {in_use} in use ({reason})")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device, as [`Device::open`](crate::Device::open) names it.
+        device: String,
+        /// The size of the allocation that failed, in bytes.
+        requested: u64,
+        /// The bytes held by live tensors.
+        in_use: u64,
+        /// Who refused.
+        reason: String,
+    },
+
+    /// The device's compiler or driver refused a kernel.
+    #[error("kernel `{kernel}` failed to compile for {device}: {log}")]
+    #[non_exhaustive]
+    Compile {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The device, as [`Device::open`](crate::Device::open) names it.
+        device: String,
+        /// What the compiler said.
+        log: String,
+    },
+
+    /// The device stopped working. Its tensors are gone; open it again to carry on.
+    #[error("device {device} was lost: {reason}")]
+    #[non_exhaustive]
+    DeviceLost {
+        /// The device, as [`Device::open`](crate::Device::open) names it.
+        device: String,
+        /// What the driver said.
+        reason: String,
+    },
+
+    /// The driver reported any other failure.
+    #[error("the driver of {device} failed: {reason}")]
+    #[non_exhaustive]
+    Driver {
+        /// The device, as [`Device::open`](crate::Device::open) names it.
+        device: String,
+        /// What the driver said.
+        reason: String,
+    },
+}
+
+impl Error {
+    /// The fault that a kernel recorded as the position of a message and its values.
+    pub(crate) fn fault(kernel: &Kernel, message: usize, values: &[u64]) -> Error {
+        let (message, file, line) = match kernel.messages.get(message) {
+            Some(message) => (message.render(values), message.file, message.line),
+            // Only an unchecked store that went astray can damage a record.
+            None => ("the record of the fault was overwritten".to_owned(), "<unknown>", 0),
+        };
+        Error::Fault { kernel: kernel.name, message, file, line }
+    }
+}
+
+impl Message {
+    /// The text with the recorded values in it.
+    pub(crate) fn render(&self, values: &[u64]) -> String {
+        let mut rest = match self.text {
+            Text::Render(render) => return render(values),
+            Text::Template(template) => template,
+        };
+        let mut text = String::new();
+        for value in values {
+            let Some((before, after)) = rest.split_once("{}") else { break };
+            text += before;
+            text += &value.to_string();
+            rest = after;
+        }
+        text + rest
+    }
+}

@@ -1,0 +1,125 @@
+//! What launchers call to prepare their arguments and to refuse wrong ones.
+
+use crate::backend::Span;
+use crate::tensor::Region;
+use crate::{AsView, AsViewMut, Device, Element, Error, Result};
+
+/// A borrowed tensor or view, without its element type.
+#[derive(Clone, Copy)]
+pub struct Buffer<'a> {
+    pub(crate) device: &'a Device,
+    pub(crate) span: Span,
+    len: usize,
+    /// The size of the smallest number in an element, which is the unit of the finest index.
+    pub(crate) smallest_scalar: usize,
+    /// The borrow is exclusive.
+    pub(crate) writable: bool,
+}
+
+/// An argument that kernels only read.
+#[inline]
+pub fn input<T: Element>(tensor: &impl AsView<T>) -> Buffer<'_> {
+    Buffer::new(tensor.kernova_region(), T::SMALLEST_SCALAR, false)
+}
+
+/// An argument that kernels may write. A launch that writes it must not be given it twice.
+#[inline]
+pub fn output<T: Element>(tensor: &mut impl AsViewMut<T>) -> Buffer<'_> {
+    Buffer::new(tensor.kernova_region(), T::SMALLEST_SCALAR, true)
+}
+
+impl<'a> Buffer<'a> {
+    #[inline]
+    fn new(Region { device, span, len }: Region<'a>, smallest_scalar: usize, writable: bool) -> Self {
+        Buffer { device, span, len, smallest_scalar, writable }
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Its address is a multiple of 16 bytes.
+    #[inline]
+    pub fn is_aligned(&self) -> bool {
+        self.span.offset.is_multiple_of(16)
+    }
+
+    #[inline]
+    pub fn device(&self) -> &'a Device {
+        self.device
+    }
+}
+
+/// The device runs a kernel's CPU code, not its sources.
+#[inline]
+pub fn is_cpu(device: &Device) -> bool {
+    device.info().backend.is_host()
+}
+
+/// The most buffers that one kernel can take.
+#[inline]
+pub fn max_buffers(device: &Device) -> usize {
+    device.info().limits.buffers as usize
+}
+
+/// The bits of a `usize` argument.
+#[inline]
+pub fn usize_bits(operation: &'static str, name: &'static str, value: usize) -> Result<u64> {
+    match u32::try_from(value) {
+        Ok(value) => Ok(value.into()),
+        Err(_) => Err(Error::TooLarge { operation, what: format!("`{name}`, which is {value},") }),
+    }
+}
+
+/// The length that some named arguments share.
+#[inline]
+pub fn same_length(operation: &'static str, lengths: &[(&'static str, usize)]) -> Result<usize> {
+    let Some(&(first, len)) = lengths.first() else { return Ok(0) };
+    match lengths.iter().find(|other| other.1 != len) {
+        Some(other) => Err(Error::LengthMismatch { operation, arguments: [first, other.0], lengths: [len, other.1] }),
+        None => Ok(len),
+    }
+}
+
+/// Checks that some named arguments are on one queue.
+#[inline]
+pub fn same_device(operation: &'static str, devices: &[(&'static str, &Device)]) -> Result<()> {
+    match devices.iter().find(|other| other.1 != devices[0].1) {
+        Some(&other) => Err(mixed_devices(operation, devices[0], other)),
+        None => Ok(()),
+    }
+}
+
+#[cold]
+pub(super) fn mixed_devices(
+    operation: &'static str,
+    first: (&'static str, &Device),
+    second: (&'static str, &Device),
+) -> Error {
+    let devices = [first.1, second.1].map(|device| device.info().id.clone());
+    Error::MixedDevices { operation, arguments: [first.0, second.0], devices }
+}
+
+/// Two arguments, each given with its size, disagree about a dimension.
+#[cold]
+pub fn dimension_mismatch(
+    operation: &'static str,
+    dimension: &'static str,
+    first: (&'static str, usize),
+    second: (&'static str, usize),
+) -> Error {
+    Error::DimensionMismatch { operation, dimension, arguments: [first.0, second.0], sizes: [first.1, second.1] }
+}
+
+/// An argument is wrong in some other way.
+#[cold]
+pub fn invalid(operation: &'static str, reason: String) -> Error {
+    Error::InvalidArgument { operation, reason }
+}

@@ -1,0 +1,104 @@
+//! Dense, row-major arrays on a device.
+
+mod borrow;
+mod methods;
+mod region;
+mod shape;
+mod view;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub(crate) use borrow::Sealed;
+pub use borrow::{AsView, AsViewMut};
+use methods::{debug_method, reading_methods, writing_methods};
+pub(crate) use region::Region;
+use shape::Shape;
+pub use view::{View, ViewMut};
+
+use crate::backend::Span;
+use crate::device::Block;
+use crate::{Device, Element, Result};
+
+/// A dense, row-major array on a device.
+///
+/// A tensor owns its memory, which returns to the device's pool when it is dropped. It is not
+/// `Clone`; [`to_device`](Tensor::to_device) makes a copy.
+///
+/// ```
+/// use kernova::{Device, Tensor};
+///
+/// let mut grid = Tensor::<u32>::zeros(&Device::cpu(), [3, 2])?;
+/// grid.view_mut(1..2)?.fill(7)?;
+/// assert_eq!(grid.to_vec()?, [0, 0, 7, 7, 0, 0]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
+pub struct Tensor<T> {
+    storage: Storage,
+    shape: Shape,
+    elements: PhantomData<T>,
+}
+
+struct Storage {
+    device: Device,
+    block: Block,
+    len: usize,
+}
+
+impl<T: Element> Tensor<T> {
+    /// Copies host data, in row-major order, to a new tensor. The shape `[]` holds one value.
+    pub fn from_slice(device: &Device, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let shape = Shape::holding("Tensor::from_slice", shape.as_ref(), data.len())?;
+        let mut tensor = Tensor::allocate(device, shape, data.len())?;
+        tensor.copy_from_slice(data)?;
+        Ok(tensor)
+    }
+
+    /// A new tensor in which every number is zero.
+    pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        let (shape, len) = Shape::checked("Tensor::zeros", shape.as_ref())?;
+        let tensor = Tensor::allocate(device, shape, len)?;
+        // SAFETY: nobody else has the tensor yet.
+        unsafe { device.queue.fill(&[0], tensor.kernova_region().span)? };
+        Ok(tensor)
+    }
+
+    fn allocate(device: &Device, shape: Shape, len: usize) -> Result<Tensor<T>> {
+        // A size that overflows is refused like any other that is too large.
+        let block = device.queue.allocate(len.saturating_mul(size_of::<T>()))?;
+        Ok(Tensor { storage: Storage { device: device.clone(), block, len }, shape, elements: PhantomData })
+    }
+
+    reading_methods!();
+    writing_methods!();
+}
+
+/// A tensor with unspecified contents, for a kernel to overwrite.
+pub fn uninit<T: Element>(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
+    let (shape, len) = Shape::checked("a new tensor", shape)?;
+    Tensor::allocate(device, shape, len)
+}
+
+impl<T> Sealed<T> for Tensor<T> {
+    #[inline]
+    fn kernova_region(&self) -> Region<'_> {
+        let Storage { device, block, len } = &self.storage;
+        Region { device, span: Span { handle: block.handle, offset: 0, bytes: block.bytes }, len: *len }
+    }
+
+    #[inline]
+    fn kernova_shape(&self) -> &Shape {
+        &self.shape
+    }
+}
+
+impl<T: Element> fmt::Debug for Tensor<T> {
+    debug_method!("Tensor");
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        // SAFETY: the block is this device's, and every borrow of it has ended.
+        unsafe { self.device.queue.release(&self.block) }
+    }
+}

@@ -1,0 +1,78 @@
+//! Some elements on a device, without their type or shape: what tensors and views have in common.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use crate::backend::Span;
+use crate::element::bytes_of;
+use crate::launch::{same_device, same_length};
+use crate::{Device, Element, Error, Result};
+
+/// Borrows the tensor that owns the bytes, so they stay allocated and no other thread writes them.
+///
+/// The generic methods take the tensor's own element type. Those that write are unsafe, since the
+/// borrow must then be exclusive.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    pub(crate) device: &'a Device,
+    pub(crate) span: Span,
+    pub(crate) len: usize,
+}
+
+impl Region<'_> {
+    pub(crate) fn slice<T>(self, elements: Range<usize>) -> Self {
+        let (offset, bytes) = (self.span.offset + elements.start * size_of::<T>(), elements.len() * size_of::<T>());
+        Region { span: Span { offset, bytes, ..self.span }, len: elements.len(), ..self }
+    }
+
+    pub(crate) fn read_vec<T: Element>(self) -> Result<Vec<T>> {
+        let mut elements = Vec::new();
+        elements.try_reserve_exact(self.len).map_err(|error| Error::OutOfMemory {
+            device: "the host".to_owned(),
+            requested: self.span.bytes as u64,
+            in_use: self.device.stats().bytes_in_use,
+            reason: error.to_string(),
+        })?;
+        // SAFETY: there is room for `len` elements, and the download initialises them all.
+        unsafe {
+            self.download(elements.as_mut_ptr())?;
+            elements.set_len(self.len);
+        }
+        Ok(elements)
+    }
+
+    pub(crate) fn read<T: Element>(self, data: &mut [T]) -> Result<()> {
+        same_length("copy_to_slice", &[("self", self.len), ("data", data.len())])?;
+        // SAFETY: the lengths are equal.
+        unsafe { self.download(data.as_mut_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// `data` has room for `len` elements.
+    unsafe fn download<T: Element>(self, data: *mut T) -> Result<()> {
+        // SAFETY: the caller's promise; any bytes make a valid element.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(data.cast::<MaybeUninit<u8>>(), self.len * size_of::<T>());
+            self.device.queue.download(self.span, bytes)
+        }
+    }
+
+    pub(crate) unsafe fn write<T: Element>(self, data: &[T]) -> Result<()> {
+        same_length("copy_from_slice", &[("self", self.len), ("data", data.len())])?;
+        // SAFETY: the borrow is exclusive, and the lengths are equal.
+        unsafe { self.device.queue.upload(&bytes_of(data), self.span) }
+    }
+
+    pub(crate) unsafe fn fill<T: Element>(self, value: T) -> Result<()> {
+        // SAFETY: the borrow is exclusive.
+        unsafe { self.device.queue.fill(&bytes_of(&[value]), self.span) }
+    }
+
+    pub(crate) unsafe fn copy_from(self, source: Region<'_>) -> Result<()> {
+        same_device("copy_from", &[("self", self.device), ("source", source.device)])?;
+        same_length("copy_from", &[("self", self.len), ("source", source.len)])?;
+        // SAFETY: the borrow is exclusive, so the source is in another tensor of this queue.
+        unsafe { self.device.queue.copy(source.span, self.span) }
+    }
+}

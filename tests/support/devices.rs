@@ -1,0 +1,55 @@
+//! The devices that tests run on. A test binary includes this file with `#[path]`.
+//!
+//! - `KERNOVA_TEST_DEVICES=cpu,wgpu` replaces the default list of `cpu`, `wgpu` and `cuda`.
+//! - A device that cannot be opened is skipped with a line on stderr, unless
+//!   `KERNOVA_REQUIRE_DEVICES=1`, which `tests/with-devices` sets, makes that a failure.
+
+#![allow(dead_code, reason = "each test binary uses some of these")]
+
+use std::io::Write;
+use std::sync::Mutex;
+
+use kernova::Device;
+
+/// A new queue on each device, so that no test sees the faults or the counts of another.
+///
+/// Each device is named in the test's output as its turn comes, so a failure follows its name.
+pub fn devices() -> impl Iterator<Item = Device> {
+    names().into_iter().filter_map(|name| open(&name))
+}
+
+/// A new queue on one device, if it is among those under test.
+pub fn device(name: &str) -> Option<Device> {
+    names().iter().any(|listed| listed == name).then(|| open(name))?
+}
+
+fn names() -> Vec<String> {
+    match std::env::var("KERNOVA_TEST_DEVICES") {
+        Ok(list) if !list.is_empty() => list.split(',').map(|name| name.trim().to_owned()).collect(),
+        _ => [("cpu", true), ("wgpu", cfg!(feature = "wgpu")), ("cuda", cfg!(feature = "cuda"))]
+            .into_iter()
+            .filter(|&(_, built)| built)
+            .map(|(name, _)| name.to_owned())
+            .collect(),
+    }
+}
+
+fn open(name: &str) -> Option<Device> {
+    static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    match Device::open(name) {
+        Ok(device) => {
+            println!("on {device}");
+            Some(device)
+        }
+        Err(error) => {
+            assert!(!std::env::var("KERNOVA_REQUIRE_DEVICES").is_ok_and(|value| value == "1"), "{error}");
+            let mut skipped = SKIPPED.lock().unwrap();
+            if !skipped.iter().any(|other| other == name) {
+                skipped.push(name.to_owned());
+                // The harness would swallow `eprintln!`.
+                writeln!(std::io::stderr(), "SKIPPING every test on `{name}`: {error}").unwrap();
+            }
+            None
+        }
+    }
+}
