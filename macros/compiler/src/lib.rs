@@ -17,6 +17,8 @@ use analysis::Checked;
 use diagnostics::Result;
 
 /// Optimises and checks a kernel, so that any back end can print it.
-pub fn compile(kernel: ir::Kernel) -> Result<Checked> {
+pub fn compile(mut kernel: ir::Kernel) -> Result<Checked> {
+    ir::verify(&kernel.body, &[], kernel.span)?;
+    passes::simplify(&mut kernel);
     analysis::check(kernel)
 }

@@ -1,19 +1,30 @@
 //! Facts about a kernel. Only [`check`] builds a [`Checked`], and back ends take nothing else.
 
+mod divergence;
+pub(crate) mod flow;
+mod uniformity;
+
 use proc_macro2::TokenStream;
+pub use uniformity::Uniformity;
 
 use crate::diagnostics::Result;
-use crate::ir::Kernel;
+use crate::ir::{self, Kernel};
+use crate::passes;
 
 /// A well-formed kernel whose barriers and collectives are reached by whole groups.
 #[derive(Clone, Debug)]
 pub struct Checked {
     kernel: Kernel,
+    uniformity: Uniformity,
 }
 
 impl Checked {
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
+    }
+
+    pub fn uniformity(&self) -> &Uniformity {
+        &self.uniformity
     }
 
     /// A Rust expression of type `fn(&Launch) -> bool` that says whether no hoisted check can fail.
@@ -22,6 +33,11 @@ impl Checked {
     }
 }
 
-pub fn check(kernel: Kernel) -> Result<Checked> {
-    Ok(Checked { kernel })
+pub fn check(mut kernel: Kernel) -> Result<Checked> {
+    ir::verify(&kernel.body, &[], kernel.span)?;
+    let uniformity = uniformity::analyze(&kernel.body).or_else(|_| {
+        passes::split_variables(&mut kernel);
+        uniformity::analyze(&kernel.body)
+    })?;
+    Ok(Checked { kernel, uniformity })
 }

@@ -1,6 +1,6 @@
-//! Appends statements to a body, computing each pure value once in any scope.
+//! Appends statements to a body, folding constants and computing each pure value once in any scope.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use proc_macro2::Span;
 
@@ -10,24 +10,35 @@ use crate::intrinsics::Math;
 pub struct Builder {
     /// Its `block` is the innermost open block.
     body: Body,
-    /// The blocks around the innermost one, each with the length of `known_order` when it was left.
-    outer: Vec<(Block, usize)>,
+    /// The blocks around the innermost one, each with the lengths of the two orders when it was left.
+    outer: Vec<(Block, usize, usize)>,
     known: HashMap<(Ty, Op), Value>,
     /// The keys of `known` that a statement defined, so that closing a block can forget its own.
     known_order: Vec<(Ty, Op)>,
+    checked: HashSet<Condition>,
+    checked_order: Vec<Condition>,
     hole_by_bits: HashMap<(Ty, String), Hole>,
+    table_by_bits: HashMap<(Option<Format>, Size, String), Memory>,
     /// The source of whatever is built next.
     pub span: Span,
 }
 
 impl Builder {
     pub fn new(type_params: Vec<TypeParam>, span: Span) -> Self {
+        Builder::with_tables(Body { type_params, ..Body::default() }, span)
+    }
+
+    /// Starts from a body that has everything but values and statements.
+    pub(crate) fn with_tables(body: Body, span: Span) -> Self {
         Builder {
-            body: Body { type_params, ..Body::default() },
+            body,
             outer: Vec::new(),
             known: HashMap::new(),
             known_order: Vec::new(),
+            checked: HashSet::new(),
+            checked_order: Vec::new(),
             hole_by_bits: HashMap::new(),
+            table_by_bits: HashMap::new(),
             span,
         }
     }
@@ -63,13 +74,16 @@ impl Builder {
 
     /// Starts a block, to be ended by [`Builder::close`].
     pub fn open(&mut self) {
-        self.outer.push((std::mem::take(&mut self.body.block), self.known_order.len()));
+        self.outer.push((std::mem::take(&mut self.body.block), self.known_order.len(), self.checked_order.len()));
     }
 
     pub fn close(&mut self) -> Block {
-        let (outer, known) = self.outer.pop().expect("a block is open");
+        let (outer, known, checked) = self.outer.pop().expect("a block is open");
         for key in self.known_order.drain(known..) {
             self.known.remove(&key);
+        }
+        for condition in self.checked_order.drain(checked..) {
+            self.checked.remove(&condition);
         }
         std::mem::replace(&mut self.body.block, outer)
     }
@@ -81,10 +95,15 @@ impl Builder {
         self.close()
     }
 
-    /// Computes `op` here, or finds it computed already.
+    /// Computes `op` here, or finds an equal value that is simpler or computed already.
     pub fn value(&mut self, ty: Ty, op: Op) -> Value {
+        if let Some(value) = self.fold(ty, &op) {
+            return value;
+        }
+        let repeatable =
+            op.is_pure() || matches!(op, Op::Load(access) if self.body[access.memory].space.is_read_only());
         let key = (ty, op);
-        if let Some(&value) = self.known.get(&key) {
+        if repeatable && let Some(&value) = self.known.get(&key) {
             return value;
         }
         let value = Value(self.body.values.len() as u32);
@@ -92,11 +111,23 @@ impl Builder {
         if !key.1.is_free() && key.1 != Op::Bound {
             self.push(Stmt::Define(value));
         }
-        if key.1.is_pure() {
+        if repeatable {
             if !key.1.is_free() {
                 self.known_order.push(key.clone());
             }
             self.known.insert(key, value);
+        }
+        value
+    }
+
+    /// Computes `op` with the type, name and span of a value of another body.
+    pub(crate) fn value_like(&mut self, model: &ValueInfo, op: Op) -> Value {
+        if !op.is_free() {
+            self.span = model.span;
+        }
+        let value = self.value(model.ty, op);
+        if let Some(name) = &model.name {
+            self.name(value, name);
         }
         value
     }
@@ -218,11 +249,18 @@ impl Builder {
         self.push(Stmt::Set(variable, value));
     }
 
-    /// Adds a memory. A local array starts here.
+    /// Adds a memory. A local array starts here, and equal tables are one.
     pub fn memory(&mut self, info: MemoryInfo) -> Memory {
         let memory = Memory(self.body.memories.len() as u32);
-        if matches!(info.space, Space::Local { .. }) {
-            self.push(Stmt::DeclareArray(memory));
+        match &info.space {
+            Space::Local { .. } => self.push(Stmt::DeclareArray(memory)),
+            Space::Table { len, bits } => {
+                let first = *self.table_by_bits.entry((info.format, *len, bits.to_string())).or_insert(memory);
+                if first != memory {
+                    return first;
+                }
+            }
+            Space::Buffer { .. } | Space::Shared { .. } => {}
         }
         self.body.memories.push(info);
         memory
@@ -256,8 +294,19 @@ impl Builder {
 
     /// Faults unless `condition` holds.
     pub fn check(&mut self, condition: Condition, text: Text, values: Vec<Value>) {
-        let message = self.message(text);
-        self.push(Stmt::Check { condition, message, values, hoisted: false });
+        if self.needs_check(condition) {
+            let message = self.message(text);
+            self.push(Stmt::Check { condition, message, values, hoisted: false });
+        }
+    }
+
+    /// Whether `condition` might be false here. If so, the caller checks it, and it counts as true.
+    pub(crate) fn needs_check(&mut self, condition: Condition) -> bool {
+        let needed = !self.plainly_holds(condition) && self.checked.insert(condition);
+        if needed {
+            self.checked_order.push(condition);
+        }
+        needed
     }
 
     /// Faults with a fixed text unless `truth` holds.

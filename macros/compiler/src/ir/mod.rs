@@ -6,17 +6,23 @@
 //! traps; what would panic in Rust is an explicit [`Stmt::Check`].
 
 mod builder;
+mod evaluate;
+mod fold;
+mod inline;
 mod op;
 mod stmt;
 mod types;
+mod verify;
 
 use std::ops::{Index, IndexMut};
 
 pub use builder::Builder;
+pub use evaluate::evaluate;
 pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
 use proc_macro2::{Span, TokenStream};
 pub use stmt::{Block, Condition, Stmt};
 pub use types::{Format, Size, Ty, TypeParam};
+pub use verify::verify;
 
 /// An entry point.
 #[derive(Clone, Debug)]
@@ -119,6 +125,20 @@ pub enum Space {
     /// Read-only numbers. `bits` is a Rust constant expression of type `&'static [u64]` that names
     /// no generic parameter, with entries encoded as in [`Op::Const`].
     Table { len: Size, bits: TokenStream },
+}
+
+impl Space {
+    /// Nothing changes it during a launch.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, Space::Buffer { writable: false, .. } | Space::Table { .. })
+    }
+
+    pub(crate) fn len_mut(&mut self) -> Option<&mut Size> {
+        match self {
+            Space::Buffer { .. } => None,
+            Space::Shared { len } | Space::Local { len } | Space::Table { len, .. } => Some(len),
+        }
+    }
 }
 
 /// A constant whose value only rustc knows.

@@ -159,6 +159,31 @@ pub enum Collective {
     ShuffleXor(Value),
 }
 
+impl Compare {
+    /// The comparison that holds when this one does not, unless an operand is NaN.
+    pub fn negated(self) -> Compare {
+        match self {
+            Compare::Eq => Compare::Ne,
+            Compare::Ne => Compare::Eq,
+            Compare::Lt => Compare::Ge,
+            Compare::Le => Compare::Gt,
+            Compare::Gt => Compare::Le,
+            Compare::Ge => Compare::Lt,
+        }
+    }
+
+    /// The same comparison, for operands in the other order.
+    pub fn swapped(self) -> Compare {
+        match self {
+            Compare::Eq | Compare::Ne => self,
+            Compare::Lt => Compare::Gt,
+            Compare::Le => Compare::Ge,
+            Compare::Gt => Compare::Lt,
+            Compare::Ge => Compare::Le,
+        }
+    }
+}
+
 impl Op {
     /// No statement defines such a value, and it is visible everywhere.
     pub fn is_free(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 
-use super::{Access, Label, Memory, Message, Value, Variable};
+use super::{Access, Body, Label, Memory, Message, Op, Value, Variable};
 
 /// Nothing follows a `Break`, `Continue` or `Return` in its block.
 pub type Block = Vec<Stmt>;
@@ -121,6 +121,66 @@ impl Stmt {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
         visit(self);
         self.blocks().flatten().for_each(|inner| inner.walk(visit));
+    }
+
+    /// A copy whose blocks are empty.
+    pub fn without_blocks(&self) -> Stmt {
+        match *self {
+            Stmt::If { condition, span, .. } => Stmt::If { condition, then: Vec::new(), otherwise: Vec::new(), span },
+            Stmt::Block { label, .. } => Stmt::Block { label, body: Vec::new() },
+            Stmt::Loop { label, .. } => Stmt::Loop { label, body: Vec::new() },
+            Stmt::For { label, index, start, end, step, span, .. } => {
+                Stmt::For { label, index, start, end, step, body: Vec::new(), span }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// The values that this statement itself reads. Those of a `Define` belong to its [`Op`].
+    pub fn operands(&self) -> Vec<Value> {
+        let mut operands = Vec::new();
+        self.without_blocks().visit_operands(|operand| operands.push(*operand));
+        operands
+    }
+
+    pub fn visit_operands(&mut self, mut visit: impl FnMut(&mut Value)) {
+        match self {
+            Stmt::Declare(_, value) | Stmt::Set(_, value) | Stmt::If { condition: value, .. } => visit(value),
+            Stmt::Store { access, value, .. } => [&mut access.index, value].into_iter().for_each(visit),
+            Stmt::LoadVector { access, .. } => visit(&mut access.index),
+            Stmt::StoreVector { access, values, .. } => {
+                visit(&mut access.index);
+                values.iter_mut().for_each(visit);
+            }
+            Stmt::For { start, end, step, .. } => [start, end, step].into_iter().for_each(visit),
+            Stmt::Check { condition, values, .. } => {
+                match condition {
+                    Condition::Holds(truth) => visit(truth),
+                    Condition::Below { index, len } => [index, len].into_iter().for_each(&mut visit),
+                }
+                values.iter_mut().for_each(visit);
+            }
+            Stmt::Print { values, .. } => values.iter_mut().for_each(visit),
+            Stmt::Define(_) | Stmt::DeclareArray(_) | Stmt::Block { .. } | Stmt::Loop { .. } => {}
+            Stmt::Break(_) | Stmt::Continue(_) | Stmt::Return | Stmt::Barrier(_) => {}
+        }
+    }
+
+    /// It is, or holds, a barrier or a collective.
+    pub fn synchronizes(&self, body: &Body) -> bool {
+        match self {
+            Stmt::Barrier(_) => true,
+            Stmt::Define(value) => matches!(body[*value].op, Op::Collective(..)),
+            _ => self.blocks().flatten().any(|inner| inner.synchronizes(body)),
+        }
+    }
+
+    /// It is a jump, or an `If` whose branches both end in one.
+    pub fn always_jumps(&self) -> bool {
+        match self {
+            Stmt::If { .. } => self.blocks().all(|block| block.last().is_some_and(Stmt::always_jumps)),
+            _ => self.is_jump(),
+        }
     }
 
     /// Control never reaches the statement after this one.

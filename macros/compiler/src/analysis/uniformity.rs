@@ -1,0 +1,285 @@
+//! Finds what is the same in all threads of a group, and where their paths part.
+//!
+//! A number is uniform if the threads that run its statement together agree on it, so uniform numbers
+//! exist under varying conditions too. A failed check does not count as parting.
+
+use std::collections::HashMap;
+
+use proc_macro2::Span;
+
+use super::divergence::{Cause, Meeting, Parting, report};
+use super::flow::{Flow, Node};
+use crate::diagnostics::Result;
+use crate::ir::{Access, Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable};
+
+#[derive(Clone, Debug)]
+pub struct Uniformity {
+    /// Varying things are reached.
+    flow: Flow,
+    /// For each label, whether some threads take a `Break` or a `Continue` without the others.
+    jumps: Vec<[Node; 2]>,
+    returns: Node,
+}
+
+impl Uniformity {
+    pub fn value(&self, value: Value) -> bool {
+        !self.flow.reached(self.flow.value(value))
+    }
+
+    /// Holds for all of its life, and so for each `Get`.
+    pub fn variable(&self, variable: Variable) -> bool {
+        !self.flow.reached(self.flow.variable(variable))
+    }
+
+    /// Of a local array.
+    pub fn array(&self, memory: Memory) -> bool {
+        !self.flow.reached(self.flow.memory(memory))
+    }
+
+    /// The threads that reach the end of this loop or block do so in the same turn and at the same
+    /// statement. Others may have jumped further out.
+    pub fn breaks_together(&self, label: Label) -> bool {
+        !self.flow.reached(self.jumps[label.0 as usize][0])
+    }
+
+    /// The threads that start the next turn of this loop do so from the same statement.
+    pub fn continues_together(&self, label: Label) -> bool {
+        !self.flow.reached(self.jumps[label.0 as usize][1])
+    }
+
+    pub fn returns_together(&self) -> bool {
+        !self.flow.reached(self.returns)
+    }
+
+    /// Of the threads that start this statement together, all or none reach the next one.
+    pub fn stays_together(&self, stmt: &Stmt) -> bool {
+        let (mut inside, mut together) = (Vec::new(), true);
+        stmt.walk(&mut |inner| match *inner {
+            Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => inside.push(label),
+            Stmt::Break(label) if !inside.contains(&label) => together &= self.breaks_together(label),
+            Stmt::Continue(label) if !inside.contains(&label) => together &= self.continues_together(label),
+            Stmt::Return => together &= self.returns_together(),
+            _ => {}
+        });
+        together
+    }
+}
+
+/// Fails if some threads of a group might miss a barrier or a collective.
+pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
+    let mut flow = Flow::new(body);
+    for (index, info) in body.values.iter().enumerate() {
+        if is_source(body, &info.op) {
+            flow.source(flow.value(Value(index as u32)));
+        }
+    }
+    let jumps = (0..body.labels).map(|_| [flow.node(), flow.node()]).collect();
+    let kernel = Frame { parting: Parting::Return, label: None, missing: flow.node(), pinned: false };
+    let mut walker = Walker {
+        body,
+        flow,
+        jumps,
+        frames: vec![kernel],
+        depths: HashMap::new(),
+        conditions: HashMap::new(),
+        meetings: Vec::new(),
+    };
+    walker.block(&body.block);
+    let Walker { mut flow, jumps, frames, conditions, meetings, .. } = walker;
+    flow.spread();
+    let causes = meetings.into_iter().filter_map(|(meeting, frames)| {
+        let frame = frames.into_iter().find(|frame| flow.reached(frame.missing))?;
+        let (condition, is_range) = flow.path(frame.missing).find_map(|node| conditions.get(&node).copied())?;
+        let source = flow.as_value(flow.path(frame.missing).last()?)?;
+        Some(Cause { meeting, parting: frame.parting, condition, is_range, source })
+    });
+    report(body, causes)?;
+    Ok(Uniformity { flow, jumps, returns: frames[0].missing })
+}
+
+/// The result varies whatever the operands are.
+fn is_source(body: &Body, op: &Op) -> bool {
+    match *op {
+        Op::Builtin(builtin) => {
+            matches!(builtin, Builtin::GlobalId(_) | Builtin::LocalId(_) | Builtin::SubgroupId | Builtin::SubgroupLane)
+        }
+        Op::Load(access) => others_write(body, access),
+        Op::Atomic(..) => true,
+        Op::Collective(collective, _) => !matches!(collective, Collective::Group(_)),
+        _ => false,
+    }
+}
+
+fn others_write(body: &Body, access: Access) -> bool {
+    matches!(body[access.memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. })
+}
+
+/// One way in which threads that entered an enclosing statement may be missing from the present one.
+#[derive(Clone, Copy)]
+struct Frame {
+    parting: Parting,
+    label: Option<Label>,
+    missing: Node,
+    /// A loop is open inside it. A jump out of that loop also affects the statements before the
+    /// jump, in the next turn, so it must feed the node that they have used.
+    pinned: bool,
+}
+
+struct Walker<'a> {
+    body: &'a Body,
+    flow: Flow,
+    jumps: Vec<[Node; 2]>,
+    frames: Vec<Frame>,
+    /// How many frames were open at the declaration of each variable and local array.
+    depths: HashMap<Node, usize>,
+    /// The span of each condition, and whether it is a loop's range.
+    conditions: HashMap<Node, (Span, bool)>,
+    meetings: Vec<(Meeting, Vec<Frame>)>,
+}
+
+impl Walker<'_> {
+    fn block(&mut self, block: &Block) {
+        block.iter().for_each(|stmt| self.stmt(stmt));
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match *stmt {
+            Stmt::Define(value) => self.define(value),
+            Stmt::Declare(variable, value) => {
+                self.depths.insert(self.flow.variable(variable), self.frames.len());
+                self.feed(&[value], self.flow.variable(variable));
+            }
+            Stmt::DeclareArray(memory) => drop(self.depths.insert(self.flow.memory(memory), self.frames.len())),
+            Stmt::Set(variable, value) => self.assign(self.flow.variable(variable), &[value]),
+            Stmt::Store { access, .. } | Stmt::StoreVector { access, .. } => {
+                self.assign(self.flow.memory(access.memory), &stmt.operands());
+            }
+            Stmt::LoadVector { access, ref values, .. } => {
+                for &value in values {
+                    self.feed(&[access.index], self.flow.value(value));
+                    if others_write(self.body, access) {
+                        self.flow.source(self.flow.value(value));
+                    }
+                }
+            }
+            Stmt::If { condition, ref then, ref otherwise, span } => self.branch(condition, then, otherwise, span),
+            Stmt::Block { label, ref body } => {
+                self.labelled(Parting::Skip, label, self.jumps[label.0 as usize][0], body)
+            }
+            Stmt::Loop { label, ref body } => self.repeat(label, body),
+            Stmt::For { label, index, start, end, step, ref body, span } => {
+                self.feed(&[start, step], self.flow.value(index));
+                let range = self.condition(&[start, end, step], span, true);
+                self.flow.edge(range, self.jumps[label.0 as usize][0]);
+                self.repeat(label, body);
+            }
+            Stmt::Break(label) => self.jump(|frame| frame.label == Some(label) && frame.parting != Parting::Continue),
+            Stmt::Continue(label) => {
+                self.jump(|frame| frame.label == Some(label) && frame.parting == Parting::Continue)
+            }
+            Stmt::Return => self.jump(|frame| frame.parting == Parting::Return),
+            Stmt::Barrier(span) => self.meetings.push((Meeting { name: "barrier", span }, self.frames.clone())),
+            Stmt::Check { .. } | Stmt::Print { .. } => {}
+        }
+    }
+
+    fn define(&mut self, value: Value) {
+        let (info, node) = (&self.body[value], self.flow.value(value));
+        match info.op {
+            Op::Collective(collective, _) => {
+                let name = match collective {
+                    Collective::Group(_) | Collective::GroupPrefixSum => "group operation",
+                    Collective::Subgroup(_) | Collective::Shuffle(_) | Collective::ShuffleXor(_) => {
+                        "subgroup operation"
+                    }
+                };
+                return self.meetings.push((Meeting { name, span: info.span }, self.frames.clone()));
+            }
+            Op::Get(variable) => self.flow.edge(self.flow.variable(variable), node),
+            Op::Load(access) => self.flow.edge(self.flow.memory(access.memory), node),
+            _ => {}
+        }
+        self.feed(&info.op.operands(), node);
+    }
+
+    /// Threads that went missing before the declaration never see the target, so they do not count.
+    fn assign(&mut self, target: Node, values: &[Value]) {
+        if let Some(&depth) = self.depths.get(&target) {
+            self.feed(values, target);
+            self.feed_frames(depth, target);
+        }
+    }
+
+    fn branch(&mut self, condition: Value, then: &Block, otherwise: &Block, span: Span) {
+        let missing = self.condition(&[condition], span, false);
+        self.frames.push(Frame { parting: Parting::Branch, label: None, missing, pinned: false });
+        let before = self.frames.clone();
+        self.block(then);
+        // Jumps in one branch take no thread from the other.
+        let after = std::mem::replace(&mut self.frames, before);
+        self.block(otherwise);
+        self.frames.pop();
+        for (frame, other) in self.frames.iter_mut().zip(after) {
+            if frame.missing != other.missing {
+                advance(&mut self.flow, frame);
+                self.flow.edge(other.missing, frame.missing);
+            }
+        }
+    }
+
+    fn repeat(&mut self, label: Label, body: &Block) {
+        let newly_pinned = self.frames.iter().rposition(|frame| frame.pinned).map_or(0, |depth| depth + 1);
+        for frame in &mut self.frames[newly_pinned..] {
+            advance(&mut self.flow, frame);
+            frame.pinned = true;
+        }
+        let [breaks, continues] = self.jumps[label.0 as usize];
+        self.frames.push(Frame { parting: Parting::Break, label: Some(label), missing: breaks, pinned: true });
+        self.labelled(Parting::Continue, label, continues, body);
+        self.frames.pop();
+        self.frames[newly_pinned..].iter_mut().for_each(|frame| frame.pinned = false);
+    }
+
+    /// `summary` learns whether any thread has jumped to the end of `body` alone.
+    fn labelled(&mut self, parting: Parting, label: Label, summary: Node, body: &Block) {
+        let depth = self.frames.len();
+        self.frames.push(Frame { parting, label: Some(label), missing: self.flow.node(), pinned: false });
+        self.block(body);
+        self.flow.edge(self.frames[depth].missing, summary);
+        self.frames.pop();
+    }
+
+    fn jump(&mut self, is_target: impl Fn(&Frame) -> bool) {
+        let depth = self.frames.iter().rposition(is_target).expect("a jump is inside its target");
+        if !self.frames[depth].pinned {
+            advance(&mut self.flow, &mut self.frames[depth]);
+        }
+        self.feed_frames(depth + 1, self.frames[depth].missing);
+    }
+
+    fn condition(&mut self, values: &[Value], span: Span, is_range: bool) -> Node {
+        let node = self.flow.node();
+        self.feed(values, node);
+        self.conditions.insert(node, (span, is_range));
+        node
+    }
+
+    fn feed(&mut self, values: &[Value], target: Node) {
+        for &value in values {
+            self.flow.edge(self.flow.value(value), target);
+        }
+    }
+
+    fn feed_frames(&mut self, depth: usize, target: Node) {
+        for frame in &self.frames[depth..] {
+            self.flow.edge(frame.missing, target);
+        }
+    }
+}
+
+/// Gives a frame a new node, so that what feeds it from now on does not affect earlier statements.
+fn advance(flow: &mut Flow, frame: &mut Frame) {
+    let next = flow.node();
+    flow.edge(frame.missing, next);
+    frame.missing = next;
+}
