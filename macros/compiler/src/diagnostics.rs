@@ -12,3 +12,38 @@ pub type Result<T> = syn::Result<T>;
 pub fn fail<T>(span: Span, message: impl Display) -> Result<T> {
     Err(Error::new(span, message))
 }
+
+/// Why an item was not compiled. One mistake should give one error, so this says whose error it is.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// Valid Rust that cannot be lowered.
+    Ours(Error),
+    /// Invalid Rust, which rustc explains better. It is shown only if rustc finds nothing wrong.
+    Rustc(Error),
+    /// An item that this one uses has failed, and has said why.
+    Reported,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Failure::Ours(error)
+    }
+}
+
+impl Failure {
+    pub fn ours(span: Span, message: impl Display) -> Self {
+        Failure::Ours(Error::new(span, message))
+    }
+
+    pub fn rustc(span: Span, message: impl Display) -> Self {
+        Failure::Rustc(Error::new(span, message))
+    }
+
+    /// The error, for callers whose source rustc never sees.
+    pub fn into_error(self, span: Span) -> Error {
+        match self {
+            Failure::Ours(error) | Failure::Rustc(error) => error,
+            Failure::Reported => Error::new(span, "an item that this one uses has an error"),
+        }
+    }
+}
