@@ -1,5 +1,7 @@
-//! The Rust that `#[kernel]` expands to.
+//! The Rust that the macros expand to.
 
 mod descriptor;
+mod sources;
 
 pub use descriptor::{Targets, descriptor};
+pub use sources::describe;

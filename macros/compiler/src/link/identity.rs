@@ -54,20 +54,33 @@ fn identity(private: &TokenStream, item: &Item, path: &impl ToTokens) -> Option<
         Kind::Struct | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
         Kind::Function if item.params.is_empty() => Some(quote!(#private::type_of(&#path::<#(#arguments),*>))),
         Kind::Entry | Kind::Graph => {
-            // Only a call fixes the `impl` parameters of a launcher.
-            let values = item.params.chars().map(|param| match param {
-                'r' => quote!(#private::any_tensor()),
-                'w' => quote!(#private::any_tensor_mut()),
-                _ => quote!(#private::any()),
-            });
+            let values = any_arguments(private, item);
             Some(quote!({
                 let item = #path::<#(#arguments),*>;
-                let _ = || item(#(#values),*);
+                let _ = || item(#values);
                 #private::type_of(&item)
             }))
         }
         Kind::Function | Kind::Broken => None,
     }
+}
+
+/// Arguments for a call that is never made. Only a call fixes the `impl` parameters of a launcher.
+fn any_arguments(private: &TokenStream, launcher: &Item) -> TokenStream {
+    let values = launcher.params.chars().map(|param| match param {
+        'r' => quote!(#private::any_tensor()),
+        'w' => quote!(#private::any_tensor_mut()),
+        _ => quote!(#private::any()),
+    });
+    quote!(#(#values),*)
+}
+
+/// A statement that makes rustc count the launcher at `path` as used, and does nothing.
+pub fn mention(private: &TokenStream, launcher: &Item, path: &syn::Path) -> TokenStream {
+    let mut path = path.clone();
+    path.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+    let identity = identity(private, launcher, &path);
+    quote!(let _: fn() = || { #identity; };)
 }
 
 /// Generic arguments that meet the item's bounds, unless it has a bound that is not known here.

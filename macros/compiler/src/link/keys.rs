@@ -15,7 +15,7 @@ pub(super) fn key(private: &TokenStream, id: ItemId, arguments: TokenStream) -> 
 pub fn const_argument(private: &TokenStream, ty: &syn::Type, value: impl ToTokens) -> TokenStream {
     let name = ty.to_token_stream().to_string();
     let name = quote::format_ident!("{}", name.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or("usize"));
-    quote!(#private::constant::#name<#value>)
+    quote!(#private::constant::argument::#name<#value>)
 }
 
 /// An item's own type and const parameters as the arguments of a key, each followed by a comma.

@@ -1,0 +1,96 @@
+//! The traits through which an item publishes what only rustc knows about it.
+//!
+//! Each takes a marker type of the publishing crate, which satisfies the orphan rule. Readers write
+//! `_` for it, and so need no path to the item.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+
+use crate::__private::invalid;
+use crate::descriptor::Kernel;
+use crate::{Element, Result, Tensor};
+
+/// Stands for one instance of the item with this id.
+pub struct Key<const ID: u64, Generics>(PhantomData<Generics>);
+
+#[diagnostic::on_unimplemented(
+    message = "this uses a function or type that is not marked `#[kernel]`, or that leads back here",
+    label = "kernels can use only marked items, and cannot recurse",
+    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error"
+)]
+pub trait Linked<Marker> {
+    fn identity() -> TypeId;
+    /// Fails if a path that the item names led rustc and the macros to different items.
+    fn check() -> Result<()>;
+}
+
+pub trait Consts<Marker> {
+    const VALUES: &'static [u64];
+    const TABLES: &'static [&'static [u64]];
+}
+
+pub trait GenericConsts<Marker> {
+    const VALUES: &'static [u64];
+}
+
+pub trait Kernels<Marker> {
+    const KERNELS: &'static [&'static Kernel];
+    const PLAN: &'static str;
+}
+
+/// The body of a launcher.
+#[diagnostic::on_unimplemented(
+    message = "this uses a function or type that is not marked `#[kernel]`, or that leads back here",
+    label = "kernels can use only marked items, and cannot recurse",
+    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error"
+)]
+pub trait Call<Marker, Arguments, Output> {
+    fn call(arguments: Arguments) -> Result<Output>;
+}
+
+pub const fn linked<K: Linked<Marker>, Marker>() {}
+
+/// Compiles only if a name of a built-in means that built-in.
+pub const fn same_builtin<Found: IsBuiltin<Builtin>, Builtin>(_: &Found, _: &Builtin) {}
+
+#[diagnostic::on_unimplemented(
+    message = "inside a kernel this name means Kernova's built-in, but here it names another function",
+    label = "rename that function, or call it by a longer path"
+)]
+pub trait IsBuiltin<Builtin> {}
+
+impl<T> IsBuiltin<T> for T {}
+
+#[inline]
+pub fn same_item(found: TypeId, linked: TypeId, user: &'static str, path: &str) -> Result<()> {
+    if found == linked { Ok(()) } else { Err(unmarked(user, path)) }
+}
+
+#[cold]
+fn unmarked(user: &'static str, path: &str) -> crate::Error {
+    let reason = format!("`{path}` is not marked `#[kernel]`, and hides an imported `{path}` that is; rename it");
+    invalid(user, reason)
+}
+
+/// The result of a launcher that did not compile.
+pub fn broken<T>() -> Result<T> {
+    Err(invalid("kernel", "it did not compile".to_owned()))
+}
+
+#[inline]
+pub fn type_of<T: 'static>(_: &T) -> TypeId {
+    TypeId::of::<T>()
+}
+
+/// Gives a type to an argument of a call that is never made.
+pub fn any<T>() -> T {
+    unreachable!("only its type is used")
+}
+
+pub fn any_tensor<T: Element>() -> &'static Tensor<T> {
+    any()
+}
+
+pub fn any_tensor_mut<T: Element>() -> &'static mut Tensor<T> {
+    any()
+}

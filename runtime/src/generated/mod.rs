@@ -1,0 +1,7 @@
+//! What the expansions of `#[kernel]` call, beside the launch itself.
+
+pub(crate) mod arguments;
+pub(crate) mod attributes;
+pub(crate) mod constant;
+pub(crate) mod keys;
+pub(crate) mod shown;
