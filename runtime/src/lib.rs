@@ -5,7 +5,10 @@ mod descriptor;
 mod device;
 mod element;
 mod error;
+mod generated;
+mod language;
 mod launch;
+mod macros;
 mod source;
 mod tensor;
 
@@ -13,21 +16,41 @@ pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Stats};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
+pub use language::builtins::*;
+pub use language::{Atomic, Float};
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Device, Element, Tensor, bf16, f16};
+    pub use crate::{Atomic, Device, Element, Float, Tensor, bf16, f16, graph};
+    pub use crate::{barrier, shared, shared_slice};
+    pub use crate::{global_id, global_id_y, global_id_z, local_id, local_id_y, local_id_z};
+    pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
+    pub use crate::{group_count, group_count_y, group_count_z, group_size, group_size_y, group_size_z};
+    pub use crate::{group_id, group_id_y, group_id_z};
+    pub use crate::{subgroup_count, subgroup_id, subgroup_lane, subgroup_size};
+    pub use crate::{subgroup_max, subgroup_min, subgroup_shuffle, subgroup_shuffle_xor, subgroup_sum};
 }
 
 /// What generated code calls. None of it is public API.
 #[doc(hidden)]
 pub mod __private {
+    pub use kernova_macros::{describe, graph, link};
+
     pub use crate::__kernova_element as element;
+    pub use crate::Result;
     pub use crate::descriptor::*;
     pub use crate::element::{Layout, format_of, from_bits, smallest, to_bits};
+    pub use crate::generated::arguments::{Argument, Scalars};
+    pub use crate::generated::attributes::{Arithmetic, Attribute, group_axis};
+    pub use crate::generated::keys::*;
+    pub use crate::generated::shown::Shown;
     pub use crate::launch::*;
     pub use crate::tensor::uninit;
+
+    pub mod constant {
+        pub use crate::generated::constant::*;
+    }
 
     pub mod cpu {
         pub use crate::backend::cpu::generated::*;

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::constant::{Kind, Scalar, bits, read};
-use crate::__private::{invalid, to_bits};
+use crate::__private::{invalid, to_bits, usize_bits};
 use crate::{Element, Result};
 
 /// Collects the scalars of one launch.
@@ -41,14 +41,13 @@ impl<'a> Scalars<'a> {
 
     #[inline]
     fn push_scalar<T: Scalar>(&mut self, value: T) -> Result<()> {
-        let fits = match T::KIND {
-            Kind::Usize => u32::try_from(read(value)).is_ok(),
-            Kind::Isize => i32::try_from(read(value)).is_ok(),
-            Kind::Unsigned | Kind::Signed | Kind::F16 | Kind::BF16 => true,
-        };
-        if !fits {
-            let (name, number) = (self.name, read(value));
-            return Err(invalid(self.kernel, format!("`{name}` is {number}, but `usize` has 32 bits in a kernel")));
+        match (T::KIND, read(value)) {
+            (Kind::Usize, number) => _ = usize_bits(self.kernel, self.name, number as usize)?,
+            (Kind::Isize, number) if i32::try_from(number).is_err() => {
+                let reason = format!("`{}` is {number}, but `isize` has 32 bits in a kernel", self.name);
+                return Err(invalid(self.kernel, reason));
+            }
+            _ => {}
         }
         self.push(bits(value));
         Ok(())

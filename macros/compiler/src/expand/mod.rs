@@ -5,3 +5,28 @@ mod sources;
 
 pub use descriptor::{Targets, descriptor};
 pub use sources::describe;
+
+use proc_macro2::{TokenStream, TokenTree};
+
+use crate::diagnostics::Failure;
+use crate::link::{self, Kind, Program};
+
+/// Expands `graph!`, whose first token is the runtime crate's path in braces.
+pub fn graph(tokens: TokenStream) -> TokenStream {
+    let mut tokens = tokens.into_iter();
+    let Some(TokenTree::Group(krate)) = tokens.next() else { return TokenStream::new() };
+    crate::graph::expand(&krate.stream(), tokens.collect())
+}
+
+/// Expands the last step of linking any item.
+pub fn linked(tokens: TokenStream) -> TokenStream {
+    link::finish(tokens, publish)
+}
+
+/// Compiles the root of a program to the impls that publish it.
+pub fn publish(program: &Program) -> Result<TokenStream, Failure> {
+    match program.item(program.root).kind {
+        Kind::Graph => crate::graph::finish(program),
+        Kind::Function | Kind::Entry | Kind::Struct | Kind::Alias | Kind::Broken => Err(Failure::Reported),
+    }
+}

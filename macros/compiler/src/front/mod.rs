@@ -58,7 +58,11 @@ pub enum GenericArgument {
 }
 
 /// Fails at `call` if the item takes or returns anything that a graph cannot handle.
-pub fn signature(_program: &Program, _item: ItemId, call: proc_macro2::Span) -> std::result::Result<Signature, Failure> {
+pub fn signature(
+    _program: &Program,
+    _item: ItemId,
+    call: proc_macro2::Span,
+) -> std::result::Result<Signature, Failure> {
     Err(Failure::ours(call, "graphs cannot call functions yet"))
 }
 

@@ -87,8 +87,28 @@ pub fn mention(private: &TokenStream, launcher: &Item, path: &syn::Path) -> Toke
 fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
     const OF_FLOATS: &[&str] = &["Float", "Neg"];
     const OF_BOTH: &[&str] = &[
-        "Element", "Copy", "Clone", "Default", "Debug", "Display", "Sized", "Send", "Sync", "PartialEq", "PartialOrd",
-        "Add", "Sub", "Mul", "Div", "Rem", "AddAssign", "SubAssign", "MulAssign", "DivAssign", "RemAssign", "Sum",
+        "Element",
+        "Copy",
+        "Clone",
+        "Default",
+        "Debug",
+        "Display",
+        "Sized",
+        "Send",
+        "Sync",
+        "PartialEq",
+        "PartialOrd",
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Rem",
+        "AddAssign",
+        "SubAssign",
+        "MulAssign",
+        "DivAssign",
+        "RemAssign",
+        "Sum",
     ];
     let mut arguments = Vec::new();
     for param in &item.generics.params {
@@ -100,8 +120,8 @@ fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
                 let bounds = crate::front::bounds(&item.generics, &param.ident);
                 let all_among = |names: &[&str]| {
                     bounds.iter().all(|bound| {
-                        let plain = bound.arguments.is_none() || bound.arguments.to_token_stream().to_string()
-                            == format!("< Output = {} >", param.ident);
+                        let plain = bound.arguments.is_none()
+                            || bound.arguments.to_token_stream().to_string() == format!("< Output = {} >", param.ident);
                         plain && names.iter().chain(OF_BOTH).any(|name| bound.ident == name)
                     })
                 };

@@ -114,7 +114,8 @@ impl Program {
 /// stands beside the item.
 pub fn start(krate: &TokenStream, visibility: &Visibility, item: &Item, wanted: &[Path]) -> Result<TokenStream> {
     if let Some(path) = wanted.get(MAX_WANTED) {
-        let message = format!("one item can name at most {MAX_WANTED} `#[kernel]` items; move some calls to a function");
+        let message =
+            format!("one item can name at most {MAX_WANTED} `#[kernel]` items; move some calls to a function");
         return fail(last_span(path), message);
     }
     if let Some(path) = wanted.iter().find(|path| path.is_ident(&item.name)) {
