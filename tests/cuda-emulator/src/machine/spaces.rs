@@ -1,0 +1,211 @@
+//! The state spaces that a running kernel sees. Every access is checked against the one variable or allocation that
+//! its address belongs to.
+
+use super::{Counters, Fault, Kernel, Row, lanes};
+use crate::POISON;
+use crate::heap::{Extent, Heap, Kind};
+use crate::ptx::Space;
+use crate::status::Status;
+
+/// Each variable of a frame has a range of addresses of this many bits to itself.
+const VARIABLE_BITS: u32 = 20;
+const WINDOW_BITS: u32 = 56;
+
+/// Where a space lies among the generic addresses.
+pub(crate) fn window(space: Space) -> u64 {
+    match space {
+        Space::Generic | Space::Global | Space::Const => 0,
+        Space::Shared => 1 << WINDOW_BITS,
+        Space::Local => 2 << WINDOW_BITS,
+        Space::Param => 3 << WINDOW_BITS,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Load,
+    Store,
+    Atomic,
+}
+
+/// The layout of the parameters, the shared memory or a thread's local memory.
+#[derive(Clone, Default)]
+pub(crate) struct Frame {
+    pub(crate) size: usize,
+    pub(crate) variables: Vec<Placed>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Placed {
+    name: String,
+    address: u64,
+    pub(crate) offset: usize,
+    pub(crate) len: usize,
+}
+
+impl Frame {
+    /// Adds a variable and gives its address. Addresses lie far apart, but agree with offsets in their low bits, which
+    /// decide alignment and banks.
+    pub(crate) fn place(&mut self, name: &str, len: usize, alignment: usize) -> Result<u64, String> {
+        let offset = self.size.next_multiple_of(alignment);
+        self.size = offset.saturating_add(len);
+        if self.size >= 1 << VARIABLE_BITS {
+            return Err(format!("`{name}` is too large for its state space"));
+        }
+        let address = ((self.variables.len() as u64 + 1) << VARIABLE_BITS) + offset as u64;
+        self.variables.push(Placed { name: name.into(), address, offset, len });
+        Ok(address)
+    }
+
+    pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
+        self.variables.iter().find(|variable| variable.name == name).map(|variable| variable.address)
+    }
+
+    #[inline]
+    fn offset(&self, address: u64, len: usize) -> Option<usize> {
+        let variable = self.variables.get(((address >> VARIABLE_BITS) as usize).wrapping_sub(1))?;
+        let within = address.wrapping_sub(variable.address) as usize;
+        (within < variable.len && len <= variable.len - within).then(|| variable.offset + within)
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, space: Space, address: u64, len: usize, lane: usize) -> Box<Fault> {
+        let space = format!("{space:?}").to_lowercase();
+        let reason = match self.variables.iter().min_by_key(|variable| variable.address.abs_diff(address)) {
+            Some(nearest) => format!(
+                "out of bounds: {len} bytes at offset {} of {space} `{}`, which has {} bytes",
+                address.wrapping_sub(nearest.address) as i64,
+                nearest.name,
+                nearest.len
+            ),
+            None => format!("out of bounds: the kernel has no {space} memory"),
+        };
+        Fault::new(lane, Status::IllegalAddress, reason)
+    }
+}
+
+pub(crate) struct Spaces<'a> {
+    kernel: &'a Kernel,
+    heap: &'a mut Heap,
+    /// The allocation of the last global access, which the next lane nearly always wants too.
+    recent: Extent,
+    shared_frame: Frame,
+    shared: Vec<u8>,
+    parameters: Vec<u8>,
+    counters: Option<&'a mut Counters>,
+}
+
+impl<'a> Spaces<'a> {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        dynamic_shared: usize,
+        parameters: Vec<u8>,
+        heap: &'a mut Heap,
+        counters: Option<&'a mut Counters>,
+    ) -> Self {
+        let mut shared_frame = kernel.shared.clone();
+        let dynamic = &mut shared_frame.variables[0];
+        (dynamic.offset, dynamic.len) = (kernel.shared.size, dynamic_shared);
+        let shared = vec![POISON; kernel.shared.size + dynamic_shared];
+        Self { kernel, heap, recent: Extent::EMPTY, shared_frame, shared, parameters, counters }
+    }
+
+    pub(super) fn start_group(&mut self) {
+        self.shared.fill(POISON);
+    }
+
+    /// The space that a possibly generic address lies in, and its address there.
+    #[inline]
+    pub(crate) fn resolve(space: Space, address: u64) -> (Space, u64) {
+        let space = match (space, address >> WINDOW_BITS) {
+            (Space::Generic, 1) => Space::Shared,
+            (Space::Generic, 2) => Space::Local,
+            (Space::Generic, 3) => Space::Param,
+            (Space::Generic, _) => Space::Global,
+            _ => return (space, address),
+        };
+        (space, address - window(space))
+    }
+
+    /// The `len` bytes that one lane accesses, where `len` is a power of two. `local` is the warp's local memory.
+    #[inline(always)]
+    pub(crate) fn aligned<'b>(
+        &'b mut self,
+        local: &'b mut [u8],
+        (space, address): (Space, u64),
+        len: usize,
+        access: Access,
+        lane: usize,
+    ) -> Result<&'b mut [u8], Box<Fault>> {
+        Self::check_alignment(address, len, lane)?;
+        self.bytes(local, (space, address), len, access, lane)
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_alignment(address: u64, len: usize, lane: usize) -> Result<(), Box<Fault>> {
+        if address & (len as u64 - 1) == 0 { Ok(()) } else { Err(misaligned(address, len, lane)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes<'b>(
+        &'b mut self,
+        local: &'b mut [u8],
+        (space, address): (Space, u64),
+        len: usize,
+        access: Access,
+        lane: usize,
+    ) -> Result<&'b mut [u8], Box<Fault>> {
+        let (space, address) = Self::resolve(space, address);
+        let (frame, memory) = match space {
+            Space::Generic | Space::Global | Space::Const => return self.global(address, len, access, lane),
+            Space::Shared => (&self.shared_frame, &mut self.shared[..]),
+            Space::Local => (&self.kernel.local, &mut local[lane * self.kernel.local.size..]),
+            Space::Param if access == Access::Load => (&self.kernel.parameters, &mut self.parameters[..]),
+            Space::Param => return Err(read_only(lane)),
+        };
+        let offset = frame.offset(address, len).ok_or_else(|| frame.out_of_bounds(space, address, len, lane))?;
+        Ok(&mut memory[offset..offset + len])
+    }
+
+    #[inline(always)]
+    fn global(&mut self, address: u64, len: usize, access: Access, lane: usize) -> Result<&mut [u8], Box<Fault>> {
+        let pointer = match self.recent.pointer(address, len) {
+            Some(pointer) => pointer,
+            None => self.look_up(address, len, lane)?,
+        };
+        if access != Access::Load && self.recent.kind == Kind::Constant {
+            return Err(read_only(lane));
+        }
+        // SAFETY: the extent checked the bounds. It is live, and the slice is the only one, because `self` holds the
+        // heap exclusively and the slice borrows `self`.
+        Ok(unsafe { std::slice::from_raw_parts_mut(pointer, len) })
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, address: u64, len: usize, lane: usize) -> Result<*mut u8, Box<Fault>> {
+        let (extent, pointer) = self.heap.locate(address, len).map_err(|failure| Box::new(Fault { lane, failure }))?;
+        self.recent = extent;
+        Ok(pointer)
+    }
+
+    /// Notes one request of a warp, if a test is counting.
+    pub(crate) fn count(&mut self, space: Space, addresses: &Row, len: usize, access: Access, active: u32) {
+        let Some(counters) = &mut self.counters else { return };
+        let within = |wanted: Space| {
+            let resolved = lanes(active).map(|lane| (lane, Self::resolve(space, addresses[lane])));
+            resolved.filter(|(_, (space, _))| *space == wanted).map(|(lane, (_, address))| (lane, address)).collect()
+        };
+        counters.global_request(within(Space::Global), access);
+        counters.shared_request(within(Space::Shared), len);
+    }
+}
+
+#[cold]
+fn misaligned(address: u64, len: usize, lane: usize) -> Box<Fault> {
+    Fault::new(lane, Status::MisalignedAddress, format!("misaligned access: {len} bytes at {address:#x}"))
+}
+
+#[cold]
+fn read_only(lane: usize) -> Box<Fault> {
+    Fault::new(lane, Status::IllegalAddress, "a write to read-only memory".into())
+}
