@@ -9,6 +9,7 @@ mod generated;
 mod language;
 mod launch;
 mod macros;
+mod proof;
 mod source;
 mod tensor;
 
@@ -54,6 +55,10 @@ pub mod __private {
 
     pub mod cpu {
         pub use crate::backend::cpu::generated::*;
+    }
+
+    pub mod proof {
+        pub use crate::proof::*;
     }
 
     pub mod source {

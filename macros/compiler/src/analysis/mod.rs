@@ -2,6 +2,7 @@
 
 mod divergence;
 pub(crate) mod flow;
+pub mod range;
 mod uniformity;
 
 use proc_macro2::TokenStream;
@@ -16,6 +17,7 @@ use crate::passes;
 pub struct Checked {
     kernel: Kernel,
     uniformity: Uniformity,
+    proof: Option<range::Proof>,
 }
 
 impl Checked {
@@ -28,16 +30,22 @@ impl Checked {
     }
 
     /// A Rust expression of type `fn(&Launch) -> bool` that says whether no hoisted check can fail.
-    pub fn proof(&self, _private: &TokenStream) -> Option<TokenStream> {
-        None
+    pub fn proof(&self, private: &TokenStream) -> Option<TokenStream> {
+        self.proof.as_ref().map(|proof| proof.emit(private))
+    }
+
+    /// What [`Checked::proof`] computes.
+    pub fn formula(&self) -> Option<&range::Proof> {
+        self.proof.as_ref()
     }
 }
 
 pub fn check(mut kernel: Kernel) -> Result<Checked> {
     ir::verify(&kernel.body, &[], kernel.span)?;
+    let proof = range::settle_checks(&mut kernel);
     let uniformity = uniformity::analyze(&kernel.body).or_else(|_| {
         passes::split_variables(&mut kernel);
         uniformity::analyze(&kernel.body)
     })?;
-    Ok(Checked { kernel, uniformity })
+    Ok(Checked { kernel, uniformity, proof })
 }
