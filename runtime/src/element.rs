@@ -186,6 +186,7 @@ mod tests {
     crate::__private::element!([T] Padded<T> [] { 0: u8, 1: T });
 
     #[repr(C)]
+    #[expect(dead_code, reason = "it is enough that this compiles")]
     struct NoElement {
         flag: bool,
     }

@@ -1,6 +1,7 @@
 //! GPU and SIMD kernels written in stable Rust.
 
 mod backend;
+mod cache;
 mod descriptor;
 mod device;
 mod element;
@@ -13,7 +14,8 @@ mod proof;
 mod source;
 mod tensor;
 
-pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Stats};
+pub use cache::{DiskCache, DiskCacheStats};
+pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Options, Stats};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};

@@ -1,6 +1,7 @@
 //! The devices that tests run on. A test binary includes this file with `#[path]`.
 //!
 //! - `KERNOVA_TEST_DEVICES=cpu,wgpu` replaces the default list of `cpu`, `wgpu` and `cuda`.
+//!   Besides the names of devices it takes `baseline`: wgpu with only what every WebGPU device has.
 //! - A device that cannot be opened is skipped with a line on stderr, unless
 //!   `KERNOVA_REQUIRE_DEVICES=1`, which `tests/with-devices` sets, makes that a failure.
 
@@ -9,7 +10,7 @@
 use std::io::Write;
 use std::sync::Mutex;
 
-use kernova::Device;
+use kernova::{Device, Options};
 
 /// A new queue on each device, so that no test sees the faults or the counts of another.
 ///
@@ -21,6 +22,11 @@ pub fn devices() -> impl Iterator<Item = Device> {
 /// A new queue on one device, if it is among those under test.
 pub fn device(name: &str) -> Option<Device> {
     names().iter().any(|listed| listed == name).then(|| open(name))?
+}
+
+/// A new queue on wgpu with only what every WebGPU device has, if wgpu is under test.
+pub fn baseline() -> Option<Device> {
+    names().iter().any(|listed| listed == "wgpu" || listed == "baseline").then(|| open("baseline"))?
 }
 
 fn names() -> Vec<String> {
@@ -36,7 +42,9 @@ fn names() -> Vec<String> {
 
 fn open(name: &str) -> Option<Device> {
     static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    match Device::open(name) {
+    let mut options = Options::default();
+    options.webgpu_baseline = name == "baseline";
+    match Device::open_with(if options.webgpu_baseline { "wgpu" } else { name }, &options) {
         Ok(device) => {
             println!("on {device}");
             Some(device)

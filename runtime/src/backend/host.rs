@@ -2,8 +2,10 @@
 //! returns. The kernels themselves are run by [`cpu`].
 
 use std::alloc::{self, Layout};
+use std::io::{BufRead, BufReader};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::OnceLock;
 
 use super::cpu::{self, Mode};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span};
@@ -34,39 +36,36 @@ pub(crate) struct Host {
 }
 
 pub(crate) fn info(backend: BackendKind) -> DeviceInfo {
-    let mut info = DeviceInfo::new(backend, 0, processor().to_owned());
+    // Read once, so that opening the CPU is cheap.
+    static MACHINE: OnceLock<(String, Option<u64>)> = OnceLock::new();
+    let (name, memory) = MACHINE.get_or_init(|| {
+        let name = system_value("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
+        (name, system_memory("MemTotal"))
+    });
+    let mut info = DeviceInfo::new(backend, 0, name.clone());
     info.limits = Limits {
         group_threads: 1024,
         group_size: [1024; 3],
+        dispatch_groups: [u32::MAX; 3],
         shared_memory: u32::MAX,
         buffers: u32::MAX,
         buffer_bytes: isize::MAX as u64,
     };
     info.features = Features { f16: true, f64: true, i64: true, subgroups: true, tensor_cores: false };
-    info.memory = system_value("/proc/meminfo", "MemTotal", &MEMORY)
-        .and_then(|total| total.strip_suffix(" kB")?.parse::<u64>().ok())
-        .map(|kilobytes| kilobytes * 1024);
+    info.memory = *memory;
     info
 }
 
-type SystemValue = std::sync::OnceLock<Option<String>>;
-static MEMORY: SystemValue = SystemValue::new();
-static PROCESSOR: SystemValue = SystemValue::new();
-
-fn processor() -> &'static str {
-    system_value("/proc/cpuinfo", "model name", &PROCESSOR).unwrap_or(std::env::consts::ARCH)
+fn system_memory(key: &str) -> Option<u64> {
+    Some(1024 * system_value("/proc/meminfo", key)?.strip_suffix(" kB")?.parse::<u64>().ok()?)
 }
 
-/// The first `key: value` of a Linux status file. It is read once, so that opening the CPU is cheap.
-fn system_value(path: &str, key: &str, cell: &'static SystemValue) -> Option<&'static str> {
-    use std::io::{BufRead, BufReader};
-    let read = || {
-        BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok).find_map(|line| {
-            let (name, value) = line.split_once(':')?;
-            (name.trim() == key).then(|| value.trim().to_owned())
-        })
-    };
-    cell.get_or_init(read).as_deref()
+/// The first `key: value` of a Linux status file.
+fn system_value(path: &str, key: &str) -> Option<String> {
+    BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok).find_map(|line| {
+        let (name, value) = line.split_once(':')?;
+        (name.trim() == key).then(|| value.trim().to_owned())
+    })
 }
 
 /// The allocator hands out untouched zero pages only for a small alignment, so allocations are
@@ -82,6 +81,10 @@ fn address(span: Span) -> *mut u8 {
 impl Backend for Host {
     fn is_asynchronous(&self) -> bool {
         false
+    }
+
+    fn free_memory(&self) -> Option<u64> {
+        system_memory("MemAvailable")
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
@@ -133,6 +136,9 @@ impl Backend for Host {
     }
 
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Outcome> {
+        if dispatch.load_only {
+            return Ok(Outcome::Clean);
+        }
         let arguments = dispatch
             .buffers
             .iter()

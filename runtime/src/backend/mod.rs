@@ -4,7 +4,13 @@
 //! checked; shapes, pooling and the marking of faulted tensors happen above it.
 
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 pub(crate) mod host;
+#[cfg(feature = "wgpu")]
+pub(crate) mod wgpu;
 
 use std::mem::MaybeUninit;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -25,6 +31,11 @@ pub(crate) const MAX_WATCHED: usize = 1024;
 pub(crate) trait Backend: Send + Sync + RefUnwindSafe + UnwindSafe {
     /// Work may still be running when a call returns.
     fn is_asynchronous(&self) -> bool;
+
+    /// The bytes that the driver could still hand out, if it says.
+    fn free_memory(&self) -> Option<u64> {
+        None
+    }
 
     /// Memory with unspecified contents, aligned to at least 64 bytes. The size is not zero.
     fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError>;
@@ -79,6 +90,7 @@ impl Span {
 pub(crate) enum AllocationError {
     /// Freeing other memory may help. Holds who refused.
     Exhausted(String),
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     Failed(Error),
 }
 
@@ -89,6 +101,8 @@ pub(crate) struct Dispatch<'a> {
     pub buffers: &'a [Buffer<'a>],
     /// The hoisted checks cannot fail, or there are none.
     pub proven: bool,
+    /// Get the code ready, and run nothing.
+    pub load_only: bool,
     pub counters: &'a Counters,
 }
 
@@ -98,5 +112,6 @@ pub(crate) enum Outcome {
     Clean,
     Faulted(Error),
     /// It may fault or print; [`Backend::finish`] will tell.
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     Watched,
 }

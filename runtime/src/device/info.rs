@@ -48,9 +48,11 @@ pub struct Limits {
     pub group_threads: u32,
     /// Threads along each axis of a group.
     pub group_size: [u32; 3],
+    /// Groups along each axis of one dispatch. A larger grid is split into several.
+    pub dispatch_groups: [u32; 3],
     /// Bytes of shared memory in one group.
     pub shared_memory: u32,
-    /// Tensor arguments of one kernel.
+    /// Tensor arguments that one kernel can take without any being copied.
     pub buffers: u32,
     /// Bytes in one tensor argument.
     pub buffer_bytes: u64,

@@ -3,6 +3,7 @@
 mod info;
 mod ledger;
 mod open;
+mod options;
 mod pool;
 mod queue;
 mod stats;
@@ -11,8 +12,10 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use info::{BackendKind, DeviceInfo, Features, Limits};
+pub use options::Options;
 pub(crate) use pool::Block;
 use queue::Queue;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub(crate) use queue::lock;
 pub use stats::Stats;
 pub(crate) use stats::{Counter, Counters};
@@ -54,6 +57,11 @@ impl Device {
             disk_hits: counters.get(Counter::DiskHits),
             ..self.queue.pool().stats()
         }
+    }
+
+    /// The bytes that the driver could still hand out, where it says. Pooled memory is not among them.
+    pub fn free_memory(&self) -> Option<u64> {
+        self.queue.backend.free_memory()
     }
 
     /// Starts [`Stats::peak_bytes`] again from what is in use now.

@@ -1,8 +1,12 @@
 //! Finds devices and opens them by name.
 
-use super::{BackendKind, Device, DeviceInfo};
+use super::{BackendKind, Device, DeviceInfo, Options};
 use crate::backend::cpu::Mode;
+#[cfg(feature = "cuda")]
+use crate::backend::cuda;
 use crate::backend::host::{self, Host};
+#[cfg(feature = "wgpu")]
+use crate::backend::wgpu;
 use crate::{Error, Result};
 
 const NAMES: &str = "cpu, sanitizer, cuda, wgpu, vulkan, metal, dx12, hip and opencl, with an optional `:N`";
@@ -11,21 +15,33 @@ impl Device {
     /// The device that `KERNOVA_DEVICE` names, if it is set and not empty. Otherwise CUDA, else a
     /// hardware wgpu adapter, else the CPU. A software adapter is used only when it is named.
     pub fn best() -> Result<Device> {
+        Device::best_with(&Options::default())
+    }
+
+    /// Like [`Device::best`], with options.
+    pub fn best_with(options: &Options) -> Result<Device> {
         if let Some(name) = std::env::var_os("KERNOVA_DEVICE").filter(|name| !name.is_empty()) {
-            return Device::open(&name.to_string_lossy()).map_err(|error| match error {
+            return Device::open_with(&name.to_string_lossy(), options).map_err(|error| match error {
                 Error::Unavailable { device, reason } => {
                     Error::Unavailable { device, reason: format!("{reason} (KERNOVA_DEVICE names this device)") }
                 }
                 other => other,
             });
         }
-        Ok(Device::cpu())
+        // Lazily, so that a machine with CUDA never starts wgpu.
+        let hardware = [cuda::list, wgpu::list].into_iter().flat_map(|list| list()).filter(|info| !info.is_software);
+        Ok(hardware.filter_map(|info| open(&info.id, options).ok()).next().unwrap_or_else(Device::cpu))
     }
 
     /// Opens a new queue on `cpu`, `sanitizer`, `cuda`, `wgpu`, `vulkan`, `metal`, `dx12`, `hip` or
     /// `opencl`. A suffix such as `:1` picks among several; the default is `:0`.
     pub fn open(name: &str) -> Result<Device> {
-        open(name).map_err(|reason| Error::Unavailable { device: name.to_owned(), reason })
+        Device::open_with(name, &Options::default())
+    }
+
+    /// Like [`Device::open`], with options.
+    pub fn open_with(name: &str, options: &Options) -> Result<Device> {
+        open(name, options).map_err(|reason| Error::Unavailable { device: name.to_owned(), reason })
     }
 
     /// Opens a new queue on the CPU.
@@ -35,11 +51,11 @@ impl Device {
 
     /// Describes each device that was found: CUDA devices, wgpu adapters, then the CPU.
     pub fn list() -> Vec<DeviceInfo> {
-        vec![host::info(BackendKind::Cpu)]
+        [cuda::list(), wgpu::list(), vec![host::info(BackendKind::Cpu)]].concat()
     }
 }
 
-fn open(name: &str) -> Result<Device, String> {
+fn open(name: &str, options: &Options) -> Result<Device, String> {
     let (kind, index) = match name.split_once(':') {
         Some((kind, index)) => (kind, index.parse().map_err(|_| format!("`{index}` is not a device number"))?),
         None => (name, 0usize),
@@ -48,8 +64,8 @@ fn open(name: &str) -> Result<Device, String> {
         "cpu" | "sanitizer" if index > 0 => Err(format!("there is only one, `{kind}:0`")),
         "cpu" => Ok(Device::cpu()),
         "sanitizer" => Ok(Device::new(host::info(BackendKind::Sanitizer), Host { mode: Mode::Sanitizer })),
-        "cuda" => Err(built_without("cuda")),
-        "wgpu" | "vulkan" | "metal" | "dx12" => Err(built_without("wgpu")),
+        "cuda" => cuda::open(index, options),
+        "wgpu" | "vulkan" | "metal" | "dx12" => wgpu::open(kind, index, options),
         "hip" | "opencl" => Err(format!(
             "this version of Kernova has no {kind} back end; install the GPU's Vulkan driver and open `wgpu` instead"
         )),
@@ -57,6 +73,24 @@ fn open(name: &str) -> Result<Device, String> {
     }
 }
 
-fn built_without(feature: &str) -> String {
-    format!("Kernova was built without it; enable the `{feature}` feature of the `kernova` dependency")
+/// Stands in for a back end whose feature is off.
+#[cfg(not(all(feature = "cuda", feature = "wgpu")))]
+macro_rules! absent {
+    ($feature:ident, open($($argument:ty),*)) => {
+        mod $feature {
+            pub fn list() -> Vec<crate::DeviceInfo> {
+                Vec::new()
+            }
+
+            pub fn open($(_: $argument,)* _: &crate::Options) -> Result<crate::Device, String> {
+                let feature = stringify!($feature);
+                Err(format!("Kernova was built without it; enable the `{feature}` feature of the `kernova` dependency"))
+            }
+        }
+    };
 }
+
+#[cfg(not(feature = "cuda"))]
+absent!(cuda, open(usize));
+#[cfg(not(feature = "wgpu"))]
+absent!(wgpu, open(&str, usize));

@@ -92,6 +92,10 @@ impl Queue {
     }
 
     pub unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<()> {
+        if dispatch.load_only {
+            // SAFETY: the caller's promise.
+            return unsafe { self.backend.launch(dispatch) }.map(drop);
+        }
         // A back end that queues must number its watched launches as the ledger does, so nothing
         // may come between the two. The CPU runs outside the lock, beside other threads' launches.
         let mut held = None;

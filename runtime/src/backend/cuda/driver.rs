@@ -1,0 +1,187 @@
+//! Loads NVIDIA's driver, describes its devices, and turns its results into errors.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use crate::Error;
+use crate::device::{BackendKind, DeviceInfo, Features, Limits};
+
+/// Every function that the back end calls. cudarc would panic at the first use of a missing one.
+const SYMBOLS: [&str; 28] = [
+    "cuCtxSetCurrent",
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDeviceGetCount",
+    "cuDeviceGetName",
+    "cuDevicePrimaryCtxRelease_v2",
+    "cuDevicePrimaryCtxRetain",
+    "cuDeviceTotalMem_v2",
+    "cuDriverGetVersion",
+    "cuGetErrorName",
+    "cuGetErrorString",
+    "cuInit",
+    "cuLaunchKernel",
+    "cuMemAlloc_v2",
+    "cuMemFree_v2",
+    "cuMemGetInfo_v2",
+    "cuMemcpyDtoDAsync_v2",
+    "cuMemcpyDtoHAsync_v2",
+    "cuMemcpyHtoDAsync_v2",
+    "cuMemsetD16Async",
+    "cuMemsetD32Async",
+    "cuMemsetD8Async",
+    "cuModuleGetFunction",
+    "cuModuleLoadData",
+    "cuModuleUnload",
+    "cuStreamCreate",
+    "cuStreamDestroy_v2",
+    "cuStreamSynchronize",
+];
+
+/// The driver's functions can be called once this exists.
+#[derive(Clone, Copy)]
+pub(super) struct Driver {
+    /// The newest CUDA that it supports, as major and minor.
+    pub version: (u32, u32),
+    pub devices: usize,
+}
+
+impl Driver {
+    pub fn get() -> Result<Driver, String> {
+        static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+        DRIVER.get_or_init(Driver::load).clone()
+    }
+
+    fn load() -> Result<Driver, String> {
+        // SAFETY: the library is NVIDIA's driver, whose initialisers are safe to run. No symbol is
+        // called before all have been found, and the pointers are to locals.
+        unsafe {
+            if !sys::is_culib_present() {
+                return Err("the CUDA driver library (libcuda) was not found; install NVIDIA's driver".to_owned());
+            }
+            if let Some(name) = SYMBOLS.iter().find(|name| sys::culib().get::<*const ()>(name.as_bytes()).is_err()) {
+                return Err(format!("the CUDA driver has no `{name}`; install a driver for CUDA 12 or later"));
+            }
+            let (mut version, mut devices) = (0, 0);
+            check(sys::cuInit(0))
+                .and_then(|()| check(sys::cuDriverGetVersion(&mut version)))
+                .and_then(|()| check(sys::cuDeviceGetCount(&mut devices)))
+                .map_err(|failure| format!("the CUDA driver did not start ({failure}); check it with `nvidia-smi`"))?;
+            Ok(Driver { version: (version as u32 / 1000, version as u32 % 1000 / 10), devices: devices as usize })
+        }
+    }
+
+    pub fn device(self, index: usize) -> Result<(sys::CUdevice, DeviceInfo), String> {
+        match self.devices {
+            0 => Err("the CUDA driver found no GPU".to_owned()),
+            count if index >= count => Err(format!("the last GPU that the driver found is `cuda:{}`", count - 1)),
+            _ => self.describe(index).map_err(|failure| failure.to_string()),
+        }
+    }
+
+    fn describe(self, index: usize) -> Result<(sys::CUdevice, DeviceInfo), Failure> {
+        let (mut device, mut name, mut memory) = (0, [0u8; 256], 0);
+        // SAFETY: the driver is loaded, and the name's length leaves room for a terminator.
+        unsafe {
+            check(sys::cuDeviceGet(&mut device, index as c_int))?;
+            check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, device))?;
+            check(sys::cuDeviceTotalMem_v2(&mut memory, device))?;
+        }
+        let get = |attribute| {
+            let mut value = 0;
+            // SAFETY: the driver is loaded.
+            check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }).map(|()| value as u32)
+        };
+        let capability = (
+            get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        );
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+        let info = DeviceInfo {
+            driver: format!("CUDA {}.{}", self.version.0, self.version.1),
+            memory: Some(memory as u64),
+            compute_capability: Some(capability),
+            limits: Limits {
+                group_threads: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+                group_size: [
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+                ],
+                dispatch_groups: [
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                    get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+                ],
+                shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
+                // Each takes up to 24 of the 4,096 bytes of a kernel's parameters.
+                buffers: 160,
+                buffer_bytes: memory as u64,
+            },
+            features: Features {
+                f16: capability >= (5, 3),
+                f64: true,
+                i64: true,
+                subgroups: true,
+                tensor_cores: capability >= (7, 0),
+            },
+            ..DeviceInfo::new(BackendKind::Cuda, index, name)
+        };
+        Ok((device, info))
+    }
+}
+
+/// A result of the driver other than success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Failure(pub CUresult);
+
+#[inline]
+pub(super) fn check(result: CUresult) -> Result<(), Failure> {
+    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(Failure(result)) }
+}
+
+impl Failure {
+    /// The context fails every later call too.
+    pub fn is_fatal(self) -> bool {
+        use CUresult::*;
+        matches!(
+            self.0,
+            CUDA_ERROR_ILLEGAL_ADDRESS
+                | CUDA_ERROR_ILLEGAL_INSTRUCTION
+                | CUDA_ERROR_MISALIGNED_ADDRESS
+                | CUDA_ERROR_INVALID_ADDRESS_SPACE
+                | CUDA_ERROR_INVALID_PC
+                | CUDA_ERROR_HARDWARE_STACK_ERROR
+                | CUDA_ERROR_ASSERT
+                | CUDA_ERROR_LAUNCH_FAILED
+                | CUDA_ERROR_LAUNCH_TIMEOUT
+                | CUDA_ERROR_ECC_UNCORRECTABLE
+                | CUDA_ERROR_CONTEXT_IS_DESTROYED
+                | CUDA_ERROR_DEVICE_UNAVAILABLE
+                | CUDA_ERROR_DEINITIALIZED
+                | CUDA_ERROR_UNKNOWN
+        )
+    }
+
+    #[cold]
+    pub fn on(self, device: &str) -> Error {
+        let (device, reason) = (device.to_owned(), self.to_string());
+        if self.is_fatal() { Error::DeviceLost { device, reason } } else { Error::Driver { device, reason } }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let text = |get: unsafe fn(CUresult, *mut *const c_char) -> CUresult| {
+            let mut text = std::ptr::null();
+            // SAFETY: a failure came from the driver, which gives a static string or leaves null.
+            unsafe { check(get(self.0, &mut text)).is_ok().then(|| CStr::from_ptr(text).to_string_lossy()) }
+        };
+        match (text(sys::cuGetErrorName), text(sys::cuGetErrorString)) {
+            (Some(name), Some(meaning)) => write!(f, "{name}: {meaning}"),
+            _ => write!(f, "CUDA error {}", self.0 as u32),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Loads kernels and launches them.
+
+use std::ffi::{CString, c_void};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr;
+
+use cudarc::driver::sys;
+
+use super::driver::check;
+use super::nvrtc::Binaries;
+use super::{Cuda, address};
+use crate::backend::gpu::{Programs, Reports, STATUS_BYTES, StatusBuffer, checked_source};
+use crate::backend::{Dispatch, Outcome};
+use crate::source::Language;
+use crate::source::parameters::{self, Status};
+use crate::{Error, Result};
+
+struct Program {
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+    has_status: bool,
+}
+
+pub(super) struct Kernels {
+    programs: Programs<Program>,
+    reports: Reports,
+    /// The address of the status buffer, once a kernel has needed it.
+    status: Option<u64>,
+    // The arguments of the current launch, kept for their memory.
+    buffers: Vec<parameters::Buffer>,
+    block: Vec<u64>,
+    pointers: Vec<*mut c_void>,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and `pointers` only during a launch.
+unsafe impl Send for Kernels {}
+
+impl Kernels {
+    pub fn new() -> Kernels {
+        Kernels {
+            programs: Programs::new(),
+            reports: Reports::new(),
+            status: None,
+            buffers: Vec::new(),
+            block: Vec::new(),
+            pointers: Vec::new(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The buffers lie in live allocations of this device.
+    pub unsafe fn launch(&mut self, dispatch: &Dispatch<'_>, cuda: &Cuda) -> Result<Outcome> {
+        let stream = cuda.report(cuda.stream.enter())?;
+        let &mut Program { function, has_status, .. } = self.programs.get(dispatch, || load(dispatch, cuda))?;
+        if dispatch.load_only {
+            return Ok(Outcome::Clean);
+        }
+        let mut status = Status::default();
+        if has_status {
+            let mut buffer = self.status(cuda)?;
+            status = Status { address: buffer.address, ..self.reports.next(dispatch.kernel, &mut buffer)? };
+        }
+        let launch = &dispatch.launch;
+        self.buffers.clear();
+        self.buffers.extend(
+            (dispatch.buffers.iter())
+                .map(|buffer| parameters::Buffer { address: address(buffer.span), bytes: buffer.span.bytes as u64 }),
+        );
+        for part in parameters::dispatches(launch.groups, cuda.info.limits.dispatch_groups) {
+            self.block.clear();
+            parameters::write(&mut self.block, launch, part, status, &self.buffers);
+            let (block, slots) =
+                (self.block.as_mut_ptr(), parameters::cuda_arguments(self.buffers.len(), launch.scalars.len()));
+            self.pointers.clear();
+            self.pointers.extend(slots.map(|slot| block.wrapping_add(slot).cast::<c_void>()));
+            let ([x, y, z], [width, height, depth]) = (part.groups, launch.group_size);
+            let arguments = self.pointers.as_mut_ptr();
+            // SAFETY: the arguments follow the convention of the text, and the driver copies them.
+            cuda.report(check(unsafe {
+                sys::cuLaunchKernel(function, x, y, z, width, height, depth, 0, stream, arguments, ptr::null_mut())
+            }))?;
+        }
+        if !has_status {
+            return Ok(Outcome::Clean);
+        }
+        self.reports.watch(dispatch.kernel);
+        Ok(Outcome::Watched)
+    }
+
+    pub fn finish(&mut self, cuda: &Cuda) -> Result<Vec<(usize, Error)>> {
+        if self.reports.is_empty() {
+            return cuda.report(cuda.stream.synchronize()).map(|()| Vec::new());
+        }
+        let mut buffer = self.status(cuda)?;
+        self.reports.collect(&mut buffer)
+    }
+
+    /// Gives everything back to the driver. A failure leaves nothing to be done.
+    ///
+    /// # Safety
+    ///
+    /// Nothing is launched afterwards.
+    pub unsafe fn unload(&mut self, cuda: &Cuda) {
+        let _ = cuda.stream.synchronize();
+        // SAFETY: no work is left that could use them.
+        unsafe {
+            self.programs.iter_mut().for_each(|program| _ = sys::cuModuleUnload(program.module));
+            self.status.into_iter().for_each(|address| cuda.stream.free(address));
+        }
+    }
+
+    fn status<'a>(&mut self, cuda: &'a Cuda) -> Result<StatusAt<'a>> {
+        if let Some(address) = self.status {
+            return Ok(StatusAt { cuda, address });
+        }
+        let mut buffer =
+            StatusAt { cuda, address: *self.status.insert(cuda.report(cuda.stream.allocate(STATUS_BYTES))?) };
+        buffer.zero_status(0..STATUS_BYTES / 4)?;
+        Ok(buffer)
+    }
+}
+
+/// The context must be current.
+fn load(dispatch: &Dispatch<'_>, cuda: &Cuda) -> Result<Program> {
+    let source = checked_source(dispatch, Language::Cuda, u32::MAX, &cuda.info)?;
+    let entry = CString::new(source.entry).expect("an identifier holds no zero");
+    let (module, function) = (cuda
+        .compiler
+        .build(&source, dispatch.counters, |binaries| load_module(binaries, &entry)))
+    .map_err(|log| match cuda.stream.synchronize() {
+        Err(failure) if failure.is_fatal() => failure.on(&cuda.info.id),
+        _ => Error::Compile { kernel: dispatch.kernel.name, device: cuda.info.id.clone(), log },
+    })?;
+    Ok(Program { module, function, has_status: source.has_status })
+}
+
+/// A cubin loads at once, whereas the driver must compile PTX, and an older driver cannot.
+fn load_module(binaries: &Binaries, entry: &CString) -> Result<(sys::CUmodule, sys::CUfunction), String> {
+    let mut refusals = Vec::new();
+    for (kind, image) in [("cubin", &binaries.cubin), ("PTX", &binaries.ptx)] {
+        if image.is_empty() {
+            continue;
+        }
+        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the context is current, and the image is NVRTC's: whole, or its checksum fails.
+        let loaded = unsafe {
+            check(sys::cuModuleLoadData(&mut module, image.as_ptr().cast())).and_then(|()| {
+                check(sys::cuModuleGetFunction(&mut function, module, entry.as_ptr()))
+                    .inspect_err(|_| _ = sys::cuModuleUnload(module))
+            })
+        };
+        match loaded {
+            Ok(()) => return Ok((module, function)),
+            Err(failure) => refusals.push(format!("the {kind} ({failure})")),
+        }
+    }
+    if refusals.is_empty() {
+        return Err("NVRTC produced neither a cubin nor PTX".to_owned());
+    }
+    Err(format!("the driver refused {}", refusals.join(" and ")))
+}
+
+struct StatusAt<'a> {
+    cuda: &'a Cuda,
+    address: u64,
+}
+
+impl StatusBuffer for StatusAt<'_> {
+    fn read_status(&mut self, words: Range<usize>) -> Result<Vec<u32>> {
+        let mut data = vec![0u32; words.len()];
+        // SAFETY: the range lies in the buffer, and the vector has as many bytes.
+        self.cuda.report(unsafe {
+            let bytes = std::slice::from_raw_parts_mut(data.as_mut_ptr().cast::<MaybeUninit<u8>>(), 4 * words.len());
+            self.cuda.stream.download(self.address + 4 * words.start as u64, bytes)
+        })?;
+        Ok(data)
+    }
+
+    fn zero_status(&mut self, words: Range<usize>) -> Result<()> {
+        // SAFETY: the range lies in the buffer.
+        self.cuda.report(unsafe { self.cuda.stream.fill(&[0], self.address + 4 * words.start as u64, 4 * words.len()) })
+    }
+}

@@ -1,0 +1,116 @@
+//! NVIDIA GPUs. The driver and NVRTC are loaded at run time, so a machine without them gets an error.
+
+mod compiler;
+mod driver;
+mod kernels;
+mod nvrtc;
+mod stream;
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use compiler::Compiler;
+use cudarc::driver::sys::CUresult;
+use driver::{Driver, Failure};
+use kernels::Kernels;
+use stream::Stream;
+
+use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
+use crate::descriptor::Kernel;
+use crate::device::{DeviceInfo, lock};
+use crate::{Device, Error, Options, Result};
+
+struct Cuda {
+    info: DeviceInfo,
+    compiler: Compiler,
+    kernels: Mutex<Kernels>,
+    stream: Stream,
+}
+
+/// Every GPU that the driver finds.
+pub(crate) fn list() -> Vec<DeviceInfo> {
+    let Ok(driver) = Driver::get() else { return Vec::new() };
+    (0..driver.devices).filter_map(|index| driver.device(index).ok()).map(|(_, info)| info).collect()
+}
+
+/// Opens a stream on a GPU, or says why not.
+pub(crate) fn open(index: usize, options: &Options) -> Result<Device, String> {
+    let driver = Driver::get()?;
+    let (device, info) = driver.device(index)?;
+    let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
+    let stream = Stream::new(device).map_err(|failure| format!("the driver gave no context ({failure})"))?;
+    Ok(Device::new(info.clone(), Cuda { info, compiler, kernels: Mutex::new(Kernels::new()), stream }))
+}
+
+impl Cuda {
+    #[inline]
+    fn report<T>(&self, result: Result<T, Failure>) -> Result<T> {
+        result.map_err(|failure| failure.on(&self.info.id))
+    }
+}
+
+fn address(span: Span) -> u64 {
+    span.handle.0 + span.offset as u64
+}
+
+impl Backend for Cuda {
+    fn is_asynchronous(&self) -> bool {
+        true
+    }
+
+    fn free_memory(&self) -> Option<u64> {
+        self.stream.free_memory().ok().map(|bytes| bytes as u64)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
+        self.stream.allocate(bytes).map(Handle).map_err(|failure| match failure.0 {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => AllocationError::Exhausted(failure.to_string()),
+            _ => AllocationError::Failed(failure.on(&self.info.id)),
+        })
+    }
+
+    unsafe fn free(&self, handle: Handle, _: usize) {
+        // SAFETY: the trait's contract.
+        unsafe { self.stream.free(handle.0) }
+    }
+
+    unsafe fn upload(&self, data: &[u8], to: Span) -> Result<()> {
+        // SAFETY: the trait's contract.
+        self.report(unsafe { self.stream.upload(data, address(to)) })
+    }
+
+    unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the trait's contract.
+        self.report(unsafe { self.stream.download(address(from), data) })
+    }
+
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()> {
+        // SAFETY: the trait's contract.
+        self.report(unsafe { self.stream.copy(address(from), address(to), to.bytes) })
+    }
+
+    unsafe fn fill(&self, pattern: &[u8], to: Span) -> Result<()> {
+        // SAFETY: the trait's contract.
+        self.report(unsafe { self.stream.fill(pattern, address(to), to.bytes) })
+    }
+
+    fn group_size(&self, _: &Kernel, grid: [u32; 3]) -> [u32; 3] {
+        gpu::open_group_size(grid, &self.info.limits)
+    }
+
+    unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Outcome> {
+        // SAFETY: the trait's contract.
+        unsafe { lock(&self.kernels).launch(dispatch, self) }
+    }
+
+    fn finish(&self) -> Result<Vec<(usize, Error)>> {
+        lock(&self.kernels).finish(self)
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        // SAFETY: nobody is left to launch.
+        unsafe { lock(&self.kernels).unload(self) }
+    }
+}

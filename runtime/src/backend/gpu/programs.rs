@@ -1,0 +1,69 @@
+//! The kernels that a queue has loaded, and the checks that a kernel passes before it is.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use crate::backend::Dispatch;
+use crate::device::{Counter, DeviceInfo};
+use crate::source::{self, Language, Source};
+use crate::{Error, Result};
+
+/// Loaded code, by kernel instance, group size and whether the hoisted checks are left out.
+pub(crate) struct Programs<P>(HashMap<(TypeId, [u32; 3], bool), P>);
+
+impl<P> Programs<P> {
+    pub fn new() -> Self {
+        Programs(HashMap::new())
+    }
+
+    /// The code for a launch. A failure is not remembered, since its cause may pass.
+    pub fn get(&mut self, dispatch: &Dispatch<'_>, load: impl FnOnce() -> Result<P>) -> Result<&mut P> {
+        match self.0.entry(((dispatch.kernel.id)(), dispatch.launch.group_size, dispatch.proven)) {
+            Entry::Occupied(entry) => {
+                dispatch.counters.count(Counter::MemoryHits);
+                Ok(entry.into_mut())
+            }
+            Entry::Vacant(entry) => Ok(entry.insert(load()?)),
+        }
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut P> {
+        self.0.values_mut()
+    }
+}
+
+/// The text for a launch, if the device has all that it needs.
+pub(crate) fn checked_source(
+    dispatch: &Dispatch<'_>,
+    language: Language,
+    max_bindings: u32,
+    info: &DeviceInfo,
+) -> Result<Source> {
+    let options = source::Options {
+        group_size: dispatch.launch.group_size,
+        hoisted_checks: !dispatch.proven,
+        subgroups: info.features.subgroups,
+        max_bindings,
+    };
+    let reason = match source::fill(dispatch.kernel, language, options) {
+        None => "it was built for the CPU alone".to_owned(),
+        Some(source) if source.needs_f64 && !info.features.f64 => {
+            "it uses `f64`, which the device lacks; unsuffixed float literals default to `f64`, so write \
+             `1.0f32` or give the variable a type if `f32` was meant"
+                .to_owned()
+        }
+        Some(source) if source.needs_i64 && !info.features.i64 => {
+            "it needs 64-bit integers (for `i64`, `u64` or `f64`), which the device lacks".to_owned()
+        }
+        Some(source) if source.shared_bytes > info.limits.shared_memory.into() => format!(
+            "it uses {} bytes of shared memory, and the limit is {}",
+            source.shared_bytes, info.limits.shared_memory
+        ),
+        Some(source) if source.bindings > max_bindings => {
+            format!("it binds {} storage buffers, and the limit is {max_bindings}", source.bindings)
+        }
+        Some(source) => return Ok(source),
+    };
+    Err(Error::Unsupported { operation: dispatch.kernel.name, device: info.id.clone(), reason })
+}

@@ -1,0 +1,104 @@
+//! Shares out the status buffer among queued launches, and turns its records into text.
+//!
+//! The buffer holds a fault record for each watched launch, so that one fault neither stops nor
+//! hides another launch, and then the print log. It is all zeros while no launch is watched.
+
+use std::ops::Range;
+
+use crate::backend::MAX_WATCHED;
+use crate::descriptor::Kernel;
+use crate::source::parameters::Status;
+use crate::source::status::{self, RECORD_WORDS};
+use crate::{Error, Result};
+
+const LOG_START: usize = MAX_WATCHED * RECORD_WORDS;
+const LOG_WORDS: usize = 1 << 18;
+
+pub(crate) const STATUS_BYTES: usize = 4 * (LOG_START + LOG_WORDS);
+
+/// A back end's access to its status buffer, by ranges of words and in queue order.
+pub(crate) trait StatusBuffer {
+    /// Waits for the queue.
+    fn read_status(&mut self, words: Range<usize>) -> Result<Vec<u32>>;
+    fn zero_status(&mut self, words: Range<usize>) -> Result<()>;
+}
+
+pub(crate) struct Reports {
+    watched: Vec<&'static Kernel>,
+    /// The kernel whose lines are in the log.
+    printer: Option<&'static Kernel>,
+}
+
+impl Reports {
+    pub fn new() -> Reports {
+        Reports { watched: Vec::with_capacity(MAX_WATCHED), printer: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.watched.is_empty()
+    }
+
+    /// Where the next launch reports. One that prints waits for the last that did, and so has all
+    /// of the log to itself.
+    pub fn next(&mut self, kernel: &Kernel, buffer: &mut impl StatusBuffer) -> Result<Status> {
+        assert!(self.watched.len() < MAX_WATCHED, "the queue finishes before it runs out of records");
+        if kernel.prints {
+            self.print(buffer)?;
+        }
+        let fault = (self.watched.len() * RECORD_WORDS) as u32;
+        Ok(Status { address: 0, fault, log: LOG_START as u32, log_words: LOG_WORDS as u32 })
+    }
+
+    /// Notes that a launch was queued with what [`Reports::next`] gave.
+    pub fn watch(&mut self, kernel: &'static Kernel) {
+        self.watched.push(kernel);
+        if kernel.prints {
+            self.printer = Some(kernel);
+        }
+    }
+
+    /// Waits for the watched launches, prints their lines and gives their faults.
+    pub fn collect(&mut self, buffer: &mut impl StatusBuffer) -> Result<Vec<(usize, Error)>> {
+        let faults = self.print(buffer).and_then(|()| self.faults(buffer));
+        self.watched.clear();
+        faults
+    }
+
+    fn faults(&self, buffer: &mut impl StatusBuffer) -> Result<Vec<(usize, Error)>> {
+        let used = 0..self.watched.len() * RECORD_WORDS;
+        let words = buffer.read_status(used.clone())?;
+        let faults: Vec<_> = (words.chunks(RECORD_WORDS).zip(&self.watched).enumerate())
+            .filter_map(|(position, (record, kernel))| {
+                status::fault(record).map(|record| (position, Error::fault(kernel, record.message, &record.values)))
+            })
+            .collect();
+        if !faults.is_empty() {
+            buffer.zero_status(used)?;
+        }
+        Ok(faults)
+    }
+
+    fn print(&mut self, buffer: &mut impl StatusBuffer) -> Result<()> {
+        let Some(kernel) = self.printer.take() else { return Ok(()) };
+        let cursor = LOG_START..LOG_START + 1;
+        let written = buffer.read_status(cursor.clone())?[0] as usize;
+        if written == 0 {
+            return Ok(());
+        }
+        let words =
+            buffer.read_status(LOG_START..LOG_START + written.saturating_add(1 + RECORD_WORDS).min(LOG_WORDS))?;
+        buffer.zero_status(cursor)?;
+        let log = status::log(&words);
+        let lines =
+            log.lines.iter().filter_map(|(_, line)| Some(kernel.messages.get(line.message)?.render(&line.values)));
+        print!("{}", lines.collect::<String>());
+        if log.overflowed {
+            eprintln!(
+                "kernova: a launch of `{}` printed too much; only {} lines were kept",
+                kernel.name,
+                log.lines.len()
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds wgpu's adapters, once for the process, and describes them.
+
+use std::sync::OnceLock;
+
+use wgpu::{Adapter, DeviceType};
+
+use crate::device::{BackendKind, DeviceInfo, Features, Limits};
+
+/// The adapters that can run compute shaders, fastest kind first.
+pub(super) fn all() -> &'static [Adapter] {
+    static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
+    ADAPTERS.get_or_init(|| {
+        // wgpu panics on a platform for which it has no back end.
+        if wgpu::Instance::enabled_backend_features().is_empty() {
+            return Vec::new();
+        }
+        // Validation layers would make a debug build slow; `WGPU_VALIDATION=1` still asks for them.
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(descriptor.with_env());
+        let mut adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        adapters.retain(|adapter| {
+            adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        });
+        adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+            DeviceType::DiscreteGpu => 0,
+            DeviceType::IntegratedGpu => 1,
+            DeviceType::VirtualGpu => 2,
+            DeviceType::Other => 3,
+            DeviceType::Cpu => 4,
+        });
+        adapters
+    })
+}
+
+/// The position in [`all`] of a numbered adapter of `wgpu`, `vulkan`, `metal` or `dx12`.
+pub(super) fn find(kind: &str, index: usize) -> Result<usize, String> {
+    let (backend, advice) = match kind {
+        "vulkan" => (Some(wgpu::Backend::Vulkan), VULKAN_ADVICE),
+        "metal" => (Some(wgpu::Backend::Metal), "Metal needs macOS or iOS"),
+        "dx12" => (Some(wgpu::Backend::Dx12), "DirectX 12 needs Windows and the GPU's driver"),
+        _ => (None, VULKAN_ADVICE),
+    };
+    let matching = (0..all().len()).filter(|&at| backend.is_none_or(|backend| all()[at].get_info().backend == backend));
+    matching.clone().nth(index).ok_or_else(|| match matching.count() {
+        0 => format!("wgpu found no adapter; {advice}"),
+        count => format!("the last adapter that wgpu found is `{kind}:{}`", count - 1),
+    })
+}
+
+const VULKAN_ADVICE: &str = "install the Vulkan loader and the GPU's driver, or Mesa 25 or later for a software one \
+                             (on Debian, `libvulkan1` and `mesa-vulkan-drivers`)";
+
+/// All that the adapter offers and kernels use, or only what every WebGPU device has.
+pub(super) fn capabilities(adapter: &Adapter, baseline: bool) -> (wgpu::Features, wgpu::Limits) {
+    use wgpu::Features as F;
+    if baseline {
+        return (F::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()));
+    }
+    (adapter.features() & (F::SHADER_F16 | F::SHADER_F64 | F::SHADER_INT64 | F::SUBGROUP), adapter.limits())
+}
+
+pub(super) fn describe(position: usize, baseline: bool) -> DeviceInfo {
+    let adapter = &all()[position];
+    let (about, (features, limits)) = (adapter.get_info(), capabilities(adapter, baseline));
+    DeviceInfo {
+        driver: format!("{:?}, {} {}", about.backend, about.driver, about.driver_info).trim_end().to_owned(),
+        is_software: about.device_type == DeviceType::Cpu,
+        limits: Limits {
+            group_threads: limits.max_compute_invocations_per_workgroup,
+            group_size: [
+                limits.max_compute_workgroup_size_x,
+                limits.max_compute_workgroup_size_y,
+                limits.max_compute_workgroup_size_z,
+            ],
+            dispatch_groups: [limits.max_compute_workgroups_per_dimension; 3],
+            shared_memory: limits.max_compute_workgroup_storage_size,
+            // One binding is kept for faults and printed lines.
+            buffers: storage_bindings(&limits).saturating_sub(1),
+            // WGSL counts the bytes of a binding in 32 bits.
+            buffer_bytes: limits.max_storage_buffer_binding_size.min(u32::MAX.into()) & !15,
+        },
+        features: Features {
+            f16: features.contains(wgpu::Features::SHADER_F16),
+            f64: features.contains(wgpu::Features::SHADER_F64),
+            i64: features.contains(wgpu::Features::SHADER_INT64),
+            subgroups: features.contains(wgpu::Features::SUBGROUP),
+            tensor_cores: false,
+        },
+        ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
+    }
+}
+
+/// How many storage buffers a kernel can bind beside its parameter block.
+pub(super) fn storage_bindings(limits: &wgpu::Limits) -> u32 {
+    (limits.max_storage_buffers_per_shader_stage)
+        .min(limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1))
+}
+
+/// The wrong results of an old lavapipe come with no error, so this is the only sign of them.
+pub(super) fn warn_of_old_lavapipe(adapter: &Adapter) {
+    static WARNED: std::sync::Once = std::sync::Once::new();
+    let about = adapter.get_info();
+    let major = about.driver_info.strip_prefix("Mesa ").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    if about.driver == "llvmpipe" && major.is_some_and(|major| major < 25) {
+        WARNED.call_once(|| {
+            eprintln!(
+                "kernova: the software driver of {} may silently end a kernel's loops after 65,535 turns; \
+                 use Mesa 25 or later",
+                about.driver_info
+            );
+        });
+    }
+}

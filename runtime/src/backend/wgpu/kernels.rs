@@ -1,0 +1,183 @@
+//! Loads kernels and records their dispatches.
+
+use std::collections::HashMap;
+
+use super::adapters::storage_bindings;
+use super::memory::Memory;
+use super::pipeline::{Pipeline, Slot, Window};
+use crate::backend::gpu::{Programs, Reports, STATUS_BYTES, checked_source};
+use crate::backend::{Dispatch, Handle, Outcome, Span};
+use crate::device::{Counter, DeviceInfo};
+use crate::source::Language;
+use crate::source::parameters::{self, FIRST_BUFFER_BINDING, STATUS_BINDING, Status};
+use crate::{Error, Result};
+
+/// A kernel forgets its bind groups when it has this many, as a walk over many views makes it.
+const MAX_BIND_GROUPS: usize = 1024;
+
+struct Program {
+    pipeline: Pipeline,
+    has_status: bool,
+    /// For each buffer, whether the kernel reads it from a copy in the shared binding.
+    pooled: Vec<bool>,
+    /// Making a bind group costs more than the rest of a launch, and loops repeat theirs.
+    bind_groups: HashMap<Vec<Bound>, wgpu::BindGroup>,
+}
+
+/// A binding number, and what is bound to it.
+type Bound = (u32, Handle, Window);
+
+pub(super) struct Kernels {
+    programs: Programs<Program>,
+    pub reports: Reports,
+    arguments: Arguments,
+}
+
+/// The arguments of the current launch. It is kept for its memory.
+#[derive(Default)]
+struct Arguments {
+    bound: Vec<Bound>,
+    buffers: Vec<parameters::Buffer>,
+    /// Windows to copy into the shared binding, one after another.
+    copies: Vec<Span>,
+    block: Vec<u64>,
+}
+
+impl Kernels {
+    pub fn new() -> Kernels {
+        Kernels { programs: Programs::new(), reports: Reports::new(), arguments: Arguments::default() }
+    }
+
+    /// Bind groups keep their buffers alive, and name them by handles that will be used again.
+    pub fn forget(&mut self, handle: Handle) {
+        for program in self.programs.iter_mut() {
+            program.bind_groups.retain(|bound, _| bound.iter().all(|&(_, other, _)| other != handle));
+        }
+    }
+
+    pub fn launch(&mut self, dispatch: &Dispatch<'_>, memory: &mut Memory, info: &DeviceInfo) -> Result<Outcome> {
+        memory.batch.health.check()?;
+        let program = self.programs.get(dispatch, || load(dispatch, memory, info))?;
+        if dispatch.load_only {
+            return Ok(Outcome::Clean);
+        }
+        let arguments = &mut self.arguments;
+        arguments.place(dispatch, &program.pooled, memory, info)?;
+        let mut status = Status::default();
+        if program.has_status {
+            status = self.reports.next(dispatch.kernel, memory)?;
+            arguments.bound.push((STATUS_BINDING, memory.status()?, Window { start: 0, bytes: STATUS_BYTES }));
+        }
+        let pool = arguments.gather(memory)?;
+        let recorded = record(dispatch, program, arguments, status, memory, info);
+        if let Some(pool) = pool {
+            program.bind_groups.clear();
+            memory.remove(pool);
+        }
+        recorded?;
+        memory.batch.pace(dispatch.launch.threads.iter().map(|&axis| u64::from(axis)).product())?;
+        if !program.has_status {
+            return Ok(Outcome::Clean);
+        }
+        self.reports.watch(dispatch.kernel);
+        Ok(Outcome::Watched)
+    }
+}
+
+fn load(dispatch: &Dispatch<'_>, memory: &Memory, info: &DeviceInfo) -> Result<Program> {
+    let (kernel, batch) = (dispatch.kernel, &memory.batch);
+    let source = checked_source(dispatch, Language::Wgsl, storage_bindings(&batch.limits), info)?;
+    let mut slots = Vec::from_iter(source.has_status.then_some(Slot { binding: STATUS_BINDING, writable: true }));
+    for ((binding, parameter), &pooled) in (FIRST_BUFFER_BINDING..).zip(kernel.buffers).zip(&source.pooled) {
+        if !pooled {
+            slots.push(Slot { binding, writable: parameter.writable });
+        }
+    }
+    if source.pooled.contains(&true) {
+        slots.push(Slot { binding: FIRST_BUFFER_BINDING + kernel.buffers.len() as u32, writable: false });
+    }
+    let pipeline = Pipeline::new(&batch.device, &source.text, source.entry, &slots);
+    batch.health.check()?;
+    let pipeline = pipeline.map_err(|log| Error::Compile { kernel: kernel.name, device: info.id.clone(), log })?;
+    dispatch.counters.count(Counter::Compiles);
+    Ok(Program { pipeline, has_status: source.has_status, pooled: source.pooled, bind_groups: HashMap::new() })
+}
+
+impl Arguments {
+    /// Decides where the kernel finds each buffer.
+    fn place(&mut self, dispatch: &Dispatch<'_>, pooled: &[bool], memory: &Memory, info: &DeviceInfo) -> Result<()> {
+        self.bound.clear();
+        self.buffers.clear();
+        self.copies.clear();
+        let mut pool_bytes = 0;
+        for (index, buffer) in dispatch.buffers.iter().enumerate() {
+            let span = buffer.span;
+            let (end, address) = if pooled[index] {
+                let (window, lead) = Window::around(span.offset, span.bytes, 16);
+                self.copies.push(Span { offset: window.start, bytes: window.bytes, ..span });
+                pool_bytes += window.bytes;
+                (pool_bytes, pool_bytes - window.bytes + lead)
+            } else {
+                let (window, lead) = memory.window(span);
+                self.bound.push((FIRST_BUFFER_BINDING + index as u32, span.handle, window));
+                (window.bytes, lead)
+            };
+            if end as u64 > info.limits.buffer_bytes {
+                let (name, limit) = (dispatch.kernel.buffers[index].name, info.limits.buffer_bytes);
+                let reason = format!("`{name}` needs a binding of {end} bytes, and the limit is {limit}");
+                return Err(unsupported(dispatch, info, reason));
+            }
+            self.buffers.push(parameters::Buffer { address: address as u64, bytes: span.bytes as u64 });
+        }
+        Ok(())
+    }
+
+    /// Copies the buffers for which the device has no binding left into a temporary one.
+    fn gather(&mut self, memory: &mut Memory) -> Result<Option<Handle>> {
+        if self.copies.is_empty() {
+            return Ok(None);
+        }
+        let bytes = self.copies.iter().map(|copy| copy.bytes).sum();
+        let handle = memory.insert(memory.batch.scratch(bytes)?);
+        let mut offset = 0;
+        for &copy in &self.copies {
+            memory.copy(copy, Span { handle, offset, ..copy }).inspect_err(|_| memory.remove(handle))?;
+            offset += copy.bytes;
+        }
+        self.bound.push((FIRST_BUFFER_BINDING + self.buffers.len() as u32, handle, Window { start: 0, bytes }));
+        Ok(Some(handle))
+    }
+}
+
+fn record(
+    dispatch: &Dispatch<'_>,
+    program: &mut Program,
+    Arguments { bound, buffers, block, .. }: &mut Arguments,
+    status: Status,
+    memory: &mut Memory,
+    info: &DeviceInfo,
+) -> Result<()> {
+    for part in parameters::dispatches(dispatch.launch.groups, info.limits.dispatch_groups) {
+        block.clear();
+        parameters::write(block, &dispatch.launch, part, status, buffers);
+        if !program.bind_groups.contains_key(bound) {
+            let (bytes, limit) = (8 * block.len(), memory.batch.max_block());
+            if bytes > limit {
+                let reason = format!("its arguments take {bytes} bytes, and the limit is {limit}");
+                return Err(unsupported(dispatch, info, reason));
+            }
+            if program.bind_groups.len() == MAX_BIND_GROUPS {
+                program.bind_groups.clear();
+            }
+            let resources = bound.iter().map(|&(binding, handle, window)| (binding, memory.buffer(handle), window));
+            program.bind_groups.insert(bound.clone(), program.pipeline.bind(&memory.batch, bytes, resources));
+        }
+        memory.batch.dispatch(&program.pipeline.pipeline, &program.bind_groups[bound], block, part.groups)?;
+    }
+    bound.iter().for_each(|&(_, handle, _)| memory.touch(handle));
+    Ok(())
+}
+
+fn unsupported(dispatch: &Dispatch<'_>, info: &DeviceInfo, reason: String) -> Error {
+    Error::Unsupported { operation: dispatch.kernel.name, device: info.id.clone(), reason }
+}

@@ -1,0 +1,150 @@
+//! Vulkan, Metal and DirectX 12, through wgpu.
+//!
+//! Each tensor has a buffer of its own, since one dispatch cannot both read and write a buffer
+//! through different bindings, even at disjoint offsets.
+
+mod adapters;
+mod batch;
+mod errors;
+mod kernels;
+mod memory;
+mod pipeline;
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use batch::Batch;
+use kernels::Kernels;
+use memory::Memory;
+
+use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
+use crate::descriptor::Kernel;
+use crate::device::{DeviceInfo, lock};
+use crate::{Device, Error, Options, Result};
+
+struct Wgpu {
+    info: DeviceInfo,
+    state: Mutex<State>,
+}
+
+struct State {
+    kernels: Kernels,
+    memory: Memory,
+}
+
+/// Every adapter, hardware first.
+pub(crate) fn list() -> Vec<DeviceInfo> {
+    (0..adapters::all().len()).map(|position| adapters::describe(position, false)).collect()
+}
+
+/// Opens a numbered adapter of `wgpu`, `vulkan`, `metal` or `dx12`, or says why not.
+pub(crate) fn open(kind: &str, index: usize, options: &Options) -> Result<Device, String> {
+    let backend = Wgpu::new(adapters::find(kind, index)?, options)?;
+    Ok(Device::new(backend.info.clone(), backend))
+}
+
+impl Wgpu {
+    fn new(position: usize, options: &Options) -> Result<Wgpu, String> {
+        let (adapter, info) = (&adapters::all()[position], adapters::describe(position, options.webgpu_baseline));
+        let (required_features, required_limits) = adapters::capabilities(adapter, options.webgpu_baseline);
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("kernova"),
+            required_features,
+            required_limits,
+            // Tensors are pooled already, so wgpu need not reserve large blocks ahead of them.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&descriptor)).map_err(|error| error.to_string())?;
+        adapters::warn_of_old_lavapipe(adapter);
+        let memory = Memory::new(Batch::new(device, queue, &info.id)?);
+        Ok(Wgpu { info, state: Mutex::new(State { kernels: Kernels::new(), memory }) })
+    }
+}
+
+impl Backend for Wgpu {
+    fn is_asynchronous(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
+        let memory = &mut lock(&self.state).memory;
+        let tracked = memory.batch.storage(bytes).or_else(|_| {
+            // Freed buffers give their memory back only once the queue is done with them.
+            memory.batch.finish().map_err(AllocationError::Failed)?;
+            memory.batch.storage(bytes).map_err(AllocationError::Exhausted)
+        })?;
+        memory.batch.health.check().map_err(AllocationError::Failed)?;
+        Ok(memory.insert(tracked))
+    }
+
+    unsafe fn free(&self, handle: Handle, _: usize) {
+        let state = &mut *lock(&self.state);
+        state.kernels.forget(handle);
+        state.memory.remove(handle);
+    }
+
+    unsafe fn upload(&self, data: &[u8], to: Span) -> Result<()> {
+        lock(&self.state).memory.upload(data, to)
+    }
+
+    unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        lock(&self.state).memory.download(from, data)
+    }
+
+    unsafe fn copy(&self, from: Span, to: Span) -> Result<()> {
+        lock(&self.state).memory.copy(from, to)
+    }
+
+    unsafe fn fill(&self, pattern: &[u8], to: Span) -> Result<()> {
+        lock(&self.state).memory.fill(pattern, to)
+    }
+
+    fn group_size(&self, _: &Kernel, grid: [u32; 3]) -> [u32; 3] {
+        gpu::open_group_size(grid, &self.info.limits)
+    }
+
+    unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Outcome> {
+        let State { kernels, memory } = &mut *lock(&self.state);
+        kernels.launch(dispatch, memory, &self.info)
+    }
+
+    fn finish(&self) -> Result<Vec<(usize, Error)>> {
+        let State { kernels, memory } = &mut *lock(&self.state);
+        if kernels.reports.is_empty() {
+            memory.batch.finish().map(|()| Vec::new())
+        } else {
+            kernels.reports.collect(memory)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Tensor;
+
+    #[test]
+    fn a_lost_device_gives_errors_and_no_panic() {
+        let Ok(position) = adapters::find("wgpu", 0) else {
+            assert!(std::env::var_os("KERNOVA_REQUIRE_DEVICES").is_none(), "there is no wgpu adapter");
+            return;
+        };
+        let backend = Wgpu::new(position, &Options::default()).unwrap();
+        let inner = lock(&backend.state).memory.batch.device.clone();
+        let device = Device::new(backend.info.clone(), backend);
+        let mut tensor = Tensor::from_slice(&device, &[1u8; 7], [7]).unwrap();
+        inner.destroy();
+        let results = [
+            tensor.to_vec().map(drop),
+            tensor.fill(2),
+            tensor.copy_from_slice(&[3; 7]),
+            Tensor::<f32>::zeros(&device, [1000]).map(drop),
+            device.synchronize(),
+        ];
+        for result in results {
+            assert!(matches!(result, Err(Error::DeviceLost { .. })), "{result:?}");
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Loads kernels ahead of their first launch.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::Device;
+
+thread_local! {
+    /// The address of the queue on which this thread's launches only load their code.
+    static WARMING: Cell<*const ()> = const { Cell::new(ptr::null()) };
+}
+
+impl Device {
+    /// Compiles the kernels that a closure launches on this device, and runs none of them.
+    ///
+    /// Pass arguments like the real ones: a kernel is compiled apart for each rank of grid, and
+    /// for whether its arguments prove its bounds checks needless. `&mut` arguments keep their
+    /// values, and the results of graphs hold unspecified ones. Other threads are not affected.
+    pub fn warm<T>(&self, launches: impl FnOnce() -> T) -> T {
+        struct Restore(*const ());
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                WARMING.set(self.0);
+            }
+        }
+        let _restore = Restore(WARMING.replace(Arc::as_ptr(&self.queue).cast()));
+        launches()
+    }
+
+    #[inline]
+    pub(super) fn is_warming(&self) -> bool {
+        WARMING.get() == Arc::as_ptr(&self.queue).cast()
+    }
+}
