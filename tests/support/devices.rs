@@ -10,7 +10,7 @@
 use std::io::Write;
 use std::sync::Mutex;
 
-use kernova::{Device, Options};
+use kernova::{Device, DiskCache, Options};
 
 /// A new queue on each device, so that no test sees the faults or the counts of another.
 ///
@@ -43,6 +43,7 @@ fn names() -> Vec<String> {
 fn open(name: &str) -> Option<Device> {
     static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut options = Options::default();
+    options.disk_cache = Some(DiskCache::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel-cache")));
     options.webgpu_baseline = name == "baseline";
     match Device::open_with(if options.webgpu_baseline { "wgpu" } else { name }, &options) {
         Ok(device) => {
