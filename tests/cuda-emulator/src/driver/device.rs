@@ -1,6 +1,6 @@
 //! Start-up, error names, and the one device. Its limits are those of real hardware of its compute capability.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
 
 use super::{Out, Result, answer, locked, with_driver};
 use crate::heap::CAPACITY;
@@ -59,6 +59,12 @@ extern "C" fn cuInit(flags: u32) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuDriverGetVersion(version: Out<i32>) -> Status {
     locked(|_| answer(version, 13_000))
+}
+
+/// NVRTC asks the driver for its private compile cache. It copes with a refusal, but crashes if this is missing.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetExportTable(_table: *mut c_void, _id: *const c_void) -> Status {
+    Status::NotSupported
 }
 
 #[unsafe(no_mangle)]
