@@ -28,7 +28,7 @@ pub(crate) struct Source {
 
 /// Gives `None` for a stage that was scheduled for the CPU alone.
 pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Option<Source> {
-    let sources = kernel.sources.as_ref()?;
+    let (entry, template) = kernel.sources.as_ref()?.template(language);
     let has_status = kernel.prints || kernel.has_kept_checks || (options.hoisted_checks && kernel.proof.is_some());
     let unpooled = kernel.buffers.len() + usize::from(has_status);
     let first_pooled = match language {
@@ -41,21 +41,21 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
 
     let instance = Instance { kernel, options, first_pooled, stage: None };
     let mut measure = Output::new(&mut []);
-    instance.write(sources.template(language), &mut measure);
+    instance.write(template, &mut measure);
     let needs = measure.needs;
     measure.preamble(language, needs);
     let mut bytes = vec![0; measure.len];
     let mut output = Output::new(&mut bytes);
     output.preamble(language, needs);
-    instance.write(sources.template(language), &mut output);
+    instance.write(template, &mut output);
     let text = String::from_utf8(bytes).expect("templates are cut only at ASCII characters");
 
     if let Some(folder) = std::env::var_os("KERNOVA_DUMP") {
-        dump(Path::new(&folder), sources.entry, language, &text);
+        dump(Path::new(&folder), entry, language, &text);
     }
     Some(Source {
         text,
-        entry: sources.entry,
+        entry,
         needs_f64: needs.f64,
         needs_i64: needs.i64,
         shared_bytes: needs.shared_bytes,

@@ -19,11 +19,12 @@ pub use crate::__kernova_join as join;
 
 /// The templates of one kernel.
 pub struct Sources {
-    /// The entry point's name in both languages.
-    pub entry: &'static str,
-    pub cuda: &'static str,
-    pub wgsl: &'static str,
+    cuda: Template,
+    wgsl: Template,
 }
+
+/// The name of the entry point, and the text.
+type Template = (&'static str, &'static str);
 
 /// A language that kernels are printed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +34,12 @@ pub enum Language {
 }
 
 impl Sources {
-    const fn template(&self, language: Language) -> &'static str {
+    /// Each is the name of the entry point, and the text.
+    pub const fn new(cuda: Template, wgsl: Template) -> Self {
+        Sources { cuda, wgsl }
+    }
+
+    const fn template(&self, language: Language) -> Template {
         match language {
             Language::Cuda => self.cuda,
             Language::Wgsl => self.wgsl,

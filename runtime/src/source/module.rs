@@ -95,7 +95,7 @@ const fn write(language: Language, kernels: &[&Kernel], output: &mut Output<'_>)
         if namespace {
             instance.write("namespace ${stage} {\n", output);
         }
-        instance.write(sources.template(language), output);
+        instance.write(sources.template(language).1, output);
         if namespace {
             output.text(b"}\n");
         }

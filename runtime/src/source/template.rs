@@ -13,7 +13,8 @@
 //! | `${if A&B C}`, `${else}`, `${end}` | A choice: here, whether `A` and `B` hold, or `C` does. |
 //!
 //! A number is digits, `hole:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
-//! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `pooled:BUFFER` or, say, `f16:I`.
+//! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `emulated` (no subgroups), `spans:AXIS`
+//! (a group has several threads along it), `pooled:BUFFER` or, say, `f16:I`.
 
 use super::Language;
 use crate::descriptor::{Format, Kernel};
@@ -170,6 +171,8 @@ impl Instance<'_> {
         match name {
             b"checked" => self.options.hoisted_checks,
             b"subgroups" => self.options.subgroups,
+            b"emulated" => !self.options.subgroups,
+            b"spans" => self.options.group_size[digits(index)] > 1,
             b"pooled" => digits(index) >= self.first_pooled,
             _ => name.eq_ignore_ascii_case(name_of(self.kernel.types[digits(index)])),
         }

@@ -1,0 +1,75 @@
+//! The names that NVRTC has taken before it reads our text.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use crate::back::gpu::names::Global;
+
+/// Keywords, macros, and what the printer itself names inside a function.
+static WORDS: Words = Words::new(
+    "\
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t class \
+    co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype \
+    default defined delete do double dynamic_cast else enum explicit export extern false float for friend goto if \
+    inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public \
+    register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct \
+    switch template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual \
+    void volatile wchar_t while xor xor_eq \
+    NOMINMAX NULL STD THROWBADALLOC alloca assert linux offsetof unix va_arg va_copy va_end va_start warpSize \
+    blockDim blockIdx gridDim threadIdx max min uint3 u8 f16 bf16 i32 u32 i64 u64 f32 f64",
+);
+
+/// Each is also taken with an `f` after it.
+static MATH: Words = Words::new(
+    "\
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 erf erfc \
+    erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 jn \
+    ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter nexttoward norm \
+    norm3d norm4d normcdf normcdfinv pow rcbrt remainder remquo rhypot rint rnorm rnorm3d rnorm4d round rsqrt \
+    scalbln scalbn sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc y0 y1 yn",
+);
+
+static GLOBALS: Words = Words::new(
+    "\
+    abs all any ballot clock clock64 clock_t dim3 double2int double2ll double2uint double2ull float2double \
+    float2int float2uint float_as_int float_as_uint fpclassify free int2double int2float int_as_float isfinite isinf \
+    isnan labs libraryPropertyType ll2double llabs llmax llmin main malloc memcpy memset mul24 mul64hi mulhi nv \
+    printf ptrdiff_t saturate signbit size_t std syncthreads_and syncthreads_count syncthreads_or uint2double \
+    uint2float uint_as_float ull2double ullmax ullmin umax umin umul24 va_list vprintf WARP_SZ",
+);
+
+static VECTOR_STEMS: Words = Words::new("char uchar short ushort int uint long ulong longlong ulonglong float double");
+
+pub(super) fn everywhere(name: &str) -> bool {
+    let is_macro = name.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        || ["CUDA", "CU_", "NV_"].iter().any(|prefix| name.starts_with(prefix));
+    is_macro || WORDS.contains(name)
+}
+
+/// Buffers and shared arrays are declared in the entry point, where they may hide a global.
+pub(super) fn globally(name: &str, global: Global) -> bool {
+    let is_vector = |name: &str| {
+        name.split_once(['1', '2', '3', '4'])
+            .is_some_and(|(stem, rest)| VECTOR_STEMS.contains(stem) && matches!(rest, "" | "_16a" | "_32a"))
+    };
+    let is_camel_case = |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.contains(char::is_uppercase));
+    global != Global::Memory
+        && (MATH.contains(name)
+            || name.strip_suffix('f').is_some_and(|stem| MATH.contains(stem))
+            || GLOBALS.contains(name)
+            || is_vector(name.strip_prefix("make_").unwrap_or(name))
+            || ["atomic", "surf", "tex"].into_iter().any(is_camel_case))
+}
+
+/// Words with spaces between them.
+struct Words(&'static str, OnceLock<HashSet<&'static str>>);
+
+impl Words {
+    const fn new(words: &'static str) -> Self {
+        Words(words, OnceLock::new())
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.1.get_or_init(|| self.0.split(' ').collect()).contains(name)
+    }
+}

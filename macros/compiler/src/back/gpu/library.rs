@@ -1,0 +1,103 @@
+//! A language's helper functions, kept as source text beside its target.
+//!
+//! A library is a list of sections, each under a heading such as `//: group_{min,max}_{i32,u32}`,
+//! which here defines four helpers, from `kn_group_min_i32` to `kn_group_max_u32`. In the text, `%T`
+//! is the last choice, `%U` the unsigned integer of its width and `%B` its size in bytes; `%O` is the
+//! first of two choices and `%S` its operator. A heading that ends in `if subgroups` holds only on
+//! devices that have them, and the next section of that name holds on the rest.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use super::template::When;
+
+/// Every name of ours starts with this, and no user's name does.
+pub(super) const PREFIX: &str = "kn_";
+
+pub(super) struct Library {
+    text: &'static str,
+    index: OnceLock<HashMap<String, Vec<Section>>>,
+}
+
+struct Section {
+    text: &'static str,
+    op: &'static str,
+    ty: &'static str,
+    needs_subgroups: bool,
+}
+
+impl Library {
+    pub const fn new(text: &'static str) -> Self {
+        Library { text, index: OnceLock::new() }
+    }
+
+    /// The definitions of a helper, each with the devices that it is for.
+    pub fn find(&self, name: &str) -> Vec<(When, String)> {
+        let Some(sections) = self.index.get_or_init(|| index(self.text)).get(name) else { return Vec::new() };
+        let has_native = sections[0].needs_subgroups;
+        let definition = |section: &Section| {
+            (When { subgroups: has_native.then_some(section.needs_subgroups), ..When::ALWAYS }, section.instantiate())
+        };
+        sections.iter().map(definition).collect()
+    }
+}
+
+impl Section {
+    fn instantiate(&self) -> String {
+        let (unsigned, bytes) = if self.ty.ends_with("64") { ("u64", "8") } else { ("u32", "4") };
+        let symbol = match self.op {
+            "add" => "+",
+            "sub" => "-",
+            "mul" => "*",
+            "div" => "/",
+            "rem" => "%",
+            _ => "",
+        };
+        let mut pieces = self.text.trim().split('%');
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (replacement, rest) = match piece.split_at_checked(1) {
+                Some(("T", rest)) => (self.ty, rest),
+                Some(("U", rest)) => (unsigned, rest),
+                Some(("B", rest)) => (bytes, rest),
+                Some(("O", rest)) => (self.op, rest),
+                Some(("S", rest)) => (symbol, rest),
+                _ => ("%", piece),
+            };
+            text.extend([replacement, rest]);
+        }
+        // Git may have checked the library out with Windows line ends.
+        text.replace('\r', "") + "\n"
+    }
+}
+
+fn index(library: &'static str) -> HashMap<String, Vec<Section>> {
+    let mut index = HashMap::<String, Vec<Section>>::new();
+    for section in library.split("\n//: ").skip(1) {
+        let (heading, text) = section.split_once('\n').expect("a section has text");
+        let (pattern, condition) = heading.split_once(' ').unwrap_or((heading.trim(), ""));
+        let needs_subgroups = !condition.is_empty();
+        let mut add = |name: String, op, ty| {
+            index.entry(format!("{PREFIX}{name}")).or_default().push(Section { text, op, ty, needs_subgroups });
+        };
+        match pattern.split(['{', '}']).collect::<Vec<_>>()[..] {
+            [stem, types, _] => types.split(',').for_each(|ty| add(format!("{stem}{ty}"), "", ty)),
+            [stem, ops, middle, types, _] => {
+                for op in ops.split(',') {
+                    types.split(',').for_each(|ty| add(format!("{stem}{op}{middle}{ty}"), op, ty));
+                }
+            }
+            _ => add(pattern.to_owned(), "", ""),
+        }
+    }
+    index
+}
+
+/// Where each of our names starts in `text`, and the name.
+pub(super) fn own_names(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let in_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    text.match_indices(PREFIX).filter(move |&(at, _)| !text[..at].ends_with(in_name)).map(move |(at, _)| {
+        let rest = &text[at..];
+        (at, &rest[..rest.find(|letter| !in_name(letter)).unwrap_or(rest.len())])
+    })
+}

@@ -1,0 +1,73 @@
+//! The rewrites that only GPUs need. All languages print the same result.
+
+mod guard;
+mod jumps;
+mod lockstep;
+
+pub(super) use self::guard::Guards;
+use crate::ir::{Access, Block, Body, Op, Stmt};
+
+/// A kernel's body as it is printed.
+pub(super) struct Variant {
+    pub body: Body,
+    /// Present if a thread that faults must go on, because its group will wait for it.
+    pub guards: Option<Guards>,
+    pub has_collectives: bool,
+}
+
+pub(super) struct Variants {
+    /// Without the checks that the launcher can make instead.
+    pub plain: Variant,
+    /// With them, if there are any.
+    pub with_hoisted: Option<Variant>,
+}
+
+pub(super) fn variants(body: &Body) -> Variants {
+    let has_hoisted = contains(&body.block, is_hoisted);
+    let mut plain = body.clone();
+    if has_hoisted {
+        drop_hoisted(&mut plain.block);
+    }
+    Variants { plain: lower(plain), with_hoisted: has_hoisted.then(|| lower(body.clone())) }
+}
+
+pub(super) fn lower(mut body: Body) -> Variant {
+    let has_collectives = body.block.iter().any(|stmt| stmt.synchronizes(&body));
+    let guards = (has_collectives && contains(&body.block, is_check)).then(|| guard::guard(&mut body));
+    // Guards add jumps and blocks, so these are tidied after them.
+    jumps::tidy(&mut body, guards.as_ref(), has_collectives);
+    Variant { body, guards, has_collectives }
+}
+
+/// Whether `wanted` holds for any statement, at any depth.
+pub(super) fn contains(block: &[Stmt], wanted: impl Fn(&Stmt) -> bool + Copy) -> bool {
+    block.iter().any(|stmt| wanted(stmt) || stmt.blocks().any(|inner| contains(inner, wanted)))
+}
+
+/// The access that a statement makes itself, and how many numbers it spans.
+pub(super) fn access_of(body: &Body, stmt: &Stmt) -> Option<(Access, usize)> {
+    if let Stmt::Define(value) = stmt
+        && let Op::Load(access) | Op::Atomic(_, access) = body[*value].op
+    {
+        Some((access, 1))
+    } else if let Stmt::LoadVector { access, values, .. } | Stmt::StoreVector { access, values, .. } = stmt {
+        Some((*access, values.len()))
+    } else if let Stmt::Store { access, .. } = stmt {
+        Some((*access, 1))
+    } else {
+        None
+    }
+}
+
+fn is_check(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Check { .. })
+}
+
+fn is_hoisted(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Check { hoisted: true, .. })
+}
+
+fn drop_hoisted(block: &mut Block) {
+    block.retain(|stmt| !is_hoisted(stmt));
+    block.iter_mut().flat_map(Stmt::blocks_mut).for_each(drop_hoisted);
+}

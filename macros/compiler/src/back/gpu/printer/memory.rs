@@ -1,0 +1,95 @@
+//! Memory accesses. Local arrays and tables are alike in every language; the rest is the target's.
+
+use proc_macro2::Span;
+
+use super::literal::unsigned;
+use super::values::Read;
+use super::{Expr, Printer};
+use crate::back::gpu::lower::{access_of, contains};
+use crate::back::gpu::target::Place;
+use crate::back::gpu::template::{self, type_name};
+use crate::ir::{Access, AtomicOp, Body, Memory, Size, Space, Stmt, Ty, Value};
+
+impl Printer<'_> {
+    pub fn memory_name(&self, memory: Memory) -> &str {
+        &self.memories[memory.index()]
+    }
+
+    pub(super) fn declare_array(&mut self, memory: Memory) {
+        let info = &self.body[memory];
+        let (Space::Local { len }, Some(format)) = (&info.space, info.format) else {
+            unreachable!("only local arrays are declared, and they have one format")
+        };
+        let name = self.namer.fresh(&info.name);
+        self.line((self.syntax.array)(&name, &type_name(format.ty()), &template::array_len(*len, "0")) + ";");
+        self.memories[memory.index()] = name;
+    }
+
+    pub(super) fn load(&mut self, access: Access) -> Expr {
+        let place = self.place(access, 1);
+        let entry = |printer: &Self| Expr::tight(format!("{}[{}]", printer.memory_name(access.memory), place.index));
+        match (&self.body[access.memory].space, access.format.ty()) {
+            (Space::Local { .. }, _) => entry(self),
+            (Space::Table { .. }, Ty::Bool) => Expr::infix(entry(self), "!=", Expr::tight("0u")),
+            (Space::Table { .. }, ty) => self.bitcast(entry(self), unsigned(ty), ty),
+            (Space::Buffer { .. } | Space::Shared { .. }, _) => self.target.load(self, place, 1).remove(0),
+        }
+    }
+
+    pub(super) fn load_vector(&mut self, access: Access, values: &[Value], span: Span) {
+        self.lines.span = Some(span);
+        let place = self.place(access, values.len());
+        for (&value, text) in values.iter().zip(self.target.load(self, place, values.len())) {
+            if self.values.is_used(value) {
+                self.bind(value, &text);
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, access: Access, values: &[Value], span: Span) {
+        self.lines.span = Some(span);
+        let place = self.place(access, values.len());
+        let texts: Vec<_> = values.iter().map(|&value| self.root(value)).collect();
+        self.settle(|read| read == Read::Memory);
+        match self.body[access.memory].space {
+            Space::Local { .. } | Space::Table { .. } => {
+                self.line(format!("{}[{}] = {};", self.memory_name(access.memory), place.index, texts[0]));
+            }
+            Space::Buffer { .. } | Space::Shared { .. } => self.target.store(self, place, texts),
+        }
+    }
+
+    pub(super) fn atomic(&mut self, value: Value, op: AtomicOp, access: Access) -> Option<Expr> {
+        let place = self.place(access, 1);
+        let operands =
+            self.body[value].op.operands().into_iter().skip(1).map(|operand| self.operand(operand)).collect();
+        self.settle(|read| read == Read::Memory);
+        let result = self.target.atomic(self, op, place, operands);
+        // The result of a store is unspecified, but it may be named.
+        result.or_else(|| self.values.is_used(value).then(|| self.literal(access.format.ty(), 0)))
+    }
+
+    /// The index of a vector can be repeated.
+    fn place(&mut self, access: Access, count: usize) -> Place {
+        let mut index = if count > 1 { self.stable(access.index) } else { self.operand(access.index) };
+        if let Some(first) = self.body.constant(access.index) {
+            let is_surely_inside = match self.body[access.memory].space {
+                Space::Buffer { .. } => true,
+                Space::Shared { len } | Space::Local { len } | Space::Table { len, .. } => {
+                    matches!(len, Size::Literal(len) if first + count as u64 <= len.into())
+                }
+            };
+            if !is_surely_inside {
+                index = self.opaque(Ty::U32, index);
+            }
+        }
+        Place::new(access, index)
+    }
+}
+
+pub(super) fn touches_writable_buffer(body: &Body, stmt: &Stmt) -> bool {
+    contains(std::slice::from_ref(stmt), |inner| {
+        access_of(body, inner)
+            .is_some_and(|(access, _)| matches!(body[access.memory].space, Space::Buffer { writable: true, .. }))
+    })
+}
