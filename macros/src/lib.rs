@@ -22,3 +22,17 @@ pub fn link(input: TokenStream) -> TokenStream {
 pub fn describe(input: TokenStream) -> TokenStream {
     kernova_compiler::expand::describe(input.into()).into()
 }
+
+/// The float functions of the runtime's CPU vectors.
+#[doc(hidden)]
+#[proc_macro]
+pub fn math_functions(_: TokenStream) -> TokenStream {
+    kernova_compiler::back::cpu::math_functions().into()
+}
+
+/// Marks the runtime's CPU vector code for inlining in optimised builds.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn inline_in_release(_: TokenStream, item: TokenStream) -> TokenStream {
+    kernova_compiler::back::cpu::inline_in_release(item.into()).into()
+}

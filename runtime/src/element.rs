@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use half::{bf16, f16};
 
+use crate::backend::cpu::Stored;
 use crate::descriptor::Format;
 
 /// A type that a [`Tensor`](crate::Tensor) can hold.
@@ -24,6 +25,8 @@ pub trait Element: Layout + Copy + Send + Sync + 'static {}
 /// Every bit pattern is a value of the type, its alignment is at most 8, and `DATA_BYTES` counts
 /// the bytes that are not padding.
 pub unsafe trait Layout: Sized {
+    /// The type itself if it is a number. No kernel is generic over the others, so any type serves.
+    type Stored: Stored;
     /// Absent from arrays and structs.
     const SCALAR_FORMAT: Option<Format> = None;
     /// The size of the smallest number inside.
@@ -38,6 +41,7 @@ macro_rules! scalars {
     ($($ty:ty => $format:ident),*) => {$(
         // SAFETY: a number has no padding and no invalid bit pattern.
         unsafe impl Layout for $ty {
+            type Stored = $ty;
             const SCALAR_FORMAT: Option<Format> = Some(Format::$format);
             const SMALLEST_SCALAR: usize = size_of::<$ty>();
             const DATA_BYTES: usize = size_of::<$ty>();
@@ -55,6 +59,7 @@ scalars!(u8 => U8, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f16 => F16, b
 
 // SAFETY: an array adds no bytes to those of its elements.
 unsafe impl<T: Element, const N: usize> Layout for [T; N] {
+    type Stored = u8;
     const SMALLEST_SCALAR: usize = T::SMALLEST_SCALAR;
     const DATA_BYTES: usize = N * T::DATA_BYTES;
 
@@ -79,6 +84,7 @@ macro_rules! __kernova_element {
             $(for<'kernova> $ty: $crate::Element,)*
             $($bounds)*
         {
+            type Stored = u8;
             const SMALLEST_SCALAR: usize =
                 $crate::__private::smallest(&[$(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR),*]);
             const DATA_BYTES: usize = 0 $(+ <$ty as $crate::__private::Layout>::DATA_BYTES)*;

@@ -1,4 +1,19 @@
 //! What the Rust that the CPU back end emits refers to.
 
-/// A kernel compiled for the CPU.
-pub struct Entry {}
+pub use super::atomic::AtomicOp;
+pub use super::collective::{Reduction, prefix_sum, shuffle};
+pub use super::entry::{Entry, Outline, Program};
+pub use super::grid::{Group, Walk, subgroup_lanes, vector_count, walk_rows};
+pub use super::lanes::{Divisor, count_from_lanes, has_next, linear, out_of_bounds};
+pub use super::local::Room;
+pub use super::memory::{READ_ONLY, WRITABLE, table};
+pub use super::sanitizer::Site;
+pub use super::simd::convert::{Stored, bitcast, cast, is_finite, is_nan, literal, pack, round_to, unpack};
+pub use super::simd::one::One;
+pub use super::simd::{Integer, Mask, Number, Real, Scalar, Simd, each, first, has, lane};
+pub use super::worker::Worker;
+pub use crate::{bf16, f16};
+
+pub mod math {
+    pub use super::super::math::*;
+}

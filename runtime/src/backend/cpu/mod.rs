@@ -1,10 +1,34 @@
 //! Runs kernels as SPMD on SIMD, on a thread pool.
+//!
+//! The macros emit one function for each kernel, generic over an instruction set. This module picks
+//! an instance, and has workers call it until the grid is used up. A warm launch allocates nothing.
 
+mod atomic;
+mod collective;
+mod entry;
 pub(crate) mod generated;
+mod grid;
+mod lanes;
+mod local;
+mod math;
+mod memory;
+mod pool;
+mod sanitizer;
+mod scratch;
+mod simd;
+mod worker;
+
+use entry::{Entry, Instance};
+use sanitizer::Sanitizer;
+pub use simd::convert::Stored;
+use worker::Job;
 
 use super::host::HostBuffer;
 use crate::Result;
-use crate::descriptor::{Kernel, Launch};
+use crate::descriptor::{GroupSize, Kernel, Launch};
+
+/// A launch of fewer operations than this takes about as long as waking a thread.
+const WORTH_SHARING: u64 = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -12,10 +36,57 @@ pub(crate) enum Mode {
     Sanitizer,
 }
 
-pub(crate) fn group_size(_kernel: &Kernel, _grid: [u32; 3], _mode: Mode) -> [u32; 3] {
-    [256, 1, 1]
+/// The group size of a kernel that leaves it open, or asks for one vector.
+pub(crate) fn group_size(kernel: &Kernel, grid: [u32; 3], mode: Mode) -> [u32; 3] {
+    match (kernel.group_size, grid) {
+        (GroupSize::Subgroup, _) => [instance(entry(kernel), mode, |_| true).lanes, 1, 1],
+        (_, [_, 1, 1]) => [256, 1, 1],
+        _ => [32, 8, 1],
+    }
 }
 
-pub(crate) unsafe fn run(kernel: &'static Kernel, _: &Launch, _: &[HostBuffer], _: bool, _: Mode) -> Result<()> {
-    Err(crate::launch::invalid(kernel.name, "the CPU runs no kernels".to_owned()))
+/// Runs a launch to its end, or to its first fault, and prints its lines.
+///
+/// # Safety
+/// `buffers` and `launch` are those of the kernel's parameters, nothing else uses a writable buffer
+/// meanwhile, and `proven` holds only if the kernel's proof does.
+pub(crate) unsafe fn run(
+    kernel: &'static Kernel,
+    launch: &Launch,
+    buffers: &[HostBuffer],
+    proven: bool,
+    mode: Mode,
+) -> Result<()> {
+    let entry = entry(kernel);
+    let instance = instance(entry, mode, |lanes| entry.outline.suits(launch, lanes));
+    let threads: u64 = launch.threads.iter().map(|&threads| u64::from(threads)).product();
+    let operations = threads * u64::from(entry.outline.operations) / u64::from(instance.lanes);
+    let units = grid::units(entry.outline.walk, launch);
+    let shared = mode == Mode::Fast && units > 1 && operations >= WORTH_SHARING;
+    let workers = if shared { pool::workers() } else { 1 };
+    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), units, workers);
+    let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
+    if workers > 1 {
+        // SAFETY: the instance was detected, and the caller vouches for the arguments.
+        pool::share(&|| unsafe { job.work(instance, None) }, units as usize);
+    } else {
+        // SAFETY: as above.
+        unsafe { job.work(instance, sanitizer.as_ref()) };
+    }
+    let outcome = job.finish(kernel);
+    // A fault stops the launch at once, so whatever the sanitizer found came before it.
+    sanitizer.and_then(Sanitizer::into_finding).map_or(outcome, Err)
+}
+
+fn entry(kernel: &Kernel) -> &Entry {
+    kernel.cpu.as_ref().expect("the launch checked that the kernel was built for the CPU")
+}
+
+fn instance(entry: &Entry, mode: Mode, suits: impl Fn(u32) -> bool) -> Instance {
+    entry.widest(|lanes| mode == Mode::Fast && suits(lanes))
+}
+
+/// A positive number from the environment.
+fn setting(name: &str) -> Option<usize> {
+    std::env::var(name).ok()?.parse().ok().filter(|&number| number > 0)
 }

@@ -1,0 +1,164 @@
+//! Loads, stores and atomics. The shape of the index picks the form.
+
+use proc_macro2::Span;
+
+use super::regions::Item;
+use super::shape::Shape;
+use super::writer::{Writer, emit, format_type, from_numeric, numeric, scalar_type, to_numeric, vector_type, widen};
+use crate::ir::{Access, AtomicOp, Format, Memory, Size, Space, Ty, Value};
+
+/// The longest local array that lives on the stack.
+const LONGEST_ON_STACK: u32 = 256;
+/// The same, for one that is copied there in each region or whose length only rustc knows. A longer
+/// one could not stay in registers anyway.
+const LONGEST_MOVED: u32 = 64;
+
+/// An access that the sanitizer can name.
+#[derive(PartialEq)]
+pub(super) struct Site {
+    pub memory: Memory,
+    pub file: String,
+    pub line: usize,
+}
+
+impl Writer<'_> {
+    /// Loads the number that is `offset` past an access.
+    pub fn load(&mut self, access: Access, offset: usize, span: Span) -> String {
+        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (index, shape) = self.index(access, offset);
+        let (call, result) = match (self.is_local(access), shape) {
+            (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
+            (true, _) => (format!("gather(mask, {})", widen(&index, Ty::U32, shape)), Shape::Varying),
+            (false, Shape::Uniform) => (format!("read::<S>({index}, {site})"), Shape::Uniform),
+            (false, Shape::Linear(stride)) => (format!("load::<S>(mask, {index}, {stride}, {site})"), Shape::Varying),
+            (false, Shape::Varying) => (format!("gather::<S>(mask, {index}, {site})"), Shape::Varying),
+        };
+        from_numeric(format!("{memory}.{call}"), access.format.ty(), result)
+    }
+
+    pub fn store(&mut self, access: Access, offset: usize, value: Value, span: Span) {
+        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (index, shape) = self.index(access, offset);
+        let values = self.numeric_vector(value);
+        let call = match (self.is_local(access), shape) {
+            (true, Shape::Uniform) => format!("store(mask, {index}, {values})"),
+            (true, _) => format!("scatter(mask, {}, {values})", widen(&index, Ty::U32, shape)),
+            (false, Shape::Uniform) => {
+                let value =
+                    to_numeric(self.lane(value, "first(Mask::bits(mask))"), self.body[value].ty, Shape::Uniform);
+                format!("write::<S>({index}, {value}, {site})")
+            }
+            (false, Shape::Linear(stride)) => format!("store::<S>(mask, {index}, {stride}, {values}, {site})"),
+            (false, Shape::Varying) => format!("scatter::<S>(mask, {index}, {values}, {site})"),
+        };
+        emit!(self, "{memory}.{call};");
+    }
+
+    pub fn atomic(&mut self, op: AtomicOp, access: Access, span: Span) -> String {
+        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (name, operands) = match op {
+            AtomicOp::Load => ("Load".to_owned(), format!("[<{}>::splat(0 as _); 2]", vector_type(access.format.ty()))),
+            AtomicOp::Store(a) => ("Store".to_owned(), format!("[{}; 2]", self.vector(a))),
+            AtomicOp::Swap(a) => ("Swap".to_owned(), format!("[{}; 2]", self.vector(a))),
+            AtomicOp::Update(op, a) => (format!("{op:?}"), format!("[{}; 2]", self.vector(a))),
+            AtomicOp::CompareExchange { expected, new } => {
+                ("CompareExchange".to_owned(), format!("[{}, {}]", self.vector(new), self.vector(expected)))
+            }
+        };
+        format!("{memory}.atomic::<S>(AtomicOp::{name}, mask, {}, {operands}, {site})", self.vector(access.index))
+    }
+
+    /// Starts a local array that stays within one region.
+    pub fn declare_array(&mut self, memory: Memory) {
+        let (name, (ty, len)) = (self.name(Item::Array(memory)), self.array(memory));
+        if let Size::Literal(len @ ..=LONGEST_ON_STACK) = len {
+            emit!(self, "let mut {name}_room = Room::<{ty}, {len}>::EMPTY;\nlet {name} = {name}_room.start();");
+        } else {
+            let home =
+                self.bind(format!("{name}_home"), |writer| format!("worker.slots({} as usize)", writer.size(len)));
+            self.make_room(memory);
+            emit!(self, "let {name} = {name}_room.start_or({home}, {});", self.size(len));
+        }
+    }
+
+    /// Makes an array that outlives a region available in it.
+    pub fn resume_array(&mut self, memory: Memory) {
+        let (name, homes) = (self.name(Item::Array(memory)), self.slots(Item::Array(memory)));
+        self.make_room(memory);
+        emit!(self, "let {name} = {name}_room.resume({homes}, at.index, {});", self.size(self.array(memory).1));
+    }
+
+    pub fn suspend_array(&mut self, memory: Memory) {
+        let (name, homes) = (self.name(Item::Array(memory)), self.slots(Item::Array(memory)));
+        emit!(self, "{name}_room.suspend({homes}, at.index, {});", self.size(self.array(memory).1));
+    }
+
+    fn make_room(&mut self, memory: Memory) {
+        let (ty, len) = self.array(memory);
+        let room = match len {
+            Size::Literal(len @ ..=LONGEST_MOVED) => len,
+            Size::Literal(_) => 0,
+            Size::Hole(_) => LONGEST_MOVED,
+        };
+        emit!(self, "let mut {}_room = Room::<{ty}, {room}>::EMPTY;", self.name(Item::Array(memory)));
+    }
+
+    /// The vector type and the length of a local array, which holds the wide type.
+    pub fn array(&self, memory: Memory) -> (String, Size) {
+        match (&self.body[memory].space, self.body[memory].format) {
+            (&Space::Local { len }, Some(format)) => (vector_type(numeric(format.ty())), len),
+            _ => unreachable!("a local array has a length and one format"),
+        }
+    }
+
+    fn is_local(&self, access: Access) -> bool {
+        matches!(self.body[access.memory].space, Space::Local { .. })
+    }
+
+    fn index(&self, access: Access, offset: usize) -> (String, Shape) {
+        let (index, shape) = (self.kept(access.index), self.shapes.value(access.index));
+        match offset {
+            0 => (index, shape),
+            _ => (format!("Number::add({index}, Number::splat({offset}u32))"), shape),
+        }
+    }
+
+    /// The name of a memory, as numbers of the access's format.
+    fn memory(&mut self, Access { memory, format, .. }: Access) -> String {
+        let body = self.body;
+        let stored = format_type(if format == Format::Bool { Format::U32 } else { format });
+        let name = self.name(Item::Array(memory));
+        let position = |is_alike: fn(&Space) -> bool| {
+            body.memories[..memory.index()].iter().filter(|info| is_alike(&info.space)).count()
+        };
+        match body[memory].space {
+            Space::Local { .. } => name,
+            Space::Shared { len } => {
+                self.bind(name, |writer| format!("worker.shared::<{stored}>({})", writer.size(len)))
+            }
+            Space::Table { .. } => self.bind(name, |_| {
+                let position = position(|space| matches!(space, Space::Table { .. }));
+                format!("table::<{}>(tables[{position}])", scalar_type(numeric(format.ty())))
+            }),
+            Space::Buffer { writable, .. } => self.bind(format!("{name}_as{}", stored.to_ascii_lowercase()), |_| {
+                let space = if writable { "WRITABLE" } else { "READ_ONLY" };
+                format!(
+                    "worker.buffer::<{stored}, {space}>({})",
+                    position(|space| matches!(space, Space::Buffer { .. }))
+                )
+            }),
+        }
+    }
+
+    /// The number of a site. Memory that cannot race has none, and any number serves.
+    fn site(&mut self, memory: Memory, span: Span) -> usize {
+        if !matches!(self.body[memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. }) {
+            return 0;
+        }
+        let site = Site { memory, file: span.file(), line: span.start().line };
+        if self.sites.last() != Some(&site) {
+            self.sites.push(site);
+        }
+        self.sites.len() - 1
+    }
+}

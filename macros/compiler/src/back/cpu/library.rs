@@ -1,0 +1,93 @@
+//! The runtime's float functions, written once from the compiler's table.
+
+use proc_macro2::TokenStream;
+
+use super::writer::{Writer, emit, scalar_type, vector_type};
+use super::{parse, regions, shape};
+use crate::intrinsics::{Dialect, Implementation, Math};
+use crate::ir::{Binary, Function, Op, Space, Ty, Value};
+use crate::passes;
+
+const INLINE: &str = "#[cfg_attr(not(debug_assertions), inline(always))]";
+
+/// For each row, a public function of that name that takes vectors of either float type.
+pub fn math_functions() -> TokenStream {
+    parse(&Math::ALL.iter().map(|&function| generic(function)).collect::<String>())
+}
+
+fn generic(function: Math) -> String {
+    let name = function.name();
+    let (params, arguments) = (list(function, "{}: V"), list(function, "reinterpret({})"));
+    let (single, double) = (instance(function, Ty::F32), instance(function, Ty::F64));
+    format!(
+        "{INLINE} pub fn {name}<V: Number>({params}) -> V {{
+            if const {{ matches!(V::Scalar::KIND, Kind::F32) }} {{
+                reinterpret({name}_f32::<V::Simd>({arguments}))
+            }} else {{
+                reinterpret({name}_f64::<V::Simd>({arguments}))
+            }}
+        }}
+        {single}{double}"
+    )
+}
+
+fn instance(function: Math, ty: Ty) -> String {
+    let (name, vector) = (function.name(), vector_type(ty));
+    let body = match function.implementation(Dialect::Cpu, ty) {
+        Implementation::Native(method) => format!("Real::{method}({})", list(function, "{}")),
+        Implementation::EachLane => format!("from_fn(|at| f64::{name}({}))", list(function, "lane({}, at)")),
+        Implementation::Portable(portable) => portable_body(portable),
+    };
+    let params = list(function, &format!("{{}}: {vector}"));
+    format!("{INLINE} fn {name}_{}<S: Simd>({params}) -> {vector} {{\n{body}\n}}\n", scalar_type(ty))
+}
+
+/// The function's arguments, each put into `pattern`.
+fn list(function: Math, pattern: &str) -> String {
+    (0..function.arity()).map(|position| pattern.replace("{}", &format!("input{position}")) + ", ").collect()
+}
+
+/// Every lane is computed, active in the caller or not, which is harmless as no function faults.
+fn portable_body(mut function: Function) -> String {
+    fuse(&mut function);
+    shape::unnest(&mut function.body.block);
+    let body = &function.body;
+    let shapes = shape::analyze_function(body);
+    let plan = regions::plan(body, &shapes);
+    let mut writer = Writer::new(body, &shapes, &plan);
+    writer.block(&body.block);
+    emit!(writer, "{}", writer.vector(function.results[0]));
+    let tables = body.memories.iter().filter_map(|memory| match &memory.space {
+        Space::Table { bits, .. } => Some(format!("{bits}, ")),
+        Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
+    });
+    let tables: Vec<String> = tables.collect();
+    format!(
+        "let (mut mask, tables): (_, [&[u64]; {}]) = (S::Mask::ALL, const {{ [{}] }});\nunsafe {{\n{}}}",
+        tables.len(),
+        tables.concat(),
+        writer.finish()
+    )
+}
+
+/// Fuses each product with the sum that is its only use. Kernels' own sums are left alone, so that
+/// they round as the same code does on the host.
+fn fuse(function: &mut Function) {
+    let body = &mut function.body;
+    let mut uses = vec![0; body.values.len()];
+    let mut count = |values: Vec<Value>| values.iter().for_each(|value| uses[value.index()] += 1);
+    body.values.iter().for_each(|info| count(info.op.operands()));
+    body.block.iter().for_each(|stmt| stmt.walk(&mut |stmt| count(stmt.operands())));
+    count(function.results.clone());
+    for sum in (0..body.values.len() as u32).map(Value) {
+        let (Op::Binary(Binary::Add, a, b), Ty::F32 | Ty::F64) = (&body[sum].op, body[sum].ty) else { continue };
+        let fused = [(*a, *b), (*b, *a)].into_iter().find_map(|(product, addend)| match body[product].op {
+            Op::Binary(Binary::Mul, x, y) if uses[product.index()] == 1 => Some(vec![x, y, addend]),
+            _ => None,
+        });
+        if let Some(arguments) = fused {
+            body[sum].op = Op::Math(Math::MulAdd, arguments);
+        }
+    }
+    passes::simplify_function(function);
+}

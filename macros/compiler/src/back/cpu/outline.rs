@@ -1,0 +1,71 @@
+//! What the runtime must know to run a kernel's code: how to walk its grid, and how costly it is.
+
+use super::access::Site;
+use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt};
+
+/// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
+/// threads, and too low a one leaves cores idle.
+const UNKNOWN_TURNS: u32 = 1024;
+const MATH_OPERATIONS: u32 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Walk {
+    /// Along whole rows of the grid.
+    Rows,
+    /// Group by group.
+    Groups,
+}
+
+impl Walk {
+    /// Rows give longer runs of full vectors, and serve unless the kernel can tell where its groups are.
+    pub fn of(kernel: &Kernel) -> Walk {
+        let body = &kernel.body;
+        let sees_groups = kernel.group_size == GroupSize::Subgroup
+            || uses_subgroups(body)
+            || body.values.iter().any(|info| matches!(info.op, Op::Builtin(Builtin::LocalId(_) | Builtin::GroupId(_))))
+            || body.memories.iter().any(|info| matches!(info.space, Space::Shared { .. }))
+            || body.block.iter().any(|stmt| stmt.synchronizes(body));
+        if sees_groups { Walk::Groups } else { Walk::Rows }
+    }
+}
+
+/// The text of an expression of type `cpu::Outline`.
+pub(super) fn outline(kernel: &Kernel, walk: Walk, sites: &[Site]) -> String {
+    let body = &kernel.body;
+    // The launcher of a kernel with one vector a group makes only groups that are worth a thread.
+    let operations = if kernel.group_size == GroupSize::Subgroup { u32::MAX } else { operations(body, &body.block) };
+    let sites: String = sites
+        .iter()
+        .map(|site| format!("Site({:?}, {:?}, {}), ", body[site.memory].name, site.file, site.line))
+        .collect();
+    let uses_subgroups = uses_subgroups(body);
+    format!(
+        "Outline {{ walk: Walk::{walk:?}, operations: {operations}, uses_subgroups: {uses_subgroups}, sites: &[{sites}] }}"
+    )
+}
+
+fn uses_subgroups(body: &Body) -> bool {
+    body.values.iter().any(|info| {
+        matches!(
+            info.op,
+            Op::Builtin(Builtin::SubgroupSize | Builtin::SubgroupId | Builtin::SubgroupCount | Builtin::SubgroupLane)
+                | Op::Collective(Collective::Subgroup(_) | Collective::Shuffle(_) | Collective::ShuffleXor(_), _)
+        )
+    })
+}
+
+fn operations(body: &Body, block: &Block) -> u32 {
+    block.iter().fold(0, |total, stmt| {
+        let inside = stmt.blocks().fold(1, |inside: u32, block| inside.saturating_add(operations(body, block)));
+        let times = match *stmt {
+            Stmt::Define(value) if matches!(body[value].op, Op::Math(..) | Op::Atomic(..)) => MATH_OPERATIONS,
+            Stmt::Loop { .. } => UNKNOWN_TURNS,
+            Stmt::For { end, step, .. } => match (body.constant(end), body.constant(step)) {
+                (Some(end), step) => end.div_ceil(step.unwrap_or(1).max(1)) as u32,
+                (None, _) => UNKNOWN_TURNS,
+            },
+            _ => 1,
+        };
+        total.saturating_add(inside.saturating_mul(times))
+    })
+}

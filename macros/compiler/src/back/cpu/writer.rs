@@ -1,0 +1,207 @@
+//! The text of a function while it is written, and how it names types and values.
+
+use std::collections::HashSet;
+
+use super::access::Site;
+use super::flow::Scope;
+use super::regions::{Item, Plan};
+use super::shape::{Shape, Shapes};
+use crate::ir::{Body, Builtin, Format, Op, Size, Ty, Value};
+
+/// Appends a formatted line to a writer.
+macro_rules! emit {
+    ($writer:expr, $($format:tt)*) => {{
+        let line = format!($($format)*);
+        $writer.line(&line);
+    }};
+}
+pub(super) use emit;
+
+pub(super) struct Writer<'a> {
+    pub body: &'a Body,
+    pub shapes: &'a Shapes,
+    pub plan: &'a Plan<'a>,
+    /// What runs once, before any thread.
+    prelude: String,
+    /// The names that it binds.
+    bound: HashSet<String>,
+    text: String,
+    pub scopes: Vec<Scope>,
+    /// How many scopes have been opened.
+    pub opened: usize,
+    /// The depth of the outermost scope that lanes have been sent to since the innermost one opened.
+    pub reach: usize,
+    pub sites: Vec<Site>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(body: &'a Body, shapes: &'a Shapes, plan: &'a Plan<'a>) -> Self {
+        Writer {
+            body,
+            shapes,
+            plan,
+            prelude: String::new(),
+            bound: HashSet::new(),
+            text: String::new(),
+            scopes: Vec::new(),
+            opened: 0,
+            reach: usize::MAX,
+            sites: Vec::new(),
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.prelude + &self.text
+    }
+
+    pub fn line(&mut self, line: &str) {
+        self.text.push_str(line);
+        self.text.push('\n');
+    }
+
+    /// Binds `name` in the prelude, unless it is bound already, and gives it back.
+    pub fn bind(&mut self, name: String, expression: impl FnOnce(&mut Self) -> String) -> String {
+        if self.bound.insert(name.clone()) {
+            let expression = expression(self);
+            self.prelude += &format!("let {name} = {expression};\n");
+        }
+        name
+    }
+
+    /// Names end in a number, so they differ from each other, from keywords and from the fixed ones.
+    pub fn name(&self, item: Item) -> String {
+        let (name, kind, number) = match item {
+            Item::Value(value) => (self.body[value].name.as_deref().unwrap_or("v"), "", value.0),
+            Item::Variable(variable) => (&*self.body[variable].name, "v", variable.0),
+            Item::Array(memory) => (&*self.body[memory].name, "m", memory.0),
+        };
+        let name: String = name.chars().filter(|c| c.is_ascii_alphabetic() || *c == '_').collect();
+        format!("{}_{kind}{number}", name.to_ascii_lowercase())
+    }
+
+    /// A value as it is kept: a vector if it is varying, and otherwise its first lane.
+    pub fn kept(&self, value: Value) -> String {
+        match self.body[value].op {
+            Op::Const(bits) => literal(self.body[value].ty, bits),
+            Op::Hole(hole) => format!("hole{}", hole.0),
+            Op::Input(input) => format!("input{}", input.0),
+            Op::Builtin(builtin) => position(builtin),
+            _ => self.name(Item::Value(value)),
+        }
+    }
+
+    /// A value as a vector or a mask.
+    pub fn vector(&self, value: Value) -> String {
+        widen(&self.kept(value), self.body[value].ty, self.shapes.value(value))
+    }
+
+    /// A value in the form in which one of this shape is kept.
+    pub fn shaped(&self, value: Value, shape: Shape) -> String {
+        if shape == Shape::Varying { self.vector(value) } else { self.kept(value) }
+    }
+
+    /// The scalar in the lane of a value that the `usize` expression `lane` names.
+    pub fn lane(&self, value: Value, lane: &str) -> String {
+        match (self.shapes.value(value), self.body[value].ty) {
+            (Shape::Uniform, _) => self.kept(value),
+            (_, Ty::Bool) => format!("has({}, {lane})", self.kept(value)),
+            _ => format!("lane({}, {lane})", self.vector(value)),
+        }
+    }
+
+    pub fn size(&self, size: Size) -> String {
+        match size {
+            Size::Literal(number) => format!("{number}u32"),
+            Size::Hole(hole) => format!("hole{}", hole.0),
+        }
+    }
+}
+
+/// The vector for an expression that is kept in this shape.
+pub(super) fn widen(kept: &str, ty: Ty, shape: Shape) -> String {
+    match shape {
+        Shape::Uniform => format!("<{}>::splat({kept})", vector_type(ty)),
+        Shape::Linear(stride) => format!("linear::<{}>({kept}, {stride})", vector_type(ty)),
+        Shape::Varying => kept.to_owned(),
+    }
+}
+
+/// `at` is the place of the vector that is running.
+fn position(builtin: Builtin) -> String {
+    match builtin {
+        Builtin::GlobalId(axis) => format!("global[{}]", axis as usize),
+        Builtin::LocalId(axis) => format!("at.local[{}]", axis as usize),
+        Builtin::GroupId(axis) => format!("group_id[{}]", axis as usize),
+        Builtin::GroupSize(axis) => format!("group_size[{}]", axis as usize),
+        Builtin::GroupCount(axis) => format!("group_count[{}]", axis as usize),
+        Builtin::SubgroupSize => "subgroup_size".to_owned(),
+        Builtin::SubgroupId => "(at.thread / subgroup_size)".to_owned(),
+        Builtin::SubgroupCount => "(group_size[0] * group_size[1] * group_size[2]).div_ceil(subgroup_size)".to_owned(),
+        Builtin::SubgroupLane => "(at.thread % subgroup_size)".to_owned(),
+    }
+}
+
+pub(super) fn literal(ty: Ty, bits: u64) -> String {
+    match ty {
+        Ty::Bool => (bits != 0).to_string(),
+        Ty::I32 => format!("{}i32", bits as i32),
+        Ty::U32 => format!("{}u32", bits as u32),
+        Ty::I64 => format!("{}i64", bits as i64),
+        Ty::U64 => format!("{bits}u64"),
+        Ty::F32 if f32::from_bits(bits as u32).is_finite() => format!("{:?}f32", f32::from_bits(bits as u32)),
+        Ty::F32 => format!("f32::from_bits({bits:#x})"),
+        Ty::F64 if f64::from_bits(bits).is_finite() => format!("{:?}f64", f64::from_bits(bits)),
+        Ty::F64 => format!("f64::from_bits({bits:#x})"),
+        Ty::Param(param) => format!("literal::<W{param}>({})", literal(Ty::F64, bits)),
+    }
+}
+
+pub(super) fn scalar_type(ty: Ty) -> String {
+    format_type(ty.format())
+}
+
+pub(super) fn vector_type(ty: Ty) -> String {
+    match ty {
+        Ty::Bool => "S::Mask".to_owned(),
+        Ty::I32 | Ty::U32 | Ty::I64 | Ty::U64 | Ty::F32 | Ty::F64 => format!("S::{ty:?}"),
+        Ty::Param(param) => format!("W{param}::In<S>"),
+    }
+}
+
+pub(super) fn shaped_type(ty: Ty, shape: Shape) -> String {
+    if shape == Shape::Varying { vector_type(ty) } else { scalar_type(ty) }
+}
+
+pub(super) fn format_type(format: Format) -> String {
+    match format {
+        Format::Param(param) => format!("F{param}"),
+        Format::Wide(param) => format!("W{param}"),
+        Format::Bool | Format::U8 | Format::I32 | Format::U32 | Format::I64 | Format::U64 => {
+            format!("{format:?}").to_ascii_lowercase()
+        }
+        Format::F16 | Format::BF16 | Format::F32 | Format::F64 => format!("{format:?}").to_ascii_lowercase(),
+    }
+}
+
+/// Memory and collectives handle a `Bool` as a `U32` that is 0 or 1.
+pub(super) fn numeric(ty: Ty) -> Ty {
+    if ty == Ty::Bool { Ty::U32 } else { ty }
+}
+
+/// Converts an expression of type `ty`, kept in `shape`, to the [`numeric`] type.
+pub(super) fn to_numeric(expression: String, ty: Ty, shape: Shape) -> String {
+    match (ty, shape) {
+        (Ty::Bool, Shape::Varying) => format!("Number::select({expression}, S::U32::splat(1), S::U32::splat(0))"),
+        (Ty::Bool, _) => format!("({expression} as u32)"),
+        _ => expression,
+    }
+}
+
+/// The inverse of [`to_numeric`].
+pub(super) fn from_numeric(expression: String, ty: Ty, shape: Shape) -> String {
+    match (ty, shape) {
+        (Ty::Bool, Shape::Varying) => format!("Number::equal({expression}, S::U32::splat(1))"),
+        (Ty::Bool, _) => format!("({expression} == 1)"),
+        _ => expression,
+    }
+}

@@ -1,0 +1,96 @@
+//! Relaxed atomics on 32-bit numbers, one active lane after another.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use kernova_macros::inline_in_release;
+
+use super::memory::{Memory, SHARED};
+use super::sanitizer::Use;
+use super::simd::convert::Stored;
+use super::simd::{Kind, Mask, Scalar, Simd, from_fn, lane, reinterpret};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Load,
+    Store,
+    Swap,
+    Add,
+    Sub,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    CompareExchange,
+}
+
+#[inline_in_release]
+impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<'_, W, SPACE> {
+    /// Gives the numbers that were there before. Only `CompareExchange` reads `expected`.
+    ///
+    /// # Safety
+    /// `W` has 32 bits, and the index of each active lane is in bounds.
+    pub unsafe fn atomic<S: Simd>(
+        self,
+        op: AtomicOp,
+        mask: S::Mask,
+        index: S::U32,
+        [operand, expected]: [W::In<S>; 2],
+        site: u32,
+    ) -> W::In<S> {
+        self.watch::<S>(lane(index, 0), if op == AtomicOp::Store { Use::AtomicStore } else { Use::Atomic }, site);
+        let active = Mask::bits(mask);
+        from_fn(|at| {
+            let operand = lane(operand, at);
+            if active >> at & 1 == 0 {
+                return operand;
+            }
+            // SAFETY: in bounds, and every access to this memory is atomic.
+            let place = unsafe { &*self.start.add(lane(index, at) as usize).cast::<AtomicU32>() };
+            reinterpret(apply::<W>(op, SPACE == SHARED, place, reinterpret(operand), reinterpret(lane(expected, at))))
+        })
+    }
+}
+
+/// A `private` place belongs to one worker, and so needs no locked instruction.
+#[inline_in_release]
+fn apply<W: Scalar>(op: AtomicOp, private: bool, place: &AtomicU32, operand: u32, expected: u32) -> u32 {
+    let combine = |function: fn(W, W) -> W, old: u32| reinterpret(function(reinterpret(old), reinterpret(operand)));
+    let next = |old: u32| match op {
+        AtomicOp::Load => old,
+        AtomicOp::Store | AtomicOp::Swap => operand,
+        AtomicOp::Add => combine(W::add, old),
+        AtomicOp::Sub => combine(W::sub, old),
+        AtomicOp::Min => combine(W::min, old),
+        AtomicOp::Max => combine(W::max, old),
+        AtomicOp::And => old & operand,
+        AtomicOp::Or => old | operand,
+        AtomicOp::Xor => old ^ operand,
+        AtomicOp::CompareExchange if old == expected => operand,
+        AtomicOp::CompareExchange => old,
+    };
+    match op {
+        AtomicOp::Store => {
+            place.store(operand, Relaxed);
+            operand
+        }
+        _ if private => {
+            let old = place.load(Relaxed);
+            place.store(next(old), Relaxed);
+            old
+        }
+        AtomicOp::Add if W::KIND != Kind::F32 => place.fetch_add(operand, Relaxed),
+        AtomicOp::Sub if W::KIND != Kind::F32 => place.fetch_sub(operand, Relaxed),
+        // Writing only what changes keeps the cache line shared, which `Min` and `Max` mostly can.
+        _ => {
+            let mut old = place.load(Relaxed);
+            while next(old) != old
+                && let Err(found) = place.compare_exchange_weak(old, next(old), Relaxed, Relaxed)
+            {
+                old = found;
+            }
+            old
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The instances of a kernel, one for each instruction set, and the choice between them.
+//!
+//! Unoptimised vector code is slow to compile, and slower to run than a plain loop. So with debug
+//! assertions only the one-lane instance exists, unless the `debug-simd` feature is on.
+
+use std::sync::LazyLock;
+
+use super::grid::Walk;
+use super::sanitizer::Site;
+use super::simd::Simd;
+use super::simd::one::One;
+use super::worker::Worker;
+use crate::descriptor::Launch;
+
+/// The code of a kernel.
+pub trait Program {
+    /// Runs threads until the worker has no more, or one faults.
+    ///
+    /// # Safety
+    /// The processor has `S`, and the worker holds this kernel's arguments.
+    unsafe fn run<S: Simd>(worker: &Worker<'_>);
+}
+
+/// A kernel compiled for the CPU.
+pub struct Entry {
+    pub(super) outline: Outline,
+    one: Instance,
+    /// The widest first.
+    vectors: &'static [Instance],
+}
+
+/// What the runtime must know about a kernel's code.
+pub struct Outline {
+    pub walk: Walk,
+    /// A guess at the operations of one thread.
+    pub operations: u32,
+    /// It asks about subgroups, or uses their operations.
+    pub uses_subgroups: bool,
+    pub sites: &'static [Site],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Instance {
+    pub lanes: u32,
+    pub run: unsafe fn(&Worker<'_>),
+    is_detected: fn() -> bool,
+}
+
+impl Entry {
+    pub const fn new<P: Program>(outline: Outline) -> Entry {
+        let one = Instance { lanes: 1, run: P::run::<One>, is_detected: || true };
+        Entry { outline, one, vectors: vectors::<P>() }
+    }
+
+    /// The widest instance that the processor has and that `suits` accepts; else one lane.
+    pub(super) fn widest(&self, suits: impl Fn(u32) -> bool) -> Instance {
+        static MOST_LANES: LazyLock<usize> =
+            LazyLock::new(|| super::setting("KERNOVA_CPU_LANES").unwrap_or(usize::MAX));
+        let usable = |instance: &&Instance| {
+            instance.lanes as usize <= *MOST_LANES && suits(instance.lanes) && (instance.is_detected)()
+        };
+        *self.vectors.iter().find(usable).unwrap_or(&self.one)
+    }
+}
+
+impl Outline {
+    /// A vector never spans two rows of threads.
+    pub(super) fn suits(&self, launch: &Launch<'_>, lanes: u32) -> bool {
+        let [width, height, depth] = if self.walk == Walk::Rows { launch.threads } else { launch.group_size };
+        // A subgroup is a run of consecutive threads, which does span rows.
+        let holds_subgroups = !self.uses_subgroups || width % lanes == 0 || (height, depth) == (1, 1);
+        let is_half_empty = lanes == 16 && width <= 8;
+        holds_subgroups && !is_half_empty
+    }
+}
+
+macro_rules! instances {
+    ($($architecture:meta => $module:ident::$simd:ident, $features:literal;)*) => {
+        #[cfg(any(not(debug_assertions), feature = "debug-simd"))]
+        const fn vectors<P: Program>() -> &'static [Instance] {
+            &const {
+                [$(
+                    #[cfg($architecture)]
+                    {
+                        use super::simd::$module::$simd;
+
+                        #[target_feature(enable = $features)]
+                        unsafe fn $module<P: Program>(worker: &Worker<'_>) {
+                            // SAFETY: the caller has detected the features.
+                            unsafe { P::run::<$simd>(worker) }
+                        }
+
+                        Instance { lanes: $simd::LANES as u32, run: $module::<P>, is_detected: $simd::is_detected }
+                    },
+                )*]
+            }
+        }
+
+        #[cfg(not(any(not(debug_assertions), feature = "debug-simd")))]
+        #[expect(clippy::extra_unused_type_parameters, reason = "it stands in for the function above")]
+        const fn vectors<P: Program>() -> &'static [Instance] {
+            &[]
+        }
+    };
+}
+
+instances! {
+    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx2,fma,f16c";
+    target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c";
+    all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon";
+}

@@ -1,0 +1,121 @@
+//! Arithmetic on positions: values that rise by a fixed stride from lane to lane, and are kept as
+//! their first lane alone.
+
+use kernova_macros::inline_in_release;
+
+use super::simd::{Integer, Mask, Number, Scalar, Simd, from_fn, reinterpret};
+
+/// The vector whose lane `n` is `first + n * stride`, wrapping.
+#[inline_in_release]
+pub fn linear<V: Number>(first: V::Scalar, stride: u32) -> V {
+    if const { V::Simd::LANES == 1 } {
+        return reinterpret(first);
+    }
+    V::add(V::splat(first), from_fn(|at| stride.wrapping_mul(at as u32).cast()))
+}
+
+/// The first `count` lanes, or all.
+#[inline_in_release]
+pub(super) fn first_lanes<S: Simd>(count: u32) -> S::Mask {
+    S::I32::less(linear(0, 1), Number::splat(count.min(S::LANES as u32) as i32))
+}
+
+/// A bit for each active lane of a linear index that is not below `len`.
+#[inline_in_release]
+pub fn out_of_bounds<S: Simd>(mask: S::Mask, first: u32, stride: u32, len: u32) -> u32 {
+    if first as u64 + (S::LANES as u64 - 1) * (stride as u64) < len as u64 {
+        return 0;
+    }
+    Mask::bits(Mask::without(mask, S::U32::less(linear(first, stride), Number::splat(len))))
+}
+
+/// A `for` loop whose lanes start at consecutive numbers. Calls `turn` with the active lanes and the
+/// first one's index, and gives false as soon as that does. Turns that use every lane get a copy of
+/// the code in which the mask is a constant.
+#[inline_in_release]
+pub fn count_from_lanes<S: Simd>(
+    mut mask: S::Mask,
+    [mut index, end, step]: [u32; 3],
+    mut turn: impl FnMut(S::Mask, u32) -> bool,
+) -> bool {
+    let lanes = S::LANES as u64;
+    if const { S::LANES > 1 } && Mask::all(mask) && index as u64 + lanes <= end as u64 {
+        let mut wide = index as u64;
+        while wide + lanes <= end as u64 {
+            if !turn(Mask::ALL, wide as u32) {
+                return false;
+            }
+            wide += step as u64;
+        }
+        if wide >= end as u64 {
+            return true;
+        }
+        index = wide as u32;
+        mask = first_lanes::<S>(end - index);
+    } else {
+        mask = Mask::and(mask, S::U32::less(linear(index, 1), Number::splat(end)));
+    }
+    while Mask::any(mask) {
+        if !turn(mask, index) {
+            return false;
+        }
+        mask = Mask::and(mask, has_next::<S>(linear(index, 1), Number::splat(end), Number::splat(step)));
+        index = index.wrapping_add(step);
+    }
+    true
+}
+
+/// Whether `index + step` is still below `end`, where `index` is. The sum itself might wrap.
+#[inline_in_release]
+pub fn has_next<S: Simd>(index: S::U32, end: S::U32, step: S::U32) -> S::Mask {
+    Number::less(step, Number::sub(end, index))
+}
+
+/// Divides vectors by one `u32` with a multiplication, since no instruction set divides integers.
+/// The method is that of Granlund and Montgomery.
+#[derive(Clone, Copy)]
+pub struct Divisor {
+    divisor: u32,
+    multiplier: u32,
+    shifts: [u32; 2],
+}
+
+#[inline_in_release]
+impl Divisor {
+    /// Dividing by zero gives an unspecified number.
+    pub fn new(divisor: u32) -> Divisor {
+        let divisor = divisor.max(1);
+        let bits = u32::BITS - (divisor - 1).leading_zeros();
+        let multiplier = (((1 << bits) - divisor as u64) << 32) / divisor as u64 + 1;
+        Divisor { divisor, multiplier: multiplier as u32, shifts: [bits.min(1), bits.saturating_sub(1)] }
+    }
+
+    pub fn div<S: Simd>(self, a: S::U32) -> S::U32 {
+        let high = S::mul_high(a, Number::splat(self.multiplier));
+        let rest = Integer::shr(Number::sub(a, high), Number::splat(self.shifts[0]));
+        Integer::shr(Number::add(high, rest), Number::splat(self.shifts[1]))
+    }
+
+    pub fn rem<S: Simd>(self, a: S::U32) -> S::U32 {
+        Number::sub(a, Number::mul(self.div::<S>(a), Number::splat(self.divisor)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::simd::one::One;
+    use super::*;
+
+    #[test]
+    fn divisors_agree_with_division_around_every_power_of_two() {
+        let numbers: Vec<u32> = (0..32)
+            .flat_map(|bit| [-1, 0, 1, 7].map(|by| (1u32 << bit).wrapping_add_signed(by)))
+            .chain([u32::MAX])
+            .collect();
+        for &b in numbers.iter().filter(|&&b| b != 0) {
+            for &a in &numbers {
+                assert_eq!((Divisor::new(b).div::<One>(a), Divisor::new(b).rem::<One>(a)), (a / b, a % b), "{a} / {b}");
+            }
+        }
+    }
+}

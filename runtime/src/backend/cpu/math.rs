@@ -1,0 +1,9 @@
+//! The float functions, for vectors of either float type.
+//!
+//! They are expanded here from the compiler's table, so that no kernel repeats their bodies. One body
+//! serves every lane count, so a function gives the same bits for a scalar as for a lane.
+
+use super::generated::*;
+use super::simd::{Kind, from_fn, reinterpret};
+
+kernova_macros::math_functions!();

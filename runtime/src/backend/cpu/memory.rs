@@ -1,0 +1,242 @@
+//! Loads and stores of buffers, tables and shared memory.
+//!
+//! There is a form for each shape of index: the same in all lanes, linear, or anything. A mask always
+//! has an active lane. The memory of the inactive ones is left alone, except in shared memory, which
+//! is padded and belongs to one worker.
+//!
+//! Every function here needs the index of each active lane to be in bounds. That is their one
+//! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it.
+
+#![expect(clippy::missing_safety_doc, reason = "the module states the one condition")]
+
+use kernova_macros::inline_in_release;
+
+use super::lanes::linear;
+use super::sanitizer::{Sanitizer, Use};
+use super::simd::convert::{Stored, Wide, narrow_one, widen_one};
+use super::simd::{Mask, Number, Scalar, Simd, array, each, from_fn, item, lane, one, reinterpret};
+use super::worker::Worker;
+
+/// Nothing writes it during the launch.
+pub const READ_ONLY: u8 = 0;
+/// Other workers may write it at any time.
+pub const WRITABLE: u8 = 1;
+pub const SHARED: u8 = 2;
+
+/// The bytes on each side of shared memory: one vector of the widest kind.
+const PADDING: usize = 128;
+
+/// Numbers of the format `F`, in one of the three spaces above.
+#[derive(Clone, Copy)]
+pub struct Memory<'a, F, const SPACE: u8> {
+    pub(super) start: *mut F,
+    pub(super) sanitizer: Option<&'a Sanitizer>,
+}
+
+#[inline_in_release]
+impl<'a> Worker<'a> {
+    pub fn buffer<F, const SPACE: u8>(&self, position: usize) -> Memory<'a, F, SPACE> {
+        Memory { start: self.job.buffers[position].address.cast(), sanitizer: self.sanitizer }
+    }
+
+    pub fn shared<F>(&self, len: u32) -> Memory<'a, F, SHARED> {
+        let block = self.scratch.take((len as usize).saturating_mul(size_of::<F>()).saturating_add(2 * PADDING));
+        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer }
+    }
+}
+
+/// An entry of a table: a number in the low bits of a `u64`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Encoded<W>(u64, std::marker::PhantomData<W>);
+
+#[inline_in_release]
+impl<W: Scalar> Stored for Encoded<W> {
+    type Wide = W;
+
+    fn widen<S: Simd>(stored: S::Array<Self>) -> W::In<S> {
+        from_fn(|at| W::from_wide_bits(item::<S, _>(stored, at).0))
+    }
+
+    fn narrow<S: Simd>(wide: W::In<S>) -> S::Array<Self> {
+        array::<S, _>(|at| Encoded(lane(wide, at).wide_bits(), std::marker::PhantomData))
+    }
+}
+
+#[inline_in_release]
+pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<'static, Encoded<W>, READ_ONLY> {
+    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None }
+}
+
+#[inline_in_release]
+impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
+    /// All lanes read one number.
+    pub unsafe fn read<S: Simd>(self, index: u32, site: u32) -> F::Wide {
+        self.watch::<S>(index, Use::Read, site);
+        // SAFETY: in bounds.
+        widen_one(unsafe { self.get(index) })
+    }
+
+    /// All lanes write one number.
+    pub unsafe fn write<S: Simd>(self, index: u32, value: F::Wide, site: u32) {
+        self.watch::<S>(index, Use::Write, site);
+        // SAFETY: in bounds.
+        unsafe { self.put(index, narrow_one(value)) }
+    }
+
+    /// Lane `n` reads the number at `first + n * stride`.
+    pub unsafe fn load<S: Simd>(self, mask: S::Mask, first: u32, stride: u32, site: u32) -> Wide<F, S> {
+        // SAFETY: each path reads only the active lanes' numbers, or padding. With every lane in
+        // bounds no index has wrapped, since `u32::MAX` is never in bounds.
+        unsafe {
+            if const { S::LANES == 1 } {
+                return reinterpret(self.read::<S>(first, site));
+            }
+            F::widen::<S>(if stride == 1 && SPACE == SHARED {
+                self.start.offset(first as i32 as isize).cast::<S::Array<F>>().read()
+            } else if Mask::all(mask) {
+                match stride {
+                    1 => self.get_all::<S>(first),
+                    _ => array::<S, _>(|at| self.get(first.wrapping_add(stride.wrapping_mul(at as u32)))),
+                }
+            } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
+                reinterpret(S::load_masked(self.start.wrapping_add(first as usize).cast(), mask))
+            } else {
+                self.get_some::<S>(Mask::bits(mask), linear(first, stride))
+            })
+        }
+    }
+
+    /// Lane `n` writes the number at `first + n * stride`.
+    pub unsafe fn store<S: Simd>(self, mask: S::Mask, first: u32, stride: u32, values: Wide<F, S>, site: u32) {
+        // SAFETY: as in `load`. What is stored over an inactive lane's shared memory was just there.
+        unsafe {
+            if const { S::LANES == 1 } {
+                return self.write::<S>(first, reinterpret(values), site);
+            }
+            let stored = F::narrow::<S>(values);
+            if stride == 1 && Mask::all(mask) {
+                self.put_all::<S>(first, stored);
+            } else if Mask::all(mask) {
+                for at in 0..S::LANES {
+                    self.put(first.wrapping_add(stride.wrapping_mul(at as u32)), item::<S, _>(stored, at));
+                }
+            } else if stride == 1 && size_of::<F>() == 4 && SPACE == SHARED {
+                let place = self.start.offset(first as i32 as isize).cast::<S::U32>();
+                place.write_unaligned(Number::select(mask, reinterpret(stored), place.read_unaligned()));
+            } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
+                S::store_masked(self.start.wrapping_add(first as usize).cast(), mask, reinterpret(stored));
+            } else {
+                self.put_some::<S>(Mask::bits(mask), linear(first, stride), stored);
+            }
+        }
+    }
+
+    /// Each lane reads at its own index. Indices such as `i % width` and `i / width` are mostly
+    /// consecutive or equal, and testing for that costs far less than reading lane by lane.
+    pub unsafe fn gather<S: Simd>(self, mask: S::Mask, index: S::U32, site: u32) -> Wide<F, S> {
+        let first = lane(index, 0);
+        // SAFETY: each path reads only the active lanes' numbers.
+        unsafe {
+            if const { S::LANES == 1 } {
+                return reinterpret(self.read::<S>(first, site));
+            }
+            F::widen::<S>(if !Mask::all(mask) {
+                self.get_some::<S>(Mask::bits(mask), index)
+            } else if Mask::all(Number::equal(index, linear(first, 1))) {
+                self.get_all::<S>(first)
+            } else if Mask::all(Number::equal(index, Number::splat(first))) {
+                return Number::splat(widen_one(self.get(first)));
+            } else {
+                array::<S, _>(|at| self.get(lane(index, at)))
+            })
+        }
+    }
+
+    /// Each lane writes at its own index.
+    pub unsafe fn scatter<S: Simd>(self, mask: S::Mask, index: S::U32, values: Wide<F, S>, site: u32) {
+        let first = lane(index, 0);
+        // SAFETY: each path writes only the active lanes' numbers.
+        unsafe {
+            if const { S::LANES == 1 } {
+                return self.write::<S>(first, reinterpret(values), site);
+            }
+            let stored = F::narrow::<S>(values);
+            if !Mask::all(mask) {
+                self.put_some::<S>(Mask::bits(mask), index, stored);
+            } else if Mask::all(Number::equal(index, linear(first, 1))) {
+                self.put_all::<S>(first, stored);
+            } else {
+                for at in 0..S::LANES {
+                    self.put(lane(index, at), item::<S, _>(stored, at));
+                }
+            }
+        }
+    }
+
+    /// Only the one-lane instance is ever watched, so the others pay nothing.
+    pub(super) fn watch<S: Simd>(self, index: u32, kind: Use, site: u32) {
+        if const { S::LANES == 1 && SPACE != READ_ONLY }
+            && let Some(sanitizer) = self.sanitizer
+        {
+            sanitizer.access(self.start.addr(), size_of::<F>(), index, SPACE == SHARED, kind, site);
+        }
+    }
+
+    unsafe fn get(self, index: u32) -> F {
+        // SAFETY: in bounds.
+        unsafe {
+            let place = self.start.add(index as usize);
+            if SPACE == WRITABLE { one::load_racy(place) } else { *place }
+        }
+    }
+
+    unsafe fn put(self, index: u32, value: F) {
+        // SAFETY: in bounds.
+        unsafe {
+            let place = self.start.add(index as usize);
+            if SPACE == WRITABLE { one::store_racy(place, value) } else { *place = value }
+        }
+    }
+
+    unsafe fn get_all<S: Simd>(self, first: u32) -> S::Array<F> {
+        // SAFETY: in bounds.
+        unsafe {
+            let place = self.start.add(first as usize);
+            if SPACE == WRITABLE { S::load_racy(place) } else { *place.cast() }
+        }
+    }
+
+    unsafe fn put_all<S: Simd>(self, first: u32, values: S::Array<F>) {
+        // SAFETY: in bounds.
+        unsafe {
+            let place = self.start.add(first as usize);
+            if SPACE == WRITABLE { S::store_racy(place, values) } else { *place.cast() = values }
+        }
+    }
+}
+
+/// These serve the ragged ends of rows, and are out of line to keep kernels small.
+impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
+    /// Inactive lanes repeat an active one.
+    #[inline(never)]
+    unsafe fn get_some<S: Simd>(self, active: u32, index: S::U32) -> S::Array<F> {
+        let spare = active.trailing_zeros() as usize;
+        // SAFETY: in bounds.
+        array::<S, _>(|at| unsafe { self.get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
+    }
+
+    #[inline(never)]
+    unsafe fn put_some<S: Simd>(self, active: u32, index: S::U32, values: S::Array<F>) {
+        for at in each(active) {
+            // SAFETY: in bounds.
+            unsafe { self.put(lane(index, at), item::<S, _>(values, at)) }
+        }
+    }
+}
+
+/// As in `x[i - 1]`, when the thread with `i == 0` is inactive.
+#[inline_in_release]
+fn may_wrap<S: Simd>(first: u32) -> bool {
+    first > u32::MAX - S::LANES as u32
+}

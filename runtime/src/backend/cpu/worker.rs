@@ -1,0 +1,139 @@
+//! A launch in progress, and one host thread's view of it.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use kernova_macros::inline_in_release;
+
+use super::entry::Instance;
+use super::sanitizer::Sanitizer;
+use super::scratch::Scratch;
+use super::simd::Scalar;
+use crate::backend::host::HostBuffer;
+use crate::descriptor::{Kernel, Launch};
+use crate::{Error, Result};
+
+/// Enough that a worker which is slow, or which meets the costly threads, holds nobody up for long.
+const CHUNKS_PER_WORKER: u32 = 32;
+
+/// What the workers of a launch share. They claim its units in order, a chunk at a time.
+pub(super) struct Job<'a> {
+    pub launch: Launch<'a>,
+    pub buffers: &'a [HostBuffer],
+    checking: bool,
+    units: u32,
+    chunk: u32,
+    next: AtomicU64,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+struct Reports {
+    fault: Option<Report>,
+    lines: Vec<Report>,
+}
+
+/// A message with its values.
+struct Report {
+    /// The end of the chunk that made it. Ordering by this makes reports the same on every run.
+    chunk: u32,
+    message: usize,
+    values: Vec<u64>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(launch: &Launch<'a>, buffers: &'a [HostBuffer], checking: bool, units: u32, workers: usize) -> Self {
+        let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
+        Job { launch: *launch, buffers, checking, units, chunk, next: AtomicU64::new(0), reports: Mutex::default() }
+    }
+
+    /// Takes part in the launch on this thread.
+    ///
+    /// # Safety
+    /// The processor can run the instance, and the job holds its kernel's arguments.
+    pub unsafe fn work(&self, instance: Instance, sanitizer: Option<&Sanitizer>) {
+        Scratch::lend(|scratch| {
+            let worker = Worker { job: self, scratch, sanitizer, claimed: Cell::new((0, 0)) };
+            // SAFETY: the caller's promise.
+            unsafe { (instance.run)(&worker) }
+        });
+    }
+
+    /// Prints the lines, and gives the fault of the earliest thread.
+    pub fn finish(self, kernel: &'static Kernel) -> Result<()> {
+        let Reports { fault, mut lines } = self.reports.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if !lines.is_empty() {
+            lines.sort_by_key(|line| line.chunk);
+            let text: String = lines.iter().map(|line| kernel.messages[line.message].render(&line.values)).collect();
+            print!("{text}");
+        }
+        fault.map_or(Ok(()), |fault| Err(Error::fault(kernel, fault.message, &fault.values)))
+    }
+}
+
+/// One host thread's part in a launch.
+pub struct Worker<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) scratch: &'a Scratch,
+    pub(super) sanitizer: Option<&'a Sanitizer>,
+    /// What is left of the last chunk.
+    claimed: Cell<(u32, u32)>,
+}
+
+#[inline_in_release]
+impl<'a> Worker<'a> {
+    pub fn launch(&self) -> Launch<'a> {
+        self.job.launch
+    }
+
+    pub fn input<W: Scalar>(&self, position: usize) -> W {
+        W::from_wide_bits(self.job.launch.scalars[position])
+    }
+
+    /// Whether a hoisted check may fail in this launch.
+    pub fn checking(&self) -> bool {
+        self.job.checking
+    }
+}
+
+impl Worker<'_> {
+    /// Takes some of the next units: as many as `count` gives for the first, or fewer.
+    pub(super) fn take(&self, count: impl FnOnce(u32) -> u32) -> Option<Range<u32>> {
+        if self.sanitizer.is_some_and(Sanitizer::has_finding) {
+            return None;
+        }
+        let (mut start, mut end) = self.claimed.get();
+        if start == end {
+            let Job { units, chunk, ref next, .. } = *self.job;
+            start = u32::try_from(next.fetch_add(chunk.into(), Relaxed)).ok().filter(|&start| start < units)?;
+            end = start.saturating_add(chunk).min(units);
+        }
+        let taken = start + count(start).min(end - start);
+        self.claimed.set((taken, end));
+        Some(start..taken)
+    }
+
+    /// Ends the launch. The caller stops at once, and other workers finish their chunk.
+    #[cold]
+    pub fn fault(&self, message: usize, values: &[u64]) {
+        self.job.next.store(self.job.units.into(), Relaxed);
+        self.report(message, values, |reports, fault| {
+            if reports.fault.as_ref().is_none_or(|other| fault.chunk < other.chunk) {
+                reports.fault = Some(fault);
+            }
+        });
+    }
+
+    #[cold]
+    pub fn print(&self, message: usize, values: &[u64]) {
+        self.report(message, values, |reports, line| reports.lines.push(line));
+    }
+
+    fn report(&self, message: usize, values: &[u64], add: impl FnOnce(&mut Reports, Report)) {
+        let report = Report { chunk: self.claimed.get().1, message, values: values.to_vec() };
+        add(&mut self.job.reports.lock().unwrap_or_else(PoisonError::into_inner), report);
+    }
+}
