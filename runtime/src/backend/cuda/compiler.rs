@@ -1,7 +1,8 @@
 //! Gets the binaries of a kernel, from the cache on disk or from NVRTC.
 
 use super::nvrtc::{Binaries, Nvrtc};
-use crate::device::{Counter, Counters};
+use crate::backend::Dispatch;
+use crate::device::Counter;
 use crate::source::Source;
 use crate::{DiskCache, Options};
 
@@ -13,6 +14,7 @@ pub(super) struct Compiler {
     /// The one that this NVRTC is given for it.
     target: String,
     flags: Vec<String>,
+    max_registers: Option<u32>,
     cache: Option<DiskCache>,
 }
 
@@ -33,27 +35,29 @@ impl Compiler {
             Ok(nvrtc) if options.architecture.is_none() => target(&nvrtc.architectures, capability),
             _ => wanted.clone(),
         };
-        Ok(Compiler { nvrtc, wanted, target, flags: flags(options), cache: options.disk_cache.clone() })
+        Ok(Compiler { nvrtc, wanted, target, flags: flags(options), max_registers: options.max_registers, cache: options.disk_cache.clone() })
     }
 
     /// Loads a kernel with `load`. A cached binary that it refuses is compiled again.
     pub fn build<T>(
         &self,
         source: &Source,
-        counters: &Counters,
+        dispatch: &Dispatch<'_>,
         load: impl Fn(&Binaries) -> Result<T, String>,
     ) -> Result<T, String> {
-        let key = format!("{}\n{:?}\n{}", self.wanted, self.flags, source.text);
+        let mut flags = self.flags.clone();
+        flags.extend(self.max_registers.into_iter().flat_map(|cap| register_flags(cap, dispatch.launch.group_size)));
+        let key = format!("{}\n{flags:?}\n{}", self.wanted, source.text);
         let version = self.nvrtc.as_ref().ok().map(|nvrtc| format!("nvrtc{}.{}", nvrtc.version.0, nvrtc.version.1));
         let cached = self.cache.as_ref().and_then(|cache| cache.read(&key, version.as_deref()));
         if let Some(loaded) = cached.and_then(|[cubin, ptx]| load(&Binaries { cubin, ptx }).ok()) {
-            counters.count(Counter::DiskHits);
+            dispatch.counters.count(Counter::DiskHits);
             return Ok(loaded);
         }
         let nvrtc = self.nvrtc.as_ref().map_err(|reason| format!("it is not in the cache on disk, and {reason}"))?;
-        let flags = [&[format!("--gpu-architecture={}", self.target)], &self.flags[..]].concat();
+        flags.insert(0, format!("--gpu-architecture={}", self.target));
         let binaries = nvrtc.compile(&source.text, source.entry, &flags)?;
-        counters.count(Counter::Compiles);
+        dispatch.counters.count(Counter::Compiles);
         let loaded = load(&binaries)?;
         if let (Some(cache), Some(version)) = (&self.cache, version) {
             cache.write(&key, &version, [&binaries.cubin, &binaries.ptx]);
@@ -83,14 +87,28 @@ fn flags(options: &Options) -> Vec<String> {
     } else if options.line_info {
         flags.push("--generate-line-info".to_owned());
     }
-    flags.extend(options.max_registers.map(|count| format!("--maxrregcount={count}")));
     flags.extend(options.compiler_flags.iter().cloned());
     flags
+}
+
+/// The assembler ignores a cap on a kernel that has launch bounds, as ours do, unless it is told to
+/// override them. The cap must then do their job, and leave room for a whole group.
+fn register_flags(cap: u32, group_size: [u32; 3]) -> [String; 2] {
+    const REGISTERS_OF_A_GROUP: u32 = 65_536;
+    // Registers are handed out eight a thread, to four warps at a time.
+    let fitting = REGISTERS_OF_A_GROUP / group_size.iter().product::<u32>().next_multiple_of(128) / 8 * 8;
+    [format!("--maxrregcount={}", cap.min(fitting)), "--ptxas-options=--override-directive-values".to_owned()]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_generous_register_cap_still_fits_the_group() {
+        assert_eq!(register_flags(200, [32, 32, 1])[0], "--maxrregcount=64");
+        assert_eq!(register_flags(200, [256, 1, 1])[0], "--maxrregcount=200");
+    }
 
     #[test]
     fn a_gpu_that_nvrtc_does_not_know_gets_older_ptx() {

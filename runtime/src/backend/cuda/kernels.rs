@@ -128,7 +128,7 @@ fn load(dispatch: &Dispatch<'_>, cuda: &Cuda) -> Result<Program> {
     let entry = CString::new(source.entry).expect("an identifier holds no zero");
     let (module, function) = (cuda
         .compiler
-        .build(&source, dispatch.counters, |binaries| load_module(binaries, &entry)))
+        .build(&source, dispatch, |binaries| load_module(binaries, &entry)))
     .map_err(|log| match cuda.stream.synchronize() {
         Err(failure) if failure.is_fatal() => failure.on(&cuda.info.id),
         _ => Error::Compile { kernel: dispatch.kernel.name, device: cuda.info.id.clone(), log },

@@ -124,14 +124,48 @@ impl Backend for Wgpu {
 mod tests {
     use super::*;
     use crate::Tensor;
+    use crate::descriptor::{GroupSize, Parameter};
+    use crate::launch::{launch, output};
+    use crate::source::Sources;
+
+    fn backend() -> Option<Wgpu> {
+        let position = adapters::find("wgpu", 0);
+        assert!(position.is_ok() || std::env::var_os("KERNOVA_REQUIRE_DEVICES").is_none(), "{position:?}");
+        Some(Wgpu::new(position.ok()?, &Options::default()).unwrap())
+    }
+
+    #[test]
+    fn a_refused_shader_then_a_read_gives_an_error_and_never_old_data() {
+        const BROKEN: Kernel = Kernel {
+            name: "broken",
+            id: std::any::TypeId::of::<()>,
+            whole_groups: false,
+            group_size: GroupSize::Open,
+            buffers: &[Parameter { name: "out", writable: true }],
+            types: &[],
+            holes: &[],
+            tables: &[],
+            messages: &[],
+            has_kept_checks: false,
+            prints: false,
+            proof: None,
+            sources: Some(Sources::new(("", ""), ("broken", "fn broken() { nonsense(); }"))),
+            cpu: None,
+        };
+        let Some(backend) = backend() else { return };
+        let device = Device::new(backend.info.clone(), backend);
+        drop(Tensor::from_slice(&device, &[7u32], [1]).unwrap());
+        let mut out = crate::tensor::uninit::<u32>(&device, &[1]).unwrap();
+        let error = launch(&BROKEN, [1; 3], &[output(&mut out)], &[]).unwrap_err();
+        assert!(matches!(&error, Error::Compile { log, .. } if log.contains("nonsense")), "{error}");
+        assert_eq!(out.to_vec(), Err(error));
+        out.fill(1).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [1]);
+    }
 
     #[test]
     fn a_lost_device_gives_errors_and_no_panic() {
-        let Ok(position) = adapters::find("wgpu", 0) else {
-            assert!(std::env::var_os("KERNOVA_REQUIRE_DEVICES").is_none(), "there is no wgpu adapter");
-            return;
-        };
-        let backend = Wgpu::new(position, &Options::default()).unwrap();
+        let Some(backend) = backend() else { return };
         let inner = lock(&backend.state).memory.batch.device.clone();
         let device = Device::new(backend.info.clone(), backend);
         let mut tensor = Tensor::from_slice(&device, &[1u8; 7], [7]).unwrap();

@@ -54,8 +54,15 @@ impl Pipeline {
         let label = Some(entry);
         let checks = wgpu::ShaderRuntimeChecks { int_div_checks: true, ..wgpu::ShaderRuntimeChecks::unchecked() };
         let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
-        // SAFETY: the text checks each index that is not proven or vouched for by `unsafe` code.
-        let module = attempt(device, || unsafe { device.create_shader_module_trusted(source, checks) })?;
+        let mut details = Vec::new();
+        let module = attempt(device, || {
+            // SAFETY: the text checks each index that is not proven or vouched for by `unsafe` code.
+            let module = unsafe { device.create_shader_module_trusted(source, checks) };
+            details = pollster::block_on(module.get_compilation_info()).messages;
+            module
+        });
+        // The error itself says only that the shader was refused.
+        let module = module.map_err(|error| details.iter().fold(error, |log, detail| log + &detail.message))?;
         attempt(device, || {
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
