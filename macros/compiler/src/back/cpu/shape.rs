@@ -67,9 +67,7 @@ impl Target {
     pub fn leaving(stmt: &Stmt) -> Vec<Target> {
         let (mut inside, mut targets) = (HashSet::new(), Vec::new());
         stmt.walk(&mut |inner| match *inner {
-            Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => {
-                drop(inside.insert(label))
-            }
+            Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => inside.extend([label]),
             Stmt::Break(label) | Stmt::Continue(label) if inside.contains(&label) => {}
             _ => targets.extend(Target::of(inner)),
         });
