@@ -1,7 +1,10 @@
 //! Random IR, run by a plain interpreter before and after the compiler's passes and analyses.
 
+#[path = "../../../support/devices.rs"]
+mod devices;
 mod generate;
 mod interpret;
+mod printed;
 
 use generate::{Focus, generate};
 use interpret::{End, Grid, Trace, run};
