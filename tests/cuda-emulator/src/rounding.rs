@@ -78,6 +78,7 @@ impl Format {
         }
     }
 
+    #[inline]
     pub(crate) fn round(self, x: f64, rounding: Rounding) -> u64 {
         if x.is_nan() {
             self.nan()

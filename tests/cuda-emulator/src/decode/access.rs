@@ -3,7 +3,7 @@
 use super::instruction::Address;
 use super::{Decoder, Result};
 use crate::POISON;
-use crate::machine::{Access, Effect, Fault, Op, PendingCopy, Register, Spaces, Warp, lanes};
+use crate::machine::{ALL_LANES, Access, Effect, Fault, Op, PendingCopy, Register, Spaces, Warp, lanes};
 use crate::ptx::{Space, Type};
 use crate::status::Status;
 
@@ -56,6 +56,17 @@ fn load<const SIZE: usize>(results: Vec<Register>, address: Address, ty: Type) -
     Box::new(move |warp, spaces, active| {
         let (addresses, len) = (address.in_each_lane(warp), SIZE * results.len());
         spaces.count(address.space, &addresses, len, Access::Load, active);
+        if let Some((bytes, offsets)) = spaces.together(address.space, &addresses, len, Access::Load, active) {
+            for (index, result) in results.iter().enumerate() {
+                let (bytes, row) = (&bytes[index * SIZE..], &mut warp.registers[*result]);
+                let value = |lane: usize| ty.extend(little_endian(&bytes[offsets[lane] as usize..][..SIZE]));
+                match active {
+                    ALL_LANES => (0..32).for_each(|lane| row[lane] = value(lane)),
+                    _ => lanes(active).for_each(|lane| row[lane] = value(lane)),
+                }
+            }
+            return Ok(());
+        }
         for lane in lanes(active) {
             let bytes = spaces.aligned(&mut warp.local, (address.space, addresses[lane]), len, Access::Load, lane)?;
             for (result, element) in results.iter().zip(bytes.as_chunks::<SIZE>().0) {
@@ -70,6 +81,15 @@ fn store<const SIZE: usize>(address: Address, values: Vec<Register>) -> Effect {
     Box::new(move |warp, spaces, active| {
         let (addresses, len) = (address.in_each_lane(warp), SIZE * values.len());
         spaces.count(address.space, &addresses, len, Access::Store, active);
+        if let Some((bytes, offsets)) = spaces.together(address.space, &addresses, len, Access::Store, active) {
+            for (index, value) in values.iter().enumerate() {
+                let (bytes, row) = (&mut bytes[index * SIZE..], &warp.registers[*value]);
+                for lane in lanes(active) {
+                    bytes[offsets[lane] as usize..][..SIZE].copy_from_slice(&row[lane].to_le_bytes()[..SIZE]);
+                }
+            }
+            return Ok(());
+        }
         for lane in lanes(active) {
             let bytes = spaces.aligned(&mut warp.local, (address.space, addresses[lane]), len, Access::Store, lane)?;
             for (value, element) in values.iter().zip(bytes.as_chunks_mut::<SIZE>().0) {

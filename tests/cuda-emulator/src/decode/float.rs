@@ -24,12 +24,12 @@ impl Adjustments {
         Self { flush: self.flush && format == Format::F32, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn input(self, format: Format, bits: u64) -> f64 {
         format.value(if self.flush { format.flush(bits) } else { bits })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn result(self, format: Format, bits: u64) -> u64 {
         let bits = if self.flush { format.flush(bits) } else { bits };
         if !(self.saturate || self.relu) {
@@ -57,6 +57,10 @@ pub(super) fn decode(d: &mut Decoder) -> Result {
         "copysign" => return d.map(ty, move |[a, b]| (a & sign) | (b & !sign)),
         "neg" if plain => return d.map(ty, move |[a]| a ^ sign),
         "abs" if plain => return d.map(ty, move |[a]| a & !sign),
+        "min" | "max" if plain && ty == Type::F32 => {
+            let pick = picker(d);
+            return d.map(ty, move |[a, b]| write_f32(pick(read_f32(a).into(), read_f32(b).into()) as f32));
+        }
         _ => {}
     }
     let approximate = d.any_of(&["approx", "full"]);
@@ -76,9 +80,10 @@ pub(super) fn decode(d: &mut Decoder) -> Result {
     for source in &mut sources[..arity] {
         *source = d.source(ty)?;
     }
-    d.compute([result], sources, move |values| {
+    d.compute([result], sources, move |[a, b, c]| {
         let one = |shift: u32| {
-            adjustments.result(format, operation(values.map(|bits| adjustments.input(format, bits >> shift))))
+            let input = |bits: u64| adjustments.input(format, bits >> shift);
+            adjustments.result(format, operation([input(a), input(b), input(c)]))
         };
         [if ty.class == Class::Packed(format) { one(0) | one(16) << 16 } else { one(0) }]
     })
@@ -129,17 +134,22 @@ fn exact(d: &mut Decoder, format: Format, rounding: Rounding) -> Result<(usize, 
         "neg" => (1, Box::new(move |[a, ..]| format.round(-a, rounding))),
         "abs" => (1, Box::new(move |[a, ..]| format.round(a.abs(), rounding))),
         "min" | "max" => {
-            let (smaller, keep_nan) = (d.name == "min", d.flag("NaN"));
-            let pick = move |a: f64, b: f64| match (a.is_nan(), b.is_nan()) {
-                (true, _) | (_, true) if keep_nan => f64::NAN,
-                (true, _) => b,
-                (false, false) if a.total_cmp(&b).is_lt() != smaller => b,
-                (false, _) => a,
-            };
+            let pick = picker(d);
             (2, Box::new(move |[a, b, _]| format.round(pick(a, b), rounding)))
         }
         _ => return Err("this instruction needs .approx".into()),
     })
+}
+
+/// `min` or `max`, for which -0 is less than +0.
+fn picker(d: &mut Decoder) -> impl Fn(f64, f64) -> f64 + use<> {
+    let (smaller, keep_nan) = (d.name == "min", d.flag("NaN"));
+    move |a, b| match (a.is_nan(), b.is_nan()) {
+        (true, _) | (_, true) if keep_nan => f64::NAN,
+        (true, _) => b,
+        (false, false) if a.total_cmp(&b).is_lt() != smaller => b,
+        (false, _) => a,
+    }
 }
 
 fn approximation(name: &str, format: Format, adjustments: Adjustments) -> Result<(usize, Operation)> {

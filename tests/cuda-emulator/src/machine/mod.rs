@@ -16,7 +16,7 @@ use crate::heap::Heap;
 use crate::status::{Failure, Status};
 use warp::Stop;
 
-/// A group ends in a timeout after this many turns of its warps, which is about 270 million trips round a loop.
+/// A group times out after this many turns of its warps, which together make about 270 million trips round loops.
 const MAX_TURNS: u32 = 1 << 16;
 
 #[derive(Clone, Copy)]

@@ -43,6 +43,13 @@ pub(crate) struct Placed {
     pub(crate) len: usize,
 }
 
+impl Placed {
+    /// Its address, and its part of the frame's memory.
+    fn within<'m>(&self, memory: &'m mut [u8]) -> (u64, &'m mut [u8]) {
+        (self.address, &mut memory[self.offset..self.offset + self.len])
+    }
+}
+
 impl Frame {
     /// Adds a variable and gives its address. Addresses lie far apart, but agree with offsets in their low bits, which
     /// decide alignment and banks.
@@ -62,8 +69,13 @@ impl Frame {
     }
 
     #[inline]
+    fn variable(&self, address: u64) -> Option<&Placed> {
+        self.variables.get(((address >> VARIABLE_BITS) as usize).wrapping_sub(1))
+    }
+
+    #[inline]
     fn offset(&self, address: u64, len: usize) -> Option<usize> {
-        let variable = self.variables.get(((address >> VARIABLE_BITS) as usize).wrapping_sub(1))?;
+        let variable = self.variable(address)?;
         let within = address.wrapping_sub(variable.address) as usize;
         (within < variable.len && len <= variable.len - within).then(|| variable.offset + within)
     }
@@ -125,6 +137,44 @@ impl<'a> Spaces<'a> {
             _ => return (space, address),
         };
         (space, address - window(space))
+    }
+
+    /// Checks a whole warp's accesses at once, in the usual case that all are aligned and lie in one variable or
+    /// allocation. Gives its bytes and each lane's offset, which for an inactive lane is that of an active one.
+    #[inline(always)]
+    pub(crate) fn together(
+        &mut self,
+        space: Space,
+        addresses: &Row,
+        len: usize,
+        access: Access,
+        active: u32,
+    ) -> Option<(&mut [u8], Row)> {
+        let first = addresses[lanes(active).next()?];
+        let (space, within) = Self::resolve(space, first);
+        let (start, bytes) = match space {
+            Space::Generic | Space::Global | Space::Const => {
+                self.global(first, len, access, 0).ok()?;
+                let Extent { address, len, .. } = self.recent;
+                (address, self.global(address, len, access, 0).ok()?)
+            }
+            Space::Shared => self.shared_frame.variable(within)?.within(&mut self.shared),
+            Space::Param if access == Access::Load => {
+                self.kernel.parameters.variable(within)?.within(&mut self.parameters)
+            }
+            Space::Param | Space::Local => return None,
+        };
+        let (start, last) = (start + (first - within), bytes.len().checked_sub(len)? as u64);
+        let mut offsets = *addresses;
+        lanes(!active).for_each(|lane| offsets[lane] = first);
+        // An offset outside `0..=last` sets the top bit of itself or of its distance from `last`.
+        let (mut outside, mut low_bits) = (0, 0);
+        for offset in &mut offsets {
+            low_bits |= *offset;
+            *offset = offset.wrapping_sub(start);
+            outside |= *offset | last.wrapping_sub(*offset);
+        }
+        (outside >> 63 == 0 && low_bits & (len as u64 - 1) == 0).then_some((bytes, offsets))
     }
 
     /// The `len` bytes that one lane accesses, where `len` is a power of two. `local` is the warp's local memory.

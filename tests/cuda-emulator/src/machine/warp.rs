@@ -72,12 +72,12 @@ impl Warp {
         self.local.fill(POISON);
         self.copies.clear();
         self.position = position;
+        self.backward_branches = 0;
         self.live = u32::MAX >> (32 - (position.shape.threads() - position.warp * 32).min(32));
         self.add(0, self.live, State::Ready);
     }
 
     pub(super) fn run(&mut self, kernel: &Kernel, spaces: &mut Spaces) -> Result<Stop, Failure> {
-        self.backward_branches = 0;
         self.wake(|state| state == State::Resting);
         while let Some(mut path) = self.take_earliest() {
             self.follow(&mut path, kernel, spaces).map_err(|fault| self.locate(kernel, path.step, *fault))?;

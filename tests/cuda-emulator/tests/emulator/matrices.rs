@@ -72,6 +72,21 @@ fn mma_accumulates_in_half_precision() {
 }
 
 #[test]
+fn mma_takes_tf32() {
+    let multiply = r#"auto tf32 = [](u32 brain) {
+            u32 rounded;
+            asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(brain << 16)));
+            return rounded;
+        };
+        for (int k = 0; k < 4; k++) p[k] = tf32(a[g + k % 2 * 8][i % 4 + k / 2 * 4]);
+        for (int k = 0; k < 2; k++) q[k] = tf32(b[i % 4 + 4 * k][g]);
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+            "{%0, %1, %2, %3};" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+            : "r"(p[0]), "r"(p[1]), "r"(p[2]), "r"(p[3]), "r"(q[0]), "r"(q[1]));"#;
+    check_product(8, |x| bf16::from_f32(x).to_bits(), multiply);
+}
+
+#[test]
 fn an_asynchronous_copy_arrives_only_when_its_group_is_waited_for() {
     let Some(emulator) = open() else { return };
     let body = r#"__shared__ __align__(8) volatile u32 s[4];
