@@ -29,6 +29,12 @@ pub fn baseline() -> Option<Device> {
     names().iter().any(|listed| listed == "wgpu" || listed == "baseline").then(|| open("baseline"))?
 }
 
+/// Each device, and then [`baseline`], on which subgroups are emulated.
+pub fn with_baseline() -> impl Iterator<Item = Device> {
+    let is_listed = names().iter().any(|listed| listed == "baseline");
+    devices().chain(std::iter::once_with(move || if is_listed { None } else { baseline() }).flatten())
+}
+
 fn names() -> Vec<String> {
     match std::env::var("KERNOVA_TEST_DEVICES") {
         Ok(list) if !list.is_empty() => list.split(',').map(|name| name.trim().to_owned()).collect(),

@@ -2,9 +2,11 @@
 
 #[path = "../../../support/devices.rs"]
 mod devices;
+mod descriptor;
 mod generate;
 mod interpret;
 mod printed;
+mod vectors;
 
 use generate::{Focus, generate};
 use interpret::{End, Grid, Trace, run};

@@ -1,20 +1,16 @@
 //! The same random IR, printed as WGSL and CUDA C and run on those devices. It reaches the jumps,
 //! the inlining of values and the guards around barriers in more shapes than people write.
 
-use std::any::TypeId;
-
-use kernova::__private::source::Sources;
 use kernova::__private::{self as runtime, Launch};
 use kernova::{Error, Tensor};
-use kernova_compiler::back::{Context, gpu};
 use kernova_compiler::compile;
 use kernova_compiler::ir::*;
 use kernova_fuzz::{Random, seeds};
-use proc_macro2::{TokenStream, TokenTree};
 
+use crate::descriptor::{gpu_descriptor, gpu_devices};
 use crate::generate::{Focus, generate};
 use crate::interpret::{End, Grid, run};
-use crate::{devices, scalars};
+use crate::scalars;
 
 const MIXER: u32 = 0x0100_0193;
 
@@ -35,8 +31,7 @@ fn compare(focus: Focus, count: u64) {
         trace_variables(&mut kernel.body);
         let Some(descriptor) = describe(&kernel) else { continue };
         let arguments: Vec<_> = (0..4).map(|_| scalars(&kernel, random)).collect();
-        // Every descriptor has the same identity, so each needs new queues.
-        for device in ["wgpu", "cuda"].into_iter().filter_map(devices::device).chain(devices::baseline()) {
+        for device in gpu_devices() {
             for scalars in &arguments {
                 let launch = Launch { threads: [8, 2, 1], groups: [2, 1, 1], group_size: [4, 2, 1], scalars };
                 let traces: Vec<_> = Grid::threads(&launch).map(|at| run(&kernel.body, &launch, at, false)).collect();
@@ -102,42 +97,12 @@ fn hash_prints(body: &mut Body) {
     body.block = block;
 }
 
-/// What the macro would expand to, with every check kept. Gives `None` for a divergent barrier.
+/// Gives `None` for a divergent barrier.
 fn describe(kernel: &Kernel) -> Option<&'static runtime::Kernel> {
     let group_size = GroupSize::Fixed([4, 2, 1].map(Size::Literal));
     let mut kernel = Kernel { grid: GridKind::Groups, group_size, ..kernel.clone() };
     hash_prints(&mut kernel.body);
-    let checked = compile(kernel).ok()?;
-    let context = Context { private: TokenStream::new(), generics: syn::Generics::default() };
-    let [cuda_entry, cuda, wgsl_entry, wgsl] = strings(gpu::emit(&checked, &context, true).unwrap())[..] else {
-        panic!("sources are two names and two texts")
-    };
-    let message = |_| runtime::Message { file: "", line: 0, text: runtime::Text::Template("") };
-    Some(Box::leak(Box::new(runtime::Kernel {
-        name: "random",
-        id: TypeId::of::<()>,
-        whole_groups: true,
-        group_size: runtime::GroupSize::Fixed([4, 2, 1]),
-        buffers: &[runtime::Parameter { name: "hashes", writable: true }],
-        types: &[],
-        holes: &[],
-        tables: &[],
-        messages: checked.kernel().body.messages.iter().map(message).collect::<Vec<_>>().leak(),
-        has_kept_checks: true,
-        prints: false,
-        proof: Some(|_| false),
-        sources: Some(Sources::new((cuda_entry, cuda), (wgsl_entry, wgsl))),
-        cpu: None,
-    })))
-}
-
-fn strings(tokens: TokenStream) -> Vec<&'static str> {
-    let of = |token| match token {
-        TokenTree::Group(group) => strings(group.stream()),
-        TokenTree::Literal(_) => vec![&*syn::parse2::<syn::LitStr>(token.into()).unwrap().value().leak()],
-        TokenTree::Ident(_) | TokenTree::Punct(_) => Vec::new(),
-    };
-    tokens.into_iter().flat_map(of).collect()
+    Some(gpu_descriptor(&compile(kernel).ok()?, &[]))
 }
 
 fn add(body: &mut Body, op: Op) -> Value {
