@@ -36,7 +36,7 @@ fn no_update_is_lost() {
     for device in with_baseline() {
         let mut unsigned = vector(&device, &[0, 0, u32::MAX, 0, u32::MAX, 0, 0]);
         let (mut signed, mut floats) = (vector(&device, &[0; 4]), vector(&device, &[7.0, 0.0, 0.0, 0.0, -1.0]));
-        contend(&mut unsigned, &mut signed, &mut floats.view_mut(1..5)).unwrap();
+        contend(&mut unsigned, &mut signed, &mut floats.view_mut(1..5).unwrap()).unwrap();
         let (sum, squares) = ((0..THREADS).sum::<u32>(), (0..THREADS).fold(0, |all, i| all ^ (i * i)));
         let expected = [sum, sum.wrapping_neg(), 0x7FFF_FF00, 0x7FFF_FF00 + THREADS - 1, !0xF_FFFF, 0xF_FFFF, squares];
         assert_eq!(unsigned.to_vec().unwrap(), expected);

@@ -23,7 +23,7 @@ fn reverse_after<T: Element>(first: T, x: &[T], y: &mut [T]) {
 /// Reads a view and writes a view, both of which start and end inside a word if the type is small.
 fn check_moves<T: Element + PartialEq + Debug>(device: &Device, [a, b, c, d, e]: [T; 5]) {
     let (x, mut y) = (vector(device, &[a, b, c, d, e]), vector(device, &[a; 7]));
-    reverse_after(e, &x.view(1..5), &mut y.view_mut(1..6)).unwrap();
+    reverse_after(e, &x.view(1..5).unwrap(), &mut y.view_mut(1..6).unwrap()).unwrap();
     assert_eq!(y.to_vec().unwrap(), [a, e, e, d, c, b, a]);
 }
 
@@ -152,11 +152,11 @@ fn fields_of_different_formats_share_a_buffer() {
     };
     for device in with_baseline() {
         let (old, mut new) = (vector(&device, &[0, 1, 2, 3].map(item)), vector(&device, &[10, 11, 12, 13].map(item)));
-        update_fields(&old.view(1..3), &mut new.view_mut(1..3)).unwrap();
+        update_fields(&old.view(1..3).unwrap(), &mut new.view_mut(1..3).unwrap()).unwrap();
         assert_eq!(new.to_vec().unwrap(), [item(10), updated(1), updated(2), item(13)]);
         if has_64_bits(&device) {
             let mut items = vector(&device, &[Wide { tag: 5, total: 0.1, id: 1 << 32 }; 2]);
-            update_wide_fields(&mut items.view_mut(1..2)).unwrap();
+            update_wide_fields(&mut items.view_mut(1..2).unwrap()).unwrap();
             assert_eq!(items.to_vec().unwrap()[1], Wide { tag: 6, total: 0.05, id: (1 << 32) - 5 });
         }
     }

@@ -34,14 +34,14 @@ fn one_thread_faults_before_a_barrier_and_stores_nothing() {
         let (x, mut out) = (vector(&device, &[1.0; 128]), vector(&device, &[-1.0; 200]));
         let mut ids: Vec<u32> = (0..128).collect();
         ids[70] = 150;
-        let launch = gather_and_share(&x, &vector(&device, &ids), &mut out.view_mut(0..128));
+        let launch = gather_and_share(&x, &vector(&device, &ids), &mut out.view_mut(0..128).unwrap());
         assert_eq!(fault(&device, launch), "index out of bounds: the len is 128 but the index is 150");
-        assert_eq!(out.view(128..200).to_vec().unwrap(), [-1.0; 72]);
+        assert_eq!(out.view(128..200).unwrap().to_vec().unwrap(), [-1.0; 72]);
 
         ids[70] = 70;
         out.fill(0.0).unwrap();
-        gather_and_share(&x, &vector(&device, &ids), &mut out.view_mut(0..128)).unwrap();
-        assert_eq!(out.view(0..128).to_vec().unwrap(), [65.0; 128]);
+        gather_and_share(&x, &vector(&device, &ids), &mut out.view_mut(0..128).unwrap()).unwrap();
+        assert_eq!(out.view(0..128).unwrap().to_vec().unwrap(), [65.0; 128]);
     }
 }
 

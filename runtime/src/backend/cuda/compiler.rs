@@ -35,7 +35,14 @@ impl Compiler {
             Ok(nvrtc) if options.architecture.is_none() => target(&nvrtc.architectures, capability),
             _ => wanted.clone(),
         };
-        Ok(Compiler { nvrtc, wanted, target, flags: flags(options), max_registers: options.max_registers, cache: options.disk_cache.clone() })
+        Ok(Compiler {
+            nvrtc,
+            wanted,
+            target,
+            flags: flags(options),
+            max_registers: options.max_registers,
+            cache: options.disk_cache.clone(),
+        })
     }
 
     /// Loads a kernel with `load`. A cached binary that it refuses is compiled again.

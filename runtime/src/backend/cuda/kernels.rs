@@ -126,13 +126,11 @@ impl Kernels {
 fn load(dispatch: &Dispatch<'_>, cuda: &Cuda) -> Result<Program> {
     let source = checked_source(dispatch, Language::Cuda, u32::MAX, &cuda.info)?;
     let entry = CString::new(source.entry).expect("an identifier holds no zero");
-    let (module, function) = (cuda
-        .compiler
-        .build(&source, dispatch, |binaries| load_module(binaries, &entry)))
-    .map_err(|log| match cuda.stream.synchronize() {
-        Err(failure) if failure.is_fatal() => failure.on(&cuda.info.id),
-        _ => Error::Compile { kernel: dispatch.kernel.name, device: cuda.info.id.clone(), log },
-    })?;
+    let (module, function) = (cuda.compiler.build(&source, dispatch, |binaries| load_module(binaries, &entry)))
+        .map_err(|log| match cuda.stream.synchronize() {
+            Err(failure) if failure.is_fatal() => failure.on(&cuda.info.id),
+            _ => Error::Compile { kernel: dispatch.kernel.name, device: cuda.info.id.clone(), log },
+        })?;
     Ok(Program { module, function, has_status: source.has_status })
 }
 

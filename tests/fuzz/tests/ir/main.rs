@@ -1,8 +1,8 @@
 //! Random IR, run by a plain interpreter before and after the compiler's passes and analyses.
 
+mod descriptor;
 #[path = "../../../support/devices.rs"]
 mod devices;
-mod descriptor;
 mod generate;
 mod interpret;
 mod printed;

@@ -42,7 +42,8 @@ fn reversal(count: u32, mixed: bool) -> Checked {
         builder.store(builder.at(y, id), number);
     }
     let group_size = GroupSize::Fixed([THREADS, 1, 1].map(Size::Literal));
-    compile(Kernel { name: "reverse".to_owned(), span, grid: GridKind::Groups, group_size, body: builder.finish() }).unwrap()
+    compile(Kernel { name: "reverse".to_owned(), span, grid: GridKind::Groups, group_size, body: builder.finish() })
+        .unwrap()
 }
 
 fn check<T: Element + From<u8> + PartialEq + Debug>(kernel: &Checked, count: u32, mixed: bool) {
@@ -58,7 +59,8 @@ fn check<T: Element + From<u8> + PartialEq + Debug>(kernel: &Checked, count: u32
     for device in gpu_devices().filter(|device| size_of::<T>() < 8 || device.info().features.f64) {
         let [x, mut y] = [(); 2].map(|()| Tensor::from_slice(&device, &numbers, [numbers.len()]).unwrap());
         let range = start..start + len;
-        launch(kernel, [1; 3], &[input(&x.view(range.clone())), output(&mut y.view_mut(range))], &[]).unwrap();
+        launch(kernel, [1; 3], &[input(&x.view(range.clone()).unwrap()), output(&mut y.view_mut(range).unwrap())], &[])
+            .unwrap();
         assert_eq!(y.to_vec().unwrap(), expected, "vectors of {count}, mixed: {mixed}");
     }
 }

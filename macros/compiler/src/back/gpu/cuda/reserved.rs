@@ -31,11 +31,9 @@ static MATH: Words = Words::new(
 
 static GLOBALS: Words = Words::new(
     "\
-    abs all any ballot clock clock64 clock_t dim3 double2int double2ll double2uint double2ull float2double \
-    float2int float2uint float_as_int float_as_uint fpclassify free int2double int2float int_as_float isfinite isinf \
-    isnan labs libraryPropertyType ll2double llabs llmax llmin main malloc memcpy memset mul24 mul64hi mulhi nv \
-    printf ptrdiff_t saturate signbit size_t std syncthreads_and syncthreads_count syncthreads_or uint2double \
-    uint2float uint_as_float ull2double ullmax ullmin umax umin umul24 va_list vprintf WARP_SZ",
+    abs clock clock64 clock_t dim3 free isfinite isinf isnan labs libraryPropertyType llabs llmax llmin main malloc \
+    memcpy memset printf ptrdiff_t size_t std ullmax ullmin umax umin va_list vprintf \
+    CUuuid MAJOR_VERSION MINOR_VERSION PATCH_LEVEL WARP_SZ",
 );
 
 static VECTOR_STEMS: Words = Words::new("char uchar short ushort int uint long ulong longlong ulonglong float double");

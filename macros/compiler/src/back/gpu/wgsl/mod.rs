@@ -103,6 +103,26 @@ ${end}";
 /// The names that the accessors of a memory declare, which must not hide it.
 const ACCESSOR_NAMES: [&str; 9] = ["at", "byte", "shift", "value", "old", "expected", "desired", "exchange", "part"];
 
+/// Functions of WGSL that we never call, and whose names people like. A declaration may hide them.
+const UNUSED_BUILTINS: [&str; 16] = [
+    "all",
+    "any",
+    "clamp",
+    "cross",
+    "determinant",
+    "distance",
+    "dot",
+    "length",
+    "mix",
+    "normalize",
+    "reflect",
+    "saturate",
+    "sign",
+    "smoothstep",
+    "step",
+    "transpose",
+];
+
 pub(super) struct Wgsl<'a> {
     kernel: &'a Kernel,
     names: Names,
@@ -263,8 +283,9 @@ impl Target for Wgsl<'_> {
 }
 
 fn is_reserved(name: &str) -> bool {
+    let is_builtin = BUILTIN_IDENTIFIER_SET.contains(name) && !UNUSED_BUILTINS.contains(&name);
     // naga's lists follow the standard, which has no 64-bit types.
-    RESERVED_SET.contains(name) || BUILTIN_IDENTIFIER_SET.contains(name) || matches!(name, "f64" | "i64" | "u64")
+    RESERVED_SET.contains(name) || is_builtin || matches!(name, "f64" | "i64" | "u64")
 }
 
 /// `count` consecutive entries of an array.
@@ -281,4 +302,19 @@ fn assign(printer: &mut Printer<'_>, entries: Vec<String>, mut values: Vec<Expr>
         values = (0..entries.len()).map(|n| Expr::tight(format!("{name}[{n}]"))).collect();
     }
     entries.iter().zip(values).for_each(|(entry, value)| printer.line(format!("{entry} = {value};")));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::intrinsics::{Implementation, Math};
+
+    #[test]
+    fn no_name_of_the_users_hides_a_math_function() {
+        for function in Math::ALL {
+            if let Implementation::Native(name) = function.implementation(Dialect::Wgsl, Ty::F32) {
+                assert!(is_reserved(name), "{name}");
+            }
+        }
+    }
 }
