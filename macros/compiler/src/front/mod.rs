@@ -1,9 +1,60 @@
-//! Lowers the Rust in `#[kernel]` items to the IR.
+//! Lowers the Rust in `#[kernel]` items to the IR: [`resolve`] names, [`infer`] types, then [`lower`].
+
+mod constants;
+mod hir;
+mod infer;
+mod library;
+mod limits;
+mod lower;
+mod resolve;
+mod types;
+mod units;
+
+pub(crate) use hir::Declaration;
+pub use limits::check_depth;
+pub(crate) use lower::{Entry, Passing};
+use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
+pub(crate) use resolve::source_text;
+use types::{Con, Type};
+use units::{Name, Outcome, Units};
 
 use crate::diagnostics::{Failure, Result};
 use crate::ir;
-use crate::link::{ItemId, Program};
+use crate::link::{ItemId, Kind, Program};
 use crate::scalar::Prim;
+
+/// Checks all of an item that can be checked without seeing any other, and finds what it names.
+pub(crate) fn resolve(item: &syn::Item) -> Result<Declaration> {
+    resolve::refuse_cfg(item.to_token_stream())?;
+    resolve::declaration(item, None)
+}
+
+/// The root of a program, with its types inferred.
+pub(crate) struct Root<'a> {
+    program: &'a Program,
+    units: Units<'a>,
+}
+
+impl<'a> Root<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Root { program, units: Units::for_program(program) }
+    }
+
+    /// The impls that publish the root's constants.
+    pub fn publish_constants(&self) -> Outcome<TokenStream> {
+        let unit = self.units.unit(&Name::Item(self.program.root))?;
+        let published = constants::publish(&self.units, &self.program.private(), &self.units.typed(&unit)?.holes)?;
+        let mut impls = self.program.publish_constants(&published.values, &published.tables);
+        impls.extend(self.program.publish_generic_constants(&published.generic_values));
+        Ok(impls)
+    }
+
+    pub fn lower_entry(&self) -> Outcome<Entry> {
+        let writable: Vec<_> = self.program.item(self.program.root).params.chars().map(|param| param == 'w').collect();
+        lower::entry(&self.units, &Name::Item(self.program.root), &writable)
+    }
+}
 
 /// The last segment of each trait that bounds a type parameter.
 pub fn bounds<'a>(generics: &'a syn::Generics, param: &syn::Ident) -> Vec<&'a syn::PathSegment> {
@@ -58,25 +109,63 @@ pub enum GenericArgument {
 }
 
 /// Fails at `call` if the item takes or returns anything that a graph cannot handle.
-pub fn signature(
-    _program: &Program,
-    _item: ItemId,
-    call: proc_macro2::Span,
-) -> std::result::Result<Signature, Failure> {
-    Err(Failure::ours(call, "graphs cannot call functions yet"))
+pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signature> {
+    let (units, record) = (Units::for_program(program), program.item(item));
+    let refuse = |what: &str| Failure::ours(call, format!("a graph cannot call `{}`: {what}", record.name));
+    let unit = matches!(record.kind, Kind::Function | Kind::Entry).then(|| units.unit(&Name::Item(item))).transpose()?;
+    let Some((unit, function)) = unit.as_ref().and_then(|unit| Some((unit, unit.function()?))) else {
+        return Err(refuse("it is not a function"));
+    };
+    let number = |ty: &Type| match ty.con {
+        Con::Prim(prim) => Ok(Number::Prim(prim)),
+        Con::Generic(index) => Ok(Number::Generic(index)),
+        _ => Err(refuse("its parameters and results must be numbers, or for an entry point slices of numbers")),
+    };
+    let mut params = Vec::new();
+    for (position, (pattern, ty)) in function.params.iter().enumerate() {
+        let ty = units.declared(unit, ty)?;
+        let parameter = match (record.kind, record.params.as_bytes().get(position)) {
+            (Kind::Entry, Some(&letter @ (b'r' | b'w'))) => {
+                let element = &ty.args[0].args[0];
+                let element = if element.con == Con::Atomic { &element.args[0] } else { element };
+                Parameter::Buffer { element: number(element)?, writable: letter == b'w' }
+            }
+            _ => Parameter::Scalar(number(&ty)?),
+        };
+        let name = pattern.locals().first().map_or("_", |&local| &function.locals[local].name).to_owned();
+        params.push((name, parameter));
+    }
+    let output = units.declared(unit, &function.output)?;
+    let results = if output.con == Con::Tuple { output.args.iter().map(number).collect() } else { number(&output).map(|one| vec![one]) };
+    Ok(Signature { params, results: results? })
 }
 
 /// One instance of a `#[kernel]` function. `type_params` are those of the kernel that will inline it.
 pub fn lower_function(
     program: &Program,
     item: ItemId,
-    _arguments: &[GenericArgument],
-    _type_params: Vec<ir::TypeParam>,
-) -> std::result::Result<ir::Function, Failure> {
-    Err(Failure::ours(program.item(item).name.span(), "graphs cannot call functions yet"))
+    arguments: &[GenericArgument],
+    type_params: Vec<ir::TypeParam>,
+) -> Outcome<ir::Function> {
+    let generics = arguments.iter().map(|argument| match *argument {
+        GenericArgument::Type(prim) => Type::from(prim),
+        GenericArgument::Literal(bits) => Con::Number(bits).into(),
+        GenericArgument::Published(item, index) => Con::Hole(item, index).into(),
+        GenericArgument::RootParam(position) => Con::Generic(position).into(),
+    });
+    lower::function(&Units::for_program(program), &Name::Item(item), &generics.collect::<Vec<_>>(), type_params)
 }
 
 /// Lowers `function`, one of the plain functions over scalars in `source`, without its checks.
-pub fn lower_source(_source: &str, function: &str) -> Result<ir::Function> {
-    crate::diagnostics::fail(proc_macro2::Span::call_site(), format!("cannot lower `{function}` yet"))
+pub fn lower_source(source: &str, function: &str) -> Result<ir::Function> {
+    fn drop_checks(block: &mut ir::Block) {
+        block.retain(|stmt| !matches!(stmt, ir::Stmt::Check { .. }));
+        block.iter_mut().flat_map(ir::Stmt::blocks_mut).for_each(drop_checks);
+    }
+    let name = Name::Library(library::Family::Source, function.to_owned());
+    let lowered = lower::function(&Units::for_source(source), &name, &[], Vec::new());
+    let mut function = lowered.map_err(|failure| failure.into_error(Span::call_site()))?;
+    drop_checks(&mut function.body.block);
+    function.body.messages.clear();
+    Ok(function)
 }

@@ -1,0 +1,148 @@
+//! Lists the numbers inside an item's constants, as the item publishes them and as others read them.
+//!
+//! A constant that is one number is published at its own index, so that a signature can refer to it
+//! without the body. Any other is split into a value, or inside arrays a table, for each number.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+
+use super::infer::{Assumption, TypedHole};
+use super::types::{Con, Type};
+use super::units::{Outcome, Units};
+use crate::diagnostics::Failure;
+use crate::link::respan;
+use crate::scalar::Prim;
+
+#[derive(Default)]
+pub(super) struct Published {
+    pub values: Vec<TokenStream>,
+    pub generic_values: Vec<TokenStream>,
+    pub tables: Vec<TokenStream>,
+    /// For each hole, the index of each of its numbers in one of the lists above.
+    pub numbers: Vec<Vec<usize>>,
+}
+
+pub(super) fn publish(units: &Units, private: &TokenStream, holes: &[TypedHole]) -> Outcome<Published> {
+    let mut published = Published { values: vec![quote!(0); holes.len()], ..Published::default() };
+    if holes.iter().any(|typed| typed.hole.generic) {
+        published.generic_values = published.values.clone();
+    }
+    for (index, typed) in holes.iter().enumerate() {
+        let mut splitter = Splitter { units, private, typed, published: &mut published, numbers: Vec::new() };
+        let (hole, tokens) = (&typed.hole, &typed.hole.tokens);
+        match (hole.ty.prim(), hole.generic) {
+            (Some(prim), generic) => {
+                let bits = splitter.bits(prim, tokens);
+                splitter.numbers.push(index);
+                let list = if generic { &mut splitter.published.generic_values } else { &mut splitter.published.values };
+                list[index] = bits;
+            }
+            (None, false) => splitter.split(&hole.ty, quote!((#tokens)), &[])?,
+            (None, true) => return Err(Failure::ours(hole.span, "only one number can depend on a const parameter")),
+        }
+        let numbers = splitter.numbers;
+        published.numbers.push(numbers);
+    }
+    Ok(published)
+}
+
+struct Splitter<'a> {
+    units: &'a Units<'a>,
+    private: &'a TokenStream,
+    typed: &'a TypedHole,
+    published: &'a mut Published,
+    numbers: Vec<usize>,
+}
+
+impl Splitter<'_> {
+    /// `arrays` are the ones around `part`, outermost first; array `n` is indexed by `i{n}`.
+    fn split(&mut self, ty: &Type, part: TokenStream, arrays: &[TokenStream]) -> Outcome<()> {
+        match ty.con {
+            Con::Prim(prim) => {
+                let bits = self.bits(prim, &part);
+                let (list, item) = match arrays {
+                    [] => (&mut self.published.values, bits),
+                    _ => (&mut self.published.tables, table(arrays, bits)),
+                };
+                self.numbers.push(list.len());
+                list.push(item);
+                Ok(())
+            }
+            Con::Ref => self.split(&ty.args[0], quote!((*#part)), arrays),
+            Con::Array => {
+                let index = index(arrays.len());
+                self.split(&ty.args[0], quote!(#part[#index]), &[arrays, &[part]].concat())
+            }
+            Con::Tuple | Con::Struct(_) | Con::Range(_) => self.units.fields(ty)?.iter().try_for_each(|(name, ty)| {
+                let member = member(name, self.typed.hole.span);
+                self.split(ty, quote!(#part.#member), arrays)
+            }),
+            Con::Generic(_) => Err(Failure::rustc(self.typed.hole.span, "a constant cannot have a generic type")),
+            _ => Err(Failure::ours(
+                self.typed.hole.span,
+                "a constant in a kernel is a number, or arrays, tuples and `#[kernel]` structs of numbers",
+            )),
+        }
+    }
+
+    fn bits(&self, prim: Prim, value: &TokenStream) -> TokenStream {
+        let span = self.typed.hole.span;
+        let private = respan(self.private, span);
+        let function = match (prim, self.typed.assumption) {
+            (Prim::U32, Assumption::Count) => quote!(assumed::<#private::constant::Count, _>),
+            (Prim::U32, Assumption::Unsigned) => quote!(assumed::<u32, _>),
+            (Prim::F32, Assumption::Count | Assumption::Unsigned) => quote!(assumed::<f32, _>),
+            _ => {
+                let ty = prim_type(&private, prim);
+                quote!(bits::<#ty>)
+            }
+        };
+        let function = respan(function, span);
+        quote_spanned!(span=> #private::constant::#function(#value))
+    }
+}
+
+/// A Rust type that no name of the user's can hide.
+pub(super) fn prim_type(private: &TokenStream, prim: Prim) -> TokenStream {
+    let name = format_ident!("{}", prim.name().unwrap_or("f32"));
+    if matches!(prim, Prim::F16 | Prim::BF16) { quote!(#private::#name) } else { quote!(::core::primitive::#name) }
+}
+
+pub(super) fn member(name: &str, span: Span) -> syn::Member {
+    match name.parse() {
+        Ok(index) => syn::Member::Unnamed(syn::Index { index, span }),
+        Err(_) => syn::Member::Named(syn::Ident::new_raw(name, span)),
+    }
+}
+
+fn index(depth: usize) -> syn::Ident {
+    format_ident!("kernova_i{depth}")
+}
+
+/// A constant slice of `bits` for each index of the nested `arrays`.
+fn table(arrays: &[TokenStream], bits: TokenStream) -> TokenStream {
+    let indices: Vec<_> = (0..arrays.len()).map(index).collect();
+    let first_lengths = quote!({ #(let #indices = 0;)* [#(#arrays.len()),*] });
+    let fill = arrays.iter().zip(&indices).enumerate().rev().fold(
+        quote!(kernova_table[kernova_at] = #bits; kernova_at += 1;),
+        |inner, (depth, (array, index))| {
+            quote! {
+                ::core::assert!(#array.len() == KERNOVA_LENGTHS[#depth], "the rows of a table must have one length");
+                let mut #index = 0;
+                while #index < KERNOVA_LENGTHS[#depth] {
+                    #inner
+                    #index += 1;
+                }
+            }
+        },
+    );
+    let (rank, depths) = (arrays.len(), 0..arrays.len());
+    quote!({
+        const KERNOVA_LENGTHS: [usize; #rank] = #first_lengths;
+        &{
+            let (mut kernova_table, mut kernova_at) = ([0u64; 1 #(* KERNOVA_LENGTHS[#depths])*], 0);
+            #fill
+            kernova_table
+        }
+    })
+}

@@ -1,0 +1,292 @@
+//! An item after name resolution: a small tree in which every name says what it refers to.
+
+use std::rc::Rc;
+
+use proc_macro2::{Span, TokenStream};
+use syn::Ident;
+
+use super::library::Family;
+use super::types::{RangeKind, Type};
+use crate::ir::{Binary, Compare};
+use crate::scalar::Prim;
+
+pub(crate) struct Declaration {
+    pub(super) name: Ident,
+    pub(super) generics: Vec<Generic>,
+    pub(super) holes: Vec<Hole>,
+    pub(super) kind: DeclarationKind,
+    /// The paths of the marked items that it names.
+    pub wanted: Vec<syn::Path>,
+    /// The paths that were taken for built-ins, each with that built-in's name.
+    pub builtins: Vec<(syn::Path, Ident)>,
+    /// Lower-case names in refutable patterns, which were taken for bindings and not for constants.
+    pub bindings: Vec<Ident>,
+}
+
+pub(super) enum DeclarationKind {
+    Function(Function),
+    Struct(Struct),
+    Alias(Type),
+}
+
+/// A type or const parameter.
+pub(super) struct Generic {
+    pub name: Ident,
+    pub kind: GenericKind,
+}
+
+pub(super) enum GenericKind {
+    Type { float: bool },
+    Const(Prim),
+}
+
+/// An expression that rustc evaluates.
+#[derive(Clone)]
+pub(super) struct Hole {
+    pub name: String,
+    /// Valid beside the item: it brings the body's own `const`s along.
+    pub tokens: TokenStream,
+    pub span: Span,
+    pub ty: Type,
+    /// It names a const parameter.
+    pub generic: bool,
+}
+
+pub(super) struct Struct {
+    pub fields: Vec<(String, Type)>,
+    pub align: u32,
+    /// `==` is known to compare the fields.
+    pub derives_eq: bool,
+}
+
+pub(super) struct Function {
+    pub params: Vec<(Pattern, Type)>,
+    pub output: Type,
+    /// Absent from a library function that the compiler implements itself.
+    pub body: Option<Expr>,
+    pub locals: Vec<LocalInfo>,
+    /// How many expressions and targets there are.
+    pub exprs: usize,
+    pub targets: usize,
+}
+
+pub(super) struct LocalInfo {
+    pub name: String,
+    pub mutable: bool,
+}
+
+pub(super) type Local = usize;
+
+/// What a `break`, `continue` or `return` leaves.
+pub(super) type Target = usize;
+
+pub(super) struct Expr {
+    pub id: usize,
+    pub span: Span,
+    pub kind: ExprKind,
+}
+
+pub(super) enum ExprKind {
+    /// With its suffix.
+    Integer(i128, Option<Prim>),
+    /// The digits, since `f32` and `f64` each round them in their own way.
+    Float(String, Option<Prim>),
+    Bool(bool),
+    Text(String),
+    Local(Local),
+    Hole(usize),
+    ConstParam(usize),
+    /// A constant or function of a type: `f32::MAX`, `T::from_f32`.
+    Associated(Type, Ident),
+    /// A function or tuple struct, with its turbofish.
+    Linked(usize, Vec<Type>),
+    Library(Family, String, Vec<Type>),
+    /// A function, except for `None`.
+    Variant(Variant),
+    /// `shared::<T>()`, or with `slice` a reference to the array `T`.
+    Shared { ty: Type, slice: bool },
+
+    Call(Box<Expr>, Vec<Expr>),
+    Method(Box<MethodCall>),
+    Closure(Rc<Closure>),
+    Negate(Box<Expr>),
+    Not(Box<Expr>),
+    Binary(Operator, Box<Expr>, Box<Expr>),
+    Cast(Box<Expr>, Type),
+    /// The place, then the value. A tuple, an array or a `Discard` of places takes the value apart.
+    Assign(Box<Expr>, Box<Expr>),
+    Update(Binary, Box<Expr>, Box<Expr>),
+    Discard,
+    Borrow { mutable: bool, place: Box<Expr> },
+    Deref(Box<Expr>),
+    Field(Box<Expr>, String),
+    Index(Box<Expr>, Box<Expr>),
+
+    Tuple(Vec<Expr>),
+    Array(Vec<Expr>),
+    Repeat(Box<Expr>, Type),
+    Struct { ty: Type, fields: Vec<(String, Expr)>, rest: Option<Box<Expr>> },
+    /// The bounds that it has.
+    Range(RangeKind, Vec<Expr>),
+
+    Block(Vec<Stmt>, Option<Box<Expr>>),
+    /// A labelled block, or the body of a function that returns early.
+    Labeled(Target, Box<Expr>),
+    If(Box<Expr>, Box<Expr>, Option<Box<Expr>>),
+    /// Only in a condition.
+    Let(Box<Pattern>, Box<Expr>),
+    Match(Box<Expr>, Vec<Arm>),
+    Loop { target: Target, condition: Option<Box<Expr>>, body: Box<Expr> },
+    For(Box<Expr>, Rc<ForBody>),
+    Break(Target, Option<Box<Expr>>),
+    Continue(Target),
+    Panic(Message),
+    Print(Message),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Variant {
+    Some,
+    None,
+    Ok,
+    Err,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Operator {
+    Arithmetic(Binary),
+    Compare(Compare),
+    And,
+    Or,
+}
+
+pub(super) struct MethodCall {
+    pub receiver: Expr,
+    pub name: Ident,
+    pub turbofish: Vec<Type>,
+    pub arguments: Vec<Expr>,
+}
+
+pub(super) struct Closure {
+    pub params: Vec<Pattern>,
+    pub output: Type,
+    pub body: Expr,
+    pub captures: Vec<Local>,
+    pub moves: bool,
+}
+
+pub(super) struct ForBody {
+    pub target: Target,
+    pub pattern: Pattern,
+    pub body: Expr,
+}
+
+pub(super) struct Arm {
+    pub pattern: Pattern,
+    pub guard: Option<Expr>,
+    pub body: Expr,
+}
+
+pub(super) enum Stmt {
+    Let { pattern: Pattern, value: Option<Expr>, otherwise: Option<Expr> },
+    Expr(Expr),
+}
+
+/// The arguments of a formatting macro.
+pub(super) struct Message {
+    pub pieces: Vec<Piece>,
+    pub arguments: Vec<Expr>,
+}
+
+pub(super) enum Piece {
+    Text(String),
+    /// An argument's position, and what follows the colon, with any width given by position too.
+    Argument(usize, String),
+}
+
+pub(super) struct Pattern {
+    pub span: Span,
+    pub kind: PatternKind,
+}
+
+pub(super) enum PatternKind {
+    Wild,
+    Bind { local: Local, by_ref: bool, inner: Option<Box<Pattern>> },
+    /// A literal or a constant.
+    Value(Box<Expr>),
+    Range { low: Option<Box<Expr>>, high: Option<Box<Expr>>, inclusive: bool },
+    /// A tuple, or with a type a tuple struct.
+    Tuple(Option<Type>, Sequence),
+    Struct(Type, Vec<(String, Pattern)>),
+    Variant(Variant, Option<Box<Pattern>>),
+    Slice(Sequence),
+    Deref(Box<Pattern>),
+    Or(Vec<Pattern>),
+    Typed(Box<Pattern>, Type),
+}
+
+/// Patterns around an optional `..`, which may have a name.
+pub(super) struct Sequence {
+    pub before: Vec<Pattern>,
+    pub rest: Option<Box<Pattern>>,
+    pub after: Vec<Pattern>,
+}
+
+impl Expr {
+    /// It names storage, and reading it is a separate step.
+    pub fn is_place(&self) -> bool {
+        matches!(self.kind, ExprKind::Local(_) | ExprKind::Deref(_) | ExprKind::Index(..) | ExprKind::Field(..))
+    }
+}
+
+impl Pattern {
+    /// The patterns directly inside this one.
+    pub fn parts(&self) -> Vec<&Pattern> {
+        match &self.kind {
+            PatternKind::Wild | PatternKind::Value(_) | PatternKind::Range { .. } => Vec::new(),
+            PatternKind::Bind { inner, .. } | PatternKind::Variant(_, inner) => inner.iter().map(|p| &**p).collect(),
+            PatternKind::Tuple(_, list) | PatternKind::Slice(list) => {
+                list.before.iter().chain(list.rest.as_deref()).chain(&list.after).collect()
+            }
+            PatternKind::Struct(_, fields) => fields.iter().map(|field| &field.1).collect(),
+            PatternKind::Deref(inner) | PatternKind::Typed(inner, _) => vec![inner],
+            PatternKind::Or(cases) => cases.iter().collect(),
+        }
+    }
+
+    /// The locals that it binds.
+    pub fn locals(&self) -> Vec<Local> {
+        let own = match self.kind {
+            PatternKind::Bind { local, .. } => Some(local),
+            _ => None,
+        };
+        let mut locals: Vec<_> = own.into_iter().chain(self.parts().into_iter().flat_map(Pattern::locals)).collect();
+        locals.sort_unstable();
+        locals.dedup();
+        locals
+    }
+
+    /// Its form alone says that it matches anything.
+    pub fn always_matches(&self) -> bool {
+        use PatternKind::{Range, Slice, Value, Variant};
+        !matches!(self.kind, Value(_) | Range { .. } | Variant(..) | Slice(_))
+            && self.parts().into_iter().all(Pattern::always_matches)
+    }
+
+    /// The pattern inside any type annotation.
+    pub fn untyped(&self) -> &Pattern {
+        match &self.kind {
+            PatternKind::Typed(inner, _) => inner.untyped(),
+            _ => self,
+        }
+    }
+}
+
+impl Sequence {
+    /// Each pattern but the rest, with its position among `len` fields; `None` if they do not fit.
+    pub fn positions(&self, len: usize) -> Option<Vec<(usize, &Pattern)>> {
+        let spare = len.checked_sub(self.before.len() + self.after.len())?;
+        let after = self.after.iter().enumerate().map(|(index, pattern)| (self.before.len() + spare + index, pattern));
+        (spare == 0 || self.rest.is_some()).then(|| self.before.iter().enumerate().chain(after).collect())
+    }
+}

@@ -1,0 +1,121 @@
+//! The types of outside constants.
+//!
+//! Most follow from their use. Where nothing fixes one, the kernel is lowered in a way that is right
+//! for a whole class of types, and rustc is asked to confirm that the constant's type is among them.
+
+use quote::quote;
+
+use super::Inference;
+use super::unify::{Literal, Unknown};
+use crate::diagnostics::Failure;
+use crate::front::hir::Hole;
+use crate::front::library::Family;
+use crate::front::types::{Con, Type};
+use crate::front::units::{Name, Outcome};
+use crate::scalar::Prim;
+
+pub(in crate::front) struct TypedHole {
+    /// With its type settled. The length of each array in it is a hole of its own.
+    pub hole: Hole,
+    pub assumption: Assumption,
+}
+
+/// What was assumed about the `u32`s and `f32`s of a constant, from the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::front) enum Assumption {
+    Nothing,
+    /// Integers are only counted to, compared and converted, so any type that holds them will do.
+    Count,
+    /// Integers are `u32` or `usize`, which mean the same in a kernel.
+    Unsigned,
+}
+
+/// The function may do arithmetic on values of its generic types.
+pub(super) fn may_compute(function: &Name) -> bool {
+    match function {
+        Name::Library(Family::Iterator, name) => name == "sum" || name == "product",
+        Name::Library(Family::Range | Family::Slice | Family::Array | Family::Option, _) => false,
+        Name::Library(..) | Name::Item(_) => true,
+    }
+}
+
+impl Inference<'_> {
+    pub(super) fn declare_holes(&mut self) -> Outcome<()> {
+        for hole in &self.unit.declaration.holes {
+            let unknown = Unknown { constant: true, ..Unknown::default() };
+            self.holes.push(self.units.elaborate(self.unit, &hole.ty, &mut || self.table.variable(unknown))?);
+            self.assumptions.push(Assumption::Nothing);
+        }
+        Ok(())
+    }
+
+    /// Settles one number of a constant that nothing has fixed. Says whether there was one.
+    pub(super) fn assume_constant(&mut self) -> Outcome<bool> {
+        let mut chosen = None;
+        for (index, ty) in self.holes.iter().enumerate() {
+            let mut numbers = Vec::new();
+            self.unknown_numbers(ty, &mut numbers);
+            chosen = chosen.or_else(|| numbers.first().cloned());
+            if let Some(unknown) = chosen.as_ref().filter(|ty| numbers.contains(ty)).and_then(|ty| self.table.unknown(ty)) {
+                let is_count = !unknown.computed || unknown.literal == Some(Literal::Float);
+                let assumption = if is_count { Assumption::Count } else { Assumption::Unsigned };
+                self.assumptions[index] = self.assumptions[index].max(assumption);
+            }
+        }
+        let Some(chosen) = chosen else { return Ok(false) };
+        let is_float = self.table.unknown(&chosen).is_some_and(|unknown| unknown.literal == Some(Literal::Float));
+        self.table.decide(&chosen, if is_float { Prim::F32 } else { Prim::U32 }.into());
+        Ok(true)
+    }
+
+    /// The variables in a type, except for the lengths of arrays.
+    fn unknown_numbers(&self, ty: &Type, found: &mut Vec<Type>) {
+        let ty = self.table.head(ty);
+        match ty.con {
+            Con::Var(_) => found.push(ty),
+            Con::Array => self.unknown_numbers(&ty.args[0], found),
+            _ => ty.args.iter().for_each(|arg| self.unknown_numbers(arg, found)),
+        }
+    }
+
+    pub(super) fn finish_holes(&mut self) -> Outcome<Vec<TypedHole>> {
+        let declared = &self.unit.declaration.holes;
+        let (mut holes, mut lengths) = (Vec::new(), Vec::new());
+        for (index, hole) in declared.iter().enumerate() {
+            let tokens = &hole.tokens;
+            let part = Hole { tokens: quote!((#tokens)), ty: self.holes[index].clone(), ..hole.clone() };
+            let ty = self.with_lengths(&part, &mut lengths)?;
+            holes.push(TypedHole { hole: Hole { ty, ..hole.clone() }, assumption: self.assumptions[index] });
+        }
+        holes.extend(lengths.into_iter().map(|hole| TypedHole { hole, assumption: Assumption::Nothing }));
+        Ok(holes)
+    }
+
+    /// The type of a part of a constant, with a new hole for the length of each array or slice.
+    /// Inference does not tell lengths apart, so the one in the type may be another array's.
+    fn with_lengths(&mut self, part: &Hole, lengths: &mut Vec<Hole>) -> Outcome<Type> {
+        let (ty, tokens) = (self.table.head(&part.ty), &part.tokens);
+        let inner = |tokens, ty: &Type| Hole { tokens, ty: ty.clone(), ..part.clone() };
+        Ok(match (ty.con, &self.unit.name) {
+            (Con::Array | Con::Slice, &Name::Item(item)) => {
+                let len = Type::from(Con::Hole(item, self.unit.declaration.holes.len() + lengths.len()));
+                lengths.push(Hole { name: format!("{}_LEN", part.name), ..inner(quote!(#tokens.len()), &Prim::Usize.into()) });
+                ty.args.get(1).into_iter().for_each(|own| self.table.decide(own, len.clone()));
+                Con::Array.of([self.with_lengths(&inner(quote!(#tokens[0]), &ty.args[0]), lengths)?, len])
+            }
+            (Con::Ref, _) => Con::Ref.of([self.with_lengths(&inner(quote!((*#tokens)), &ty.args[0]), lengths)?]),
+            (Con::Tuple, _) => {
+                let fields = ty.args.iter().enumerate().map(|(position, ty)| {
+                    let position = syn::Index::from(position);
+                    self.with_lengths(&inner(quote!(#tokens.#position), ty), lengths)
+                });
+                Con::Tuple.of(fields.collect::<Outcome<Vec<_>>>()?)
+            }
+            (Con::Func, _) => {
+                let message = format!("wrap this function in a closure, as in `|x| {}(x)`", part.name);
+                return Err(Failure::ours(part.span, message));
+            }
+            _ => self.table.settle(&ty, part.span)?,
+        })
+    }
+}

@@ -1,0 +1,283 @@
+//! The typing rule of each kind of expression.
+
+use super::Inference;
+use super::goals::Goal;
+use super::unify::{Literal, invalid};
+use crate::diagnostics::Failure;
+use crate::front::hir::{Closure, Expr, ExprKind, GenericKind, Operator, Stmt, Variant};
+use crate::front::types::{Con, Type};
+use crate::front::units::{Name, Outcome};
+use crate::scalar::Prim;
+
+impl<'a> Inference<'a> {
+    /// Infers `expr`, which stands where `expected` is needed.
+    pub(super) fn check(&mut self, expr: &'a Expr, expected: &Type) -> Outcome<()> {
+        // Each branch is coerced by itself, as in `let s: &[f32] = if c { &mut a } else { b }`.
+        self.exprs[expr.id] = expected.clone();
+        match &expr.kind {
+            ExprKind::Block(stmts, tail) => {
+                stmts.iter().try_for_each(|stmt| self.stmt(stmt))?;
+                tail.as_ref().map_or(Ok(()), |tail| self.check(tail, expected))
+            }
+            ExprKind::Labeled(target, body) => {
+                self.unify(&self.targets[*target].clone(), expected, expr.span)?;
+                self.check(body, expected)
+            }
+            ExprKind::If(condition, then, otherwise) => {
+                self.check(condition, &Prim::Bool.into())?;
+                self.check(then, expected)?;
+                otherwise.as_ref().map_or(Ok(()), |otherwise| self.check(otherwise, expected))
+            }
+            ExprKind::Match(value, arms) => {
+                let value = self.infer(value)?;
+                for arm in arms {
+                    self.pattern(&arm.pattern, value.clone(), false)?;
+                    arm.guard.iter().try_for_each(|guard| self.check(guard, &Prim::Bool.into()))?;
+                    self.check(&arm.body, expected)?;
+                }
+                Ok(())
+            }
+            // These give no value, and so fit anywhere.
+            ExprKind::Break(target, value) => {
+                value.as_ref().map_or(Ok(()), |value| self.check(value, &self.targets[*target].clone()))
+            }
+            ExprKind::Continue(_) => Ok(()),
+            ExprKind::Panic(message) => message.arguments.iter().try_for_each(|value| self.infer(value).map(drop)),
+            _ => {
+                self.infer(expr)?;
+                self.require(expr.span, Goal::Coerce(expr, expected.clone()))
+            }
+        }
+    }
+
+    pub(super) fn infer(&mut self, expr: &'a Expr) -> Outcome<Type> {
+        let ty = match &expr.kind {
+            ExprKind::Binary(operator, left, right) => self.operator(expr, *operator, left, right)?,
+            ExprKind::Block(..)
+            | ExprKind::Labeled(..)
+            | ExprKind::If(..)
+            | ExprKind::Match(..)
+            | ExprKind::Break(..)
+            | ExprKind::Continue(_)
+            | ExprKind::Panic(_) => {
+                let ty = self.table.fresh();
+                self.check(expr, &ty)?;
+                ty
+            }
+            ExprKind::Method(call) => {
+                self.infer(&call.receiver)?;
+                self.with_arguments(&call.arguments, expr, |result| Goal::Method { id: expr.id, call, result })?
+            }
+            _ => self.operation(expr)?,
+        };
+        self.exprs[expr.id] = ty.clone();
+        Ok(ty)
+    }
+
+    /// The result of a goal that is required at `expr`.
+    fn result_of(&mut self, expr: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
+        let result = self.table.fresh();
+        self.require(expr.span, goal(result.clone()))?;
+        Ok(result)
+    }
+
+    /// A closure among the arguments learns the types of its parameters only from the call.
+    fn with_arguments(&mut self, arguments: &'a [Expr], call: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
+        let first = self.waiting.len();
+        arguments.iter().try_for_each(|argument| self.infer(argument).map(drop))?;
+        let result = self.result_of(call, goal)?;
+        self.solve(first)?;
+        Ok(result)
+    }
+
+    fn operator(&mut self, expr: &Expr, operator: Operator, left: &'a Expr, right: &'a Expr) -> Outcome<Type> {
+        let truth = Type::from(Prim::Bool);
+        if matches!(operator, Operator::And | Operator::Or) {
+            self.check(left, &truth)?;
+            self.check(right, &truth)?;
+            return Ok(truth);
+        }
+        let (left, right) = (self.infer(left)?, self.infer(right)?);
+        let result = self.result_of(expr, |result| Goal::Binary { operator, left, right, result })?;
+        Ok(if matches!(operator, Operator::Compare(_)) { truth } else { result })
+    }
+
+    fn operation(&mut self, expr: &'a Expr) -> Outcome<Type> {
+        Ok(match &expr.kind {
+            ExprKind::Call(callee, arguments) => {
+                let callee = self.infer(callee)?;
+                self.with_arguments(arguments, expr, |result| Goal::Call { callee, arguments, result })?
+            }
+            ExprKind::Negate(operand) | ExprKind::Not(operand) => {
+                let operand = self.infer(operand)?;
+                let result = self.result_of(expr, |result| Goal::Peeled { operand, result })?;
+                self.table.computes_with(&result);
+                result
+            }
+            ExprKind::Cast(operand, ty) => self.cast(operand, ty)?,
+            ExprKind::Assign(place, value) => {
+                let place = self.infer(place)?;
+                self.check(value, &place)?;
+                Type::UNIT
+            }
+            ExprKind::Update(op, place, value) => {
+                self.operator(expr, Operator::Arithmetic(*op), place, value)?;
+                Type::UNIT
+            }
+            ExprKind::Borrow { place, .. } => Con::Ref.of([self.infer(place)?]),
+            ExprKind::Deref(reference) => {
+                let reference = self.infer(reference)?;
+                self.result_of(expr, |result| Goal::Deref { reference, result })?
+            }
+            ExprKind::Field(base, name) => {
+                let base = self.infer(base)?;
+                self.result_of(expr, |result| Goal::Field { base, name, result })?
+            }
+            ExprKind::Index(base, index) => {
+                let (base, index) = (self.infer(base)?, self.infer(index)?);
+                self.result_of(expr, |result| Goal::Index { base, index, result })?
+            }
+            ExprKind::Closure(closure) => self.closure(closure)?,
+            ExprKind::Let(pattern, value) => {
+                let value = self.infer(value)?;
+                self.pattern(pattern, value, false)?;
+                Prim::Bool.into()
+            }
+            ExprKind::Loop { target, condition, body } => {
+                condition.iter().try_for_each(|condition| self.check(condition, &Prim::Bool.into()))?;
+                self.check(body, &Type::UNIT)?;
+                self.targets[*target].clone()
+            }
+            ExprKind::For(items, each) => {
+                let of = self.infer(items)?;
+                let item = self.result_of(items, |item| Goal::Items { of, item })?;
+                self.pattern(&each.pattern, item, false)?;
+                self.check(&each.body, &Type::UNIT)?;
+                Type::UNIT
+            }
+            ExprKind::Print(message) => {
+                message.arguments.iter().try_for_each(|value| self.infer(value).map(drop))?;
+                Type::UNIT
+            }
+            _ => self.aggregate(expr)?,
+        })
+    }
+
+    fn aggregate(&mut self, expr: &'a Expr) -> Outcome<Type> {
+        Ok(match &expr.kind {
+            ExprKind::Tuple(fields) => Con::Tuple.of(fields.iter().map(|field| self.infer(field)).collect::<Outcome<Vec<_>>>()?),
+            ExprKind::Array(elements) => Con::Array.of([self.common(elements)?, Con::Number(elements.len() as u64).into()]),
+            ExprKind::Repeat(element, len) => Con::Array.of([self.infer(element)?, self.written(len)?]),
+            ExprKind::Range(kind, bounds) if bounds.is_empty() => Con::Range(*kind).of([Prim::Usize.into()]),
+            ExprKind::Range(kind, bounds) => Con::Range(*kind).of([self.common(bounds)?]),
+            ExprKind::Struct { ty, fields, rest } => {
+                let ty = self.written(ty)?;
+                let declared = self.units.fields(&ty)?;
+                for (name, value) in fields {
+                    let field = declared.iter().find(|field| field.0 == *name);
+                    self.check(value, &field.ok_or_else(|| invalid(value.span, "no such field"))?.1)?;
+                }
+                rest.iter().try_for_each(|rest| self.check(rest, &ty))?;
+                ty
+            }
+            _ => self.leaf(expr)?,
+        })
+    }
+
+    fn leaf(&mut self, expr: &'a Expr) -> Outcome<Type> {
+        Ok(match &expr.kind {
+            ExprKind::Integer(_, Some(prim)) | ExprKind::Float(_, Some(prim)) => (*prim).into(),
+            ExprKind::Integer(number, None) => {
+                let ty = self.table.literal(Literal::Integer);
+                self.table.update(&ty, |unknown| unknown.computed = u32::try_from(*number).is_err());
+                ty
+            }
+            ExprKind::Float(_, None) => self.table.literal(Literal::Float),
+            ExprKind::Bool(_) => Prim::Bool.into(),
+            ExprKind::Text(_) => Con::Ref.of([Con::Text.into()]),
+            ExprKind::Local(local) => self.locals[*local].clone(),
+            ExprKind::Hole(hole) => self.holes[*hole].clone(),
+            ExprKind::ConstParam(index) => match self.unit.declaration.generics[*index].kind {
+                GenericKind::Const(prim) => prim.into(),
+                GenericKind::Type { .. } => return Err(invalid(expr.span, "expected a value")),
+            },
+            ExprKind::Associated(owner, name) => {
+                let owner = self.written(owner)?;
+                self.result_of(expr, |result| Goal::Associated { id: expr.id, owner, name, result })?
+            }
+            ExprKind::Linked(wanted, given) => {
+                let (callee, given) = (self.units.linked(self.unit, *wanted)?, self.all_written(given)?);
+                self.instantiate(expr.id, &callee, 0, &given, expr.span)?
+            }
+            ExprKind::Library(family, name, given) => {
+                let (callee, given) = (self.units.unit(&Name::Library(*family, name.clone()))?, self.all_written(given)?);
+                self.instantiate(expr.id, &callee, 0, &given, expr.span)?
+            }
+            ExprKind::Variant(variant) => {
+                let (value, other) = (self.table.fresh(), self.table.fresh());
+                match variant {
+                    Variant::None => Con::Option.of([value]),
+                    Variant::Some => Type::function([value.clone()], Con::Option.of([value])),
+                    Variant::Ok => Type::function([value.clone()], Con::Result.of([value, other])),
+                    Variant::Err => Type::function([value.clone()], Con::Result.of([other, value])),
+                }
+            }
+            ExprKind::Shared { ty, slice: false } => self.written(ty)?,
+            ExprKind::Shared { ty, slice: true } => Con::Ref.of([self.written(ty)?]),
+            ExprKind::Discard => self.table.fresh(),
+            _ => return Err(Failure::ours(expr.span, "this expression has no typing rule; this is a bug in Kernova")),
+        })
+    }
+
+    pub(super) fn all_written(&mut self, types: &[Type]) -> Outcome<Vec<Type>> {
+        types.iter().map(|ty| self.written(ty)).collect()
+    }
+
+    /// The one type of all these expressions.
+    fn common(&mut self, exprs: &'a [Expr]) -> Outcome<Type> {
+        let ty = self.table.fresh();
+        exprs.iter().try_for_each(|expr| self.check(expr, &ty))?;
+        Ok(ty)
+    }
+
+    /// A cast tells a bare literal its type, and tells no other operand anything.
+    fn cast(&mut self, operand: &'a Expr, ty: &Type) -> Outcome<Type> {
+        let ty = self.written(ty)?;
+        self.infer(operand)?;
+        let mut inner = operand;
+        while let ExprKind::Negate(next) | ExprKind::Not(next) | ExprKind::Block(_, Some(next)) = &inner.kind {
+            inner = next;
+        }
+        let adapts = match inner.kind {
+            ExprKind::Integer(_, None) => ty.prim().is_some_and(Prim::is_integer),
+            ExprKind::Float(_, None) => matches!(ty.prim(), Some(Prim::F32 | Prim::F64)),
+            _ => false,
+        };
+        if adapts {
+            self.unify(&self.exprs[inner.id].clone(), &ty, inner.span)?;
+        }
+        Ok(ty)
+    }
+
+    fn closure(&mut self, closure: &'a Closure) -> Outcome<Type> {
+        let params: Vec<_> = closure.params.iter().map(|_| self.table.fresh()).collect();
+        closure.params.iter().zip(&params).try_for_each(|(pattern, ty)| self.pattern(pattern, ty.clone(), false))?;
+        let output = self.written(&closure.output)?;
+        self.check(&closure.body, &output)?;
+        Ok(Type::function(params, output))
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) -> Outcome<()> {
+        let first = self.waiting.len();
+        match stmt {
+            Stmt::Expr(expr) => drop(self.infer(expr)?),
+            Stmt::Let { pattern, value, otherwise } => {
+                let ty = self.table.fresh();
+                self.pattern(pattern, ty.clone(), false)?;
+                value.iter().try_for_each(|value| self.check(value, &ty))?;
+                otherwise.iter().try_for_each(|otherwise| self.infer(otherwise).map(drop))?;
+            }
+        }
+        self.solve(first)
+    }
+}

@@ -1,0 +1,32 @@
+// An `Ordering` is an `i8` here, as it is in `std`.
+
+fn default<T>() -> T { 0u32 as T }
+fn from<T, U>(value: U) -> T { value as T }
+fn into<T, U>(value: T) -> U { value as U }
+fn try_into<T, U>(value: T) -> Result<U, ()> { try_from(value) }
+
+fn try_from<T, U>(value: U) -> Result<T, ()> {
+    let converted = value as T;
+    if converted as U == value && (converted < default()) == (value < default()) { Ok(converted) } else { Err(()) }
+}
+
+fn then<T>(condition: bool, f: impl Fn() -> T) -> Option<T> { if condition { Some(f()) } else { None } }
+fn then_some<T>(condition: bool, value: T) -> Option<T> { then(condition, || value) }
+
+fn cmp<T>(a: &T, b: &T) -> Ordering { (a > b) as i8 - (a < b) as i8 }
+fn partial_cmp<T>(a: &T, b: &T) -> Option<Ordering> { then_some(a <= b || a > b, cmp(a, b)) }
+
+// NaNs of one sign count as equal: devices do not keep their payloads.
+fn total_cmp<T>(a: &T, b: &T) -> Ordering {
+    let (a_negative, b_negative) = (a.is_sign_negative(), b.is_sign_negative());
+    let by_size = if a.is_nan() || b.is_nan() { cmp(&a.is_nan(), &b.is_nan()) } else { cmp(&a.abs(), &b.abs()) };
+    if a_negative != b_negative { cmp(&b_negative, &a_negative) } else if a_negative { -by_size } else { by_size }
+}
+
+fn is_eq(order: Ordering) -> bool { order == 0 }
+fn is_ne(order: Ordering) -> bool { order != 0 }
+fn is_lt(order: Ordering) -> bool { order < 0 }
+fn is_le(order: Ordering) -> bool { order <= 0 }
+fn is_gt(order: Ordering) -> bool { order > 0 }
+fn is_ge(order: Ordering) -> bool { order >= 0 }
+fn reverse(order: Ordering) -> Ordering { -order }

@@ -1,0 +1,63 @@
+// An iterator is indexed (a count, and a function that gives any item), generated (a function that
+// hands each item to `emit`), or both. A range of integers is indexed, and has a loop of its own.
+
+fn indexed<T>(count: usize, item: impl Fn(usize) -> T) -> impl Iterator<Item = T> { native }
+fn generated<T>(each: impl Fn(impl Fn(T))) -> impl Iterator<Item = T> { native }
+fn both<T>(generated: impl Iterator<Item = T>, indexed: impl Iterator<Item = T>) -> impl Iterator<Item = T> { native }
+
+// These are constants, and only the branch that they select is lowered.
+fn is_indexed<T>(items: impl Iterator<Item = T>) -> bool { native }
+// Indexed, and no code of the user's would run for an item that is passed over.
+fn can_skip<T>(items: impl Iterator<Item = T>) -> bool { native }
+fn is_plain_range<T>(items: impl Iterator<Item = T>) -> bool { native }
+
+// These need an indexed iterator.
+fn count_of<T>(items: impl Iterator<Item = T>) -> usize { native }
+fn item_at<T>(items: impl Iterator<Item = T>, position: usize) -> T { native }
+
+// These need a plain range.
+fn reversed_range<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> { native }
+fn stepped_range<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterator<Item = T> { native }
+
+// The value behind any number of references.
+fn peeled<T, U>(value: T) -> U { native }
+fn part<T>(slice: &[T], start: usize, len: usize) -> &[T] { native }
+
+// What an iterator becomes when a variable holds it, so that each use goes on where the last stopped.
+fn resumable<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    let count = count_of(items);
+    let mut next = 0usize;
+    generated(|emit| {
+        while next < count {
+            next += 1;
+            emit(item_at(items, next - 1));
+        }
+    })
+}
+
+fn check_range(start: usize, end: usize, len: usize) {
+    assert!(start <= len, "range start index {start} out of range for slice of length {len}");
+    assert!(end <= len, "range end index {end} out of range for slice of length {len}");
+    assert!(start <= end, "slice index starts at {start} but ends at {end}");
+}
+
+fn check_last(last: usize, len: usize) {
+    assert!(last < len, "range end index {last} out of range for slice of length {len}");
+}
+
+fn equal_slices<T>(a: &[T], b: &[T]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+// Inserts each element after those that it is not less than, so it is stable.
+fn insertion_sort<T>(slice: &mut [T], less: impl Fn(&T, &T) -> bool) {
+    for end in 1..slice.len() {
+        let moving = *slice.get_unchecked(end);
+        let mut at = end;
+        while at > 0 && less(&moving, slice.get_unchecked(at - 1)) {
+            *slice.get_unchecked(at) = *slice.get_unchecked(at - 1);
+            at -= 1;
+        }
+        *slice.get_unchecked(at) = moving;
+    }
+}

@@ -1,0 +1,150 @@
+//! Inlines calls of functions, closures and methods.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::val::{Func, Val};
+use super::{Flow, Frame, Instance, Lowering};
+use crate::front::hir::{Closure, Expr, Local, MethodCall, Pattern};
+use crate::front::infer::Callee;
+use crate::front::library::Family;
+use crate::front::types::{Con, Type};
+use crate::front::units::Name;
+use crate::scalar::{self, Output, Prim};
+
+impl Lowering<'_> {
+    /// What a method call or a named function means in this instance.
+    pub(super) fn callee(&self, expr: &Expr) -> Flow<Callee> {
+        Ok(match self.instance().typed.callees.get(&expr.id) {
+            Some(Callee::Function(name, generics)) => {
+                Callee::Function(name.clone(), generics.iter().map(|ty| self.concrete(ty)).collect())
+            }
+            Some(Callee::Scalar(owner, name)) => Callee::Scalar(self.concrete(owner), name.clone()),
+            Some(other) => other.clone(),
+            None => return self.invalid("it is not known what this calls"),
+        })
+    }
+
+    pub(super) fn call_expr(&mut self, expr: &Expr, callee: &Expr, arguments: &[Expr]) -> Flow<Val> {
+        let (function, arguments) = (self.place(callee)?, self.values(arguments)?);
+        self.at(expr.span);
+        self.call(function, arguments)
+    }
+
+    pub(super) fn method(&mut self, expr: &Expr, call: &MethodCall) -> Flow<Val> {
+        let callee = self.callee(expr)?;
+        let takes_reference = match &callee {
+            Callee::Function(name, _) => {
+                let unit = self.units.unit(name)?;
+                unit.function().and_then(|function| function.params.first()).is_some_and(|param| param.1.con == Con::Ref)
+            }
+            Callee::Scalar(..) | Callee::TupleStruct | Callee::Clone => false,
+        };
+        let (place, peeled) = self.place(&call.receiver).and_then(|place| self.peel(place))?;
+        // An iterable passed for an iterator keeps the reference that says how to iterate over it.
+        let is_iterable = peeled && self.type_of(&call.receiver).con == Con::Iter;
+        let receiver = if takes_reference || is_iterable { place.reference() } else { self.read(&place)? };
+        let arguments = [vec![receiver], self.values(&call.arguments)?].concat();
+        self.at(expr.span);
+        self.call_named(&callee, &self.type_of(expr), arguments)
+    }
+
+    pub(super) fn call(&mut self, function: Val, mut arguments: Vec<Val>) -> Flow<Val> {
+        let Val::Func(function) = self.peel(function)?.0 else { return self.invalid("expected a function") };
+        match &*function.0 {
+            Func::Closure { instance, closure, captures } => {
+                let locals = captures.iter().cloned().collect();
+                self.inline(instance.clone(), locals, closure.params.iter(), arguments, &closure.body)
+            }
+            Func::Named(callee, result) => self.call_named(callee, result, arguments),
+            Func::Variant(variant, ty) => self.variant(*variant, ty, arguments.pop().unwrap_or(Val::UNIT)),
+            Func::LoopBody(frame, each) => self.emit(*frame, each, arguments.pop().unwrap_or(Val::UNIT)),
+        }
+    }
+
+    fn call_named(&mut self, callee: &Callee, result: &Type, mut arguments: Vec<Val>) -> Flow<Val> {
+        match callee {
+            Callee::Function(name, generics) => self.call_function(name, generics, arguments),
+            Callee::Scalar(owner, name) => self.call_scalar(owner, name, arguments),
+            Callee::TupleStruct => Ok(Val::Group(result.con, arguments)),
+            Callee::Clone => Ok(arguments.pop().unwrap_or(Val::UNIT)),
+        }
+    }
+
+    /// Calls a function of the library that needs none of its type arguments.
+    pub(super) fn library(&mut self, family: Family, name: &str, arguments: Vec<Val>) -> Flow<Val> {
+        self.call_function(&Name::Library(family, name.to_owned()), &[], arguments)
+    }
+
+    pub(super) fn call_function(&mut self, name: &Name, generics: &[Type], arguments: Vec<Val>) -> Flow<Val> {
+        let unit = self.units.unit(name)?;
+        let Some(function) = unit.function() else { return self.invalid("expected a function") };
+        let site = match (name, &function.body) {
+            (Name::Library(family, name), None) => return self.native(*family, name, arguments),
+            (Name::Library(..), _) => Some(self.builder.span),
+            (Name::Item(_), _) => None,
+        };
+        let Some(body) = &function.body else { return self.invalid("the function has no body") };
+        let instance = Instance { unit: unit.clone(), typed: self.units.typed(&unit)?, generics: generics.into(), site };
+        self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body)
+    }
+
+    fn inline<'p>(
+        &mut self,
+        instance: Instance,
+        locals: HashMap<Local, Val>,
+        params: impl Iterator<Item = &'p Pattern>,
+        arguments: Vec<Val>,
+        body: &Expr,
+    ) -> Flow<Val> {
+        let (caller, span) = (self.enter(instance, locals), self.builder.span);
+        let bound = params.zip(arguments).try_for_each(|(pattern, argument)| self.bind(pattern, argument, false));
+        let result = bound.and_then(|()| self.value(body));
+        // Its closures hold copies of what they need.
+        self.frames.truncate(self.current);
+        (self.current, self.builder.span) = (caller, span);
+        result
+    }
+
+    /// Makes a new frame the current one, and gives the one that was.
+    pub(super) fn enter(&mut self, instance: Instance, locals: HashMap<Local, Val>) -> usize {
+        self.frames.push(Frame { instance, locals, exits: HashMap::new() });
+        std::mem::replace(&mut self.current, self.frames.len() - 1)
+    }
+
+    pub(super) fn closure(&mut self, closure: &Rc<Closure>) -> Flow<Val> {
+        let mut captures = Vec::new();
+        for &local in &closure.captures {
+            let Some(mut place) = self.frame().locals.get(&local).cloned() else { continue };
+            if closure.moves && !matches!(place, Val::Iter(_)) {
+                place = self.read(&place).and_then(|value| self.keep(local, value))?;
+            }
+            captures.push((local, place));
+        }
+        Ok(Val::func(Func::Closure { instance: self.instance().clone(), closure: closure.clone(), captures }))
+    }
+
+    fn call_scalar(&mut self, owner: &Type, name: &str, arguments: Vec<Val>) -> Flow<Val> {
+        if owner.prim().is_some_and(|prim| self.is_any_element(prim)) {
+            return self.needs_float();
+        }
+        let Some(method) = owner.prim().and_then(|prim| scalar::method(prim, name)) else {
+            return self.unsupported(format!("`{name}` is not available for this type in a kernel"));
+        };
+        let (prims, numbers): (Vec<_>, Vec<_>) = arguments.into_iter().map(|argument| self.scalar(argument)).collect::<Flow<_>>()?;
+        if prims != method.params {
+            return self.invalid("the arguments do not fit the method");
+        }
+        let results = method.build(&mut self.builder, &numbers);
+        let typed = |prims: &[Prim]| prims.iter().zip(&results).map(|(&prim, &value)| Val::number(prim, value)).collect();
+        Ok(match method.output {
+            Output::One(prim) => Val::number(prim, results[0]),
+            Output::Pair(first, second) => Val::Group(Con::Tuple, typed(&[first, second])),
+            Output::Maybe(prim) => Val::Group(Con::Option, typed(&[Prim::Bool, prim])),
+            Output::Bytes(count) => {
+                let bytes: Vec<Val> = typed(&vec![Prim::U8; count as usize]);
+                self.array_from(&Prim::U8.into(), &bytes)?
+            }
+        })
+    }
+}

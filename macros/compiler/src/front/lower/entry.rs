@@ -1,0 +1,189 @@
+//! Lowers a whole entry point or function: its parameters become inputs and buffers.
+
+use std::collections::HashMap;
+
+use proc_macro2::Span;
+
+use super::val::{Storage, Val};
+use super::{Exit, Flow, Instance, Lowering, Stop, reached};
+use crate::diagnostics::Failure;
+use crate::front::hir::{ExprKind, GenericKind, Pattern, PatternKind};
+use crate::front::types::{Con, Type};
+use crate::front::units::{Name, Outcome, Units};
+use crate::ir::{self, Ty};
+use crate::scalar::Prim;
+
+/// An argument with more numbers than this travels in a buffer.
+const MAX_SCALARS: u64 = 64;
+
+/// The body of an entry point, and what its launcher has to know.
+pub(crate) struct Entry {
+    pub body: ir::Body,
+    /// For each parameter.
+    pub passing: Vec<Passing>,
+    /// Where a built-in that needs whole groups is first used, and its name.
+    pub needs_groups: Option<(Span, String)>,
+}
+
+/// How an argument gets to the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Passing {
+    /// As a buffer, and its length as the next input.
+    Tensor,
+    /// Each number in it is the next input.
+    Scalars,
+    /// It has the type of a type parameter, and is the next input.
+    Element,
+    /// In a buffer of one element that the launcher makes; the argument is behind this many references.
+    Upload { references: usize },
+}
+
+fn outcome<T>(flow: Flow<T>, span: Span) -> Outcome<T> {
+    flow.map_err(|stop| match stop {
+        Stop::Failed(failure) => failure,
+        Stop::Diverged => Failure::ours(span, "this function never returns, so a graph cannot use it"),
+    })
+}
+
+/// `writable` says for each parameter whether it is a `&mut` slice.
+pub(in crate::front) fn entry(units: &Units, name: &Name, writable: &[bool]) -> Outcome<Entry> {
+    let unit = units.unit(name)?;
+    let (mut type_params, mut generics) = (Vec::new(), Vec::new());
+    for (position, generic) in unit.declaration.generics.iter().enumerate() {
+        generics.push(match generic.kind {
+            GenericKind::Const(_) => Con::Generic(position).into(),
+            GenericKind::Type { float } => {
+                type_params.push(ir::TypeParam { name: generic.name.clone(), float });
+                Type::from(Prim::Param(type_params.len() as u8 - 1))
+            }
+        });
+    }
+    let span = unit.declaration.name.span();
+    let mut lowering = Lowering::new(units, type_params, span);
+    let instance = Instance { typed: units.typed(&unit)?, unit, generics: generics.into(), site: None };
+    lowering.enter(instance.clone(), HashMap::new());
+    let passing = outcome(lowering.entry_body(&instance, writable), span)?;
+    Ok(Entry { needs_groups: lowering.needs_groups.take(), body: lowering.finish(), passing })
+}
+
+/// A function whose parameters and results are numbers.
+pub(in crate::front) fn function(
+    units: &Units,
+    name: &Name,
+    generics: &[Type],
+    type_params: Vec<ir::TypeParam>,
+) -> Outcome<ir::Function> {
+    let unit = units.unit(name)?;
+    let span = unit.declaration.name.span();
+    let mut lowering = Lowering::new(units, type_params, span);
+    let instance = Instance { typed: units.typed(&unit)?, unit: unit.clone(), generics: generics.into(), site: None };
+    lowering.enter(instance.clone(), HashMap::new());
+    let results = outcome(lowering.function_body(&instance), span)?;
+    if let Some((span, builtin)) = lowering.needs_grid.take() {
+        return Err(Failure::ours(span, format!("a function that a graph calls cannot use `{builtin}`; pass `D.index()`")));
+    }
+    Ok(ir::Function { name: unit.declaration.name.to_string(), body: lowering.finish(), results })
+}
+
+impl Lowering<'_> {
+    fn entry_body(&mut self, instance: &Instance, writable: &[bool]) -> Flow<Vec<Passing>> {
+        let Some((function, Some(body))) = instance.unit.function().map(|function| (function, &function.body)) else {
+            return self.invalid("expected a function");
+        };
+        let mut passing = Vec::new();
+        for ((pattern, ty), &writable) in function.params.iter().zip(writable) {
+            self.at(pattern.span);
+            let (value, how) = self.argument(&self.param_name(pattern), &self.written(ty)?, writable)?;
+            self.bind(pattern, value, false)?;
+            passing.push(how);
+        }
+        let mut body = body;
+        if let ExprKind::Labeled(target, inner) = &body.kind {
+            self.frame().exits.insert(*target, Exit { leave: ir::Stmt::Return, next: None, result: Val::UNIT, taken: false });
+            body = inner;
+        }
+        reached(self.place(body))?;
+        Ok(passing)
+    }
+
+    fn function_body(&mut self, instance: &Instance) -> Flow<Vec<ir::Value>> {
+        let mut arguments = Vec::new();
+        for (pattern, ty) in instance.unit.function().iter().flat_map(|function| &function.params) {
+            arguments.push(self.inputs(&self.param_name(pattern), &self.written(ty)?)?);
+        }
+        let results = match self.call_function(&instance.unit.name, &instance.generics, arguments)? {
+            Val::Group(_, fields) => fields,
+            one => vec![one],
+        };
+        results.into_iter().map(|result| Ok(self.scalar(result)?.1)).collect()
+    }
+
+    fn param_name(&self, pattern: &Pattern) -> String {
+        match pattern.kind {
+            PatternKind::Bind { local, .. } => self.local_name(local),
+            _ => "argument".to_owned(),
+        }
+    }
+
+    fn argument(&mut self, name: &str, ty: &Type, writable: bool) -> Flow<(Val, Passing)> {
+        let (mut inner, mut references) = (ty, 0);
+        while inner.con == Con::Ref {
+            (inner, references) = (&inner.args[0], references + 1);
+        }
+        if inner.con == Con::Slice && references == 1 {
+            let len = self.builder.input(&format!("{name}_len"), Ty::U32);
+            let buffer = self.buffer(name, &inner.args[0], writable, len)?;
+            return Ok((Val::Array(Box::new(buffer)).reference(), Passing::Tensor));
+        }
+        if matches!(ty.prim(), Some(Prim::Param(_))) {
+            return Ok((self.inputs(name, ty)?, Passing::Element));
+        }
+        if self.count_scalars(inner)?.is_some_and(|count| count <= MAX_SCALARS) {
+            return Ok((self.inputs(name, ty)?, Passing::Scalars));
+        }
+        let (zero, one) = (self.builder.u32(0), self.builder.u32(1));
+        let buffer = self.buffer(name, inner, false, one)?;
+        let value = (0..references).fold(self.element(&buffer, zero), |value, _| value.reference());
+        Ok((value, Passing::Upload { references }))
+    }
+
+    /// How many inputs a value needs, unless that or their types depend on the instance.
+    fn count_scalars(&mut self, ty: &Type) -> Flow<Option<u64>> {
+        Ok(match ty.con {
+            Con::Prim(Prim::Param(_)) => None,
+            Con::Prim(_) => Some(1),
+            Con::Array => match (self.count_scalars(&ty.args[0])?, ty.args[1].con) {
+                (Some(each), Con::Number(len)) => each.checked_mul(len),
+                _ => None,
+            },
+            Con::Tuple | Con::Struct(_) | Con::Option => {
+                let counts = self.parts(ty)?.iter().map(|part| self.count_scalars(&part.1)).collect::<Flow<Vec<_>>>()?;
+                counts.into_iter().try_fold(0u64, |all, count| all.checked_add(count?))
+            }
+            _ => {
+                return self.unsupported(
+                    "an entry point takes slices, and numbers, arrays, tuples and `#[kernel]` structs without references",
+                );
+            }
+        })
+    }
+
+    /// A value each of whose numbers is a new input.
+    fn inputs(&mut self, name: &str, ty: &Type) -> Flow<Val> {
+        Ok(match ty.con {
+            Con::Prim(prim) => Val::number(prim, self.builder.input(name, prim.ty())),
+            Con::Ref => self.inputs(name, &ty.args[0])?.stored(Storage::Frozen).reference(),
+            Con::Array => {
+                let Con::Number(len) = ty.args[1].con else { return self.invalid("expected a literal length") };
+                let elements = (0..len).map(|index| self.inputs(&format!("{name}_{index}"), &ty.args[0]));
+                let elements = elements.collect::<Flow<Vec<_>>>()?;
+                self.array_from(&ty.args[0], &elements)?
+            }
+            con => {
+                let parts = self.parts(ty)?;
+                let parts = parts.iter().map(|(part, ty)| self.inputs(&format!("{name}_{part}"), ty));
+                Val::Group(con, parts.collect::<Flow<_>>()?)
+            }
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! Reads, writes and takes apart places.
+
+use super::val::{Array, Leaf, Storage, Val};
+use super::{Flow, Lowering, Stop};
+use crate::front::types::Con;
+use crate::ir::{Compare, Size, Space, Value};
+use crate::scalar::Prim;
+
+/// A loop over at most this many elements is written out, so that its indices are constants.
+const UNROLL: u32 = 4;
+
+impl Lowering<'_> {
+    /// The present value of a place.
+    pub(super) fn read(&mut self, place: &Val) -> Flow<Val> {
+        Ok(match place {
+            Val::Scalar(prim, leaf) => Val::number(*prim, self.read_leaf(*prim, leaf)?),
+            Val::Group(con, fields) => Val::Group(*con, fields.iter().map(|field| self.read(field)).collect::<Flow<_>>()?),
+            Val::Array(array) if array.storage == Storage::Live && !place.is_atomic() => {
+                self.copy_of(place, "copy")?.stored(Storage::Fresh)
+            }
+            Val::Slot(slot) => self.read_slot(*slot)?,
+            _ => place.clone(),
+        })
+    }
+
+    /// The number in a place, behind any references.
+    pub(super) fn scalar(&mut self, place: Val) -> Flow<(Prim, Value)> {
+        match self.peel(place)?.0 {
+            Val::Scalar(prim, leaf) => Ok((prim, self.read_leaf(prim, &leaf)?)),
+            _ => self.invalid("expected a number"),
+        }
+    }
+
+    fn read_leaf(&mut self, prim: Prim, leaf: &Leaf) -> Flow<Value> {
+        match leaf {
+            Leaf::Value(value) => Ok(*value),
+            Leaf::Variable(variable) => Ok(self.builder.get(*variable)),
+            Leaf::Cell(access, _) => Ok(self.builder.load(*access)),
+            Leaf::Either(tag, cases) => self.each_case(prim, *tag, cases, &mut |this, case| this.read_leaf(prim, case)),
+        }
+    }
+
+    /// Applies `operation` to the case that `tag` selects.
+    pub(super) fn each_case(
+        &mut self,
+        prim: Prim,
+        tag: Value,
+        cases: &[Leaf],
+        operation: &mut dyn FnMut(&mut Self, &Leaf) -> Flow<Value>,
+    ) -> Flow<Value> {
+        let zero = self.builder.constant(prim.ty(), 0);
+        let result = self.builder.declare("chosen", zero);
+        for (position, case) in cases.iter().enumerate() {
+            let position = self.builder.u32(position as u32);
+            let chosen = self.builder.compare(Compare::Eq, tag, position);
+            self.when(chosen, |this| operation(this, case).map(|value| this.builder.set(result, value)))?;
+        }
+        Ok(self.builder.get(result))
+    }
+
+    pub(super) fn assign(&mut self, place: &Val, value: &Val) -> Flow<()> {
+        match (place, value) {
+            (Val::Scalar(prim, to), Val::Scalar(other, from)) if prim.ty() == other.ty() => {
+                let number = self.read_leaf(*prim, from)?;
+                self.write_leaf(*prim, to, number).map(drop)
+            }
+            (Val::Group(_, to), Val::Group(_, from)) if to.len() == from.len() => {
+                to.iter().zip(from).try_for_each(|(to, from)| self.assign(to, from))
+            }
+            (Val::Array(to), Val::Array(from)) => self.for_each_index(to.len, |this, index| {
+                let (to, from) = (this.element(to, index), this.element(from, index));
+                this.assign(&to, &from)
+            }),
+            (Val::Slot(_), Val::Absent) => Ok(()),
+            (Val::Slot(slot), Val::Ref(_)) => self.write_slot(*slot, value),
+            (_, Val::Func(_) | Val::Iter(_) | Val::Text(_)) => self.unsupported(
+                "a closure, an iterator or a string cannot be chosen or replaced at run time; use it in each branch",
+            ),
+            (Val::Atomic(..), _) => self.unsupported("an `Atomic` cannot be moved; use `store` or a reference"),
+            _ => self.invalid("the value does not fit its place"),
+        }
+    }
+
+    fn write_leaf(&mut self, prim: Prim, leaf: &Leaf, number: Value) -> Flow<Value> {
+        match leaf {
+            Leaf::Variable(variable) => self.builder.set(*variable, number),
+            Leaf::Cell(access, _) => match self.builder.body()[access.memory].space {
+                Space::Buffer { writable: false, .. } | Space::Table { .. } => return self.invalid("it is read-only"),
+                _ => self.builder.store(*access, number),
+            },
+            Leaf::Either(tag, cases) => {
+                self.each_case(prim, *tag, cases, &mut |this, case| this.write_leaf(prim, case, number))?;
+            }
+            Leaf::Value(_) => return self.invalid("it is not mutable"),
+        }
+        Ok(number)
+    }
+
+    pub(super) fn for_each_index(&mut self, len: Value, mut body: impl FnMut(&mut Self, Value) -> Flow<()>) -> Flow<()> {
+        if let Some(len) = self.builder.body().constant(len).filter(|&len| len <= UNROLL.into()) {
+            return (0..len as u32).try_for_each(|index| {
+                let index = self.builder.u32(index);
+                body(self, index)
+            });
+        }
+        let (zero, one) = (self.builder.u32(0), self.builder.u32(1));
+        self.count(zero, len, one, |this, index, _| body(this, index))
+    }
+
+    /// Storage of its own for a value, as a `let mut` has.
+    pub(super) fn own(&mut self, value: Val, name: &str) -> Flow<Val> {
+        Ok(match value {
+            Val::Scalar(prim, leaf) => {
+                let first = self.read_leaf(prim, &leaf)?;
+                Val::Scalar(prim, Leaf::Variable(self.builder.declare(name, first)))
+            }
+            Val::Group(con, fields) => {
+                Val::Group(con, fields.into_iter().map(|field| self.own(field, name)).collect::<Flow<_>>()?)
+            }
+            Val::Array(ref array) if array.storage == Storage::Fresh || value.is_atomic() => value.stored(Storage::Live),
+            Val::Array(_) => self.copy_of(&value, name)?,
+            Val::Ref(_) | Val::Absent => self.slot_holding(value, name),
+            _ => value,
+        })
+    }
+
+    /// A value that is bound to a name for good.
+    pub(super) fn freeze(&mut self, value: Val, name: &str) -> Val {
+        if let Val::Scalar(_, Leaf::Value(number)) = value {
+            self.builder.name(number, name);
+        }
+        if value.is_atomic() { value } else { value.stored(Storage::Frozen) }
+    }
+
+    fn copy_of(&mut self, array: &Val, name: &str) -> Flow<Val> {
+        let copy = self.local_like(array, name, &[])?;
+        self.assign(&copy, array)?;
+        Ok(copy)
+    }
+
+    /// The place that a reference points to. Anything else is its own target.
+    pub(super) fn deref(&mut self, reference: Val) -> Flow<Val> {
+        match reference {
+            Val::Ref(target) => Ok(*target),
+            Val::Slot(slot) => self.read_slot(slot).and_then(|reference| self.deref(reference)),
+            Val::Absent => Err(Stop::Diverged),
+            other => Ok(other),
+        }
+    }
+
+    /// The place behind any references, and whether there were any.
+    pub(super) fn peel(&mut self, mut place: Val) -> Flow<(Val, bool)> {
+        let mut peeled = false;
+        while matches!(place, Val::Ref(_) | Val::Slot(_) | Val::Absent) {
+            (place, peeled) = (self.deref(place)?, true);
+        }
+        Ok((place, peeled))
+    }
+
+    pub(super) fn array(&mut self, place: Val) -> Flow<Array> {
+        match self.peel(place)?.0 {
+            Val::Array(array) => Ok(*array),
+            _ => self.invalid("expected an array or a slice"),
+        }
+    }
+
+    pub(super) fn field(&mut self, place: Val, name: &str) -> Flow<Val> {
+        let Val::Group(con, mut fields) = self.peel(place)?.0 else { return self.invalid("expected a struct") };
+        let position = match con {
+            Con::Tuple => name.parse().ok(),
+            _ => self.units.fields(&con.of([Prim::Usize.into()]))?.iter().position(|field| field.0 == name),
+        };
+        match position.filter(|&position| position < fields.len()) {
+            Some(position) => Ok(fields.swap_remove(position)),
+            None => self.invalid("no such field"),
+        }
+    }
+
+    /// Unchecked.
+    pub(super) fn element(&mut self, array: &Array, index: Value) -> Val {
+        self.advanced(array, index, Vec::pop)
+    }
+
+    /// Unchecked.
+    pub(super) fn part(&mut self, array: &Array, start: Value, len: Value) -> Val {
+        let first = self.advanced(array, start, |strides| strides.last().copied());
+        let size = self.builder.body().constant(len).map(|len| Size::Literal(len as u32));
+        Val::Array(Box::new(Array { len, size, first, storage: array.storage }))
+    }
+
+    fn advanced(&mut self, array: &Array, by: Value, stride: fn(&mut Vec<Size>) -> Option<Size>) -> Val {
+        let mut place = array.first.clone();
+        place.visit_leaves(&mut |leaf| {
+            leaf.visit_cells(&mut |access, strides| {
+                let stride = self.builder.size(stride(strides).unwrap_or(Size::Literal(1)));
+                let offset = self.builder.mul(by, stride);
+                access.index = self.builder.add(access.index, offset);
+            });
+        });
+        place
+    }
+}

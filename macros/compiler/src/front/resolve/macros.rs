@@ -1,0 +1,138 @@
+//! The macros of `std` that work in a kernel.
+
+use proc_macro2::{Delimiter, LineColumn, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::{ParseStream, Parser};
+use syn::spanned::Spanned;
+use syn::{Token, parse_quote_spanned};
+
+use super::Resolver;
+use crate::diagnostics::{Result, fail};
+use crate::front::hir::{Expr, ExprKind, Message, Piece};
+use crate::scalar::Prim;
+
+impl Resolver {
+    pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Result<Expr> {
+        let Some(last) = call.path.segments.last() else { return fail(call.span(), "expected a macro") };
+        let (name, span, tokens) = (last.ident.to_string(), last.ident.span(), call.tokens.clone());
+        let kind = match name.as_str() {
+            "panic" => self.panic(tokens, "explicit panic", false)?,
+            "unreachable" => self.panic(tokens, "internal error: entered unreachable code", true)?,
+            "todo" => self.panic(tokens, "not yet implemented", true)?,
+            "unimplemented" => self.panic(tokens, "not implemented", true)?,
+            "print" => ExprKind::Print(self.message(tokens)?),
+            "println" => {
+                let mut message = self.message(tokens)?;
+                message.pieces.push(Piece::Text("\n".to_owned()));
+                ExprKind::Print(message)
+            }
+            "assert" => self.assertion(tokens, span)?,
+            "assert_eq" => return self.comparison(tokens, span, "==", quote!(==)),
+            "assert_ne" => return self.comparison(tokens, span, "!=", quote!(!=)),
+            // A kernel computes what a release build computes.
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => ExprKind::Tuple(Vec::new()),
+            "matches" => {
+                let (value, arm) = first_argument(tokens)?;
+                let mut arm: Vec<_> = arm.into_iter().collect();
+                arm.pop_if(|last| matches!(last, TokenTree::Punct(punct) if punct.as_char() == ','));
+                return self.expr(&syn::parse2(quote_spanned!(span=> match (#value) { #(#arm)* => true, _ => false }))?);
+            }
+            "cfg" => ExprKind::Hole(self.hole("CFG", call, span, Prim::Bool.into())?),
+            "vec" | "format" => return fail(span, "kernels cannot allocate; use an array"),
+            "eprintln" | "eprint" | "dbg" => return fail(span, format!("kernels have no `{name}!`; use `println!`")),
+            _ => {
+                let message = format!("a kernel cannot see inside `{name}!`; write it as a `#[kernel]` function");
+                return fail(span, message);
+            }
+        };
+        Ok(self.node(span, kind))
+    }
+
+    /// Without a message the text is `default`, which with `prefixed` also comes before a message.
+    fn panic(&mut self, tokens: TokenStream, default: &str, prefixed: bool) -> Result<ExprKind> {
+        let prefix = match (tokens.is_empty(), prefixed) {
+            (true, _) => default.to_owned(),
+            (false, true) => format!("{default}: "),
+            (false, false) => String::new(),
+        };
+        let mut message = self.message(tokens)?;
+        message.pieces.insert(0, Piece::Text(prefix));
+        Ok(ExprKind::Panic(message))
+    }
+
+    fn assertion(&mut self, tokens: TokenStream, span: Span) -> Result<ExprKind> {
+        let (condition, message) = first_argument(tokens)?;
+        let text = format!("assertion failed: {}", source_text(condition.to_token_stream()));
+        let condition = self.expr(&condition)?;
+        let panic = self.panic(message, &text, false)?;
+        Ok(self.unless(condition, panic, span))
+    }
+
+    fn unless(&mut self, condition: Expr, panic: ExprKind, span: Span) -> ExprKind {
+        let failed = self.node(condition.span, ExprKind::Not(Box::new(condition)));
+        ExprKind::If(Box::new(failed), Box::new(self.node(span, panic)), None)
+    }
+
+    fn comparison(&mut self, tokens: TokenStream, span: Span, symbol: &str, operator: TokenStream) -> Result<Expr> {
+        let (left, rest) = first_argument(tokens)?;
+        let (right, message) = first_argument(rest)?;
+        self.scoped(|this| {
+            let value = this.expr(&parse_quote_spanned!(span=> (&(#left), &(#right))))?;
+            let pattern = this.pattern(&parse_quote_spanned!(span=> (kernova_left, kernova_right)), false)?;
+            let condition = this.expr(&parse_quote_spanned!(span=> kernova_left #operator kernova_right))?;
+            let heading = format!("assertion `left {symbol} right` failed{}", if message.is_empty() { "" } else { ": " });
+            let Message { mut pieces, mut arguments } = this.message(message)?;
+            pieces.insert(0, Piece::Text(heading));
+            for (label, name) in [("\n  left: ", "kernova_left"), ("\n right: ", "kernova_right")] {
+                pieces.extend([Piece::Text(label.to_owned()), Piece::Argument(arguments.len(), "?".to_owned())]);
+                let name = syn::Ident::new(name, span);
+                arguments.push(this.expr(&syn::parse_quote!(#name))?);
+            }
+            let check = this.unless(condition, ExprKind::Panic(Message { pieces, arguments }), span);
+            let check = Box::new(this.node(span, check));
+            let bind = crate::front::hir::Stmt::Let { pattern, value: Some(value), otherwise: None };
+            Ok(this.node(span, ExprKind::Block(vec![bind], Some(check))))
+        })
+    }
+}
+
+/// An expression, and whatever follows its comma.
+fn first_argument(tokens: TokenStream) -> Result<(syn::Expr, TokenStream)> {
+    let parse = |input: ParseStream| {
+        let first = input.parse()?;
+        input.parse::<Option<Token![,]>>()?;
+        Ok((first, input.parse()?))
+    };
+    parse.parse2(tokens)
+}
+
+/// Tokens as they were written, with a space wherever the source has a gap.
+pub(crate) fn source_text(tokens: TokenStream) -> String {
+    fn write(text: &mut String, end: &mut Option<LineColumn>, word: &str, span: Span) {
+        if end.is_some_and(|end| end != span.start() && end != span.end()) {
+            text.push(' ');
+        }
+        text.push_str(word);
+        *end = Some(span.end());
+    }
+    fn write_all(text: &mut String, end: &mut Option<LineColumn>, tokens: TokenStream) {
+        for token in tokens {
+            let TokenTree::Group(group) = &token else {
+                write(text, end, &token.to_string(), token.span());
+                continue;
+            };
+            let (open, close) = match group.delimiter() {
+                Delimiter::Parenthesis => ("(", ")"),
+                Delimiter::Bracket => ("[", "]"),
+                Delimiter::Brace => ("{", "}"),
+                Delimiter::None => ("", ""),
+            };
+            write(text, end, open, group.span_open());
+            write_all(text, end, group.stream());
+            write(text, end, close, group.span_close());
+        }
+    }
+    let mut text = String::new();
+    write_all(&mut text, &mut None, tokens);
+    text
+}

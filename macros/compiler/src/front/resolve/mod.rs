@@ -1,0 +1,308 @@
+//! Turns syntax into [`hir`](super::hir), classifying each name by its form alone.
+//!
+//! A name bound in scope is a local. A path that starts with a primitive or a type parameter is
+//! built in. Any other called path or type is a marked item, and any other value is a constant,
+//! whose value stays rustc's business. Nothing here needs to see another item.
+
+mod expr;
+mod format;
+mod macros;
+mod path;
+mod pattern;
+mod types;
+
+pub(crate) use macros::source_text;
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{GenericParam, Ident};
+
+use super::hir::*;
+use super::library::Family;
+use super::types::{Con, Type};
+use crate::diagnostics::{Result, fail};
+
+/// Resolves a function, struct or type alias. Plain calls in a `library` function stay in its family.
+pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<Declaration> {
+    let mut resolver = Resolver { library, ..Resolver::default() };
+    let (name, kind) = match item {
+        syn::Item::Fn(item) => (&item.sig.ident, DeclarationKind::Function(resolver.function(item)?)),
+        syn::Item::Struct(item) => (&item.ident, DeclarationKind::Struct(resolver.structure(item)?)),
+        syn::Item::Type(item) => {
+            resolver.declare_generics(&item.generics)?;
+            (&item.ident, DeclarationKind::Alias(resolver.ty(&item.ty)?))
+        }
+        other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
+    };
+    let Resolver { generics, holes, wanted, builtins, bindings, .. } = resolver;
+    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, builtins, bindings })
+}
+
+#[derive(Default)]
+struct Resolver {
+    library: Option<Family>,
+    generics: Vec<Generic>,
+    /// Type parameters that stand for a closure or an iterator.
+    shaped: Vec<(Ident, Type)>,
+    holes: Vec<Hole>,
+    /// The text of each hole, so that all its uses share a type.
+    hole_keys: Vec<(String, usize)>,
+    wanted: Vec<syn::Path>,
+    builtins: Vec<(syn::Path, Ident)>,
+    bindings: Vec<Ident>,
+    locals: Vec<LocalInfo>,
+    /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
+    scope: Vec<(String, Option<Local>)>,
+    /// The `const` items of each enclosing block that has any.
+    consts: Vec<Vec<syn::ItemConst>>,
+    /// For each enclosing closure, its first own local and the outer ones that it uses.
+    closures: Vec<(Local, Vec<Local>)>,
+    exits: Vec<Exit>,
+    /// Whether anything jumps to each target.
+    targets: Vec<bool>,
+    exprs: usize,
+}
+
+/// Something that can be left by a jump.
+struct Exit {
+    target: Target,
+    label: Option<String>,
+    kind: ExitKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ExitKind {
+    Function,
+    Loop,
+    Block,
+}
+
+impl Resolver {
+    fn function(&mut self, item: &syn::ItemFn) -> Result<Function> {
+        let signature = &item.sig;
+        if let Some(token) = signature.asyncness {
+            return fail(token.span, "a kernel cannot be `async`; launches are asynchronous already");
+        }
+        self.declare_generics(&signature.generics)?;
+        let mut params = Vec::new();
+        for input in &signature.inputs {
+            let syn::FnArg::Typed(param) = input else {
+                return fail(input.span(), "`#[kernel]` cannot mark a method; write a free function");
+            };
+            let ty = self.ty(&param.ty)?;
+            params.push((self.pattern(&param.pat, false)?, ty));
+        }
+        let output = self.output(&signature.output, Type::UNIT)?;
+        let native = self.library.is_some()
+            && matches!(&item.block.stmts[..], [syn::Stmt::Expr(syn::Expr::Path(word), None)] if word.path.is_ident("native"));
+        let body = if native { None } else { Some(self.function_body(|this| this.block(&item.block))?) };
+        let locals = std::mem::take(&mut self.locals);
+        Ok(Function { params, output, body, locals, exprs: self.exprs, targets: self.targets.len() })
+    }
+
+    fn structure(&mut self, item: &syn::ItemStruct) -> Result<Struct> {
+        self.declare_generics(&item.generics)?;
+        let mut fields = Vec::new();
+        for (member, field) in item.fields.members().zip(&item.fields) {
+            fields.push((member_name(&member), self.ty(&field.ty)?));
+        }
+        let (mut align, mut derives_eq) = (1, false);
+        for attribute in &item.attrs {
+            if attribute.path().is_ident("derive") {
+                attribute.parse_nested_meta(|meta| {
+                    derives_eq |= meta.path.segments.last().is_some_and(|last| last.ident == "PartialEq");
+                    Ok(())
+                })?;
+            } else if attribute.path().is_ident("repr") {
+                attribute.parse_nested_meta(|meta| {
+                    if meta.path.is_ident("align") {
+                        let content;
+                        syn::parenthesized!(content in meta.input);
+                        align = align.max(content.parse::<syn::LitInt>()?.base10_parse()?);
+                    } else if !meta.path.is_ident("C") && !meta.path.is_ident("transparent") {
+                        return Err(meta.error("a `#[kernel]` struct has C's layout; remove this"));
+                    }
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(Struct { fields, align, derives_eq })
+    }
+
+    fn declare_generics(&mut self, generics: &syn::Generics) -> Result<()> {
+        for param in &generics.params {
+            let (name, kind) = match param {
+                GenericParam::Lifetime(_) => continue,
+                GenericParam::Type(param) => {
+                    let float = super::bounds(generics, &param.ident).iter().any(|bound| bound.ident == "Float");
+                    (&param.ident, GenericKind::Type { float })
+                }
+                GenericParam::Const(param) => match self.ty(&param.ty)?.prim() {
+                    Some(prim) => (&param.ident, GenericKind::Const(prim)),
+                    None => return fail(param.ty.span(), "a const parameter is an integer or a `bool`"),
+                },
+            };
+            self.generics.push(Generic { name: name.clone(), kind });
+        }
+        for param in generics.type_params() {
+            if let Some(ty) = self.shape_of_bounds(&super::bounds(generics, &param.ident))? {
+                self.shaped.push((param.ident.clone(), ty));
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, span: Span, kind: ExprKind) -> Expr {
+        self.exprs += 1;
+        Expr { id: self.exprs - 1, span, kind }
+    }
+
+    /// Resolves `inner` in a scope of its own.
+    fn scoped<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (names, consts) = (self.scope.len(), self.consts.len());
+        let result = inner(self);
+        self.scope.truncate(names);
+        self.consts.truncate(consts);
+        result
+    }
+
+    /// Resolves `inner` with a new target for jumps.
+    fn with_exit<T>(
+        &mut self,
+        kind: ExitKind,
+        label: Option<&syn::Label>,
+        inner: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Target, T)> {
+        let target = self.targets.len();
+        self.targets.push(false);
+        self.exits.push(Exit { target, label: label.map(|label| label.name.ident.to_string()), kind });
+        let result = self.scoped(inner);
+        self.exits.pop();
+        Ok((target, result?))
+    }
+
+    /// The body of a function or closure, which `return` leaves.
+    fn function_body(&mut self, body: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        let (target, body) = self.with_exit(ExitKind::Function, None, body)?;
+        Ok(if self.targets[target] { self.node(body.span, ExprKind::Labeled(target, Box::new(body))) } else { body })
+    }
+
+    fn jump_target(&mut self, kind: ExitKind, label: Option<&syn::Lifetime>, span: Span) -> Result<Target> {
+        let label = label.map(|label| label.ident.to_string());
+        let is_it = |exit: &&Exit| if label.is_some() { exit.label == label } else { exit.kind == kind };
+        match self.exits.iter().rev().find(|exit| is_it(exit) || exit.kind == ExitKind::Function).filter(is_it) {
+            Some(exit) => {
+                self.targets[exit.target] = true;
+                Ok(exit.target)
+            }
+            None => fail(span, "there is no such loop around this"),
+        }
+    }
+
+    fn new_local(&mut self, name: &Ident, mutable: bool) -> Local {
+        let name = name.unraw().to_string();
+        self.scope.push((name.clone(), Some(self.locals.len())));
+        self.locals.push(LocalInfo { name, mutable });
+        self.locals.len() - 1
+    }
+
+    fn find_local(&self, name: &Ident) -> Option<Local> {
+        let name = name.unraw().to_string();
+        self.scope.iter().rev().find(|entry| entry.0 == name)?.1
+    }
+
+    /// Finds a local, and has the enclosing closures capture it.
+    fn use_local(&mut self, name: &Ident) -> Option<Local> {
+        let local = self.find_local(name)?;
+        for (first, captures) in &mut self.closures {
+            if local < *first && !captures.contains(&local) {
+                captures.push(local);
+            }
+        }
+        Some(local)
+    }
+
+    fn find_generic(&self, name: &Ident) -> Option<usize> {
+        self.generics.iter().position(|generic| generic.name == *name)
+    }
+
+    fn find_const(&self, name: &Ident) -> Option<&syn::ItemConst> {
+        self.consts.iter().rev().flatten().find(|item| item.ident == *name)
+    }
+
+    /// Leaves a constant expression to rustc.
+    fn hole(&mut self, name: &str, expr: &impl ToTokens, span: Span, ty: Type) -> Result<usize> {
+        let tokens = expr.to_token_stream();
+        let generic = |word: &Ident| self.find_generic(word).map(|index| &self.generics[index].kind);
+        if let Some(word) = mentions(tokens.clone(), &|word| matches!(generic(word), Some(GenericKind::Type { .. }))) {
+            return fail(word.span(), "a constant in a kernel cannot depend on a type parameter; use a const parameter");
+        }
+        let generic = mentions(tokens.clone(), &|word| generic(word).is_some()).is_some();
+        let tokens = self.consts.iter().rev().fold(tokens, |inner, items| quote!({ #(#items)* #inner }));
+        let key = tokens.to_string();
+        if let Some(known) = self.hole_keys.iter().find(|known| known.0 == key) {
+            // One use may say more about the type than another.
+            if self.holes[known.1].ty.con == Con::Infer {
+                self.holes[known.1].ty = ty;
+            }
+            return Ok(known.1);
+        }
+        self.hole_keys.push((key, self.holes.len()));
+        self.holes.push(Hole { name: name.to_owned(), tokens, span, ty, generic });
+        Ok(self.holes.len() - 1)
+    }
+
+    /// The position of a marked item's path among those that are linked.
+    fn want(&mut self, path: &syn::Path) -> usize {
+        let path = without_arguments(path);
+        self.wanted.iter().position(|known| *known == path).unwrap_or_else(|| {
+            self.wanted.push(path);
+            self.wanted.len() - 1
+        })
+    }
+}
+
+fn without_arguments(path: &syn::Path) -> syn::Path {
+    let mut path = path.clone();
+    path.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+    path
+}
+
+fn member_name(member: &syn::Member) -> String {
+    match member {
+        syn::Member::Named(name) => name.unraw().to_string(),
+        syn::Member::Unnamed(position) => position.index.to_string(),
+    }
+}
+
+/// The first word of `tokens` that is `wanted` and starts a path.
+fn mentions(tokens: TokenStream, wanted: &impl Fn(&Ident) -> bool) -> Option<Ident> {
+    let mut previous = [' ', ' '];
+    tokens.into_iter().find_map(|token| {
+        let continues_path = matches!(previous, [':', ':'] | [' ', '.']);
+        previous = [previous[1], if let TokenTree::Punct(punct) = &token { punct.as_char() } else { ' ' }];
+        match token {
+            TokenTree::Ident(word) if wanted(&word) && !continues_path => Some(word),
+            TokenTree::Group(group) => mentions(group.stream(), wanted),
+            _ => None,
+        }
+    })
+}
+
+/// Refuses `#[cfg]` anywhere in `tokens`. rustc applies it inside an item only after the macro has run.
+pub(super) fn refuse_cfg(tokens: TokenStream) -> Result<()> {
+    let mut after_hash = false;
+    for token in tokens {
+        if let TokenTree::Group(group) = &token {
+            match group.stream().into_iter().next() {
+                Some(TokenTree::Ident(word)) if after_hash && word == "cfg" => {
+                    return fail(word.span(), "`#[cfg]` does not work inside a `#[kernel]` item; use `if cfg!(…)`");
+                }
+                _ => refuse_cfg(group.stream())?,
+            }
+        }
+        after_hash = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '#');
+    }
+    Ok(())
+}

@@ -1,0 +1,195 @@
+//! Says what a path in an expression names.
+
+use quote::{ToTokens, quote};
+use syn::Ident;
+use syn::spanned::Spanned;
+
+use super::{Resolver, without_arguments};
+use crate::diagnostics::{Result, fail};
+use crate::front::hir::{Expr, ExprKind, GenericKind, Variant};
+use crate::front::library::Family;
+use crate::front::types::{Con, Type};
+use crate::scalar::{self, Prim};
+
+pub(super) fn is_builtin(name: &Ident) -> bool {
+    name == "shared" || name == "shared_slice" || Family::Builtin.has(&name.to_string())
+}
+
+pub(super) fn variant(path: &syn::Path) -> Option<Variant> {
+    let (owner, last) = last_two(path);
+    let variants = [("Some", Variant::Some), ("None", Variant::None), ("Ok", Variant::Ok), ("Err", Variant::Err)];
+    let found = variants.into_iter().find(|row| last == row.0)?;
+    matches!(owner.as_str(), "" | "Option" | "Result").then_some(found.1)
+}
+
+/// The names of the last two segments; the first is empty if there is only one.
+fn last_two(path: &syn::Path) -> (String, String) {
+    let mut names = path.segments.iter().rev().map(|segment| segment.ident.to_string());
+    let last = names.next().unwrap_or_default();
+    (names.next().unwrap_or_default(), last)
+}
+
+impl Resolver {
+    /// `called` says that the path stands where only a function can.
+    pub(super) fn path(&mut self, expr: &syn::ExprPath, called: bool) -> Result<Expr> {
+        let Some(last) = expr.path.segments.last() else { return fail(expr.span(), "expected a name") };
+        let kind = match self.bound_name(expr) {
+            Some(kind) => kind,
+            None => match self.associated(expr, &last.ident, called)? {
+                Some(kind) => kind,
+                None if called => self.function_path(&expr.path, last)?,
+                None => self.constant(expr, &last.ident)?,
+            },
+        };
+        Ok(self.node(last.ident.span(), kind))
+    }
+
+    fn bound_name(&mut self, expr: &syn::ExprPath) -> Option<ExprKind> {
+        if let Some(name) = expr.path.get_ident().filter(|_| expr.qself.is_none()) {
+            if let Some(local) = self.use_local(name) {
+                return Some(ExprKind::Local(local));
+            }
+            let generic = self.find_generic(name).filter(|_| self.find_const(name).is_none());
+            if let Some(index) = generic.filter(|&index| matches!(self.generics[index].kind, GenericKind::Const(_))) {
+                return Some(ExprKind::ConstParam(index));
+            }
+        }
+        let ordering = match last_two(&expr.path) {
+            (owner, last) if owner == "Ordering" => ["Less", "Equal", "Greater"].iter().position(|name| *name == last),
+            _ => None,
+        };
+        match ordering {
+            Some(position) => Some(ExprKind::Integer(position as i128 - 1, Some(Prim::I8))),
+            None => variant(&expr.path).map(ExprKind::Variant),
+        }
+    }
+
+    /// A constant or function that belongs to a type.
+    fn associated(&mut self, expr: &syn::ExprPath, name: &Ident, called: bool) -> Result<Option<ExprKind>> {
+        let (owner, last) = last_two(&expr.path);
+        let generic = self.generics.iter().any(|generic| generic.name == owner) && expr.path.segments.len() == 2;
+        let is_function = last.starts_with(char::is_lowercase);
+        let ty = if let Some(qself) = &expr.qself {
+            match &*qself.ty {
+                syn::Type::Path(ty) if !is_function && !self.is_scalar_name(&ty.path) => return Ok(None),
+                ty => self.ty(ty)?,
+            }
+        } else if matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") {
+            Con::Infer.into()
+        } else if generic || Prim::from_name(&owner).is_some() || called && is_function && owner.starts_with(char::is_uppercase) {
+            let segments = expr.path.segments.iter().take(expr.path.segments.len() - 1).cloned().collect();
+            self.type_path(&syn::Path { leading_colon: expr.path.leading_colon, segments })?
+        } else {
+            return Ok(None);
+        };
+        // rustc knows the constants that the table lacks.
+        let is_hole = !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none());
+        Ok((!is_hole).then(|| ExprKind::Associated(ty, name.clone())))
+    }
+
+    fn is_scalar_name(&self, path: &syn::Path) -> bool {
+        Prim::from_name(&last_two(path).1).is_some() || path.get_ident().is_some_and(|name| self.find_generic(name).is_some())
+    }
+
+    fn function_path(&mut self, path: &syn::Path, last: &syn::PathSegment) -> Result<ExprKind> {
+        let (owner, name) = last_two(path);
+        let family = if let Some(own) = self.library {
+            Some(Family::from_name(&owner).unwrap_or(if own.has(&name) || own == Family::Source { own } else { Family::Support }))
+        } else if self.names_builtin(path) {
+            if !Family::Builtin.has(&name) {
+                let message = format!("give shared memory a name at once: `let mut tile = {name}::<…>(…);`");
+                return fail(last.ident.span(), message);
+            }
+            Some(Family::Builtin)
+        } else if matches!(owner.as_str(), "mem" | "cmp" | "array" | "iter") && Family::Std.has(&name) {
+            Some(Family::Std)
+        } else if path.segments[0].ident == "std" || path.segments[0].ident == "core" || name == "drop" {
+            return fail(last.ident.span(), format!("`{name}` is not available in a kernel"));
+        } else {
+            None
+        };
+        let arguments = self.arguments(&last.arguments, family != Some(Family::Builtin))?;
+        Ok(match family {
+            Some(family) => ExprKind::Library(family, name, arguments),
+            None => ExprKind::Linked(self.want(path), arguments),
+        })
+    }
+
+    /// Whether a called path is a built-in. If so, rustc is later asked to confirm it.
+    fn names_builtin(&mut self, path: &syn::Path) -> bool {
+        let Some(last) = path.segments.last() else { return false };
+        let builtin = matches!(last_two(path).0.as_str(), "" | "prelude" | "kernova") && is_builtin(&last.ident);
+        let path = without_arguments(path);
+        if builtin && self.builtins.iter().all(|known| known.0 != path) {
+            self.builtins.push((path, last.ident.clone()));
+        }
+        builtin
+    }
+
+    /// The value of a `let`, if it is `shared::<T>()` or `shared_slice::<T>(LEN)`.
+    pub(super) fn shared(&mut self, value: &syn::Expr) -> Result<Option<Expr>> {
+        let syn::Expr::Call(call) = value else { return Ok(None) };
+        let syn::Expr::Path(callee) = &*call.func else { return Ok(None) };
+        let Some(last) = callee.path.segments.last() else { return Ok(None) };
+        let slice = last.ident == "shared_slice";
+        if !slice && last.ident != "shared" || self.find_local(&last.ident).is_some() || !self.names_builtin(&callee.path) {
+            return Ok(None);
+        }
+        let mut ty = self.arguments(&last.arguments, false)?.pop().unwrap_or(Con::Infer.into());
+        if slice {
+            let Some(len) = call.args.first() else { return fail(last.ident.span(), "`shared_slice` needs a length") };
+            ty = Con::Array.of([ty, self.length(len)?]);
+        }
+        Ok(Some(self.node(last.ident.span(), ExprKind::Shared { ty, slice })))
+    }
+
+    fn constant(&mut self, expr: &syn::ExprPath, name: &Ident) -> Result<ExprKind> {
+        let declared = expr.path.get_ident().and_then(|name| self.find_const(name)).map(|item| item.ty.clone());
+        let module = expr.path.segments.iter().rev().nth(2).filter(|_| last_two(&expr.path).0 == "consts");
+        let ty = match (declared, module.and_then(|module| Prim::from_name(&module.ident.to_string()))) {
+            (Some(ty), _) => self.ty(&ty)?,
+            (None, Some(prim)) => prim.into(),
+            (None, None) => Con::Infer.into(),
+        };
+        Ok(ExprKind::Hole(self.hole(&name.to_string(), expr, name.span(), ty)?))
+    }
+
+    /// The name of a constant from outside the body, or of a field of one, whose type cannot be seen.
+    pub(super) fn outer_constant(&self, expr: &syn::Expr) -> Option<Ident> {
+        match expr {
+            syn::Expr::Group(inner) => self.outer_constant(&inner.expr),
+            syn::Expr::Paren(inner) => self.outer_constant(&inner.expr),
+            syn::Expr::Field(field) => self.outer_constant(&field.base),
+            syn::Expr::Path(path) if path.qself.is_none() => {
+                let first = &path.path.segments.first()?.ident;
+                let owner = last_two(&path.path).0;
+                let known = self.find_local(first).is_some() && owner.is_empty()
+                    || self.find_generic(first).is_some()
+                    || self.find_const(first).is_some()
+                    || Prim::from_name(&owner).is_some()
+                    || owner == "Ordering";
+                (!known).then(|| path.path.segments.last().map(|last| last.ident.clone()))?
+            }
+            _ => None,
+        }
+    }
+
+    /// Leaves a field of a constant, or a constant cast to `cast`, to rustc, whatever its type.
+    pub(super) fn hoisted(&mut self, name: &Ident, expr: &syn::Expr, cast: Option<Prim>) -> Result<Expr> {
+        let (tokens, ty) = match cast.and_then(|prim| Some((prim, prim.name()?))) {
+            Some((prim, target)) => {
+                let target = Ident::new(target, name.span());
+                // The host's `usize` is wider than a kernel's.
+                let narrow = match prim {
+                    Prim::Usize => quote!(as u32),
+                    Prim::Isize => quote!(as i32),
+                    _ => quote!(),
+                };
+                (quote!(#expr #narrow as #target), prim.into())
+            }
+            None => (expr.to_token_stream(), Type::from(Con::Infer)),
+        };
+        let hole = self.hole(&name.to_string(), &tokens, name.span(), ty)?;
+        Ok(self.node(name.span(), ExprKind::Hole(hole)))
+    }
+}

@@ -1,0 +1,176 @@
+//! Resolves types and const arguments.
+
+use quote::ToTokens;
+use syn::spanned::Spanned;
+use syn::{GenericArgument, PathArguments};
+
+use super::{Resolver, mentions};
+use crate::diagnostics::{Result, fail};
+use crate::front::hir::GenericKind;
+use crate::front::types::{Con, RangeKind, Type};
+use crate::scalar::Prim;
+
+impl Resolver {
+    pub(super) fn ty(&mut self, ty: &syn::Type) -> Result<Type> {
+        Ok(match ty {
+            syn::Type::Paren(inner) => self.ty(&inner.elem)?,
+            syn::Type::Group(inner) => self.ty(&inner.elem)?,
+            syn::Type::Infer(_) | syn::Type::Never(_) => Con::Infer.into(),
+            syn::Type::Reference(reference) => Con::Ref.of([self.ty(&reference.elem)?]),
+            syn::Type::Slice(slice) => Con::Slice.of([self.ty(&slice.elem)?]),
+            syn::Type::Array(array) => Con::Array.of([self.ty(&array.elem)?, self.length(&array.len)?]),
+            syn::Type::Tuple(tuple) => Con::Tuple.of(tuple.elems.iter().map(|ty| self.ty(ty)).collect::<Result<Vec<_>>>()?),
+            syn::Type::Path(path) if path.qself.is_none() => self.type_path(&path.path)?,
+            syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
+            | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
+                let traits = bounds.iter().filter_map(|bound| match bound {
+                    syn::TypeParamBound::Trait(bound) => bound.path.segments.last(),
+                    _ => None,
+                });
+                match self.shape_of_bounds(&traits.collect::<Vec<_>>())? {
+                    Some(ty) => ty,
+                    None => return fail(ty.span(), "only closures and iterators may go unnamed; add a type parameter"),
+                }
+            }
+            syn::Type::FnPtr(pointer) => {
+                let params = pointer.inputs.iter().map(|param| self.ty(&param.ty)).collect::<Result<Vec<_>>>()?;
+                Type::function(params, self.output(&pointer.output, Type::UNIT)?)
+            }
+            syn::Type::Ptr(_) => return fail(ty.span(), "kernels have no raw pointers; use a slice and an index"),
+            _ => return fail(ty.span(), "a kernel cannot see what this type is; name the type itself"),
+        })
+    }
+
+    pub(super) fn output(&mut self, output: &syn::ReturnType, absent: Type) -> Result<Type> {
+        match output {
+            syn::ReturnType::Default => Ok(absent),
+            syn::ReturnType::Type(_, ty) => self.ty(ty),
+        }
+    }
+
+    /// The closure or iterator that some bounds describe.
+    pub(super) fn shape_of_bounds(&mut self, bounds: &[&syn::PathSegment]) -> Result<Option<Type>> {
+        for bound in bounds {
+            match &bound.arguments {
+                PathArguments::Parenthesized(call) => {
+                    let params = call.inputs.iter().map(|param| self.ty(&param.ty)).collect::<Result<Vec<_>>>()?;
+                    return Ok(Some(Type::function(params, self.output(&call.output, Type::UNIT)?)));
+                }
+                PathArguments::AngleBracketed(list) if bound.ident.to_string().ends_with("Iterator") => {
+                    if let Some(GenericArgument::AssocType(item)) = list.args.first() {
+                        return Ok(Some(Con::Iter.of([self.ty(&item.ty)?])));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn type_path(&mut self, path: &syn::Path) -> Result<Type> {
+        let Some(last) = path.segments.last() else { return fail(path.span(), "expected a type") };
+        if let Some(index) = self.find_generic(&path.segments[0].ident) {
+            if path.segments.len() > 1 {
+                return fail(last.ident.span(), "a kernel cannot see what this type is; name the type itself");
+            }
+            let shaped = self.shaped.iter().find(|shaped| shaped.0 == last.ident);
+            return Ok(shaped.map_or(Con::Generic(index).into(), |shaped| shaped.1.clone()));
+        }
+        let name = last.ident.to_string();
+        if let Some(prim) = Prim::from_name(&name) {
+            return Ok(prim.into());
+        }
+        let range = |start, end, inclusive| (Con::Range(RangeKind { start, end, inclusive }), 1);
+        let (con, arity) = match name.as_str() {
+            "Atomic" => (Con::Atomic, 1),
+            "Option" => (Con::Option, 1),
+            "Result" => (Con::Result, 2),
+            "Range" if !last.arguments.is_none() => range(true, true, false),
+            "RangeInclusive" => range(true, true, true),
+            "Ordering" => return Ok(Prim::I8.into()),
+            "str" => return Ok(Con::Text.into()),
+            "u128" | "i128" | "char" => {
+                return fail(last.ident.span(), format!("kernels have no `{name}`; use `u32`, `u64` or `i64`"));
+            }
+            "Vec" | "Box" | "String" | "HashMap" | "VecDeque" => {
+                return fail(last.ident.span(), format!("kernels cannot allocate a `{name}`; use an array or a slice"));
+            }
+            "Tensor" => return fail(last.ident.span(), "write `&[T]` or `&mut [T]`; the launcher takes the tensor"),
+            "Self" => return fail(last.ident.span(), "write the type's name in place of `Self`"),
+            _ => return Ok(Con::Named(self.want(path)).of(self.arguments(&last.arguments, true)?)),
+        };
+        let mut arguments = self.arguments(&last.arguments, false)?;
+        arguments.resize(arity, Con::Infer.into());
+        Ok(con.of(arguments))
+    }
+
+    /// Generic arguments. With `consts`, a name in capitals is a constant: syntax cannot tell.
+    pub(super) fn arguments(&mut self, arguments: &PathArguments, consts: bool) -> Result<Vec<Type>> {
+        match arguments {
+            PathArguments::AngleBracketed(list) => self.argument_list(list, consts),
+            PathArguments::None | PathArguments::Parenthesized(_) => Ok(Vec::new()),
+        }
+    }
+
+    pub(super) fn argument_list(&mut self, list: &syn::AngleBracketedGenericArguments, consts: bool) -> Result<Vec<Type>> {
+        let mut types = Vec::new();
+        for argument in &list.args {
+            types.push(match argument {
+                GenericArgument::Lifetime(_) => continue,
+                GenericArgument::Type(syn::Type::Path(ty)) if consts && self.is_constant_name(&ty.path) => {
+                    self.const_argument(&syn::parse_quote!(#ty), Con::Infer.into())?
+                }
+                GenericArgument::Type(ty) => self.ty(ty)?,
+                GenericArgument::Const(value) => self.const_argument(value, Con::Infer.into())?,
+                other => return fail(other.span(), "expected a type or a constant"),
+            });
+        }
+        Ok(types)
+    }
+
+    fn is_constant_name(&self, path: &syn::Path) -> bool {
+        path.get_ident().is_some_and(|name| {
+            self.find_generic(name).is_none() && !name.to_string().chars().any(char::is_lowercase)
+        })
+    }
+
+    pub(super) fn length(&mut self, len: &syn::Expr) -> Result<Type> {
+        self.const_argument(len, Prim::Usize.into())
+    }
+
+    fn const_argument(&mut self, value: &syn::Expr, ty: Type) -> Result<Type> {
+        match value {
+            syn::Expr::Group(inner) => return self.const_argument(&inner.expr, ty),
+            syn::Expr::Infer(_) => return Ok(Con::Infer.into()),
+            syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(number), .. }) => {
+                if let Ok(number) = number.base10_parse() {
+                    return Ok(Con::Number(number).into());
+                }
+            }
+            syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Bool(truth), .. }) => {
+                return Ok(Con::Number(truth.value.into()).into());
+            }
+            syn::Expr::Block(block) => {
+                if let [syn::Stmt::Expr(inner, None)] = &block.block.stmts[..] {
+                    return self.const_argument(inner, ty);
+                }
+            }
+            syn::Expr::Path(path) => {
+                let index = path.path.get_ident().and_then(|name| self.find_generic(name));
+                if let Some(index) = index.filter(|&index| matches!(self.generics[index].kind, GenericKind::Const(_))) {
+                    return Ok(Con::Generic(index).into());
+                }
+            }
+            _ => {}
+        }
+        let is_varying = |word: &syn::Ident| self.find_local(word).is_some() || super::path::is_builtin(word);
+        if let Some(word) = mentions(value.to_token_stream(), &is_varying) {
+            return fail(word.span(), format!("this must be a constant, but `{word}` is known only at launch"));
+        }
+        let name = match value {
+            syn::Expr::Path(path) => path.path.segments.last().map(|last| last.ident.to_string()),
+            _ => None,
+        };
+        Ok(Con::OwnHole(self.hole(name.as_deref().unwrap_or("SIZE"), value, value.span(), ty)?).into())
+    }
+}
