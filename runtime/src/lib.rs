@@ -19,13 +19,14 @@ pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Options, Sta
 pub use element::Element;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
+pub use kernova_macros::kernel;
 pub use language::builtins::*;
 pub use language::{Atomic, Float};
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Atomic, Device, Element, Float, Tensor, bf16, f16, graph};
+    pub use crate::{Atomic, Device, Element, Float, Tensor, bf16, f16, graph, kernel};
     pub use crate::{barrier, shared, shared_slice};
     pub use crate::{global_id, global_id_y, global_id_z, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
@@ -38,6 +39,9 @@ pub mod prelude {
 /// What generated code calls. None of it is public API.
 #[doc(hidden)]
 pub mod __private {
+    pub use std::format;
+
+    pub use half::{bf16, f16};
     pub use kernova_macros::{describe, graph, link};
 
     pub use crate::__kernova_element as element;

@@ -105,10 +105,10 @@ pub const fn length(numbers: u64) -> u64 {
     numbers
 }
 
-/// The length of an array that each thread has a copy of.
-pub const fn local_length(numbers: u64, limit: u64) -> u64 {
+/// The numbers to set aside for an array. No language has empty ones.
+pub const fn allocated(numbers: u64, limit: u64) -> u64 {
     assert!(numbers <= limit, "this array is too large for each thread to have one; use a tensor or shared memory");
-    numbers
+    if numbers == 0 { 1 } else { numbers }
 }
 
 macro_rules! const_arguments {

@@ -1,14 +1,22 @@
 //! The Rust that the macros expand to.
 
 mod descriptor;
+mod entry;
+mod file;
+mod grid;
+mod kernel;
+mod launcher;
+mod options;
 mod sources;
 
 pub use descriptor::{Targets, descriptor};
+pub use file::{link_file, lower_file};
+pub use kernel::kernel;
+use proc_macro2::{TokenStream, TokenTree};
 pub use sources::describe;
 
-use proc_macro2::{TokenStream, TokenTree};
-
 use crate::diagnostics::Failure;
+use crate::front::Root;
 use crate::link::{self, Kind, Program};
 
 /// Expands `graph!`, whose first token is the runtime crate's path in braces.
@@ -25,8 +33,11 @@ pub fn linked(tokens: TokenStream) -> TokenStream {
 
 /// Compiles the root of a program to the impls that publish it.
 pub fn publish(program: &Program) -> Result<TokenStream, Failure> {
+    let root = Root::new(program);
     match program.item(program.root).kind {
         Kind::Graph => crate::graph::finish(program),
-        Kind::Function | Kind::Entry | Kind::Struct | Kind::Alias | Kind::Broken => Err(Failure::Reported),
+        Kind::Entry => Ok([root.publish_constants()?, entry::publish(program, &root)?].into_iter().collect()),
+        Kind::Function | Kind::Struct | Kind::Alias => root.publish_constants(),
+        Kind::Broken => Err(Failure::Reported),
     }
 }

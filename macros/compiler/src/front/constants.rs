@@ -34,7 +34,8 @@ pub(super) fn publish(units: &Units, private: &TokenStream, holes: &[TypedHole])
             (Some(prim), generic) => {
                 let bits = splitter.bits(prim, tokens);
                 splitter.numbers.push(index);
-                let list = if generic { &mut splitter.published.generic_values } else { &mut splitter.published.values };
+                let list =
+                    if generic { &mut splitter.published.generic_values } else { &mut splitter.published.values };
                 list[index] = bits;
             }
             (None, false) => splitter.split(&hole.ty, quote!((#tokens)), &[])?,

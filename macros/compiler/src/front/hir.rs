@@ -104,7 +104,10 @@ pub(super) enum ExprKind {
     /// A function, except for `None`.
     Variant(Variant),
     /// `shared::<T>()`, or with `slice` a reference to the array `T`.
-    Shared { ty: Type, slice: bool },
+    Shared {
+        ty: Type,
+        slice: bool,
+    },
 
     Call(Box<Expr>, Vec<Expr>),
     Method(Box<MethodCall>),
@@ -117,7 +120,10 @@ pub(super) enum ExprKind {
     Assign(Box<Expr>, Box<Expr>),
     Update(Binary, Box<Expr>, Box<Expr>),
     Discard,
-    Borrow { mutable: bool, place: Box<Expr> },
+    Borrow {
+        mutable: bool,
+        place: Box<Expr>,
+    },
     Deref(Box<Expr>),
     Field(Box<Expr>, String),
     Index(Box<Expr>, Box<Expr>),
@@ -125,7 +131,11 @@ pub(super) enum ExprKind {
     Tuple(Vec<Expr>),
     Array(Vec<Expr>),
     Repeat(Box<Expr>, Type),
-    Struct { ty: Type, fields: Vec<(String, Expr)>, rest: Option<Box<Expr>> },
+    Struct {
+        ty: Type,
+        fields: Vec<(String, Expr)>,
+        rest: Option<Box<Expr>>,
+    },
     /// The bounds that it has.
     Range(RangeKind, Vec<Expr>),
 
@@ -136,7 +146,11 @@ pub(super) enum ExprKind {
     /// Only in a condition.
     Let(Box<Pattern>, Box<Expr>),
     Match(Box<Expr>, Vec<Arm>),
-    Loop { target: Target, condition: Option<Box<Expr>>, body: Box<Expr> },
+    Loop {
+        target: Target,
+        condition: Option<Box<Expr>>,
+        body: Box<Expr>,
+    },
     For(Box<Expr>, Rc<ForBody>),
     Break(Target, Option<Box<Expr>>),
     Continue(Target),
@@ -211,10 +225,18 @@ pub(super) struct Pattern {
 
 pub(super) enum PatternKind {
     Wild,
-    Bind { local: Local, by_ref: bool, inner: Option<Box<Pattern>> },
+    Bind {
+        local: Local,
+        by_ref: bool,
+        inner: Option<Box<Pattern>>,
+    },
     /// A literal or a constant.
     Value(Box<Expr>),
-    Range { low: Option<Box<Expr>>, high: Option<Box<Expr>>, inclusive: bool },
+    Range {
+        low: Option<Box<Expr>>,
+        high: Option<Box<Expr>>,
+        inclusive: bool,
+    },
     /// A tuple, or with a type a tuple struct.
     Tuple(Option<Type>, Sequence),
     Struct(Type, Vec<(String, Pattern)>),

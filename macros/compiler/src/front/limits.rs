@@ -20,7 +20,7 @@ pub fn check_depth(tokens: TokenStream) -> Result<()> {
 fn depth(tokens: TokenStream, outer: usize) -> Result<usize> {
     let (mut deepest, mut operators, mut inner, mut after_block) = (0, 0, 0, false);
     // The commas of generic arguments do not end an item.
-    let mut open_lists = 0;
+    let mut open_lists = 0usize;
     for token in tokens {
         let continues = match &token {
             TokenTree::Ident(word) => word == "else" || word == "as",

@@ -112,7 +112,8 @@ pub enum GenericArgument {
 pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signature> {
     let (units, record) = (Units::for_program(program), program.item(item));
     let refuse = |what: &str| Failure::ours(call, format!("a graph cannot call `{}`: {what}", record.name));
-    let unit = matches!(record.kind, Kind::Function | Kind::Entry).then(|| units.unit(&Name::Item(item))).transpose()?;
+    let unit =
+        matches!(record.kind, Kind::Function | Kind::Entry).then(|| units.unit(&Name::Item(item))).transpose()?;
     let Some((unit, function)) = unit.as_ref().and_then(|unit| Some((unit, unit.function()?))) else {
         return Err(refuse("it is not a function"));
     };
@@ -136,7 +137,11 @@ pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signatu
         params.push((name, parameter));
     }
     let output = units.declared(unit, &function.output)?;
-    let results = if output.con == Con::Tuple { output.args.iter().map(number).collect() } else { number(&output).map(|one| vec![one]) };
+    let results = if output.con == Con::Tuple {
+        output.args.iter().map(number).collect()
+    } else {
+        number(&output).map(|one| vec![one])
+    };
     Ok(Signature { params, results: results? })
 }
 

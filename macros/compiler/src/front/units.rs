@@ -85,7 +85,9 @@ impl<'a> Units<'a> {
             Kind::Function | Kind::Struct | Kind::Alias => self.unit(&Name::Item(id)),
             Kind::Entry => Err(Failure::ours(
                 span,
-                format!("`{name}` is an entry point, which only the host launches; mark it `#[kernel(helper)]` to call it"),
+                format!(
+                    "`{name}` is an entry point, which only the host launches; mark it `#[kernel(helper)]` to call it"
+                ),
             )),
             Kind::Graph => Err(Failure::ours(span, format!("`{name}` is a graph, which a kernel cannot call"))),
             Kind::Broken => Err(Failure::Reported),

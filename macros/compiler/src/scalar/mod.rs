@@ -118,7 +118,7 @@ impl Prim {
     }
 
     /// The type that holds every value of this IR type.
-    fn of(ty: Ty) -> Prim {
+    pub fn of(ty: Ty) -> Prim {
         match ty {
             Ty::Bool => Prim::Bool,
             Ty::I32 => Prim::I32,

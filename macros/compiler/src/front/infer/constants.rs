@@ -56,7 +56,9 @@ impl Inference<'_> {
             let mut numbers = Vec::new();
             self.unknown_numbers(ty, &mut numbers);
             chosen = chosen.or_else(|| numbers.first().cloned());
-            if let Some(unknown) = chosen.as_ref().filter(|ty| numbers.contains(ty)).and_then(|ty| self.table.unknown(ty)) {
+            if let Some(unknown) =
+                chosen.as_ref().filter(|ty| numbers.contains(ty)).and_then(|ty| self.table.unknown(ty))
+            {
                 let is_count = !unknown.computed || unknown.literal == Some(Literal::Float);
                 let assumption = if is_count { Assumption::Count } else { Assumption::Unsigned };
                 self.assumptions[index] = self.assumptions[index].max(assumption);
@@ -99,7 +101,10 @@ impl Inference<'_> {
         Ok(match (ty.con, &self.unit.name) {
             (Con::Array | Con::Slice, &Name::Item(item)) => {
                 let len = Type::from(Con::Hole(item, self.unit.declaration.holes.len() + lengths.len()));
-                lengths.push(Hole { name: format!("{}_LEN", part.name), ..inner(quote!(#tokens.len()), &Prim::Usize.into()) });
+                lengths.push(Hole {
+                    name: format!("{}_LEN", part.name),
+                    ..inner(quote!(#tokens.len()), &Prim::Usize.into())
+                });
                 ty.args.get(1).into_iter().for_each(|own| self.table.decide(own, len.clone()));
                 Con::Array.of([self.with_lengths(&inner(quote!(#tokens[0]), &ty.args[0]), lengths)?, len])
             }

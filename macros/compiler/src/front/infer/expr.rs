@@ -82,7 +82,12 @@ impl<'a> Inference<'a> {
     }
 
     /// A closure among the arguments learns the types of its parameters only from the call.
-    fn with_arguments(&mut self, arguments: &'a [Expr], call: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
+    fn with_arguments(
+        &mut self,
+        arguments: &'a [Expr],
+        call: &Expr,
+        goal: impl FnOnce(Type) -> Goal<'a>,
+    ) -> Outcome<Type> {
         let first = self.waiting.len();
         arguments.iter().try_for_each(|argument| self.infer(argument).map(drop))?;
         let result = self.result_of(call, goal)?;
@@ -165,8 +170,12 @@ impl<'a> Inference<'a> {
 
     fn aggregate(&mut self, expr: &'a Expr) -> Outcome<Type> {
         Ok(match &expr.kind {
-            ExprKind::Tuple(fields) => Con::Tuple.of(fields.iter().map(|field| self.infer(field)).collect::<Outcome<Vec<_>>>()?),
-            ExprKind::Array(elements) => Con::Array.of([self.common(elements)?, Con::Number(elements.len() as u64).into()]),
+            ExprKind::Tuple(fields) => {
+                Con::Tuple.of(fields.iter().map(|field| self.infer(field)).collect::<Outcome<Vec<_>>>()?)
+            }
+            ExprKind::Array(elements) => {
+                Con::Array.of([self.common(elements)?, Con::Number(elements.len() as u64).into()])
+            }
             ExprKind::Repeat(element, len) => Con::Array.of([self.infer(element)?, self.written(len)?]),
             ExprKind::Range(kind, bounds) if bounds.is_empty() => Con::Range(*kind).of([Prim::Usize.into()]),
             ExprKind::Range(kind, bounds) => Con::Range(*kind).of([self.common(bounds)?]),
@@ -210,7 +219,8 @@ impl<'a> Inference<'a> {
                 self.instantiate(expr.id, &callee, 0, &given, expr.span)?
             }
             ExprKind::Library(family, name, given) => {
-                let (callee, given) = (self.units.unit(&Name::Library(*family, name.clone()))?, self.all_written(given)?);
+                let (callee, given) =
+                    (self.units.unit(&Name::Library(*family, name.clone()))?, self.all_written(given)?);
                 self.instantiate(expr.id, &callee, 0, &given, expr.span)?
             }
             ExprKind::Variant(variant) => {

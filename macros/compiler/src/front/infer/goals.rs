@@ -16,16 +16,55 @@ pub(super) enum Goal<'a> {
     /// The expression stands where this type is expected.
     Coerce(&'a Expr, Type),
     /// The result is the operand behind any references.
-    Peeled { operand: Type, result: Type },
-    Deref { reference: Type, result: Type },
-    Binary { operator: Operator, left: Type, right: Type, result: Type },
-    Field { base: Type, name: &'a str, result: Type },
-    Index { base: Type, index: Type, result: Type },
-    Items { of: Type, item: Type },
-    Call { callee: Type, arguments: &'a [Expr], result: Type },
-    Method { id: usize, call: &'a MethodCall, result: Type },
-    Associated { id: usize, owner: Type, name: &'a Ident, result: Type },
-    Pattern { pattern: &'a Pattern, ty: Type, by_ref: bool },
+    Peeled {
+        operand: Type,
+        result: Type,
+    },
+    Deref {
+        reference: Type,
+        result: Type,
+    },
+    Binary {
+        operator: Operator,
+        left: Type,
+        right: Type,
+        result: Type,
+    },
+    Field {
+        base: Type,
+        name: &'a str,
+        result: Type,
+    },
+    Index {
+        base: Type,
+        index: Type,
+        result: Type,
+    },
+    Items {
+        of: Type,
+        item: Type,
+    },
+    Call {
+        callee: Type,
+        arguments: &'a [Expr],
+        result: Type,
+    },
+    Method {
+        id: usize,
+        call: &'a MethodCall,
+        result: Type,
+    },
+    Associated {
+        id: usize,
+        owner: Type,
+        name: &'a Ident,
+        result: Type,
+    },
+    Pattern {
+        pattern: &'a Pattern,
+        ty: Type,
+        by_ref: bool,
+    },
 }
 
 impl<'a> Inference<'a> {
@@ -103,7 +142,9 @@ impl<'a> Inference<'a> {
                 let target = if reference.con == Con::Ref { &reference.args[0] } else { &reference };
                 self.unify_unless(self.table.is_open(&reference), target, result, span)
             }
-            Goal::Binary { operator, left, right, result } => self.binary(span, *operator, [left, right], result, false),
+            Goal::Binary { operator, left, right, result } => {
+                self.binary(span, *operator, [left, right], result, false)
+            }
             Goal::Field { base, name, result } => {
                 let base = self.table.peel(base).0;
                 if matches!(base.con, Con::Var(_)) {
@@ -198,7 +239,14 @@ impl<'a> Inference<'a> {
         self.unify_unless(false, &actual, expected, expr.span)
     }
 
-    fn binary(&mut self, span: Span, operator: Operator, sides: [&Type; 2], result: &Type, force: bool) -> Outcome<bool> {
+    fn binary(
+        &mut self,
+        span: Span,
+        operator: Operator,
+        sides: [&Type; 2],
+        result: &Type,
+        force: bool,
+    ) -> Outcome<bool> {
         let [left, right] = sides.map(|side| self.table.peel(side).0);
         let is_shift = matches!(operator, Operator::Arithmetic(Binary::Shl | Binary::Shr));
         if !force && (self.table.is_open(&left) || self.table.is_open(&right) && !is_shift) {
@@ -235,7 +283,8 @@ impl<'a> Inference<'a> {
 
     /// `signature` is the parameters, then the result.
     pub(super) fn call(&mut self, span: Span, signature: &[Type], arguments: &'a [Expr], result: &Type) -> Outcome<()> {
-        let Some((output, params)) = signature.split_last().filter(|(_, params)| params.len() == arguments.len()) else {
+        let Some((output, params)) = signature.split_last().filter(|(_, params)| params.len() == arguments.len())
+        else {
             return Err(invalid(span, "the wrong number of arguments"));
         };
         for (argument, param) in arguments.iter().zip(params) {

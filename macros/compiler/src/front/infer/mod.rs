@@ -139,7 +139,7 @@ impl<'a> Inference<'a> {
         self.solve_all()?;
         let holes = self.finish_holes()?;
         let (span, table) = (self.unit.declaration.name.span(), &mut self.table);
-        let mut settle = |types: &mut [Type]| {
+        let settle = |types: &mut [Type]| {
             types.iter_mut().try_for_each(|ty| table.settle(ty, span).map(|settled| *ty = settled))
         };
         settle(&mut self.exprs)?;

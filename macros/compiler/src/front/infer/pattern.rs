@@ -47,7 +47,9 @@ impl<'a> Inference<'a> {
         let (ty, mismatch) = (self.table.head(&ty), || invalid(span, "the pattern does not fit its value"));
         match &pattern.kind {
             PatternKind::Value(value) => self.check(value, &ty)?,
-            PatternKind::Range { low, high, .. } => low.iter().chain(high).try_for_each(|bound| self.check(bound, &ty))?,
+            PatternKind::Range { low, high, .. } => {
+                low.iter().chain(high).try_for_each(|bound| self.check(bound, &ty))?
+            }
             PatternKind::Tuple(_, list) => {
                 let fields = self.units.fields(&ty)?;
                 for (position, inner) in list.positions(fields.len()).ok_or_else(mismatch)? {
@@ -71,7 +73,9 @@ impl<'a> Inference<'a> {
                 self.unify(&whole, &ty, span)?;
                 inner.iter().try_for_each(|inner| self.pattern(inner, value.clone(), by_ref))?;
             }
-            PatternKind::Slice(list) if matches!(ty.con, Con::Array | Con::Slice) => self.elements(list, &ty, by_ref)?,
+            PatternKind::Slice(list) if matches!(ty.con, Con::Array | Con::Slice) => {
+                self.elements(list, &ty, by_ref)?
+            }
             _ => return Err(mismatch()),
         }
         Ok(true)

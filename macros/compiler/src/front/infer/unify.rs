@@ -185,7 +185,11 @@ impl Inference<'_> {
             (_, Some(unknown)) => self.table.bind(&b, unknown, &a, span),
             _ => match (a.con, b.con) {
                 // Only rustc can tell whether `TILE` is 16.
-                (Con::Number(_) | Con::Hole(..), other) | (other, Con::Number(_) | Con::Hole(..)) if is_constant(other) => Ok(()),
+                (Con::Number(_) | Con::Hole(..), other) | (other, Con::Number(_) | Con::Hole(..))
+                    if is_constant(other) =>
+                {
+                    Ok(())
+                }
                 // Lowering treats arrays and slices alike, so unsizing needs no step of its own.
                 (Con::Array, Con::Slice) | (Con::Slice, Con::Array) => self.unify(&a.args[0], &b.args[0], span),
                 (x, y) if x == y && a.args.len() == b.args.len() => {

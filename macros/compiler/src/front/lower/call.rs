@@ -36,7 +36,9 @@ impl Lowering<'_> {
         let takes_reference = match &callee {
             Callee::Function(name, _) => {
                 let unit = self.units.unit(name)?;
-                unit.function().and_then(|function| function.params.first()).is_some_and(|param| param.1.con == Con::Ref)
+                unit.function()
+                    .and_then(|function| function.params.first())
+                    .is_some_and(|param| param.1.con == Con::Ref)
             }
             Callee::Scalar(..) | Callee::TupleStruct | Callee::Clone => false,
         };
@@ -85,7 +87,8 @@ impl Lowering<'_> {
             (Name::Item(_), _) => None,
         };
         let Some(body) = &function.body else { return self.invalid("the function has no body") };
-        let instance = Instance { unit: unit.clone(), typed: self.units.typed(&unit)?, generics: generics.into(), site };
+        let instance =
+            Instance { unit: unit.clone(), typed: self.units.typed(&unit)?, generics: generics.into(), site };
         self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body)
     }
 
@@ -131,12 +134,14 @@ impl Lowering<'_> {
         let Some(method) = owner.prim().and_then(|prim| scalar::method(prim, name)) else {
             return self.unsupported(format!("`{name}` is not available for this type in a kernel"));
         };
-        let (prims, numbers): (Vec<_>, Vec<_>) = arguments.into_iter().map(|argument| self.scalar(argument)).collect::<Flow<_>>()?;
+        let (prims, numbers): (Vec<_>, Vec<_>) =
+            arguments.into_iter().map(|argument| self.scalar(argument)).collect::<Flow<_>>()?;
         if prims != method.params {
             return self.invalid("the arguments do not fit the method");
         }
         let results = method.build(&mut self.builder, &numbers);
-        let typed = |prims: &[Prim]| prims.iter().zip(&results).map(|(&prim, &value)| Val::number(prim, value)).collect();
+        let typed =
+            |prims: &[Prim]| prims.iter().zip(&results).map(|(&prim, &value)| Val::number(prim, value)).collect();
         Ok(match method.output {
             Output::One(prim) => Val::number(prim, results[0]),
             Output::Pair(first, second) => Val::Group(Con::Tuple, typed(&[first, second])),

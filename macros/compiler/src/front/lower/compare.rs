@@ -19,7 +19,9 @@ impl Lowering<'_> {
                 let equal = self.compare(Compare::Eq, left, right)?;
                 Ok(self.builder.unary(Unary::Not, equal))
             }
-            (Val::Group(Con::Tuple, left), Val::Group(_, right)) if left.len() == right.len() => self.in_order(op, &left, &right),
+            (Val::Group(Con::Tuple, left), Val::Group(_, right)) if left.len() == right.len() => {
+                self.in_order(op, &left, &right)
+            }
             _ if op != Compare::Eq => self.unsupported("a kernel can order only numbers and tuples of them"),
             (left @ Val::Array(_), right @ Val::Array(_)) => {
                 let equal = self.library(Family::Support, "equal_slices", vec![left.reference(), right.reference()])?;
@@ -27,8 +29,12 @@ impl Lowering<'_> {
             }
             (Val::Group(con, left), Val::Group(_, right)) if left.len() == right.len() => match con {
                 Con::Option | Con::Result => self.same_variant(&left, &right),
-                Con::Struct(item) if !self.units.unit(&Name::Item(item))?.structure().is_some_and(|own| own.derives_eq) => {
-                    self.unsupported("to compare this struct in a kernel, put `#[derive(PartialEq)]` below its `#[kernel]`")
+                Con::Struct(item)
+                    if !self.units.unit(&Name::Item(item))?.structure().is_some_and(|own| own.derives_eq) =>
+                {
+                    self.unsupported(
+                        "to compare this struct in a kernel, put `#[derive(PartialEq)]` below its `#[kernel]`",
+                    )
                 }
                 _ => self.in_order(op, &left, &right),
             },
@@ -41,7 +47,11 @@ impl Lowering<'_> {
         let mut result = self.builder.bool(matches!(op, Compare::Eq | Compare::Le | Compare::Ge));
         for (left, right) in left.iter().zip(right).rev() {
             let equal = self.compare(Compare::Eq, left.clone(), right.clone())?;
-            let decided = if op == Compare::Eq { self.builder.bool(false) } else { self.compare(op, left.clone(), right.clone())? };
+            let decided = if op == Compare::Eq {
+                self.builder.bool(false)
+            } else {
+                self.compare(op, left.clone(), right.clone())?
+            };
             result = self.builder.select(equal, result, decided);
         }
         Ok(result)

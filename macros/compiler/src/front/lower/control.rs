@@ -69,10 +69,9 @@ impl Lowering<'_> {
         let span = self.builder.span;
         let ((then, then_ends), (otherwise, otherwise_ends)) = (self.block(then)?, self.block(otherwise)?);
         // A branch that only panics is a check, which range analysis understands and may remove.
-        let is_panic = |block: &[ir::Stmt]| {
-            matches!(block, [ir::Stmt::Check { condition: Condition::Holds(truth), .. }] if self.builder.body().constant(*truth) == Some(0))
-        };
-        let (then_panics, otherwise_panics) = (is_panic(&then) && otherwise.is_empty(), is_panic(&otherwise) && then.is_empty());
+        let is_panic = |block: &[ir::Stmt]| matches!(block, [ir::Stmt::Check { condition: Condition::Holds(truth), .. }] if self.builder.body().constant(*truth) == Some(0));
+        let (then_panics, otherwise_panics) =
+            (is_panic(&then) && otherwise.is_empty(), is_panic(&otherwise) && then.is_empty());
         if then_panics || otherwise_panics {
             let holds = if then_panics { self.builder.unary(Unary::Not, condition) } else { condition };
             for mut check in then.into_iter().chain(otherwise) {
@@ -92,7 +91,12 @@ impl Lowering<'_> {
     }
 
     /// `first && second`, or without `and`, `first || second`.
-    pub(super) fn short_circuit(&mut self, first: Value, and: bool, second: impl FnOnce(&mut Self) -> Flow<Value>) -> Flow<Value> {
+    pub(super) fn short_circuit(
+        &mut self,
+        first: Value,
+        and: bool,
+        second: impl FnOnce(&mut Self) -> Flow<Value>,
+    ) -> Flow<Value> {
         if self.builder.ty(first) != Ty::Bool {
             return self.invalid("expected a `bool`");
         }
@@ -216,7 +220,11 @@ impl Lowering<'_> {
         self.breakable(|this, done| {
             for (position, &(pattern, arm)) in cases.iter().enumerate() {
                 // rustc has checked that some arm matches.
-                let matches = if position + 1 == cases.len() { this.builder.bool(true) } else { this.test(pattern, place.clone())? };
+                let matches = if position + 1 == cases.len() {
+                    this.builder.bool(true)
+                } else {
+                    this.test(pattern, place.clone())?
+                };
                 let mut finish = |this: &mut Self| {
                     this.evaluate_into(&result, &arm.body)?;
                     ends = true;
@@ -252,7 +260,11 @@ impl Lowering<'_> {
             this.place(body).map(drop)
         })?;
         self.builder.push(ir::Stmt::Loop { label, body });
-        if condition.is_some() || self.frame().exits[&target].taken { self.result(&result) } else { Err(Stop::Diverged) }
+        if condition.is_some() || self.frame().exits[&target].taken {
+            self.result(&result)
+        } else {
+            Err(Stop::Diverged)
+        }
     }
 
     pub(super) fn leave(&mut self, target: Target, value: Option<&Expr>) -> Flow<Val> {

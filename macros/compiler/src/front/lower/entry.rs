@@ -80,7 +80,10 @@ pub(in crate::front) fn function(
     lowering.enter(instance.clone(), HashMap::new());
     let results = outcome(lowering.function_body(&instance), span)?;
     if let Some((span, builtin)) = lowering.needs_grid.take() {
-        return Err(Failure::ours(span, format!("a function that a graph calls cannot use `{builtin}`; pass `D.index()`")));
+        return Err(Failure::ours(
+            span,
+            format!("a function that a graph calls cannot use `{builtin}`; pass `D.index()`"),
+        ));
     }
     Ok(ir::Function { name: unit.declaration.name.to_string(), body: lowering.finish(), results })
 }
@@ -99,7 +102,9 @@ impl Lowering<'_> {
         }
         let mut body = body;
         if let ExprKind::Labeled(target, inner) = &body.kind {
-            self.frame().exits.insert(*target, Exit { leave: ir::Stmt::Return, next: None, result: Val::UNIT, taken: false });
+            self.frame()
+                .exits
+                .insert(*target, Exit { leave: ir::Stmt::Return, next: None, result: Val::UNIT, taken: false });
             body = inner;
         }
         reached(self.place(body))?;
@@ -157,7 +162,8 @@ impl Lowering<'_> {
                 _ => None,
             },
             Con::Tuple | Con::Struct(_) | Con::Option => {
-                let counts = self.parts(ty)?.iter().map(|part| self.count_scalars(&part.1)).collect::<Flow<Vec<_>>>()?;
+                let counts =
+                    self.parts(ty)?.iter().map(|part| self.count_scalars(&part.1)).collect::<Flow<Vec<_>>>()?;
                 counts.into_iter().try_fold(0u64, |all, count| all.checked_add(count?))
             }
             _ => {

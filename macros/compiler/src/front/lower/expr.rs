@@ -57,12 +57,16 @@ impl Lowering<'_> {
 
     fn operation(&mut self, expr: &Expr) -> Flow<Val> {
         match &expr.kind {
-            ExprKind::Negate(operand) => self.unary(expr, operand, |prim| prim.is_float() || prim.is_signed_integer(), scalar::negate),
+            ExprKind::Negate(operand) => {
+                self.unary(expr, operand, |prim| prim.is_float() || prim.is_signed_integer(), scalar::negate)
+            }
             ExprKind::Not(operand) => self.unary(expr, operand, |prim| !prim.is_float(), scalar::not),
             ExprKind::Cast(operand, _) => {
                 let (from, value) = self.number(operand)?;
                 self.at(expr.span);
-                let Some(to) = self.type_of(expr).prim() else { return self.unsupported("only numbers can be converted") };
+                let Some(to) = self.type_of(expr).prim() else {
+                    return self.unsupported("only numbers can be converted");
+                };
                 self.cast(value, from, to)
             }
             ExprKind::Assign(place, value) => {
@@ -121,7 +125,8 @@ impl Lowering<'_> {
                 place.stored(Storage::Fresh)
             }
             ExprKind::Struct { fields, rest, .. } => {
-                let given = fields.iter().map(|field| Ok((&field.0, self.value(&field.1)?))).collect::<Flow<Vec<_>>>()?;
+                let given =
+                    fields.iter().map(|field| Ok((&field.0, self.value(&field.1)?))).collect::<Flow<Vec<_>>>()?;
                 let (rest, ty) = (rest.as_ref().map(|rest| self.place(rest)).transpose()?, self.type_of(expr));
                 let mut values = Vec::new();
                 for (name, _) in self.units.fields(&ty)? {
@@ -185,7 +190,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn array_from(&mut self, element: &Type, values: &[Val]) -> Flow<Val> {
-        let first = self.allocate_in(super::layout::Home::Thread, element, "array", &[Size::Literal(values.len() as u32)])?;
+        let first =
+            self.allocate_in(super::layout::Home::Thread, element, "array", &[Size::Literal(values.len() as u32)])?;
         let place = self.array_of(first, Size::Literal(values.len() as u32), Storage::Live);
         let array = self.array(place.clone())?;
         for (position, value) in values.iter().enumerate() {
@@ -213,7 +219,8 @@ impl Lowering<'_> {
             _ => true,
         };
         if !fits {
-            return self.unsupported("`usize` and `isize` have 32 bits in a kernel, and this does not fit; use 64 bits");
+            return self
+                .unsupported("`usize` and `isize` have 32 bits in a kernel, and this does not fit; use 64 bits");
         }
         let wide = self.builder.integer(Prim::I64.ty(), number);
         Ok(scalar::cast(&mut self.builder, wide, Prim::I64, prim))
@@ -306,11 +313,13 @@ impl Lowering<'_> {
             (ExprKind::Tuple(targets), Val::Group(_, values)) if targets.len() == values.len() => {
                 targets.iter().zip(values).try_for_each(|(target, value)| self.assign_to(target, value))
             }
-            (ExprKind::Array(targets), Val::Array(array)) => targets.iter().enumerate().try_for_each(|(position, target)| {
-                let position = self.builder.u32(position as u32);
-                let element = self.element(&array, position);
-                self.read(&element).and_then(|element| self.assign_to(target, element))
-            }),
+            (ExprKind::Array(targets), Val::Array(array)) => {
+                targets.iter().enumerate().try_for_each(|(position, target)| {
+                    let position = self.builder.u32(position as u32);
+                    let element = self.element(&array, position);
+                    self.read(&element).and_then(|element| self.assign_to(target, element))
+                })
+            }
             (_, value) if target.is_place() => {
                 let place = self.place(target)?;
                 self.at(target.span);

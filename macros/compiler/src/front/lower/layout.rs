@@ -55,7 +55,8 @@ impl Lowering<'_> {
             }
             Con::Tuple | Con::Struct(_) | Con::Range(_) | Con::Option | Con::Result => {
                 let parts = self.parts(ty)?;
-                let parts = parts.iter().map(|(part, ty)| self.allocate_in(home, ty, &format!("{name}_{part}"), arrays));
+                let parts =
+                    parts.iter().map(|(part, ty)| self.allocate_in(home, ty, &format!("{name}_{part}"), arrays));
                 Val::Group(ty.con, parts.collect::<Flow<_>>()?)
             }
             _ if in_memory => return self.only_numbers(),
@@ -102,11 +103,14 @@ impl Lowering<'_> {
         }
         // No language has empty arrays.
         let private = self.private.clone();
-        let len = self.combine([len, Size::Literal(limit)], |len, _| len.max(1), |len, limit| {
-            quote!(#private::constant::allocated(#len, #limit))
-        })?;
+        let len = self.combine(
+            [len, Size::Literal(limit)],
+            |len, _| len.max(1),
+            |len, limit| quote!(#private::constant::allocated(#len, #limit)),
+        )?;
         let space = if home == Home::Thread { Space::Local { len } } else { Space::Shared { len } };
-        let memory = self.builder.memory(MemoryInfo { name: name.to_owned(), space, format: Some(prim.format()), atomic });
+        let memory =
+            self.builder.memory(MemoryInfo { name: name.to_owned(), space, format: Some(prim.format()), atomic });
         Ok(self.first_cell(memory, strides))
     }
 

@@ -27,7 +27,8 @@ impl Lowering<'_> {
     }
 
     fn message(&mut self, expr: &Expr, message: &Message) -> Flow<(Text, Vec<Value>)> {
-        let places = message.arguments.iter().map(|argument| self.place(argument).and_then(|place| Ok(self.peel(place)?.0)));
+        let places =
+            message.arguments.iter().map(|argument| self.place(argument).and_then(|place| Ok(self.peel(place)?.0)));
         let places = places.collect::<Flow<Vec<_>>>()?;
         self.at(expr.span);
         let mut values = Vec::new();
@@ -35,7 +36,8 @@ impl Lowering<'_> {
             Some(template) => Text::Template(template),
             None => {
                 values.clear();
-                let arguments = places.into_iter().map(|place| self.shown(place, &mut values)).collect::<Flow<Vec<_>>>()?;
+                let arguments =
+                    places.into_iter().map(|place| self.shown(place, &mut values)).collect::<Flow<Vec<_>>>()?;
                 let piece = |piece: &Piece| match piece {
                     Piece::Text(text) => text.replace('{', "{{").replace('}', "}}"),
                     Piece::Argument(position, spec) => format!("{{{position}:{spec}}}"),
@@ -59,7 +61,9 @@ impl Lowering<'_> {
                 Piece::Text(text) => text.as_str(),
                 Piece::Argument(position, spec) => match &places[*position] {
                     Val::Text(text) if spec.is_empty() => text,
-                    place @ Val::Scalar(prim, _) if spec.is_empty() && prim.is_integer() && !prim.is_signed_integer() => {
+                    place @ Val::Scalar(prim, _)
+                        if spec.is_empty() && prim.is_integer() && !prim.is_signed_integer() =>
+                    {
                         values.push(self.scalar(place.clone())?.1);
                         template += "{}";
                         continue;
@@ -97,7 +101,9 @@ impl Lowering<'_> {
                 let fields = fields.into_iter().map(|field| self.shown(field, values)).collect::<Flow<Vec<_>>>()?;
                 quote!((#(#fields,)*))
             }
-            Val::Group(Con::Option, parts) if matches!(parts[1], Val::Scalar(_, super::val::Leaf::Value(_) | super::val::Leaf::Variable(_))) => {
+            Val::Group(Con::Option, parts)
+                if matches!(parts[1], Val::Scalar(_, super::val::Leaf::Value(_) | super::val::Leaf::Variable(_))) =>
+            {
                 let (present, value) = (self.shown(parts[0].clone(), values)?, self.shown(parts[1].clone(), values)?);
                 quote!((#present).then_some(#value))
             }

@@ -29,14 +29,17 @@ impl Lowering<'_> {
             }
             (Family::Support, "peeled", [value]) => self.peel(value.clone()).and_then(|place| self.read(&place.0)),
             (Family::Support, "part", [slice, start, len]) => {
-                let (array, start, len) = (self.array(slice.clone())?, self.position(start.clone())?, self.position(len.clone())?);
+                let (array, start, len) =
+                    (self.array(slice.clone())?, self.position(start.clone())?, self.position(len.clone())?);
                 Ok(self.part(&array, start, len).reference())
             }
             (Family::Support, "indexed", [count, item]) => {
                 let indexed = Indexed { count: self.position(count.clone())?, item: item.clone() };
                 Ok(Val::iter(Iter::Items { each: None, indexed: Some(indexed) }))
             }
-            (Family::Support, "generated", [each]) => Ok(Val::iter(Iter::Items { each: Some(each.clone()), indexed: None })),
+            (Family::Support, "generated", [each]) => {
+                Ok(Val::iter(Iter::Items { each: Some(each.clone()), indexed: None }))
+            }
             (Family::Support, _, [items, rest @ ..]) => self.about_iterator(name, items.clone(), rest.first().cloned()),
             _ => self.unsupported(format!("`{name}` is not available for this value in a kernel")),
         }
@@ -92,7 +95,8 @@ impl Lowering<'_> {
         }
         let inside = if let Val::Group(Con::Range(kind), bounds) = index {
             let (start, end) = self.bounds(kind, bounds, array.len)?;
-            let ends_inside = self.builder.compare(if kind.inclusive { Compare::Lt } else { Compare::Le }, end, array.len);
+            let ends_inside =
+                self.builder.compare(if kind.inclusive { Compare::Lt } else { Compare::Le }, end, array.len);
             let one_more = self.builder.u32(kind.inclusive.into());
             let end = self.builder.add(end, one_more);
             let in_order = self.builder.compare(Compare::Le, start, end);
@@ -142,10 +146,13 @@ impl Lowering<'_> {
     fn collective(&mut self, collective: Collective, value: Val) -> Flow<Val> {
         let is_shuffle = matches!(collective, Collective::Shuffle(_) | Collective::ShuffleXor(_));
         match value {
-            Val::Group(con, fields) if is_shuffle => {
-                Ok(Val::Group(con, fields.into_iter().map(|field| self.collective(collective, field)).collect::<Flow<_>>()?))
+            Val::Group(con, fields) if is_shuffle => Ok(Val::Group(
+                con,
+                fields.into_iter().map(|field| self.collective(collective, field)).collect::<Flow<_>>()?,
+            )),
+            Val::Scalar(prim, Leaf::Value(value)) if is_shuffle => {
+                Ok(Val::number(prim, self.builder.collective(collective, value)))
             }
-            Val::Scalar(prim, Leaf::Value(value)) if is_shuffle => Ok(Val::number(prim, self.builder.collective(collective, value))),
             Val::Scalar(prim, Leaf::Value(value))
                 if (prim == Prim::Bool) == matches!(collective, Collective::Group(Binary::And | Binary::Or)) =>
             {
@@ -190,7 +197,9 @@ impl Lowering<'_> {
     fn update(&mut self, prim: Prim, leaf: &Leaf, op: AtomicOp) -> Flow<Value> {
         match leaf {
             Leaf::Cell(access, _) => Ok(self.builder.atomic(op, *access)),
-            Leaf::Either(tag, cases) => self.each_case(prim, *tag, cases, &mut |this, case| this.update(prim, case, op)),
+            Leaf::Either(tag, cases) => {
+                self.each_case(prim, *tag, cases, &mut |this, case| this.update(prim, case, op))
+            }
             Leaf::Value(_) | Leaf::Variable(_) => self.invalid("an `Atomic` lives in memory"),
         }
     }

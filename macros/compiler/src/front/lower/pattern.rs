@@ -86,7 +86,9 @@ impl Lowering<'_> {
             return self.own(value, &name);
         }
         if let Iter::Items { indexed: None, .. } = &*self.iterator(value.clone())? {
-            return self.unsupported("a kernel cannot pause this iterator in a `mut` variable; use it in one `for` or one call");
+            return self.unsupported(
+                "a kernel cannot pause this iterator in a `mut` variable; use it in one `for` or one call",
+            );
         }
         self.library(Family::Support, "resumable", vec![value])
     }
@@ -107,7 +109,8 @@ impl Lowering<'_> {
     /// Binds from the last alternative to the first, so that the first that matches wins.
     fn bind_alternatives(&mut self, pattern: &Pattern, cases: &[Pattern], place: &Val, by_ref: bool) -> Flow<()> {
         self.allocate_locals(pattern)?;
-        let places: Vec<_> = pattern.locals().into_iter().map(|local| (local, self.frame().locals[&local].clone())).collect();
+        let places: Vec<_> =
+            pattern.locals().into_iter().map(|local| (local, self.frame().locals[&local].clone())).collect();
         for case in cases.iter().rev().filter(|_| !places.is_empty()) {
             let matches = self.test(case, place.clone())?;
             self.when(matches, |this| {
@@ -126,12 +129,16 @@ impl Lowering<'_> {
     fn take_apart<'p>(&mut self, pattern: &'p Pattern, place: Val) -> Flow<(Vec<(&'p Pattern, Val)>, bool)> {
         let (place, peeled) = match &pattern.kind {
             PatternKind::Deref(_) => (self.deref(place)?, false),
-            PatternKind::Tuple(..) | PatternKind::Struct(..) | PatternKind::Variant(..) | PatternKind::Slice(_) => self.peel(place)?,
+            PatternKind::Tuple(..) | PatternKind::Struct(..) | PatternKind::Variant(..) | PatternKind::Slice(_) => {
+                self.peel(place)?
+            }
             _ => (place, false),
         };
         let parts = match (&pattern.kind, &place) {
             (PatternKind::Tuple(_, list), Val::Group(_, fields)) => match list.positions(fields.len()) {
-                Some(positions) => positions.into_iter().map(|(position, inner)| (inner, fields[position].clone())).collect(),
+                Some(positions) => {
+                    positions.into_iter().map(|(position, inner)| (inner, fields[position].clone())).collect()
+                }
                 None => return self.invalid("the pattern does not fit its value"),
             },
             (PatternKind::Struct(_, fields), _) => {
@@ -141,7 +148,9 @@ impl Lowering<'_> {
                 vec![(&**inner, self.member(place, if *variant == Variant::Err { 2 } else { 1 })?)]
             }
             (PatternKind::Slice(list), Val::Array(array)) => self.elements(list, array),
-            (PatternKind::Tuple(..) | PatternKind::Slice(_), _) => return self.invalid("the pattern does not fit its value"),
+            (PatternKind::Tuple(..) | PatternKind::Slice(_), _) => {
+                return self.invalid("the pattern does not fit its value");
+            }
             _ => pattern.parts().into_iter().map(|inner| (inner, place.clone())).collect(),
         };
         Ok((parts, peeled))
@@ -149,7 +158,9 @@ impl Lowering<'_> {
 
     fn member(&mut self, place: Val, position: usize) -> Flow<Val> {
         match self.peel(place)?.0 {
-            Val::Group(Con::Option | Con::Result, mut parts) if position < parts.len() => Ok(parts.swap_remove(position)),
+            Val::Group(Con::Option | Con::Result, mut parts) if position < parts.len() => {
+                Ok(parts.swap_remove(position))
+            }
             _ => self.invalid("expected an `Option` or a `Result`"),
         }
     }

@@ -14,7 +14,9 @@ impl Lowering<'_> {
     pub(super) fn read(&mut self, place: &Val) -> Flow<Val> {
         Ok(match place {
             Val::Scalar(prim, leaf) => Val::number(*prim, self.read_leaf(*prim, leaf)?),
-            Val::Group(con, fields) => Val::Group(*con, fields.iter().map(|field| self.read(field)).collect::<Flow<_>>()?),
+            Val::Group(con, fields) => {
+                Val::Group(*con, fields.iter().map(|field| self.read(field)).collect::<Flow<_>>()?)
+            }
             Val::Array(array) if array.storage == Storage::Live && !place.is_atomic() => {
                 self.copy_of(place, "copy")?.stored(Storage::Fresh)
             }
@@ -96,7 +98,11 @@ impl Lowering<'_> {
         Ok(number)
     }
 
-    pub(super) fn for_each_index(&mut self, len: Value, mut body: impl FnMut(&mut Self, Value) -> Flow<()>) -> Flow<()> {
+    pub(super) fn for_each_index(
+        &mut self,
+        len: Value,
+        mut body: impl FnMut(&mut Self, Value) -> Flow<()>,
+    ) -> Flow<()> {
         if let Some(len) = self.builder.body().constant(len).filter(|&len| len <= UNROLL.into()) {
             return (0..len as u32).try_for_each(|index| {
                 let index = self.builder.u32(index);
@@ -117,7 +123,9 @@ impl Lowering<'_> {
             Val::Group(con, fields) => {
                 Val::Group(con, fields.into_iter().map(|field| self.own(field, name)).collect::<Flow<_>>()?)
             }
-            Val::Array(ref array) if array.storage == Storage::Fresh || value.is_atomic() => value.stored(Storage::Live),
+            Val::Array(ref array) if array.storage == Storage::Fresh || value.is_atomic() => {
+                value.stored(Storage::Live)
+            }
             Val::Array(_) => self.copy_of(&value, name)?,
             Val::Ref(_) | Val::Absent => self.slot_holding(value, name),
             _ => value,

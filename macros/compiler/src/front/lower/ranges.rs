@@ -44,7 +44,8 @@ impl Lowering<'_> {
     fn extent(&mut self, steps: &Steps) -> (Value, Value) {
         let builder = &mut self.builder;
         let any = builder.compare(if steps.inclusive { Compare::Le } else { Compare::Lt }, steps.low, steps.high);
-        let (width, end) = (builder.sub(steps.high, steps.low), builder.integer(steps.distance(), (!steps.inclusive).into()));
+        let (width, end) =
+            (builder.sub(steps.high, steps.low), builder.integer(steps.distance(), (!steps.inclusive).into()));
         let width = builder.cast(width, steps.distance());
         let last = builder.sub(width, end);
         let step = steps.step.map(|step| builder.cast(step, steps.distance()));
@@ -87,11 +88,17 @@ impl Lowering<'_> {
     }
 
     /// A loop whose `body` gets each item, and the loop's label.
-    pub(super) fn for_each_step(&mut self, steps: &Steps, body: impl Fn(&mut Self, Val, Label) -> Flow<()>) -> Flow<()> {
+    pub(super) fn for_each_step(
+        &mut self,
+        steps: &Steps,
+        body: impl Fn(&mut Self, Val, Label) -> Flow<()>,
+    ) -> Flow<()> {
         let (zero, one) = (self.builder.u32(0), self.builder.u32(1));
         if steps.prim.ty() == Ty::U32 && !steps.inclusive && !steps.descending {
             let step = steps.step.unwrap_or(one);
-            return self.count(steps.low, steps.high, step, |this, index, label| body(this, Val::number(steps.prim, index), label));
+            return self.count(steps.low, steps.high, step, |this, index, label| {
+                body(this, Val::number(steps.prim, index), label)
+            });
         }
         if steps.distance() == Ty::U32 {
             let count = self.count_steps(steps);
@@ -111,7 +118,8 @@ impl Lowering<'_> {
                 Err(Stop::Diverged)
             };
             this.fork(goes_on, |_| Ok(()), stop)?;
-            let (is_not_last, following) = (this.builder.compare(Compare::Lt, position, last), this.builder.add(position, one));
+            let (is_not_last, following) =
+                (this.builder.compare(Compare::Lt, position, last), this.builder.add(position, one));
             this.builder.set(more, is_not_last);
             this.builder.set(next, following);
             let item = this.step_at(steps, position);

@@ -39,8 +39,13 @@ impl Lowering<'_> {
             Con::Number(number) => Ok(Bits { name: String::new(), tokens: quote!(#number), generic: false }),
             Con::Generic(index) => {
                 let (name, ty) = self.root_param(index)?;
-                let prim = Prim::from_name(&quote!(#ty).to_string()).map_or(quote!(#ty), |prim| prim_type(&private, prim));
-                Ok(Bits { name: name.to_string(), tokens: quote!(#private::constant::bits::<#prim>(#name)), generic: true })
+                let prim =
+                    Prim::from_name(&quote!(#ty).to_string()).map_or(quote!(#ty), |prim| prim_type(&private, prim));
+                Ok(Bits {
+                    name: name.to_string(),
+                    tokens: quote!(#private::constant::bits::<#prim>(#name)),
+                    generic: true,
+                })
             }
             Con::Hole(item, index) => {
                 // A graph has no unit, and the lengths of constant arrays follow the declared holes.
@@ -114,7 +119,9 @@ impl Lowering<'_> {
             };
         }
         let [a, b] = sizes.map(|size| match size {
-            Size::Literal(number) => (proc_macro2::TokenTree::from(proc_macro2::Literal::u64_suffixed(number.into())).into(), false),
+            Size::Literal(number) => {
+                (proc_macro2::TokenTree::from(proc_macro2::Literal::u64_suffixed(number.into())).into(), false)
+            }
             Size::Hole(hole) => (self.builder.body()[hole].bits.clone(), self.builder.body()[hole].generic),
         });
         let (private, result) = (&self.private, later(&a.0, &b.0));
@@ -159,7 +166,8 @@ impl Lowering<'_> {
                 let Some(index) = numbers.next() else { return self.invalid("a constant has too few numbers") };
                 if arrays.is_empty() {
                     let bits = item.value(&self.private, index);
-                    let hole = self.builder.hole(HoleInfo { name: name.to_owned(), ty: prim.ty(), bits, generic: false });
+                    let hole =
+                        self.builder.hole(HoleInfo { name: name.to_owned(), ty: prim.ty(), bits, generic: false });
                     return Ok(Val::number(prim, self.builder.value(prim.ty(), Op::Hole(hole))));
                 }
                 let (len, strides) = self.strides(arrays)?;
@@ -178,7 +186,9 @@ impl Lowering<'_> {
             }
             con => {
                 let fields = self.units.fields(ty)?;
-                let fields = fields.iter().map(|(field, ty)| self.published_parts(item, &format!("{name}_{field}"), ty, arrays, numbers));
+                let fields = fields
+                    .iter()
+                    .map(|(field, ty)| self.published_parts(item, &format!("{name}_{field}"), ty, arrays, numbers));
                 Val::Group(con, fields.collect::<Flow<_>>()?)
             }
         })

@@ -146,7 +146,8 @@ impl Lowering<'_> {
                 Val::Array(Box::new(Array { len, size, first, storage: Storage::Live }))
             }
             (Val::Group(con, own), .., Some(groups)) if groups.iter().all(|fields| fields.len() == own.len()) => {
-                let field = |position| self.merge(tag, &groups.iter().map(|fields| &fields[position]).collect::<Vec<_>>());
+                let field =
+                    |position| self.merge(tag, &groups.iter().map(|fields| &fields[position]).collect::<Vec<_>>());
                 Val::Group(*con, (0..own.len()).map(field).collect::<Flow<_>>()?)
             }
             _ => return self.unsupported("a reference to this cannot be chosen at run time; use it in each branch"),

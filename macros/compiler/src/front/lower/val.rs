@@ -78,7 +78,11 @@ impl<T> PartialEq for Opaque<T> {
 }
 
 pub(super) enum Func {
-    Closure { instance: Instance, closure: Rc<Closure>, captures: Vec<(Local, Val)> },
+    Closure {
+        instance: Instance,
+        closure: Rc<Closure>,
+        captures: Vec<(Local, Val)>,
+    },
     /// With its concrete result type.
     Named(Callee, Type),
     Variant(Variant, Type),
@@ -89,7 +93,10 @@ pub(super) enum Func {
 pub(super) enum Iter {
     Steps(Steps),
     /// At least one is present.
-    Items { each: Option<Val>, indexed: Option<Indexed> },
+    Items {
+        each: Option<Val>,
+        indexed: Option<Indexed>,
+    },
 }
 
 #[derive(Clone)]

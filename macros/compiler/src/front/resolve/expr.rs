@@ -82,7 +82,8 @@ impl Resolver {
             }
             syn::Expr::Struct(literal) => {
                 let ty = self.type_path(&literal.path)?;
-                let fields = literal.fields.iter().map(|field| Ok((member_name(&field.member), self.expr(&field.expr)?)));
+                let fields =
+                    literal.fields.iter().map(|field| Ok((member_name(&field.member), self.expr(&field.expr)?)));
                 let fields = fields.collect::<Result<_>>()?;
                 (literal.path.span(), ExprKind::Struct { ty, fields, rest: self.optional(&literal.rest)? })
             }
@@ -99,7 +100,8 @@ impl Resolver {
     fn control(&mut self, expr: &syn::Expr) -> Result<(Span, ExprKind)> {
         Ok(match expr {
             syn::Expr::Block(inner) => {
-                let (target, body) = self.with_exit(ExitKind::Block, inner.label.as_ref(), |this| this.block(&inner.block))?;
+                let (target, body) =
+                    self.with_exit(ExitKind::Block, inner.label.as_ref(), |this| this.block(&inner.block))?;
                 (body.span, ExprKind::Labeled(target, Box::new(body)))
             }
             syn::Expr::Let(test) => {
@@ -111,7 +113,9 @@ impl Resolver {
                 let arms = choice.arms.iter().map(|arm| self.scoped(|this| this.arm(arm))).collect::<Result<_>>()?;
                 (choice.match_token.span, ExprKind::Match(value, arms))
             }
-            syn::Expr::Loop(repeat) => (repeat.loop_token.span, self.repeat(repeat.label.as_ref(), None, &repeat.body)?),
+            syn::Expr::Loop(repeat) => {
+                (repeat.loop_token.span, self.repeat(repeat.label.as_ref(), None, &repeat.body)?)
+            }
             syn::Expr::While(repeat) => {
                 (repeat.while_token.span, self.repeat(repeat.label.as_ref(), Some(&repeat.cond), &repeat.body)?)
             }
@@ -171,14 +175,17 @@ impl Resolver {
     ) -> Result<Vec<Expr>> {
         let function = arguments.len().checked_sub(1).filter(|_| ends_in_function);
         let arguments = arguments.iter().enumerate();
-        arguments.map(|(index, expr)| if Some(index) == function { self.callee(expr) } else { self.expr(expr) }).collect()
+        arguments
+            .map(|(index, expr)| if Some(index) == function { self.callee(expr) } else { self.expr(expr) })
+            .collect()
     }
 
     fn method(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
         let receiver = self.expr(&call.receiver)?;
         let turbofish = call.turbofish.as_ref().map(|list| self.argument_list(list, true)).transpose()?;
         let arguments = self.call_arguments(&call.args, library::takes_function(&call.method.to_string()))?;
-        let method = MethodCall { receiver, name: call.method.clone(), turbofish: turbofish.unwrap_or_default(), arguments };
+        let method =
+            MethodCall { receiver, name: call.method.clone(), turbofish: turbofish.unwrap_or_default(), arguments };
         Ok(self.node(call.method.span(), ExprKind::Method(Box::new(method))))
     }
 
@@ -203,7 +210,8 @@ impl Resolver {
     }
 
     fn branch(&mut self, branch: &syn::ExprIf) -> Result<Expr> {
-        let (condition, then) = self.scoped(|this| Ok((this.boxed(&branch.cond)?, this.block(&branch.then_branch)?)))?;
+        let (condition, then) =
+            self.scoped(|this| Ok((this.boxed(&branch.cond)?, this.block(&branch.then_branch)?)))?;
         let otherwise = branch.else_branch.as_ref().map(|(_, expr)| self.boxed(expr)).transpose()?;
         Ok(self.node(branch.if_token.span, ExprKind::If(condition, Box::new(then), otherwise)))
     }
@@ -216,7 +224,12 @@ impl Resolver {
         Ok(Arm { pattern, guard, body: self.expr(&arm.body)? })
     }
 
-    fn repeat(&mut self, label: Option<&syn::Label>, condition: Option<&syn::Expr>, body: &syn::Block) -> Result<ExprKind> {
+    fn repeat(
+        &mut self,
+        label: Option<&syn::Label>,
+        condition: Option<&syn::Expr>,
+        body: &syn::Block,
+    ) -> Result<ExprKind> {
         let (target, (condition, body)) = self.with_exit(ExitKind::Loop, label, |this| {
             Ok((condition.map(|condition| this.boxed(condition)).transpose()?, this.block(body)?))
         })?;

@@ -32,7 +32,9 @@ impl Resolver {
         let mut arguments = Arguments { span: format.span(), names: Vec::new(), values: Vec::new(), next: 0 };
         for argument in &given {
             let (name, value) = match argument {
-                syn::Expr::Assign(named) => (Some(quote::ToTokens::to_token_stream(&named.left).to_string()), &*named.right),
+                syn::Expr::Assign(named) => {
+                    (Some(quote::ToTokens::to_token_stream(&named.left).to_string()), &*named.right)
+                }
                 value => (None, value),
             };
             arguments.names.push(name);
@@ -98,6 +100,10 @@ impl Resolver {
             arguments.values.push(self.expr(&syn::parse_quote!(#captured))?);
             arguments.values.len() - 1
         };
-        if position < arguments.values.len() { Ok(position) } else { fail(arguments.span, "this format string needs more arguments") }
+        if position < arguments.values.len() {
+            Ok(position)
+        } else {
+            fail(arguments.span, "this format string needs more arguments")
+        }
     }
 }

@@ -35,7 +35,8 @@ impl Resolver {
                 let (value, arm) = first_argument(tokens)?;
                 let mut arm: Vec<_> = arm.into_iter().collect();
                 arm.pop_if(|last| matches!(last, TokenTree::Punct(punct) if punct.as_char() == ','));
-                return self.expr(&syn::parse2(quote_spanned!(span=> match (#value) { #(#arm)* => true, _ => false }))?);
+                return self
+                    .expr(&syn::parse2(quote_spanned!(span=> match (#value) { #(#arm)* => true, _ => false }))?);
             }
             "cfg" => ExprKind::Hole(self.hole("CFG", call, span, Prim::Bool.into())?),
             "vec" | "format" => return fail(span, "kernels cannot allocate; use an array"),
@@ -80,7 +81,8 @@ impl Resolver {
             let value = this.expr(&parse_quote_spanned!(span=> (&(#left), &(#right))))?;
             let pattern = this.pattern(&parse_quote_spanned!(span=> (kernova_left, kernova_right)), false)?;
             let condition = this.expr(&parse_quote_spanned!(span=> kernova_left #operator kernova_right))?;
-            let heading = format!("assertion `left {symbol} right` failed{}", if message.is_empty() { "" } else { ": " });
+            let heading =
+                format!("assertion `left {symbol} right` failed{}", if message.is_empty() { "" } else { ": " });
             let Message { mut pieces, mut arguments } = this.message(message)?;
             pieces.insert(0, Piece::Text(heading));
             for (label, name) in [("\n  left: ", "kernova_left"), ("\n right: ", "kernova_right")] {

@@ -236,7 +236,10 @@ impl Resolver {
         let tokens = expr.to_token_stream();
         let generic = |word: &Ident| self.find_generic(word).map(|index| &self.generics[index].kind);
         if let Some(word) = mentions(tokens.clone(), &|word| matches!(generic(word), Some(GenericKind::Type { .. }))) {
-            return fail(word.span(), "a constant in a kernel cannot depend on a type parameter; use a const parameter");
+            return fail(
+                word.span(),
+                "a constant in a kernel cannot depend on a type parameter; use a const parameter",
+            );
         }
         let generic = mentions(tokens.clone(), &|word| generic(word).is_some()).is_some();
         let tokens = self.consts.iter().rev().fold(tokens, |inner, items| quote!({ #(#items)* #inner }));

@@ -76,7 +76,10 @@ impl Resolver {
             }
         } else if matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") {
             Con::Infer.into()
-        } else if generic || Prim::from_name(&owner).is_some() || called && is_function && owner.starts_with(char::is_uppercase) {
+        } else if generic
+            || Prim::from_name(&owner).is_some()
+            || called && is_function && owner.starts_with(char::is_uppercase)
+        {
             let segments = expr.path.segments.iter().take(expr.path.segments.len() - 1).cloned().collect();
             self.type_path(&syn::Path { leading_colon: expr.path.leading_colon, segments })?
         } else {
@@ -88,13 +91,18 @@ impl Resolver {
     }
 
     fn is_scalar_name(&self, path: &syn::Path) -> bool {
-        Prim::from_name(&last_two(path).1).is_some() || path.get_ident().is_some_and(|name| self.find_generic(name).is_some())
+        Prim::from_name(&last_two(path).1).is_some()
+            || path.get_ident().is_some_and(|name| self.find_generic(name).is_some())
     }
 
     fn function_path(&mut self, path: &syn::Path, last: &syn::PathSegment) -> Result<ExprKind> {
         let (owner, name) = last_two(path);
         let family = if let Some(own) = self.library {
-            Some(Family::from_name(&owner).unwrap_or(if own.has(&name) || own == Family::Source { own } else { Family::Support }))
+            Some(Family::from_name(&owner).unwrap_or(if own.has(&name) || own == Family::Source {
+                own
+            } else {
+                Family::Support
+            }))
         } else if self.names_builtin(path) {
             if !Family::Builtin.has(&name) {
                 let message = format!("give shared memory a name at once: `let mut tile = {name}::<…>(…);`");
@@ -132,7 +140,10 @@ impl Resolver {
         let syn::Expr::Path(callee) = &*call.func else { return Ok(None) };
         let Some(last) = callee.path.segments.last() else { return Ok(None) };
         let slice = last.ident == "shared_slice";
-        if !slice && last.ident != "shared" || self.find_local(&last.ident).is_some() || !self.names_builtin(&callee.path) {
+        if !slice && last.ident != "shared"
+            || self.find_local(&last.ident).is_some()
+            || !self.names_builtin(&callee.path)
+        {
             return Ok(None);
         }
         let mut ty = self.arguments(&last.arguments, false)?.pop().unwrap_or(Con::Infer.into());

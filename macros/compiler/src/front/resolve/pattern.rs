@@ -28,7 +28,9 @@ impl Resolver {
             Pat::Wild(_) | Pat::Rest(_) => PatternKind::Wild,
             Pat::Ident(binding) => self.name_pattern(binding, whole)?,
             Pat::Lit(literal) => PatternKind::Value(Box::new(self.expr(&syn::Expr::Lit(literal.clone()))?)),
-            Pat::Path(name) if path::variant(&name.path) == Some(Variant::None) => PatternKind::Variant(Variant::None, None),
+            Pat::Path(name) if path::variant(&name.path) == Some(Variant::None) => {
+                PatternKind::Variant(Variant::None, None)
+            }
             Pat::Path(name) => PatternKind::Value(Box::new(self.path(name, false)?)),
             Pat::Range(range) => {
                 let mut bound = |bound: &Option<Box<syn::Expr>>| {
@@ -42,7 +44,9 @@ impl Resolver {
                 let ty = self.ty(&typed.ty)?;
                 PatternKind::Typed(Box::new(self.part(&typed.pat, whole)?), ty)
             }
-            Pat::Or(cases) => PatternKind::Or(cases.cases.iter().map(|case| self.part(case, whole)).collect::<Result<_>>()?),
+            Pat::Or(cases) => {
+                PatternKind::Or(cases.cases.iter().map(|case| self.part(case, whole)).collect::<Result<_>>()?)
+            }
             Pat::Tuple(tuple) => PatternKind::Tuple(None, self.sequence(&tuple.elems, whole)?),
             Pat::Slice(slice) => PatternKind::Slice(self.sequence(&slice.elems, whole)?),
             Pat::TupleStruct(tuple) => match (path::variant(&tuple.path), tuple.elems.first()) {

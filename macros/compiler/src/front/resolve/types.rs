@@ -19,7 +19,9 @@ impl Resolver {
             syn::Type::Reference(reference) => Con::Ref.of([self.ty(&reference.elem)?]),
             syn::Type::Slice(slice) => Con::Slice.of([self.ty(&slice.elem)?]),
             syn::Type::Array(array) => Con::Array.of([self.ty(&array.elem)?, self.length(&array.len)?]),
-            syn::Type::Tuple(tuple) => Con::Tuple.of(tuple.elems.iter().map(|ty| self.ty(ty)).collect::<Result<Vec<_>>>()?),
+            syn::Type::Tuple(tuple) => {
+                Con::Tuple.of(tuple.elems.iter().map(|ty| self.ty(ty)).collect::<Result<Vec<_>>>()?)
+            }
             syn::Type::Path(path) if path.qself.is_none() => self.type_path(&path.path)?,
             syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
             | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
@@ -112,7 +114,11 @@ impl Resolver {
         }
     }
 
-    pub(super) fn argument_list(&mut self, list: &syn::AngleBracketedGenericArguments, consts: bool) -> Result<Vec<Type>> {
+    pub(super) fn argument_list(
+        &mut self,
+        list: &syn::AngleBracketedGenericArguments,
+        consts: bool,
+    ) -> Result<Vec<Type>> {
         let mut types = Vec::new();
         for argument in &list.args {
             types.push(match argument {
@@ -129,9 +135,8 @@ impl Resolver {
     }
 
     fn is_constant_name(&self, path: &syn::Path) -> bool {
-        path.get_ident().is_some_and(|name| {
-            self.find_generic(name).is_none() && !name.to_string().chars().any(char::is_lowercase)
-        })
+        path.get_ident()
+            .is_some_and(|name| self.find_generic(name).is_none() && !name.to_string().chars().any(char::is_lowercase))
     }
 
     pub(super) fn length(&mut self, len: &syn::Expr) -> Result<Type> {
