@@ -81,7 +81,7 @@ pub trait Float:
 
     /// The nearest value of this type.
     fn from_f32(value: f32) -> Self;
-    /// The nearest value of this type.
+    /// The nearest value of this type. For a half, the nearest to the nearest `f32`.
     fn from_f64(value: f64) -> Self;
     /// The nearest `f32`.
     fn to_f32(self) -> f32;
@@ -89,6 +89,13 @@ pub trait Float:
     fn to_f64(self) -> f64;
     /// As [`f32::powi`].
     fn powi(self, n: i32) -> Self;
+    /// As [`f32::is_normal`], by the limits of this type.
+    fn is_normal(self) -> bool;
+
+    /// As [`f32::is_subnormal`], by the limits of this type.
+    fn is_subnormal(self) -> bool {
+        self.is_finite() && !self.is_normal() && self != Self::ZERO
+    }
 
     /// As [`f32::sin_cos`].
     fn sin_cos(self) -> (Self, Self) {
@@ -143,14 +150,20 @@ macro_rules! floats {
                 <Self as Float>::from_f64($wide::from(self).powi(n).into())
             }
 
+            #[inline]
+            fn is_normal(self) -> bool {
+                $ty::is_normal(self)
+            }
+
             methods!($wide);
         }
     )*};
 }
 
+// The `half` crate's own `from_f64` rounds differently from one host to the next.
 floats! {
-    f16 in f32: f16::ZERO, f16::ONE, f16::from_f32, f16::from_f64;
-    bf16 in f32: bf16::ZERO, bf16::ONE, bf16::from_f32, bf16::from_f64;
+    f16 in f32: f16::ZERO, f16::ONE, f16::from_f32, |value| f16::from_f32(value as f32);
+    bf16 in f32: bf16::ZERO, bf16::ONE, bf16::from_f32, |value| bf16::from_f32(value as f32);
     f32 in f32: 0.0, 1.0, f32::from, |value| value as f32;
     f64 in f64: 0.0, 1.0, f64::from, f64::from;
 }

@@ -4,6 +4,8 @@
 
 mod portable;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 

@@ -7,7 +7,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 use super::{Cpu, Row};
-use crate::scalar::Num;
+use crate::scalar::{Num, power};
 
 macro_rules! table {
     (@wgsl portable) => { None };
@@ -58,42 +58,44 @@ table! {
     Copysign copysign(x, s) -> y:          "copysign", portable, Native,      [0, 0],  [sign(x) * sign(s)];
     MulAdd mul_add(a, b, c) -> y:          "fma",      "fma",    Native,      [0, 0],  [b, a, c.literal(1.0)];
     Rem rem(x, d) -> y:                    "fmod",     portable, Portable,    [0, 0],
-        [x.literal(1.0), ((y - x) / d).math(Math::RoundTiesEven, &[])];
+        [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
 
     Sqrt sqrt(x) -> y:                     "sqrt",     "sqrt",   Native,      [0, 5],  [y.literal(0.5) / y];
     Cbrt cbrt(x) -> y:                     "cbrt",     portable, Portable,    [2, 3],  [(y * y * 3.0).recip()];
-    Hypot hypot(a, b) -> y:                "hypot",    portable, Portable,    [3, 7],  [share(a, y), share(b, y)];
+    Hypot hypot(a, b) -> y:                "hypot",    portable, Portable,    [4, 7],  [share(a, y), share(b, y)];
     Powf powf(x, p) -> y:                  "pow",      portable, PortableF32, [8, 12],
         [power_by_base(x, p), power_by_exponent(x, y)];
 
     Exp exp(x) -> y:                       "exp",      portable, Portable,    [3, 3],  [finite(y)];
     Exp2 exp2(x) -> y:                     "exp2",     portable, Portable,    [3, 3],  [finite(y) * LN_2];
-    ExpM1 exp_m1(x) -> y:                  "expm1",    portable, Portable,    [3, 3],  [finite(exp(x))];
+    ExpM1 exp_m1(x) -> y:                  "expm1",    portable, Portable,    [3, 3],  [finite(of(Math::Exp, x))];
     Ln ln(x) -> y:                         "log",      portable, Portable,    [2, 2],  [x.recip()];
     Ln1p ln_1p(x) -> y:                    "log1p",    portable, Portable,    [3, 4],  [(x + 1.0).recip()];
     Log2 log2(x) -> y:                     "log2",     portable, Portable,    [3, 3],  [x.literal(LOG2_E) / x];
     Log10 log10(x) -> y:                   "log10",    portable, Portable,    [4, 4],  [x.literal(LOG10_E) / x];
 
-    Sin sin(x) -> y:                       "sin",      portable, PortableF32, [4, 4],  [x.math(Math::Cos, &[])];
-    Cos cos(x) -> y:                       "cos",      portable, PortableF32, [4, 4],  [-x.math(Math::Sin, &[])];
+    Sin sin(x) -> y:                       "sin",      portable, PortableF32, [4, 4],  [of(Math::Cos, x)];
+    Cos cos(x) -> y:                       "cos",      portable, PortableF32, [4, 4],  [-of(Math::Sin, x)];
     Tan tan(x) -> y:                       "tan",      portable, PortableF32, [6, 8],  [y * y + 1.0];
     Asin asin(x) -> y:                     "asin",     portable, Portable,    [3, 12], [cosine_from(x).recip()];
     Acos acos(x) -> y:                     "acos",     portable, Portable,    [3, 8],  [-cosine_from(x).recip()];
     Atan atan(x) -> y:                     "atan",     portable, Portable,    [3, 5],  [(x * x + 1.0).recip()];
-    Atan2 atan2(a, b) -> y:                "atan2",    portable, Portable,    [3, 6],  [turn(b, a), -turn(a, b)];
+    Atan2 atan2(a, b) -> y:                "atan2",    portable, Portable,    [4, 6],  [turn(b, a), -turn(a, b)];
 
-    Sinh sinh(x) -> y:                     "sinh",     portable, Portable,    [3, 4],  [finite(x.math(Math::Cosh, &[]))];
-    Cosh cosh(x) -> y:                     "cosh",     portable, Portable,    [3, 4],  [finite(x.math(Math::Sinh, &[]))];
-    Tanh tanh(x) -> y:                     "tanh",     portable, Portable,    [4, 6],  [y.literal(1.0) - y * y];
-    Asinh asinh(x) -> y:                   "asinh",    portable, Portable,    [4, 8],  [hypot(x, x.literal(1.0)).recip()];
-    Acosh acosh(x) -> y:                   "acosh",    portable, Portable,    [4, 10],
+    Sinh sinh(x) -> y:                     "sinh",     portable, Portable,    [4, 5],  [finite(of(Math::Cosh, x))];
+    Cosh cosh(x) -> y:                     "cosh",     portable, Portable,    [3, 4],  [finite(of(Math::Sinh, x))];
+    Tanh tanh(x) -> y:                     "tanh",     portable, Portable,    [5, 7],  [y.literal(1.0) - y * y];
+    Asinh asinh(x) -> y:                   "asinh",    portable, Portable,    [4, 8],
+        [hypot(x, x.literal(1.0)).recip()];
+    Acosh acosh(x) -> y:                   "acosh",    portable, Portable,    [5, 10],
         [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
     Atanh atanh(x) -> y:                   "atanh",    portable, Portable,    [4, 8],  [one_less_square(x).recip()];
-    Erf erf(x) -> y:                       "erf",      portable, Portable,    [4, 4],  [exp(-(x * x)) * FRAC_2_SQRT_PI];
+    Erf erf(x) -> y:                       "erf",      portable, Portable,    [5, 5],
+        [of(Math::Exp, -(x * x)) * FRAC_2_SQRT_PI];
 }
 
-fn exp(x: Num) -> Num {
-    x.math(Math::Exp, &[])
+fn of(function: Math, x: Num) -> Num {
+    x.math(function, &[])
 }
 
 fn sqrt(x: Num) -> Num {
@@ -136,10 +138,11 @@ fn turn<'a>(a: Num<'a>, b: Num<'a>) -> Num<'a> {
 
 /// Not `p * y / x`, which fails at zero.
 fn power_by_base<'a>(x: Num<'a>, p: Num<'a>) -> Num<'a> {
-    p.ne(0.0).select(p * x.math(Math::Powf, &[p - 1.0]), 0.0)
+    let lowered = p.as_float().map_or_else(|| p - 1.0, |p| x.literal(p - 1.0));
+    p.ne(0.0).select(p * power(x, lowered), 0.0)
 }
 
 /// Zero to any positive power is zero, so its slope is too.
 fn power_by_exponent<'a>(x: Num<'a>, y: Num<'a>) -> Num<'a> {
-    x.ne(0.0).select(finite(y * x.math(Math::Ln, &[])), 0.0)
+    x.ne(0.0).select(finite(y * of(Math::Ln, x)), 0.0)
 }

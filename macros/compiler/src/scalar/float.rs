@@ -26,13 +26,7 @@ methods! { t;
     to_radians(a: t) -> One(t) => (a.wide() * (PI / 180.0)).to(t);
 
     powi(a: t, exponent: I32) -> One(t) => integer_power(a.wide(), exponent).to(t);
-    powf(a: t, exponent: t) -> One(t) => match exponent.as_float() {
-        // These few products keep within the bound of `powf`, and agree with it on special values.
-        Some(small @ (-1.0 | 0.0 | 1.0 | 2.0 | 3.0 | 4.0)) => {
-            integer_power(a.wide(), a.seen_as(I32).literal(small as i128)).to(t)
-        }
-        _ => a.math(Math::Powf, &[exponent]),
-    };
+    powf(a: t, exponent: t) -> One(t) => power(a.wide(), exponent.wide()).to(t);
     log(a: t, base: t) -> One(t) => (a.wide().math(Math::Ln, &[]) / base.wide().math(Math::Ln, &[])).to(t);
     sin_cos(a: t) -> Pair(t, t) => (a.math(Math::Sin, &[]), a.math(Math::Cos, &[]));
 
@@ -135,5 +129,13 @@ fn integer_power<'a>(a: Num<'a>, exponent: Num<'a>) -> Num<'a> {
             let power = a.power(exponent.abs().to(U32));
             exponent.lt(0).select(power.recip(), power)
         }
+    }
+}
+
+pub(crate) fn power<'a>(a: Num<'a>, exponent: Num<'a>) -> Num<'a> {
+    match exponent.as_float() {
+        // These few products keep within the bound of `powf`, and agree with it on special values.
+        Some(small @ (-1.0 | 0.0 | 1.0 | 2.0 | 3.0 | 4.0)) => integer_power(a, a.seen_as(I32).literal(small as i128)),
+        _ => a.math(Math::Powf, &[exponent]),
     }
 }

@@ -81,12 +81,11 @@ methods! { t;
     to_le_bytes(a: t) -> Bytes(t.bits() / 8) => bytes(a);
     to_be_bytes(a: t) -> Bytes(t.bits() / 8) => bytes(a).into_iter().rev().collect::<Vec<_>>();
 
-    // The general form in `overflow` would also work out whether these overflowed.
+    // The general form in `overflow` would also work out whether these overflowed, which they need not know.
     wrapping_add(a: t, b: t) -> One(t) => a + b;
     wrapping_sub(a: t, b: t) -> One(t) => a - b;
     wrapping_mul(a: t, b: t) -> One(t) => a * b;
     wrapping_pow(a: t, exponent: U32) -> One(t) => a.power(exponent);
-    // These two forms let range analysis follow an index.
     saturating_add(a: t, b: t) -> One(t), if is_unsigned(t) => a + b.min(!a);
     saturating_sub(a: t, b: t) -> One(t), if is_unsigned(t) => a.max(b) - b;
 }

@@ -14,6 +14,7 @@ mod operator;
 mod overflow;
 
 pub use constant::constant;
+pub(crate) use float::power;
 pub use method::{Method, Output, method, method_names};
 pub(crate) use num::Num;
 pub use operator::{binary, cast, negate, not};
