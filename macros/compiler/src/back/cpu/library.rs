@@ -5,8 +5,7 @@ use proc_macro2::TokenStream;
 use super::writer::{Writer, emit, scalar_type, vector_type};
 use super::{parse, regions, shape};
 use crate::intrinsics::{Dialect, Implementation, Math};
-use crate::ir::{Binary, Function, Op, Space, Ty, Value};
-use crate::passes;
+use crate::ir::{Function, Space, Ty};
 
 const INLINE: &str = "#[cfg_attr(not(debug_assertions), inline(always))]";
 
@@ -49,7 +48,6 @@ fn list(function: Math, pattern: &str) -> String {
 
 /// Every lane is computed, active in the caller or not, which is harmless as no function faults.
 fn portable_body(mut function: Function) -> String {
-    fuse(&mut function);
     shape::unnest(&mut function.body.block);
     let body = &function.body;
     let shapes = shape::analyze_function(body);
@@ -68,26 +66,4 @@ fn portable_body(mut function: Function) -> String {
         tables.concat(),
         writer.finish()
     )
-}
-
-/// Fuses each product with the sum that is its only use. Kernels' own sums are left alone, so that
-/// they round as the same code does on the host.
-fn fuse(function: &mut Function) {
-    let body = &mut function.body;
-    let mut uses = vec![0; body.values.len()];
-    let mut count = |values: Vec<Value>| values.iter().for_each(|value| uses[value.index()] += 1);
-    body.values.iter().for_each(|info| count(info.op.operands()));
-    body.block.iter().for_each(|stmt| stmt.walk(&mut |stmt| count(stmt.operands())));
-    count(function.results.clone());
-    for sum in (0..body.values.len() as u32).map(Value) {
-        let (Op::Binary(Binary::Add, a, b), Ty::F32 | Ty::F64) = (&body[sum].op, body[sum].ty) else { continue };
-        let fused = [(*a, *b), (*b, *a)].into_iter().find_map(|(product, addend)| match body[product].op {
-            Op::Binary(Binary::Mul, x, y) if uses[product.index()] == 1 => Some(vec![x, y, addend]),
-            _ => None,
-        });
-        if let Some(arguments) = fused {
-            body[sum].op = Op::Math(Math::MulAdd, arguments);
-        }
-    }
-    passes::simplify_function(function);
 }
