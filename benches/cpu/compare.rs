@@ -1,0 +1,48 @@
+//! Times rivals in turns, and prints them side by side.
+
+use std::time::{Duration, Instant};
+
+use kernova::Result;
+
+const ROUNDS: usize = 15;
+
+pub type Rival<'a> = (&'a str, &'a mut dyn FnMut() -> Result<()>);
+
+/// Each round calls each rival `calls` times. The ratios are to the first rival.
+pub fn compare(title: &str, calls: u32, rivals: &mut [Rival<'_>]) -> Result<()> {
+    let mut times = vec![Vec::new(); rivals.len()];
+    for _ in 0..ROUNDS {
+        for ((_, work), times) in rivals.iter_mut().zip(&mut times) {
+            let start = Instant::now();
+            (0..calls).try_for_each(|_| work())?;
+            times.push(start.elapsed() / calls);
+        }
+    }
+    times.iter_mut().for_each(|times| times.sort());
+    println!("\n{title}\n  {:<28}{:>12}{:>9}{:>12}{:>9}", "", "best", "speed", "median", "speed");
+    for ((name, _), own) in rivals.iter().zip(&times) {
+        let column = |rank: usize| {
+            let speed = Duration::div_duration_f64(times[0][rank], own[rank]);
+            format!("{:>12}{speed:>8.2}x", format!("{:.2?}", own[rank]))
+        };
+        println!("  {name:<28}{}{}", column(0), column(ROUNDS / 2));
+    }
+    Ok(())
+}
+
+/// Numbers spread evenly over -4 to 4, in no order.
+pub fn numbers(len: usize, seed: u32) -> Vec<f32> {
+    let number = |index: usize| {
+        let mixed = (index as u32 ^ seed).wrapping_mul(0x9e37_79b9);
+        ((mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b) >> 8) as f32 / (1 << 21) as f32 - 4.0
+    };
+    (0..len).map(number).collect()
+}
+
+/// The error may be `1e-4` of the expected value, or `absolute`.
+pub fn assert_close(found: &[f32], expected: &[f32], absolute: f32) {
+    assert_eq!(found.len(), expected.len());
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() <= absolute + 1e-4 * expected.abs(), "{found} is not {expected} at {index}");
+    }
+}
