@@ -65,6 +65,47 @@ pub fn count_from_lanes<S: Simd>(
     true
 }
 
+/// The same loop, run one turn at a time for all vectors of a group.
+pub struct Stride {
+    step: u32,
+    /// How far this turn is from the start.
+    offset: u64,
+    /// Some vector may have a turn after this one.
+    continues: bool,
+}
+
+#[inline_in_release]
+impl Stride {
+    pub fn new(step: u32) -> Stride {
+        Stride { step, offset: (step as u64).wrapping_neg(), continues: true }
+    }
+
+    /// Goes to the next turn, if there is one.
+    pub fn advance(&mut self) -> bool {
+        self.offset = self.offset.wrapping_add(self.step as u64);
+        std::mem::take(&mut self.continues)
+    }
+
+    /// Takes this turn for one vector, whose first lane started at `start`.
+    pub fn turn<S: Simd>(
+        &mut self,
+        mask: S::Mask,
+        start: u32,
+        end: u32,
+        mut turn: impl FnMut(S::Mask, u32) -> bool,
+    ) -> bool {
+        let index = start as u64 + self.offset;
+        if const { S::LANES > 1 } && Mask::all(mask) && index + S::LANES as u64 <= end as u64 {
+            self.continues |= index + (self.step as u64) < end as u64;
+            return turn(Mask::ALL, index as u32);
+        }
+        let limit = S::U32::splat((end as u64).saturating_sub(self.offset) as u32);
+        let mask = Mask::and(mask, Number::less(linear(start, 1), limit));
+        self.continues |= Mask::any(mask);
+        !Mask::any(mask) || turn(mask, index as u32)
+    }
+}
+
 /// Whether `index + step` is still below `end`, where `index` is. The sum itself might wrap.
 #[inline_in_release]
 pub fn has_next<S: Simd>(index: S::U32, end: S::U32, step: S::U32) -> S::Mask {

@@ -190,26 +190,19 @@ impl Writer<'_> {
                 let text = bounds.map(|bound| writer.kept(bound));
                 writer.count_together(index, text, |writer| writer.turn(label, body));
             }),
-            [Shape::Linear(1), Shape::Uniform, Shape::Uniform] if self.is_worth_two_copies(stmt, label) => {
-                let (name, bounds) = (self.name(Item::Value(index)), bounds.map(|bound| self.kept(bound)).join(", "));
-                emit!(self, "if !count_from_lanes::<S>(mask, [{bounds}], #[inline(always)] |mut mask, {name}| {{");
-                self.turn(label, body);
-                self.line("true\n}) { return false; }");
+            _ if self.shapes.counts_from_lanes(stmt) => {
+                emit!(self, "if !count_from_lanes::<S>(mask, [{}],", bounds.map(|bound| self.kept(bound)).join(", "));
+                self.turn_closure(label, index, body);
             }
             _ => self.target(Target::Break(label), |writer| writer.count_apart(label, index, bounds, body)),
         }
     }
 
-    /// The body becomes a closure, which no jump can leave. Copying only innermost loops keeps the
-    /// code from doubling at each level.
-    fn is_worth_two_copies(&self, stmt: &Stmt, own: Label) -> bool {
-        let mut is_worth = Target::leaving(stmt).is_empty();
-        stmt.walk(&mut |inner| match *inner {
-            Stmt::Break(label) => is_worth &= label != own,
-            Stmt::For { label, start, .. } => is_worth &= label == own || self.shapes.value(start) != Shape::Linear(1),
-            _ => {}
-        });
-        is_worth
+    /// Ends a call of one of the runtime's loops with the closure for a turn.
+    pub fn turn_closure(&mut self, label: Label, index: Value, body: &Block) {
+        emit!(self, "#[inline(always)] |mut mask, {}| {{", self.name(Item::Value(index)));
+        self.turn(label, body);
+        self.line("true\n}) { return false; }");
     }
 
     /// A `for` loop over scalars. A step of more than one could wrap a 32-bit counter.

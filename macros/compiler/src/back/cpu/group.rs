@@ -10,7 +10,7 @@ use super::regions::{Home, Item, Region, Step};
 use super::shape::{Shape, Target};
 use super::value::reduction;
 use super::writer::{Writer, emit, from_numeric, literal, numeric, scalar_type, shaped_type, vector_type, widen};
-use crate::ir::{Collective, GridKind, GroupSize, Kernel, Op, Ty, Value};
+use crate::ir::{Collective, GridKind, GroupSize, Kernel, Op, Stmt, Ty, Value};
 
 impl Writer<'_> {
     pub fn kernel(&mut self, kernel: &Kernel, walk: Walk) {
@@ -97,7 +97,10 @@ impl Writer<'_> {
 
     fn step(&mut self, step: &Step<'_>) {
         match *step {
-            Step::Region(ref region) => self.region(region),
+            Step::Region(ref region) => {
+                self.region(region, |writer| region.stmts.iter().for_each(|stmt| writer.stmt(stmt)));
+            }
+            Step::Stride(ref region) => self.stride(region),
             Step::Define(value) => self.define(value),
             Step::Barrier => self.line("group.barrier();"),
             Step::Collective(value) => self.collective(value),
@@ -166,7 +169,17 @@ impl Writer<'_> {
         }
     }
 
-    fn region(&mut self, region: &Region<'_>) {
+    fn stride(&mut self, region: &Region<'_>) {
+        let [&Stmt::For { label, index, start, end, step, ref body, .. }] = region.stmts[..] else { return };
+        emit!(self, "let mut stride = Stride::new({});\nwhile stride.advance() {{", self.kept(step));
+        self.region(region, |writer| {
+            emit!(writer, "if !stride.turn::<S>(mask, {}, {},", writer.kept(start), writer.kept(end));
+            writer.turn_closure(label, index, body);
+        });
+        self.line("}");
+    }
+
+    fn region(&mut self, region: &Region<'_>, inside: impl FnOnce(&mut Self)) {
         if !region.exits.is_empty() {
             self.line("let mut stayed = false;");
         }
@@ -179,7 +192,7 @@ impl Writer<'_> {
         let plan = self.plan;
         region.uses.intersection(&plan.kept).for_each(|&item| self.bring_in(item, region.starts.contains(&item)));
         self.scope(region.is_last.then_some(Target::Return), Kind::Branch, |writer| {
-            region.stmts.iter().for_each(|stmt| writer.stmt(stmt));
+            inside(writer);
             region.feeds.into_iter().for_each(|collective| writer.feed(collective));
             if !region.exits.is_empty() {
                 writer.line("stayed = true;");

@@ -72,10 +72,10 @@ pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
 /// The text of the function `threads`, which gives false after a fault, and of the kernel's `Outline`.
 fn function(kernel: &Kernel) -> (String, String) {
     let body = &kernel.body;
-    let walk = Walk::of(kernel);
     let is_one_vector = kernel.group_size == GroupSize::Subgroup;
     let shapes = shape::analyze(body, is_one_vector);
     let plan = regions::plan(body, &shapes);
+    let walk = Walk::of(kernel, &plan);
     let mut writer = Writer::new(body, &shapes, &plan);
     writer.kernel(kernel, walk);
 

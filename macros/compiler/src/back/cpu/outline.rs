@@ -1,6 +1,7 @@
 //! What the runtime must know to run a kernel's code: how to walk its grid, and how costly it is.
 
 use super::access::Site;
+use super::regions::Plan;
 use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt};
 
 /// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
@@ -18,13 +19,13 @@ pub(super) enum Walk {
 
 impl Walk {
     /// Rows give longer runs of full vectors, and serve unless the kernel can tell where its groups are.
-    pub fn of(kernel: &Kernel) -> Walk {
+    pub fn of(kernel: &Kernel, plan: &Plan<'_>) -> Walk {
         let body = &kernel.body;
         let sees_groups = kernel.group_size == GroupSize::Subgroup
             || uses_subgroups(body)
             || body.values.iter().any(|info| matches!(info.op, Op::Builtin(Builtin::LocalId(_) | Builtin::GroupId(_))))
             || body.memories.iter().any(|info| matches!(info.space, Space::Shared { .. }))
-            || body.block.iter().any(|stmt| stmt.synchronizes(body));
+            || plan.is_cut;
         if sees_groups { Walk::Groups } else { Walk::Rows }
     }
 }

@@ -3,14 +3,22 @@
 //! Each region becomes a loop over the group's vectors. The branches and loops that hold a meeting
 //! stand outside those loops, which is sound because the whole group takes them together. What one
 //! region leaves for another is kept in a slot for each vector.
+//!
+//! A loop in which the threads stride through memory together is a region of its own, run one turn at
+//! a time for all vectors. One vector at a time, it would use a sliver of each page that it touches.
 
 use std::collections::BTreeSet;
 
 use super::shape::{Shapes, Target};
 use crate::ir::{Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable};
 
+/// With a shorter step, one vector's turns are close together anyway.
+const SHORTEST_STRIDE: u64 = 32;
+
 pub(super) struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
+    /// There may be more than one region.
+    pub is_cut: bool,
     homes: Vec<Home>,
     /// What needs slots.
     pub kept: BTreeSet<Item>,
@@ -38,6 +46,8 @@ pub(super) enum Item {
 
 pub(super) enum Step<'a> {
     Region(Region<'a>),
+    /// Its only statement is a striding loop.
+    Stride(Region<'a>),
     Define(Value),
     Barrier,
     /// The region before it has put its operands into slots.
@@ -96,7 +106,8 @@ pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
         Op::Builtin(Builtin::GroupId(_)) => Home::Group,
         _ => Home::Vector,
     });
-    let plan = Plan { steps: Vec::new(), homes: homes.collect(), kept: BTreeSet::new(), escapes: BTreeSet::new() };
+    let (kept, escapes) = (BTreeSet::new(), BTreeSet::new());
+    let plan = Plan { steps: Vec::new(), is_cut: false, homes: homes.collect(), kept, escapes };
     let mut planner = Planner { body, shapes, plan, open: Vec::new() };
     for stmt in &body.block {
         stmt.walk(&mut |stmt| {
@@ -105,6 +116,7 @@ pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
             }
         });
     }
+    planner.plan.is_cut = shapes.has_meetings() || body.block.iter().any(|stmt| planner.strides(stmt));
     planner.open.push((Target::Return, false));
     let steps = planner.steps(&body.block, true);
     Plan { steps, ..planner.plan }
@@ -137,18 +149,20 @@ impl<'a> Planner<'a, '_> {
         for stmt in block {
             match *stmt {
                 // It goes ahead of the region that is being collected.
-                Stmt::Define(value) if self.shapes.has_meetings() && self.hoist(value, Home::Group) => {
+                Stmt::Define(value) if self.plan.is_cut && self.hoist(value, Home::Group) => {
                     steps.push(Step::Define(value));
                 }
                 _ if self.shapes.is_meeting(stmt) => {
                     region.feeds = if let Stmt::Define(value) = *stmt { Some(value) } else { None };
-                    self.close(std::mem::take(&mut region), &mut steps);
+                    steps.extend(self.close(std::mem::take(&mut region)).map(Step::Region));
                     steps.push(self.meeting(stmt));
                 }
+                _ if self.strides(stmt) => {
+                    steps.extend(self.close(std::mem::take(&mut region)).map(Step::Region));
+                    steps.extend(self.close(Region { stmts: vec![stmt], ..Region::default() }).map(Step::Stride));
+                }
                 _ => match Target::of(stmt) {
-                    Some(target)
-                        if region.stmts.is_empty() && self.all_can_go(target) && self.shapes.has_meetings() =>
-                    {
+                    Some(target) if region.stmts.is_empty() && self.all_can_go(target) && self.plan.is_cut => {
                         steps.push(Step::Jump(target));
                     }
                     _ => region.stmts.push(stmt),
@@ -156,8 +170,24 @@ impl<'a> Planner<'a, '_> {
             }
         }
         region.is_last = is_outermost;
-        self.close(region, &mut steps);
+        steps.extend(self.close(region).map(Step::Region));
         steps
+    }
+
+    fn strides(&self, stmt: &Stmt) -> bool {
+        let Stmt::For { step, .. } = *stmt else { return false };
+        let is_long = match self.body[step].op {
+            Op::Const(step) => step >= SHORTEST_STRIDE,
+            Op::Builtin(Builtin::SubgroupSize) => false,
+            _ => self.plan.home(step) == Home::Launch,
+        };
+        if self.shapes.is_one_vector || !is_long || !self.shapes.counts_from_lanes(stmt) {
+            return false;
+        }
+        // An array would be copied in and out at each turn.
+        let mut region = Region { stmts: vec![stmt], ..Region::default() };
+        self.find_items(&mut region);
+        !region.uses.difference(&region.starts).any(|item| matches!(item, Item::Array(_)))
     }
 
     /// No lane is waiting short of the target.
@@ -205,16 +235,16 @@ impl<'a> Planner<'a, '_> {
         }
     }
 
-    fn close(&mut self, mut region: Region<'a>, steps: &mut Vec<Step<'a>>) {
+    fn close(&mut self, mut region: Region<'a>) -> Option<Region<'a>> {
         if region.stmts.is_empty() && region.feeds.is_none() {
-            return;
+            return None;
         }
-        if self.shapes.has_meetings() {
+        if self.plan.is_cut {
             self.find_items(&mut region);
             region.uses.difference(&region.starts).for_each(|&item| self.keep(item));
             self.find_exits(&mut region);
         }
-        steps.push(Step::Region(region));
+        Some(region)
     }
 
     fn find_exits(&mut self, region: &mut Region<'a>) {

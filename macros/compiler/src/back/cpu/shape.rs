@@ -102,6 +102,23 @@ impl Shapes {
         self.meetings.contains(&std::ptr::from_ref(stmt))
     }
 
+    /// It is a `for` whose lanes start at consecutive numbers, and whose body can be a closure that is
+    /// inlined twice. No jump can leave a closure, and copying only the innermost of such loops keeps
+    /// the code from doubling at each level.
+    pub fn counts_from_lanes(&self, stmt: &Stmt) -> bool {
+        let Stmt::For { label: own, start, end, step, .. } = *stmt else { return false };
+        if self.value(start) != Shape::Linear(1) || !self.is_uniform(end) || !self.is_uniform(step) {
+            return false;
+        }
+        let mut can = Target::leaving(stmt).is_empty();
+        stmt.walk(&mut |inner| match *inner {
+            Stmt::Break(label) => can &= label != own,
+            Stmt::For { label, start, .. } => can &= label == own || self.value(start) != Shape::Linear(1),
+            _ => {}
+        });
+        can
+    }
+
     pub fn has_meetings(&self) -> bool {
         !self.meetings.is_empty()
     }
