@@ -6,7 +6,7 @@ pub use super::entry::{Entry, Outline, Program};
 pub use super::grid::{Group, Walk, subgroup_lanes, vector_count, walk_rows};
 pub use super::lanes::{Divisor, Stride, count_from_lanes, has_next, linear, out_of_bounds};
 pub use super::local::Room;
-pub use super::memory::{READ_ONLY, WRITABLE, table};
+pub use super::memory::{READ_ONLY, WRITABLE, limit_shared, table};
 pub use super::sanitizer::Site;
 pub use super::simd::convert::{Stored, bitcast, cast, is_finite, is_nan, literal, pack, round_to, unpack};
 pub use super::simd::one::One;

@@ -131,14 +131,14 @@ impl Divisor {
         Divisor { divisor, multiplier: multiplier as u32, shifts: [bits.min(1), bits.saturating_sub(1)] }
     }
 
-    pub fn div<S: Simd>(self, a: S::U32) -> S::U32 {
+    pub fn quotient<S: Simd>(self, a: S::U32) -> S::U32 {
         let high = S::mul_high(a, Number::splat(self.multiplier));
         let rest = Integer::shr(Number::sub(a, high), Number::splat(self.shifts[0]));
         Integer::shr(Number::add(high, rest), Number::splat(self.shifts[1]))
     }
 
-    pub fn rem<S: Simd>(self, a: S::U32) -> S::U32 {
-        Number::sub(a, Number::mul(self.div::<S>(a), Number::splat(self.divisor)))
+    pub fn remainder<S: Simd>(self, a: S::U32) -> S::U32 {
+        Number::sub(a, Number::mul(self.quotient::<S>(a), Number::splat(self.divisor)))
     }
 }
 
@@ -155,7 +155,11 @@ mod tests {
             .collect();
         for &b in numbers.iter().filter(|&&b| b != 0) {
             for &a in &numbers {
-                assert_eq!((Divisor::new(b).div::<One>(a), Divisor::new(b).rem::<One>(a)), (a / b, a % b), "{a} / {b}");
+                assert_eq!(
+                    (Divisor::new(b).quotient::<One>(a), Divisor::new(b).remainder::<One>(a)),
+                    (a / b, a % b),
+                    "{a} / {b}"
+                );
             }
         }
     }

@@ -7,8 +7,6 @@
 //! Every function here needs the index of each active lane to be in bounds. That is their one
 //! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it.
 
-#![expect(clippy::missing_safety_doc, reason = "the module states the one condition")]
-
 use kernova_macros::inline_in_release;
 
 use super::lanes::linear;
@@ -25,23 +23,31 @@ pub const SHARED: u8 = 2;
 
 /// The bytes on each side of shared memory: one vector of the widest kind.
 const PADDING: usize = 128;
+const MOST_SHARED: u32 = 1 << 28;
 
 /// Numbers of the format `F`, in one of the three spaces above.
 #[derive(Clone, Copy)]
 pub struct Memory<'a, F, const SPACE: u8> {
     pub(super) start: *mut F,
-    pub(super) sanitizer: Option<&'a Sanitizer>,
+    sanitizer: Option<&'a Sanitizer>,
+    /// See [`Memory::plus`].
+    constant: u32,
+}
+
+/// Stops the build unless shared memory of this length can be indexed with an `i32`.
+pub const fn limit_shared(len: u64) {
+    assert!(len <= MOST_SHARED as u64, "a shared array can hold at most 2^28 numbers");
 }
 
 #[inline_in_release]
 impl<'a> Worker<'a> {
     pub fn buffer<F, const SPACE: u8>(&self, position: usize) -> Memory<'a, F, SPACE> {
-        Memory { start: self.job.buffers[position].address.cast(), sanitizer: self.sanitizer }
+        Memory { start: self.job.buffers[position].address.cast(), sanitizer: self.sanitizer, constant: 0 }
     }
 
     pub fn shared<F>(&self, len: u32) -> Memory<'a, F, SHARED> {
         let block = self.scratch.take((len as usize).saturating_mul(size_of::<F>()).saturating_add(2 * PADDING));
-        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer }
+        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer, constant: 0 }
     }
 }
 
@@ -65,11 +71,18 @@ impl<W: Scalar> Stored for Encoded<W> {
 
 #[inline_in_release]
 pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<'static, Encoded<W>, READ_ONLY> {
-    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None }
+    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, constant: 0 }
 }
 
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
+    /// Says that the next index into shared memory is a sum with this constant in it, which changes
+    /// no result. A sum that may wrap takes an instruction of its own, but this one cannot, so the
+    /// constant can go into the access's displacement.
+    pub fn plus(self, constant: u32) -> Self {
+        Memory { constant: constant % MOST_SHARED, ..self }
+    }
+
     /// All lanes read one number.
     pub unsafe fn read<S: Simd>(self, index: u32, site: u32) -> F::Wide {
         self.watch::<S>(index, Use::Read, site);
@@ -93,14 +106,14 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 return reinterpret(self.read::<S>(first, site));
             }
             F::widen::<S>(if stride == 1 && SPACE == SHARED {
-                self.start.offset(first as i32 as isize).cast::<S::Array<F>>().read()
+                self.place(first).cast::<S::Array<F>>().read()
             } else if Mask::all(mask) {
                 match stride {
                     1 => self.get_all::<S>(first),
                     _ => array::<S, _>(|at| self.get(first.wrapping_add(stride.wrapping_mul(at as u32)))),
                 }
             } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
-                reinterpret(S::load_masked(self.start.wrapping_add(first as usize).cast(), mask))
+                reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else {
                 self.get_some::<S>(Mask::bits(mask), linear(first, stride))
             })
@@ -122,10 +135,10 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                     self.put(first.wrapping_add(stride.wrapping_mul(at as u32)), item::<S, _>(stored, at));
                 }
             } else if stride == 1 && size_of::<F>() == 4 && SPACE == SHARED {
-                let place = self.start.offset(first as i32 as isize).cast::<S::U32>();
+                let place = self.place(first).cast::<S::U32>();
                 place.write_unaligned(Number::select(mask, reinterpret(stored), place.read_unaligned()));
             } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
-                S::store_masked(self.start.wrapping_add(first as usize).cast(), mask, reinterpret(stored));
+                S::store_masked(self.place(first).cast(), mask, reinterpret(stored));
             } else {
                 self.put_some::<S>(Mask::bits(mask), linear(first, stride), stored);
             }
@@ -183,10 +196,21 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         }
     }
 
+    /// An index into shared memory is signed, since an inactive first lane may be in the padding.
+    fn place(self, index: u32) -> *mut F {
+        if SPACE == SHARED {
+            self.start
+                .wrapping_offset(index.wrapping_sub(self.constant) as i32 as isize)
+                .wrapping_add(self.constant as usize)
+        } else {
+            self.start.wrapping_add(index as usize)
+        }
+    }
+
     unsafe fn get(self, index: u32) -> F {
         // SAFETY: in bounds.
         unsafe {
-            let place = self.start.add(index as usize);
+            let place = self.place(index);
             if SPACE == WRITABLE { one::load_racy(place) } else { *place }
         }
     }
@@ -194,7 +218,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     unsafe fn put(self, index: u32, value: F) {
         // SAFETY: in bounds.
         unsafe {
-            let place = self.start.add(index as usize);
+            let place = self.place(index);
             if SPACE == WRITABLE { one::store_racy(place, value) } else { *place = value }
         }
     }
@@ -202,7 +226,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     unsafe fn get_all<S: Simd>(self, first: u32) -> S::Array<F> {
         // SAFETY: in bounds.
         unsafe {
-            let place = self.start.add(first as usize);
+            let place = self.place(first);
             if SPACE == WRITABLE { S::load_racy(place) } else { *place.cast() }
         }
     }
@@ -210,7 +234,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     unsafe fn put_all<S: Simd>(self, first: u32, values: S::Array<F>) {
         // SAFETY: in bounds.
         unsafe {
-            let place = self.start.add(first as usize);
+            let place = self.place(first);
             if SPACE == WRITABLE { S::store_racy(place, values) } else { *place.cast() = values }
         }
     }

@@ -34,9 +34,11 @@ pub struct Sanitizer {
     phase: Cell<u64>,
     first_phase_of_group: Cell<u64>,
     /// By the address of the page's first number and the numbers' size, since a struct mixes sizes.
-    pages: RefCell<HashMap<(usize, usize), Box<[Record]>>>,
+    pages: RefCell<HashMap<(usize, usize), Page>>,
     finding: OnceCell<Error>,
 }
+
+type Page = Box<[Record]>;
 
 #[derive(Clone, Copy, Default)]
 struct Record {

@@ -5,13 +5,15 @@ use proc_macro2::Span;
 use super::regions::Item;
 use super::shape::Shape;
 use super::writer::{Writer, emit, format_type, from_numeric, numeric, scalar_type, to_numeric, vector_type, widen};
-use crate::ir::{Access, AtomicOp, Format, Memory, Size, Space, Ty, Value};
+use crate::ir::{Access, AtomicOp, Binary, Builtin, Format, Memory, Op, Size, Space, Ty, Value};
 
 /// The longest local array that lives on the stack.
 const LONGEST_ON_STACK: u32 = 256;
 /// The same, for one that is copied there in each region or whose length only rustc knows. A longer
 /// one could not stay in registers anyway.
 const LONGEST_MOVED: u32 = 64;
+/// How far into an index constants are sought.
+const DEEPEST_SUM: u32 = 3;
 
 /// An access that the sanitizer can name.
 #[derive(PartialEq)]
@@ -24,7 +26,7 @@ pub(super) struct Site {
 impl Writer<'_> {
     /// Loads the number that is `offset` past an access.
     pub fn load(&mut self, access: Access, offset: usize, span: Span) -> String {
-        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
         let (index, shape) = self.index(access, offset);
         let (call, result) = match (self.is_local(access), shape) {
             (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
@@ -37,7 +39,7 @@ impl Writer<'_> {
     }
 
     pub fn store(&mut self, access: Access, offset: usize, value: Value, span: Span) {
-        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
         let (index, shape) = self.index(access, offset);
         let values = self.numeric_vector(value);
         let call = match (self.is_local(access), shape) {
@@ -120,6 +122,35 @@ impl Writer<'_> {
         match offset {
             0 => (index, shape),
             _ => (format!("Number::add({index}, Number::splat({offset}u32))"), shape),
+        }
+    }
+
+    /// The call that tells shared memory which part of an index is known at compile time, if any is.
+    fn displacement(&self, access: Access) -> String {
+        let mut terms = Vec::new();
+        if matches!(self.body[access.memory].space, Space::Shared { .. })
+            && self.shapes.value(access.index) != Shape::Varying
+        {
+            self.constant_terms(access.index, DEEPEST_SUM, &mut terms);
+        }
+        let sum = terms.into_iter().reduce(|sum, term| format!("Number::add({sum}, {term})"));
+        sum.map_or(String::new(), |sum| format!(".plus({sum})"))
+    }
+
+    fn constant_terms(&self, sum: Value, depth: u32, terms: &mut Vec<String>) {
+        if self.is_constant(sum, DEEPEST_SUM) {
+            terms.push(self.kept(sum));
+        } else if let (Op::Binary(Binary::Add, a, b), 1..) = (&self.body[sum].op, depth) {
+            [a, b].into_iter().for_each(|&term| self.constant_terms(term, depth - 1, terms));
+        }
+    }
+
+    fn is_constant(&self, value: Value, depth: u32) -> bool {
+        match self.body[value].op {
+            Op::Const(_) | Op::Hole(_) | Op::Builtin(Builtin::SubgroupSize) => true,
+            Op::Builtin(Builtin::GroupSize(_)) => self.shapes.is_one_vector,
+            Op::Binary(_, a, b) => depth > 0 && self.is_constant(a, depth - 1) && self.is_constant(b, depth - 1),
+            _ => false,
         }
     }
 

@@ -28,7 +28,7 @@ use self::outline::Walk;
 use self::writer::Writer;
 use super::Context;
 use crate::analysis::Checked;
-use crate::ir::{GroupSize, Kernel, Space};
+use crate::ir::{GroupSize, Kernel, Size, Space};
 
 /// A constant expression of type `cpu::Entry`.
 pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
@@ -47,6 +47,11 @@ pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
         Space::Table { bits, .. } => Some(bits),
         Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
     });
+    let shared_lens = kernel.body.memories.iter().filter_map(|memory| match memory.space {
+        Space::Shared { len: Size::Literal(len) } => Some(quote!(#len as u64)),
+        Space::Shared { len: Size::Hole(len) } => Some(kernel.body[len].bits.clone()),
+        Space::Buffer { .. } | Space::Local { .. } | Space::Table { .. } => None,
+    });
     // The user's names are read outside the block that imports ours.
     quote!({
         struct KernovaProgram #params(#(#generic_types),*);
@@ -62,6 +67,7 @@ pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
                 }
             }
         }
+        #(#private::cpu::limit_shared(#shared_lens);)*
         #private::cpu::Entry::new::<KernovaProgram #arguments>({
             use #private::cpu::{Outline, Site, Walk};
             #outline

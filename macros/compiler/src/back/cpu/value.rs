@@ -35,7 +35,7 @@ impl Writer<'_> {
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if ty == Ty::U32 && shape == Shape::Varying && self.shapes.is_uniform(b) =>
             {
-                let method = if op == Binary::Div { "div" } else { "rem" };
+                let method = if op == Binary::Div { "quotient" } else { "remainder" };
                 format!("{}.{method}::<S>({})", self.divisor(b), self.vector(a))
             }
             Op::Binary(op, a, b) => {
