@@ -3,6 +3,8 @@
 #[path = "../support/devices.rs"]
 mod devices;
 
+mod divergence;
+mod sanitizer;
 mod tensors;
 
 use devices::devices;

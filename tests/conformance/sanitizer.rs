@@ -15,7 +15,8 @@ fn fault(result: Result<Vec<u32>>, marker: &str) -> String {
     let error = result.expect_err("the sanitizer finds the mistake");
     assert!(matches!(error, Error::Fault { .. }), "{error}");
     let (text, comment) = (error.to_string(), format!("// {marker}"));
-    let marked: Vec<_> = (1..).zip(include_str!("sanitizer.rs").lines()).filter(|line| line.1.ends_with(&comment)).collect();
+    let marked: Vec<_> =
+        (1..).zip(include_str!("sanitizer.rs").lines()).filter(|line| line.1.ends_with(&comment)).collect();
     assert!(!marked.is_empty());
     for (line, _) in marked {
         assert!(text.contains(&format!("sanitizer.rs:{line} ")), "line {line} is missing from: {text}");
@@ -64,7 +65,10 @@ fn a_stencil_in_place_is_a_race() {
     }
 
     let text = fault(launch(|y| shift(y)), "stencil");
-    assert!(text.contains("data race on `y` at index 1") && text.contains("thread 0") && text.contains("thread 1"), "{text}");
+    assert!(
+        text.contains("data race on `y` at index 1") && text.contains("thread 0") && text.contains("thread 1"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -133,7 +137,10 @@ fn shared_memory_is_unwritten_again_in_each_group() {
 
     assert_eq!(launch(|y| first_groups_only(2, y)).unwrap(), [3; 64]);
     let text = fault(launch(|y| first_groups_only(1, y)), "unwritten");
-    assert!(text.contains("unwritten shared memory") && text.contains("thread 32") && text.contains("index 31"), "{text}");
+    assert!(
+        text.contains("unwritten shared memory") && text.contains("thread 32") && text.contains("index 31"),
+        "{text}"
+    );
 }
 
 #[test]
