@@ -3,8 +3,14 @@
 #[path = "../support/devices.rs"]
 mod devices;
 
+mod arguments;
 mod divergence;
+mod faults;
+mod grids;
+mod limits;
+mod pool;
 mod sanitizer;
 mod tensors;
+mod threads;
 
 use devices::devices;

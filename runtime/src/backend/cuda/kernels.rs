@@ -166,14 +166,9 @@ struct StatusAt<'a> {
 }
 
 impl StatusBuffer for StatusAt<'_> {
-    fn read_status(&mut self, words: Range<usize>) -> Result<Vec<u32>> {
-        let mut data = vec![0u32; words.len()];
-        // SAFETY: the range lies in the buffer, and the vector has as many bytes.
-        self.cuda.report(unsafe {
-            let bytes = std::slice::from_raw_parts_mut(data.as_mut_ptr().cast::<MaybeUninit<u8>>(), 4 * words.len());
-            self.cuda.stream.download(self.address + 4 * words.start as u64, bytes)
-        })?;
-        Ok(data)
+    fn read_status(&mut self, start: usize, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the range lies in the buffer.
+        self.cuda.report(unsafe { self.cuda.stream.download(self.address + 4 * start as u64, bytes) })
     }
 
     fn zero_status(&mut self, words: Range<usize>) -> Result<()> {

@@ -3,6 +3,7 @@
 //! The buffer holds a fault record for each watched launch, so that one fault neither stops nor
 //! hides another launch, and then the print log. It is all zeros while no launch is watched.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::backend::MAX_WATCHED;
@@ -18,8 +19,8 @@ pub(crate) const STATUS_BYTES: usize = 4 * (LOG_START + LOG_WORDS);
 
 /// A back end's access to its status buffer, by ranges of words and in queue order.
 pub(crate) trait StatusBuffer {
-    /// Waits for the queue.
-    fn read_status(&mut self, words: Range<usize>) -> Result<Vec<u32>>;
+    /// Waits for the queue, and reads from the word at `start` on.
+    fn read_status(&mut self, start: usize, bytes: &mut [MaybeUninit<u8>]) -> Result<()>;
     fn zero_status(&mut self, words: Range<usize>) -> Result<()>;
 }
 
@@ -27,11 +28,13 @@ pub(crate) struct Reports {
     watched: Vec<&'static Kernel>,
     /// The kernel whose lines are in the log.
     printer: Option<&'static Kernel>,
+    /// What was last read. It has room for every fault record, so launches never allocate.
+    words: Vec<u32>,
 }
 
 impl Reports {
     pub fn new() -> Reports {
-        Reports { watched: Vec::with_capacity(MAX_WATCHED), printer: None }
+        Reports { watched: Vec::with_capacity(MAX_WATCHED), printer: None, words: Vec::with_capacity(LOG_START) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,9 +67,9 @@ impl Reports {
         faults
     }
 
-    fn faults(&self, buffer: &mut impl StatusBuffer) -> Result<Vec<(usize, Error)>> {
+    fn faults(&mut self, buffer: &mut impl StatusBuffer) -> Result<Vec<(usize, Error)>> {
         let used = 0..self.watched.len() * RECORD_WORDS;
-        let words = buffer.read_status(used.clone())?;
+        let words = read(buffer, used.clone(), &mut self.words)?;
         let faults: Vec<_> = (words.chunks(RECORD_WORDS).zip(&self.watched).enumerate())
             .filter_map(|(position, (record, kernel))| {
                 status::fault(record).map(|record| (position, Error::fault(kernel, record.message, &record.values)))
@@ -81,14 +84,14 @@ impl Reports {
     fn print(&mut self, buffer: &mut impl StatusBuffer) -> Result<()> {
         let Some(kernel) = self.printer.take() else { return Ok(()) };
         let cursor = LOG_START..LOG_START + 1;
-        let written = buffer.read_status(cursor.clone())?[0] as usize;
+        let written = read(buffer, cursor.clone(), &mut self.words)?[0] as usize;
         if written == 0 {
             return Ok(());
         }
-        let words =
-            buffer.read_status(LOG_START..LOG_START + written.saturating_add(1 + RECORD_WORDS).min(LOG_WORDS))?;
+        let used = LOG_START..LOG_START + written.saturating_add(1 + RECORD_WORDS).min(LOG_WORDS);
+        let words = read(buffer, used, &mut self.words)?;
         buffer.zero_status(cursor)?;
-        let log = status::log(&words);
+        let log = status::log(words);
         let lines =
             log.lines.iter().filter_map(|(_, line)| Some(kernel.messages.get(line.message)?.render(&line.values)));
         print!("{}", lines.collect::<String>());
@@ -101,4 +104,12 @@ impl Reports {
         }
         Ok(())
     }
+}
+
+fn read<'a>(buffer: &mut impl StatusBuffer, range: Range<usize>, words: &'a mut Vec<u32>) -> Result<&'a [u32]> {
+    words.resize(range.len(), 0);
+    // SAFETY: the vector has this many bytes, and a read writes only initialised ones.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), 4 * words.len()) };
+    buffer.read_status(range.start, bytes)?;
+    Ok(words)
 }

@@ -167,24 +167,17 @@ impl Memory {
         self.touch(to.handle);
         Ok(())
     }
-
-    fn status_span(&mut self, words: Range<usize>) -> Result<Span> {
-        Ok(Span { handle: self.status()?, offset: 4 * words.start, bytes: 4 * words.len() })
-    }
 }
 
 impl StatusBuffer for Memory {
-    fn read_status(&mut self, words: Range<usize>) -> Result<Vec<u32>> {
-        let span = self.status_span(words.clone())?;
-        let mut data = vec![0u32; words.len()];
-        // SAFETY: the vector has this many bytes, and a download writes only initialised ones.
-        self.download(span, unsafe { std::slice::from_raw_parts_mut(data.as_mut_ptr().cast(), span.bytes) })?;
-        Ok(data)
+    fn read_status(&mut self, start: usize, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let handle = self.status()?;
+        self.download(Span { handle, offset: 4 * start, bytes: bytes.len() }, bytes)
     }
 
     fn zero_status(&mut self, words: Range<usize>) -> Result<()> {
-        let span = self.status_span(words)?;
-        self.fill(&[0], span)
+        let handle = self.status()?;
+        self.fill(&[0], Span { handle, offset: 4 * words.start, bytes: 4 * words.len() })
     }
 }
 

@@ -1,0 +1,197 @@
+//! Where a fault is reported, what it spoils, and what it leaves alone.
+
+use kernova::Error;
+use kernova::prelude::*;
+
+use crate::devices;
+
+const PICK_LINE: u32 = line!() + 3;
+#[kernel]
+fn pick(table: &[u32], indices: &[u32], out: &mut [u32]) {
+    out[global_id()] = table[indices[global_id()] as usize];
+}
+
+#[kernel]
+fn divide(divisor: u32, values: &mut [u32]) {
+    values[global_id()] /= divisor;
+}
+
+#[kernel]
+fn increment(from: &[u32], to: &mut [u32]) {
+    to[global_id()] = from[global_id()] + 1;
+}
+
+fn tensor(device: &Device, data: &[u32]) -> Tensor<u32> {
+    Tensor::from_slice(device, data, [data.len()]).unwrap()
+}
+
+/// The text of the fault that comes from a launch or else from the next `synchronize`.
+#[track_caller]
+fn fault(device: &Device, launch: kernova::Result<()>) -> String {
+    text(launch.and_then(|()| device.synchronize()))
+}
+
+#[track_caller]
+fn text<T: std::fmt::Debug>(result: kernova::Result<T>) -> String {
+    let error = result.unwrap_err();
+    assert!(matches!(error, Error::Fault { .. }), "{error}");
+    error.to_string()
+}
+
+/// A tensor that a division by zero has spoiled, whose fault may not be known yet.
+fn spoiled(device: &Device, len: usize) -> Tensor<u32> {
+    let mut values = tensor(device, &vec![1; len]);
+    let _ = divide(0, &mut values);
+    values
+}
+
+#[test]
+fn a_fault_has_the_kernel_rusts_wording_and_the_line() {
+    for device in devices() {
+        let launch = pick(&tensor(&device, &[5, 6, 7]), &tensor(&device, &[0, 9]), &mut tensor(&device, &[0, 0]));
+        assert_eq!(
+            fault(&device, launch),
+            format!(
+                "kernel `pick` faulted at {}:{PICK_LINE}: index out of bounds: the len is 3 but the index is 9",
+                file!()
+            )
+        );
+        device.synchronize().unwrap();
+    }
+}
+
+#[test]
+fn a_kernel_faults_or_not_by_each_launchs_lengths() {
+    for device in devices() {
+        let from = tensor(&device, &[1, 2, 3]);
+        for _ in 0..2 {
+            let mut to = tensor(&device, &[0; 4]);
+            let launch = increment(&from, &mut to);
+            assert!(fault(&device, launch).contains("the len is 3 but the index is 3"));
+            let mut to = tensor(&device, &[0; 3]);
+            increment(&from, &mut to).unwrap();
+            assert_eq!(to.to_vec().unwrap(), [2, 3, 4]);
+        }
+    }
+}
+
+#[test]
+fn every_read_of_a_spoiled_tensor_fails_on_any_thread() {
+    for device in devices() {
+        let values = spoiled(&device, 4);
+        let first = std::thread::scope(|scope| scope.spawn(|| text(values.to_vec())).join().unwrap());
+        assert!(first.contains("attempt to divide by zero"), "{first}");
+        let mut host = [9; 4];
+        assert_eq!(text(values.copy_to_slice(&mut host)), first);
+        assert_eq!(host, [9; 4]);
+        assert_eq!(text(values.view(1..2).unwrap().to_vec()), first);
+        assert_eq!(text(values.to_device(&Device::cpu())), first);
+        assert_eq!(text(values.reshape([2, 2]).unwrap().to_vec()), first);
+        device.synchronize().unwrap();
+    }
+}
+
+#[test]
+fn what_is_computed_from_a_spoiled_tensor_is_spoiled() {
+    for device in devices() {
+        for fault_is_known in [false, true] {
+            let (mut second, mut third) = (tensor(&device, &[0; 4]), tensor(&device, &[0; 4]));
+            let first = spoiled(&device, 4);
+            if fault_is_known {
+                let _ = device.synchronize();
+            }
+            increment(&first, &mut second).unwrap();
+            drop(first);
+            third.copy_from(&second).unwrap();
+            second.fill(0).unwrap();
+            divide(1, &mut third).unwrap();
+            assert!(text(third.to_vec()).contains("divide by zero"));
+            assert_eq!(second.to_vec().unwrap(), [0; 4]);
+        }
+    }
+}
+
+#[test]
+fn only_fill_or_a_copy_mends_a_tensor() {
+    for device in devices() {
+        let good = tensor(&device, &[2; 4]);
+        let mut all = [(); 4].map(|()| spoiled(&device, 4));
+        all[0].fill(2).unwrap();
+        all[1].copy_from_slice(&[2; 4]).unwrap();
+        all[2].copy_from(&good).unwrap();
+        increment(&good, &mut all[3]).unwrap();
+        for mended in &all[..3] {
+            assert_eq!(mended.to_vec().unwrap(), [2; 4]);
+        }
+        text(all[3].to_vec());
+    }
+}
+
+#[test]
+fn a_view_spoils_and_mends_only_its_range() {
+    for device in devices() {
+        let mut values = tensor(&device, &[1, 2, 3, 4, 5, 6]);
+        let _ = divide(0, &mut values.view_mut(2..5).unwrap());
+        assert_eq!(values.view(..2).unwrap().to_vec().unwrap(), [1, 2]);
+        values.view_mut(2..4).unwrap().fill(0).unwrap();
+        text(values.to_vec());
+        values.view_mut(4..5).unwrap().fill(0).unwrap();
+        assert_eq!(values.to_vec().unwrap(), [1, 2, 0, 0, 0, 6]);
+    }
+}
+
+#[test]
+fn inputs_unrelated_results_and_reused_memory_stay_clean() {
+    for device in devices() {
+        let (table, mut unrelated) = (tensor(&device, &[8, 4]), tensor(&device, &[8, 4]));
+        let _ = pick(&table, &table, &mut tensor(&device, &[0, 0]));
+        let mut reused = Tensor::zeros(&device, [2]).unwrap();
+        increment(&table, &mut reused).unwrap();
+        divide(2, &mut unrelated).unwrap();
+        assert_eq!([table, unrelated, reused].map(|tensor| tensor.to_vec().unwrap()), [[8, 4], [4, 2], [9, 5]]);
+    }
+}
+
+#[test]
+fn each_of_several_queued_faults_is_reported_once_in_order() {
+    for device in devices() {
+        let table = tensor(&device, &[1]);
+        let indices = [10, 0, 20, 30].map(|index| tensor(&device, &[index]));
+        let mut outs = [(); 4].map(|()| tensor(&device, &[0]));
+        let mut reports: Vec<_> =
+            indices.iter().zip(&mut outs).filter_map(|(index, out)| pick(&table, index, out).err()).collect();
+        reports.extend(std::iter::from_fn(|| device.synchronize().err()).take(10));
+        assert_eq!(reports.len(), 3);
+        for (report, (out, index)) in reports.into_iter().zip([(0, 10), (2, 20), (3, 30)]) {
+            assert!(report.to_string().ends_with(&format!("the index is {index}")), "{report}");
+            assert_eq!(outs[out].to_vec(), Err(report));
+        }
+        assert_eq!(outs[1].to_vec().unwrap(), [1]);
+    }
+}
+
+#[test]
+fn a_fault_is_not_lost_among_thousands_of_launches() {
+    for device in devices() {
+        let (mut clean, mut values) = (tensor(&device, &[6]), tensor(&device, &[6]));
+        let mut launch = Ok(());
+        for turn in 0..2200 {
+            divide(1, &mut clean).unwrap();
+            if turn == 1023 {
+                launch = divide(0, &mut values);
+            }
+        }
+        assert!(fault(&device, launch).contains("`divide`"));
+        text(values.to_vec());
+        assert_eq!(clean.to_vec().unwrap(), [6]);
+    }
+}
+
+#[test]
+fn a_fault_stays_on_its_own_queue() {
+    for (device, other) in devices().zip(devices()) {
+        let values = spoiled(&device, 1);
+        other.synchronize().unwrap();
+        text(values.to_vec());
+    }
+}

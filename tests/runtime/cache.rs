@@ -1,0 +1,97 @@
+//! The cache on disk, as CUDA uses it.
+
+use kernova::prelude::*;
+use kernova::{DiskCache, Error, Options};
+
+use crate::child;
+use crate::devices::device;
+
+/// Two programs that differ only in a callee, as one program does before and after an edit.
+macro_rules! program {
+    ($module:ident, $step:literal) => {
+        mod $module {
+            use kernova::prelude::*;
+
+            #[kernel]
+            fn next(value: u32) -> u32 {
+                value + $step
+            }
+
+            #[kernel]
+            pub(super) fn advance(values: &mut [u32]) {
+                values[global_id()] = next(values[global_id()]);
+            }
+        }
+    };
+}
+
+program!(before, 1);
+program!(after, 2);
+
+fn cached_in(cache: &DiskCache) -> Options {
+    let mut options = Options::default();
+    options.disk_cache = Some(cache.clone());
+    options
+}
+
+/// Launches on a new queue, and gives the result, the compiles and the hits on disk.
+fn run(options: &Options, kernel: fn(&mut Tensor<u32>) -> kernova::Result<()>) -> kernova::Result<(u32, u64, u64)> {
+    let device = Device::open_with("cuda", options)?;
+    let mut values = Tensor::zeros(&device, [1])?;
+    kernel(&mut values)?;
+    Ok((values.to_vec()?[0], device.stats().compiles, device.stats().disk_hits))
+}
+
+#[test]
+fn a_warm_cache_serves_until_a_callee_or_an_option_changes() {
+    let Some(_) = device("cuda") else { return };
+    let cache = DiskCache::new(child::folder("warm"));
+    let mut options = cached_in(&cache);
+    assert_eq!(run(&options, before::advance), Ok((1, 1, 0)));
+    assert_eq!(run(&options, before::advance), Ok((1, 0, 1)));
+    assert_eq!(run(&options, after::advance), Ok((2, 1, 0)));
+    options.line_info = true;
+    assert_eq!(run(&options, after::advance), Ok((2, 1, 0)));
+    assert_eq!(cache.stats().entries, 3);
+    cache.clear().unwrap();
+    assert_eq!(run(&options, after::advance), Ok((2, 1, 0)));
+}
+
+#[test]
+fn a_damaged_entry_costs_one_compile() {
+    let Some(_) = device("cuda") else { return };
+    let cache = DiskCache::new(child::folder("damaged"));
+    run(&cached_in(&cache), before::advance).unwrap();
+    let entry = child::files(cache.folder()).remove(0);
+    let contents = std::fs::read(&entry).unwrap();
+    std::fs::write(&entry, &contents[..contents.len() / 2]).unwrap();
+    assert_eq!(run(&cached_in(&cache), before::advance), Ok((1, 1, 0)));
+    assert_eq!(run(&cached_in(&cache), before::advance), Ok((1, 0, 1)));
+}
+
+#[test]
+fn a_cache_that_can_keep_nothing_costs_a_compile_each_time() {
+    let Some(_) = device("cuda") else { return };
+    let folder = child::folder("unwritable");
+    // Unlike a permission, this stops root too.
+    std::fs::write(folder.join("file"), "").unwrap();
+    for cache in [DiskCache::new(folder.join("file/cache")), DiskCache::new(&folder).with_max_bytes(100)] {
+        for _ in 0..2 {
+            assert_eq!(run(&cached_in(&cache), before::advance), Ok((1, 1, 0)));
+        }
+        assert_eq!(cache.stats().bytes, 0);
+    }
+}
+
+#[test]
+fn a_filled_folder_serves_a_machine_without_nvrtc() {
+    if child::role().is_some() {
+        assert_eq!(run(&Options::default(), before::advance), Ok((1, 0, 1)));
+        let error = run(&Options::default(), after::advance).unwrap_err();
+        assert!(matches!(error, Error::Compile { .. }) && error.to_string().contains("pip install"), "{error}");
+    } else if device("cuda").is_some() {
+        let folder = child::folder("shipped");
+        run(&cached_in(&DiskCache::new(&folder)), before::advance).unwrap();
+        child::run("bare", &[("KERNOVA_CACHE", &folder), ("KERNOVA_NVRTC", &folder)]);
+    }
+}

@@ -1,0 +1,74 @@
+//! Choosing, listing and opening devices.
+
+use kernova::{BackendKind, Device, Error};
+
+use crate::child;
+use crate::devices::{device, devices};
+
+#[track_caller]
+fn reason(name: &str) -> String {
+    match Device::open(name) {
+        Err(Error::Unavailable { device, reason, .. }) if device == name => reason,
+        other => panic!("opening `{name}` gave {other:?}"),
+    }
+}
+
+#[test]
+fn a_wrong_name_is_an_error_that_says_why() {
+    assert!(reason("gpu").contains("cpu, sanitizer, cuda, wgpu"));
+    assert!(reason("").contains("no such device"));
+    assert!(reason("cuda:first").contains("`first` is not a device number"));
+    assert!(reason("cpu:1").contains("only one"));
+    assert!(reason("hip").contains("no hip back end"));
+    assert!(reason("opencl:0").contains("no opencl back end"));
+    for kind in ["cuda", "wgpu"].into_iter().filter(|kind| device(kind).is_some()) {
+        assert!(reason(&format!("{kind}:999")).contains("the last"));
+    }
+}
+
+#[test]
+fn each_open_is_a_new_queue_and_a_clone_is_not() {
+    for (device, other) in devices().zip(devices()) {
+        assert_eq!(device, device.clone());
+        assert_ne!(device, other);
+    }
+}
+
+#[test]
+fn a_listed_device_opens_by_its_id() {
+    let listed = Device::list();
+    assert_eq!(listed.last().unwrap().backend, BackendKind::Cpu);
+    for kind in ["cpu", "wgpu", "cuda"] {
+        let Some(device) = device(kind) else { continue };
+        let info = device.info();
+        assert!(listed.contains(info) && !info.name.is_empty() && info.limits.group_threads >= 128, "{info:?}");
+        assert_eq!(Device::open(&info.id).unwrap().info(), info);
+        assert_eq!(info.compute_capability.is_some(), kind == "cuda");
+        assert!(device.free_memory() <= info.memory);
+    }
+}
+
+#[test]
+fn the_environment_overrides_the_best_device() {
+    match child::role().as_deref() {
+        Some("named") => assert_eq!(Device::best().unwrap().info().backend, BackendKind::Sanitizer),
+        Some(_) => assert!(Device::best().unwrap_err().to_string().contains("KERNOVA_DEVICE")),
+        None => {
+            child::run("named", &[("KERNOVA_DEVICE", &"sanitizer")]);
+            child::run("wrong", &[("KERNOVA_DEVICE", &"cuda:999")]);
+        }
+    }
+}
+
+#[test]
+fn without_nvrtc_the_best_device_is_neither_cuda_nor_software() {
+    if child::role().is_none() {
+        let empty = child::folder("no-nvrtc");
+        child::run("bare", &[("KERNOVA_NVRTC", &empty), ("KERNOVA_CACHE", &empty), ("KERNOVA_DEVICE", &"")]);
+        return;
+    }
+    let best = Device::best().unwrap();
+    assert!(best.info().backend != BackendKind::Cuda && !best.info().is_software, "{best}");
+    let reason = reason("cuda");
+    assert!(["install", "enable", "nvidia-smi", "no GPU"].iter().any(|advice| reason.contains(advice)), "{reason}");
+}
