@@ -173,6 +173,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// An [`Error::InvalidArgument`], for a library of kernels that checks its own arguments.
+    pub fn invalid_argument(operation: &'static str, reason: impl Into<String>) -> Error {
+        Error::InvalidArgument { operation, reason: reason.into() }
+    }
+
     /// The fault that a kernel recorded as the position of a message and its values.
     pub(crate) fn fault(kernel: &Kernel, message: usize, values: &[u64]) -> Error {
         let (message, file, line) = match kernel.messages.get(message) {
