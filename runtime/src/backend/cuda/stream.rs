@@ -70,8 +70,8 @@ impl Stream {
     }
 
     pub unsafe fn upload(&self, data: &[u8], to: u64) -> Result<(), Failure> {
-        // SAFETY: the caller's promise, and see below for how long the data must live.
         let queue = |data: &[u8]| {
+            // SAFETY: the caller's promise, and see below for how long the data must live.
             check(unsafe { sys::cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), self.enter()?) })
         };
         // The driver takes its copy of ordinary memory before it returns, but reads pinned memory
