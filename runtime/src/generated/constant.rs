@@ -87,10 +87,15 @@ macro_rules! assumed {
 assumed! {
     f32: f32;
     u32: u32 usize;
+    i32: i32 isize;
     Count: u8 i8 u16 i16 u32 i32 u64 i64 usize isize;
 }
 
 pub const fn assumed<Class, T: Assumed<Class>>(value: T) -> u64 {
+    bits(value)
+}
+
+pub const fn count<T: Assumed<Count>>(value: T) -> u64 {
     let number = read(value);
     assert!(
         number == number as u32 as i128,

@@ -39,14 +39,15 @@ fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
         );
         return Err(Failure::ours(span, message));
     }
+    let launcher = Launcher::new(&function.sig, &program.krate);
     let group_size = match &options.group_size {
-        Some((_, value)) => GroupSize::Fixed(grid::group_size(&program.private(), value, &function.sig, &mut body)?),
+        Some((_, value)) => GroupSize::Fixed(grid::group_size(&program.private(), value, &launcher, &mut body)?),
         None => GroupSize::Open,
     };
     let (name, span) = (function.sig.ident.unraw().to_string(), function.sig.ident.span());
     let kernel =
         Kernel { name, span, grid: if whole_groups { GridKind::Groups } else { GridKind::Threads }, group_size, body };
-    Ok(Lowered { kernel, passing, launcher: Launcher::new(&function.sig, &program.krate), options })
+    Ok(Lowered { kernel, passing, launcher, options })
 }
 
 pub(super) fn publish(program: &Program, root: &Root) -> Result<TokenStream, Failure> {

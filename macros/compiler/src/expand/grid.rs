@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, Ident, parse_quote_spanned};
 
+use super::launcher::Launcher;
 use crate::diagnostics::{Result, fail};
 use crate::front;
 use crate::ir::{Body, Hole, HoleInfo, Size, Ty};
@@ -78,23 +79,14 @@ impl VisitMut for Checked<'_> {
 pub(super) fn group_size(
     private: &TokenStream,
     value: &Expr,
-    signature: &syn::Signature,
+    launcher: &Launcher,
     body: &mut Body,
 ) -> Result<[Size; 3]> {
-    let params: Vec<String> = signature
-        .inputs
-        .iter()
-        .flat_map(|input| match input {
-            syn::FnArg::Typed(param) => words(param.pat.to_token_stream()),
-            syn::FnArg::Receiver(_) => Vec::new(),
-        })
-        .map(|word| word.to_string())
-        .collect();
     let used = words(value.to_token_stream());
-    if let Some(word) = used.iter().find(|word| params.contains(&word.to_string())) {
+    if let Some(word) = used.iter().find(|word| launcher.has_param(word)) {
         return fail(word.span(), format!("`group_size` must be a constant, but `{word}` is known only at launch"));
     }
-    let generic = signature.generics.const_params().any(|param| used.contains(&param.ident));
+    let generic = launcher.generics.const_params().any(|param| used.contains(&param.ident));
     let axes: Vec<(&Expr, usize)> = match value {
         Expr::Array(array) if (1..=3).contains(&array.elems.len()) => {
             array.elems.iter().map(|axis| (axis, 0)).collect()
@@ -130,7 +122,7 @@ pub(super) fn group_size(
 }
 
 /// The names in `tokens`, except for fields and methods.
-fn words(tokens: TokenStream) -> Vec<Ident> {
+pub(super) fn words(tokens: TokenStream) -> Vec<Ident> {
     let (mut found, mut after_dot) = (Vec::new(), false);
     for token in tokens {
         match &token {

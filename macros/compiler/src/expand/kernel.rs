@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Visibility, parse_quote};
 
+use super::grid;
 use super::launcher::Launcher;
 use super::options::Options;
 use crate::diagnostics::{Error, Result, fail};
@@ -119,6 +120,10 @@ fn function(function: &syn::ItemFn, options: &Options, arguments: TokenStream) -
     let item = Item::new(Kind::Entry, signature.ident.clone(), launcher.generics.clone(), launcher.letters(), source);
     original.attrs.retain(is_lint);
     original.vis = Visibility::Inherited;
+    // A parameter that only the grid needs is not unused.
+    let in_grid = options.grid.iter().flat_map(|grid| grid::words(grid.1.to_token_stream()));
+    let used = in_grid.filter(|word| launcher.has_param(word)).map(|word| parse_quote!(let _ = &#word;));
+    original.block.stmts.splice(..0, used);
     let declared = launcher.declare(item.id, function);
     let tokens = quote!(#declared const _: () = { #[allow(dead_code)] #original };);
     Ok(Marked {

@@ -73,6 +73,10 @@ impl Launcher {
         self.params.iter().map(letter).collect()
     }
 
+    pub fn has_param(&self, name: &Ident) -> bool {
+        self.params.iter().any(|param| param.name == *name)
+    }
+
     fn tensors(&self, wanted: impl Fn(Access) -> bool) -> Vec<&Ident> {
         let params =
             self.params.iter().filter(|param| matches!(param.role, Role::Tensor { access, .. } if wanted(access)));

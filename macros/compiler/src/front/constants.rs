@@ -90,9 +90,10 @@ impl Splitter<'_> {
         let span = self.typed.hole.span;
         let private = respan(self.private, span);
         let function = match (prim, self.typed.assumption) {
-            (Prim::U32, Assumption::Count) => quote!(assumed::<#private::constant::Count, _>),
-            (Prim::U32, Assumption::Unsigned) => quote!(assumed::<u32, _>),
-            (Prim::F32, Assumption::Count | Assumption::Unsigned) => quote!(assumed::<f32, _>),
+            (Prim::U32, Assumption::Count) => quote!(count),
+            (Prim::U32, Assumption::Word) => quote!(assumed::<u32, _>),
+            (Prim::I32, Assumption::Word) => quote!(assumed::<i32, _>),
+            (Prim::F32, Assumption::Count | Assumption::Word) => quote!(assumed::<f32, _>),
             _ => {
                 let ty = prim_type(&private, prim);
                 quote!(bits::<#ty>)

@@ -229,13 +229,15 @@ fn last_span(path: &Path) -> Span {
     path.segments.last().map_or_else(Span::call_site, |segment| segment.ident.span())
 }
 
-/// Moves tokens to `span`, so that rustc's errors about them point there. Names resolve as before.
+/// Moves tokens to `span`, so that rustc's errors about them point there. They must name no local.
 pub fn respan(tokens: impl ToTokens, span: Span) -> TokenStream {
     let respan_tree = |mut tree: proc_macro2::TokenTree| {
         if let proc_macro2::TokenTree::Group(group) = &tree {
             tree = proc_macro2::Group::new(group.delimiter(), respan(group.stream(), span)).into();
         }
-        tree.set_span(tree.span().located_at(span));
+        if !matches!(&tree, proc_macro2::TokenTree::Ident(word) if word == "$crate") {
+            tree.set_span(span);
+        }
         tree
     };
     tokens.into_token_stream().into_iter().map(respan_tree).collect()

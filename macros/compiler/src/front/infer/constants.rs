@@ -20,14 +20,14 @@ pub(in crate::front) struct TypedHole {
     pub assumption: Assumption,
 }
 
-/// What was assumed about the `u32`s and `f32`s of a constant, from the weakest to the strongest.
+/// What was assumed about the `u32`s, `i32`s and `f32`s of a constant, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::front) enum Assumption {
     Nothing,
     /// Integers are only counted to, compared and converted, so any type that holds them will do.
     Count,
-    /// Integers are `u32` or `usize`, which mean the same in a kernel.
-    Unsigned,
+    /// Integers have 32 bits in a kernel, and a sign only if one is negated.
+    Word,
 }
 
 /// The function may do arithmetic on values of its generic types.
@@ -60,13 +60,17 @@ impl Inference<'_> {
                 chosen.as_ref().filter(|ty| numbers.contains(ty)).and_then(|ty| self.table.unknown(ty))
             {
                 let is_count = !unknown.computed || unknown.literal == Some(Literal::Float);
-                let assumption = if is_count { Assumption::Count } else { Assumption::Unsigned };
+                let assumption = if is_count { Assumption::Count } else { Assumption::Word };
                 self.assumptions[index] = self.assumptions[index].max(assumption);
             }
         }
         let Some(chosen) = chosen else { return Ok(false) };
-        let is_float = self.table.unknown(&chosen).is_some_and(|unknown| unknown.literal == Some(Literal::Float));
-        self.table.decide(&chosen, if is_float { Prim::F32 } else { Prim::U32 }.into());
+        let prim = match self.table.unknown(&chosen) {
+            Some(Unknown { literal: Some(Literal::Float), .. }) => Prim::F32,
+            Some(Unknown { signed: true, .. }) => Prim::I32,
+            _ => Prim::U32,
+        };
+        self.table.decide(&chosen, prim.into());
         Ok(true)
     }
 

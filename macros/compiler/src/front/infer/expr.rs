@@ -117,6 +117,7 @@ impl<'a> Inference<'a> {
                 let operand = self.infer(operand)?;
                 let result = self.result_of(expr, |result| Goal::Peeled { operand, result })?;
                 self.table.computes_with(&result);
+                self.table.update(&result, |unknown| unknown.signed |= matches!(expr.kind, ExprKind::Negate(_)));
                 result
             }
             ExprKind::Cast(operand, ty) => self.cast(operand, ty)?,
@@ -198,7 +199,9 @@ impl<'a> Inference<'a> {
             ExprKind::Integer(_, Some(prim)) | ExprKind::Float(_, Some(prim)) => (*prim).into(),
             ExprKind::Integer(number, None) => {
                 let ty = self.table.literal(Literal::Integer);
-                self.table.update(&ty, |unknown| unknown.computed = u32::try_from(*number).is_err());
+                self.table.update(&ty, |unknown| {
+                    (unknown.computed, unknown.signed) = (u32::try_from(*number).is_err(), *number < 0);
+                });
                 ty
             }
             ExprKind::Float(_, None) => self.table.literal(Literal::Float),
@@ -283,6 +286,9 @@ impl<'a> Inference<'a> {
             Stmt::Expr(expr) => drop(self.infer(expr)?),
             Stmt::Let { pattern, value, otherwise } => {
                 let ty = self.table.fresh();
+                if value.is_none() {
+                    self.assume_shape(pattern, &ty)?;
+                }
                 self.pattern(pattern, ty.clone(), false)?;
                 value.iter().try_for_each(|value| self.check(value, &ty))?;
                 otherwise.iter().try_for_each(|otherwise| self.infer(otherwise).map(drop))?;

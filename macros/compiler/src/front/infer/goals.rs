@@ -195,7 +195,7 @@ impl<'a> Inference<'a> {
                 span,
                 "a kernel cannot see the type of this constant; give it a name with a type first, as in `let entry: Type = …;`",
             )),
-            Goal::Pattern { pattern, ty, .. } if self.is_constant(ty) => self.assume_shape(pattern, ty),
+            Goal::Pattern { pattern, ty, .. } if last_resort || self.is_constant(ty) => self.assume_shape(pattern, ty),
             Goal::Coerce(expr, expected) if last_resort => {
                 self.unify_unless(false, &self.exprs[expr.id].clone(), expected, span)
             }

@@ -92,7 +92,7 @@ impl<'a> Inference<'a> {
         list.rest.iter().try_for_each(|inner| self.pattern(inner, rest.clone(), by_ref))
     }
 
-    /// A constant that a pattern takes apart has the pattern's shape.
+    /// A constant that a pattern takes apart has the pattern's shape, as has a `let` without a value.
     pub(super) fn assume_shape(&mut self, pattern: &Pattern, ty: &Type) -> Outcome<bool> {
         match &pattern.kind {
             PatternKind::Tuple(None, Sequence { before, rest: None, .. }) => {

@@ -30,6 +30,8 @@ pub(super) struct Unknown {
     pub constant: bool,
     /// Its values are used in a way that depends on their width or sign.
     pub computed: bool,
+    /// Some value of it is negative, or is negated.
+    pub signed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -164,6 +166,7 @@ impl Table {
             self.update(inner, |other| {
                 other.constant |= unknown.constant;
                 other.computed |= unknown.computed;
+                other.signed |= unknown.signed;
             });
         }
         self.decide(variable, ty.clone());

@@ -287,7 +287,7 @@ impl Resolver {
         for stmt in &block.stmts {
             match stmt {
                 syn::Stmt::Item(syn::Item::Const(item)) => {
-                    self.scope.push((item.ident.to_string(), None));
+                    self.scope.push((item.ident.clone(), None));
                     consts.push(item.clone());
                 }
                 // Carriers are looked up beside the kernel, so a `use` here would link the wrong item.

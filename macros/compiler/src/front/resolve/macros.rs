@@ -1,6 +1,6 @@
 //! The macros of `std` that work in a kernel.
 
-use proc_macro2::{Delimiter, LineColumn, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -110,31 +110,23 @@ fn first_argument(tokens: TokenStream) -> Result<(syn::Expr, TokenStream)> {
 
 /// Tokens as they were written, with a space wherever the source has a gap.
 pub(crate) fn source_text(tokens: TokenStream) -> String {
-    fn write(text: &mut String, end: &mut Option<LineColumn>, word: &str, span: Span) {
-        if end.is_some_and(|end| end != span.start() && end != span.end()) {
+    let (mut text, mut end) = (String::new(), None);
+    for token in tokens {
+        // The characters of an operator may share one span.
+        let is_joined =
+            |end| end == token.span().start() || end == token.span().end() && matches!(token, TokenTree::Punct(_));
+        if !end.replace(token.span().end()).is_none_or(is_joined) {
             text.push(' ');
         }
-        text.push_str(word);
-        *end = Some(span.end());
+        text += &match &token {
+            TokenTree::Group(group) => match (group.delimiter(), source_text(group.stream())) {
+                (Delimiter::Parenthesis, inner) => format!("({inner})"),
+                (Delimiter::Bracket, inner) => format!("[{inner}]"),
+                (Delimiter::Brace, inner) => format!("{{ {inner} }}"),
+                (Delimiter::None, inner) => inner,
+            },
+            other => other.to_string(),
+        };
     }
-    fn write_all(text: &mut String, end: &mut Option<LineColumn>, tokens: TokenStream) {
-        for token in tokens {
-            let TokenTree::Group(group) = &token else {
-                write(text, end, &token.to_string(), token.span());
-                continue;
-            };
-            let (open, close) = match group.delimiter() {
-                Delimiter::Parenthesis => ("(", ")"),
-                Delimiter::Bracket => ("[", "]"),
-                Delimiter::Brace => ("{", "}"),
-                Delimiter::None => ("", ""),
-            };
-            write(text, end, open, group.span_open());
-            write_all(text, end, group.stream());
-            write(text, end, close, group.span_close());
-        }
-    }
-    let mut text = String::new();
-    write_all(&mut text, &mut None, tokens);
     text
 }

@@ -53,7 +53,7 @@ struct Resolver {
     bindings: Vec<Ident>,
     locals: Vec<LocalInfo>,
     /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
-    scope: Vec<(String, Option<Local>)>,
+    scope: Vec<(Ident, Option<Local>)>,
     /// The `const` items of each enclosing block that has any.
     consts: Vec<Vec<syn::ItemConst>>,
     /// For each enclosing closure, its first own local and the outer ones that it uses.
@@ -201,15 +201,23 @@ impl Resolver {
     }
 
     fn new_local(&mut self, name: &Ident, mutable: bool) -> Local {
-        let name = name.unraw().to_string();
-        self.scope.push((name.clone(), Some(self.locals.len())));
-        self.locals.push(LocalInfo { name, mutable });
+        self.scope.push((name.unraw(), Some(self.locals.len())));
+        self.locals.push(LocalInfo { name: name.unraw().to_string(), mutable });
         self.locals.len() - 1
     }
 
     fn find_local(&self, name: &Ident) -> Option<Local> {
-        let name = name.unraw().to_string();
-        self.scope.iter().rev().find(|entry| entry.0 == name)?.1
+        let name = name.unraw();
+        let namesakes: Vec<_> = self.scope.iter().rev().filter(|entry| entry.0 == name).collect();
+        match namesakes[..] {
+            [] => None,
+            [only] => only.1,
+            // A local that a `macro_rules!` declares does not hide one of the macro's caller.
+            [innermost, ..] => {
+                let is_visible = |entry: &&&(Ident, Option<Local>)| entry.1.is_none() || same_origin(&entry.0, &name);
+                namesakes.iter().find(is_visible).unwrap_or(&innermost).1
+            }
+        }
     }
 
     /// Finds a local, and has the enclosing closures capture it.
@@ -264,6 +272,13 @@ impl Resolver {
             self.wanted.len() - 1
         })
     }
+}
+
+/// Whether two names come from the same macro expansion. Stable Rust shows a span's hygiene only in
+/// its `Debug` text, as `#context bytes(…)`; in any other format, all names have one origin.
+fn same_origin(a: &Ident, b: &Ident) -> bool {
+    let context = |name: &Ident| Some(format!("{:?}", name.span()).strip_prefix('#')?.split(' ').next()?.to_owned());
+    context(a) == context(b)
 }
 
 fn without_arguments(path: &syn::Path) -> syn::Path {

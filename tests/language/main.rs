@@ -1,0 +1,21 @@
+//! Ordinary Rust in kernels, on every device. rustc is the oracle: a `#[kernel]` function stays a
+//! Rust function, so the host computes each expected value from the same source.
+
+#![forbid(unsafe_code)]
+
+#[path = "../support/devices.rs"]
+mod devices;
+
+#[macro_use]
+mod agree;
+
+mod constants;
+mod control;
+mod generics;
+mod iterators;
+mod panics;
+mod programs;
+mod references;
+mod structs;
+
+use devices::devices;

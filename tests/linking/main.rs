@@ -1,0 +1,173 @@
+//! However an item is named, the macros link the one that rustc finds.
+
+#![forbid(unsafe_code)]
+
+use kernova::prelude::*;
+use linking_provider::{Sample, curve as renamed};
+
+fn apply(launch: impl Fn(&mut Tensor<f32>) -> kernova::Result<()>) -> kernova::Result<Vec<f32>> {
+    let mut values = Tensor::from_slice(&Device::cpu(), &[1.0, 2.0], [2])?;
+    launch(&mut values)?;
+    values.to_vec()
+}
+
+mod marked {
+    use kernova::prelude::*;
+
+    #[kernel]
+    pub fn gelu(x: f32) -> f32 {
+        x + 1.0
+    }
+
+    #[kernel]
+    pub type Real = f32;
+
+    #[kernel]
+    pub fn line(x: f32) -> f32 {
+        x * 3.0
+    }
+
+    #[kernel]
+    pub(crate) fn group_sum(x: f32) -> f32 {
+        x * 100.0
+    }
+}
+
+#[test]
+fn items_link_across_crates_renames_and_forward_references() {
+    #[kernel]
+    fn launch(values: &mut [f32]) {
+        let sample = Sample { history: [values[global_id()], 0.0], count: 3 };
+        values[global_id()] = later(renamed(sample.history[0])) + linking_provider::curve(sample.count as f32);
+    }
+
+    #[kernel]
+    fn later(x: f32) -> f32 {
+        use_glob::glob(x)
+    }
+
+    assert_eq!(apply(|values| launch(values)).unwrap(), [82.0, 102.0]);
+    assert_eq!(apply(|values| linking_provider::add(0.5, values)).unwrap(), [1.5, 2.5]);
+    assert!(kernova::cuda_source!(linking_provider::add::<f16>).contains("__global__"));
+}
+
+mod use_glob {
+    use kernova::prelude::*;
+
+    use crate::marked::*;
+
+    #[kernel]
+    pub fn glob(x: Real) -> Real {
+        gelu(x)
+    }
+}
+
+#[test]
+fn a_longer_path_reaches_a_function_named_like_a_macro_or_a_built_in() {
+    #[kernel]
+    fn launch(values: &mut [f32]) {
+        values[global_id()] = marked::line(marked::group_sum(values[kernova::prelude::global_id()]));
+    }
+
+    assert_eq!(apply(|values| launch(values)).unwrap(), [300.0, 600.0]);
+}
+
+mod hidden {
+    use kernova::prelude::*;
+
+    use crate::marked::*;
+
+    fn gelu(x: f32) -> f32 {
+        x + 2.0
+    }
+
+    type Real = i32;
+
+    #[kernel]
+    fn indirect(x: f32) -> f32 {
+        gelu(x)
+    }
+
+    #[kernel]
+    pub fn calls(values: &mut [f32]) {
+        values[global_id()] = indirect(values[global_id()]);
+    }
+
+    #[kernel]
+    pub fn converts(values: &mut [f32]) {
+        values[global_id()] = (values[global_id()] / 2.0) as Real as f32;
+    }
+}
+
+#[test]
+fn an_unmarked_item_that_hides_a_marked_one_is_an_error() {
+    let error = apply(|values| hidden::calls(values)).unwrap_err().to_string();
+    assert!(error.starts_with("indirect: `gelu` is not marked `#[kernel]`"), "{error}");
+    let error = apply(|values| hidden::converts(values)).unwrap_err().to_string();
+    assert!(error.starts_with("converts: `Real` is not marked `#[kernel]`"), "{error}");
+}
+
+macro_rules! scaler {
+    ($module:ident, $ty:ty, $factor:expr) => {
+        mod $module {
+            use kernova::prelude::*;
+
+            const FACTOR: $ty = $factor;
+
+            #[kernel(threads = values.len())]
+            pub fn scale(values: &mut [$ty]) {
+                values[global_id()] *= FACTOR * $factor;
+            }
+        }
+    };
+}
+
+scaler!(by_three, f32, 1.0 + 2.0);
+scaler!(by_two, f32, 2.0);
+
+#[test]
+fn two_expansions_of_one_macro_stay_apart_and_keep_their_precedence() {
+    assert_eq!(apply(|values| by_three::scale(values)).unwrap(), [9.0, 18.0]);
+    assert_eq!(apply(|values| by_two::scale(values)).unwrap(), [4.0, 8.0]);
+}
+
+macro_rules! many {
+    ($($name:ident)*) => {
+        $(#[kernel] fn $name(x: f32) -> f32 { x + 1.0 })*
+
+        #[kernel]
+        fn calls_many(values: &mut [f32]) {
+            $(values[global_id()] = $name(values[global_id()]);)*
+        }
+    };
+}
+
+many! {
+    a0 a1 a2 a3 a4 a5 a6 a7 a8 a9 b0 b1 b2 b3 b4 b5 b6 b7 b8 b9 c0 c1 c2 c3 c4 c5 c6 c7 c8 c9
+    d0 d1 d2 d3 d4 d5 d6 d7 d8 d9 e0 e1 e2 e3 e4 e5 e6 e7 e8 e9 f0 f1 f2 f3 f4 f5 f6 f7 f8 f9
+    g0 g1 g2 g3 g4 g5 g6 g7 g8 g9 h0 h1 h2 h3 h4 h5 h6 h7 h8 h9 j0 j1 j2 j3 j4 j5 j6 j7 j8 j9
+    k0 k1 k2 k3 k4 k5 k6 k7 k8 k9
+}
+
+#[test]
+fn a_hundred_callees_fit_the_recursion_limit() {
+    assert_eq!(apply(|values| calls_many(values)).unwrap(), [101.0, 102.0]);
+}
+
+macro_rules! with_outside_name {
+    ($outside:ident) => {
+        #[kernel]
+        fn hygienic(values: &mut [f32]) {
+            let $outside = values[global_id()];
+            let x = 10.0;
+            values[global_id()] = $outside + x;
+        }
+    };
+}
+
+with_outside_name!(x);
+
+#[test]
+fn a_local_of_a_macro_does_not_hide_one_of_its_caller() {
+    assert_eq!(apply(|values| hygienic(values)).unwrap(), [11.0, 12.0]);
+}

@@ -1,0 +1,46 @@
+//! Marked items for another crate to use. It is on an older edition and under strict lints, which
+//! generated code must not trip.
+
+#![forbid(unsafe_code)]
+#![deny(warnings, missing_docs, missing_debug_implementations, unreachable_pub, unused_qualifications)]
+#![deny(clippy::pedantic)]
+
+mod curve {
+    use gpu::prelude::*;
+
+    const OFFSET: f32 = 0.5;
+    const STEPS: [f32; 2] = [10.0, 20.0];
+
+    #[kernel(crate = gpu)]
+    fn step(index: usize) -> f32 {
+        STEPS[index % 2]
+    }
+
+    /// It reads private constants through a private function.
+    #[kernel(crate = gpu)]
+    #[must_use]
+    pub fn curve(x: f32) -> f32 {
+        x * step(1) + OFFSET
+    }
+}
+
+pub use curve::curve;
+use gpu::prelude::*;
+
+const HISTORY: usize = 2;
+
+/// Its length is a private constant.
+#[kernel(crate = gpu)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    /// The last values.
+    pub history: [f32; HISTORY],
+    /// How many there have been.
+    pub count: u32,
+}
+
+/// Adds `amount` to each value.
+#[kernel(crate = gpu)]
+pub fn add<T: Float>(amount: T, values: &mut [T]) {
+    values[global_id()] += amount;
+}
