@@ -51,7 +51,7 @@ fn zip<A, B>(a: impl Iterator<Item = A>, b: impl Iterator<Item = B>) -> impl Ite
 }
 
 fn step_by<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterator<Item = T> {
-    assert!(step != 0);
+    assert!(step != 0, "assertion failed: step != 0");
     if is_plain_range(items) {
         stepped_range(items, step)
     } else if can_skip(items) {

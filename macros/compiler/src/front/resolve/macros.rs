@@ -1,6 +1,6 @@
 //! The macros of `std` that work in a kernel.
 
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -112,12 +112,12 @@ fn first_argument(tokens: TokenStream) -> Result<(syn::Expr, TokenStream)> {
 pub(crate) fn source_text(tokens: TokenStream) -> String {
     let (mut text, mut end) = (String::new(), None);
     for token in tokens {
-        // The characters of an operator may share one span.
-        let is_joined =
-            |end| end == token.span().start() || end == token.span().end() && matches!(token, TokenTree::Punct(_));
-        if !end.replace(token.span().end()).is_none_or(is_joined) {
+        if end.is_some_and(|end| end != token.span().start()) {
             text.push(' ');
         }
+        // The characters of an operator may share one span.
+        let is_joined = matches!(&token, TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
+        end = (!is_joined).then(|| token.span().end());
         text += &match &token {
             TokenTree::Group(group) => match (group.delimiter(), source_text(group.stream())) {
                 (Delimiter::Parenthesis, inner) => format!("({inner})"),
