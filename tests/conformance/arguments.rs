@@ -53,7 +53,6 @@ fn double(x: &impl AsView<u32>, out: &mut impl AsViewMut<u32>) -> kernova::Resul
 }
 
 #[test]
-#[expect(clippy::needless_borrows_for_generic_args, reason = "the extra references are what is tested")]
 fn references_pointers_and_views_all_launch() {
     for device in devices() {
         let (x, shared) = (count(&device, 4), Arc::new(count(&device, 4)));

@@ -62,7 +62,7 @@ fn open(name: &str) -> Option<Device> {
             if !skipped.iter().any(|other| other == name) {
                 skipped.push(name.to_owned());
                 // The harness would swallow `eprintln!`.
-                writeln!(std::io::stderr(), "SKIPPING every test on `{name}`: {error}").unwrap();
+                let _ = writeln!(std::io::stderr(), "SKIPPING every test on `{name}`: {error}");
             }
             None
         }
