@@ -97,3 +97,13 @@ pub(super) fn dot_product(d: &mut Decoder) -> Result {
         products.fold(c, u64::wrapping_add)
     })
 }
+
+/// Two 16-bit numbers, times the low or the high two bytes of the second operand.
+pub(super) fn two_way_dot_product(d: &mut Decoder) -> Result {
+    let skipped = if d.any_of(&["lo", "hi"]).ok_or("`.lo` or `.hi` is missing")? == "hi" { 16 } else { 0 };
+    let (left, right) = (Type { bits: 16, ..d.ty()? }, Type { bits: 8, ..d.ty()? });
+    d.map(Type::U32, move |[a, b, c]| {
+        let product = |half: u32| left.extend(a >> (16 * half)).wrapping_mul(right.extend(b >> (skipped + 8 * half)));
+        c.wrapping_add(product(0)).wrapping_add(product(1))
+    })
+}

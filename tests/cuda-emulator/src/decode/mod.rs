@@ -55,6 +55,7 @@ fn instruction(d: &mut Decoder) -> Result {
         "fma" | "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "ex2" | "lg2" | "tanh" | "copysign" => float::decode(d),
         "add" | "sub" | "mul" | "mad" | "div" | "min" | "max" | "abs" | "neg" => integer::decode(d),
         "addc" | "subc" | "madc" | "rem" | "sad" | "mul24" | "mad24" => integer::decode(d),
+        "dp2a" => integer::two_way_dot_product(d),
         "dp4a" => integer::dot_product(d),
         "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" => bits::logic(d),
         "popc" | "clz" | "bfind" | "brev" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" => bits::field(d),

@@ -98,6 +98,10 @@ fn instructions_on_32_bits_match_rust() {
                 "{ .reg .pred p, q; setp.ne.u32 p, %3, 0; setp.lo.and.u32 p|q, %1, %2, !p; selp.u32 %0, 1, 0, q; }",
                 |a, b, c| u32::from(a >= b && c == 0),
             ),
+            ("dp2a.hi.u32.s32 %0, %1, %2, %3;", |a, b, c| {
+                let pairs = [a as u16, (a >> 16) as u16].into_iter().zip(b.to_le_bytes().into_iter().skip(2));
+                c.wrapping_add_signed(pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum())
+            }),
             ("dp4a.s32.u32 %0, %1, %2, %3;", |a, b, c| {
                 let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
                 c.wrapping_add_signed(pairs.map(|(a, b)| i32::from(a as i8) * i32::from(b)).sum())
