@@ -149,7 +149,7 @@ impl Walker<'_> {
                 self.depths.insert(self.flow.variable(variable), self.frames.len());
                 self.feed(&[value], self.flow.variable(variable));
             }
-            Stmt::DeclareArray(memory) => drop(self.depths.insert(self.flow.memory(memory), self.frames.len())),
+            Stmt::DeclareArray(memory) => _ = self.depths.insert(self.flow.memory(memory), self.frames.len()),
             Stmt::Set(variable, value) => self.assign(self.flow.variable(variable), &[value]),
             Stmt::Store { access, .. } | Stmt::StoreVector { access, .. } => {
                 self.assign(self.flow.memory(access.memory), &stmt.operands());

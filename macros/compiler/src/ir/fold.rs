@@ -180,6 +180,8 @@ impl Builder {
             (_, Some(_)) => (Binary::Or, true, a),
             _ if b == condition => (Binary::And, false, a),
             _ if a == condition => (Binary::Or, false, b),
+            _ if body.are_opposite(b, condition) => (Binary::Or, true, a),
+            _ if body.are_opposite(a, condition) => (Binary::And, true, b),
             _ => return None,
         };
         let condition = if negate { self.unary(Unary::Not, condition) } else { condition };

@@ -221,6 +221,17 @@ impl Body {
         (0..self.memories.len() as u32).map(Memory).filter(|&memory| matches!(self[memory].space, Space::Buffer { .. }))
     }
 
+    /// One of two `Bool`s is plainly the negation of the other.
+    pub(crate) fn are_opposite(&self, a: Value, b: Value) -> bool {
+        match (&self[a].op, &self[b].op) {
+            (&Op::Compare(first, x, y), &Op::Compare(second, u, v)) => {
+                let is_exact = self[x].ty.is_integer() || matches!(first, Compare::Eq | Compare::Ne);
+                is_exact && (first.negated(), x, y) == (second, u, v)
+            }
+            (first, second) => *first == Op::Unary(Unary::Not, b) || *second == Op::Unary(Unary::Not, a),
+        }
+    }
+
     /// The bits of a literal.
     pub fn constant(&self, value: Value) -> Option<u64> {
         match self[value].op {

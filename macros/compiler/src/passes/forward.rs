@@ -63,7 +63,7 @@ impl Forward {
         stmt.visit_operands(|value| *value = self.value(*value));
         let constant = |value| self.builder.body().constant(value);
         match stmt {
-            Stmt::Define(value) => drop(self.value(value)),
+            Stmt::Define(value) => _ = self.value(value),
             Stmt::Declare(variable, value) => self.declare(variable, value),
             Stmt::Set(variable, value) => self.set(variable, value),
             Stmt::If { condition, then, otherwise, span } => self.branch(condition, then, otherwise, span),

@@ -31,7 +31,7 @@ impl Splitter<'_> {
             let (mut assigned, mut labels) = (BTreeSet::new(), HashSet::new());
             let mut declared = Vec::new();
             stmt.walk(&mut |inner| match *inner {
-                Stmt::Set(variable, _) if stmt.blocks().next().is_some() => drop(assigned.insert(variable)),
+                Stmt::Set(variable, _) if stmt.blocks().next().is_some() => _ = assigned.insert(variable),
                 Stmt::Declare(variable, _) => declared.push(variable),
                 Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => {
                     labels.insert(label);

@@ -78,7 +78,7 @@ fn nest(block: &mut Block, label: Label, depth: usize) {
 /// Removes the jumps that lead to where control would go anyway.
 fn drop_last(block: &mut Block, is_needless: &dyn Fn(&Stmt) -> bool) {
     match block.last_mut() {
-        Some(last) if is_needless(last) => drop(block.pop()),
+        Some(last) if is_needless(last) => _ = block.pop(),
         Some(last @ (Stmt::If { .. } | Stmt::Block { .. })) => {
             last.blocks_mut().for_each(|inner| drop_last(inner, is_needless));
         }

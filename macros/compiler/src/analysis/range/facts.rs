@@ -41,6 +41,7 @@ impl Prover<'_> {
                 (&Op::Binary(Binary::And, a, b), true) | (&Op::Binary(Binary::Or, a, b), false) => {
                     pending.extend([(b, truth), (a, truth)]);
                 }
+                (&Op::Get(flag), _) => pending.extend(self.flags.get(&(flag, truth)).map(|&implied| (implied, true))),
                 (&Op::Compare(op, a, b), _) => self.assume_comparison(if truth { op } else { op.negated() }, a, b),
                 _ => {}
             }
@@ -67,7 +68,10 @@ impl Prover<'_> {
                 // Numbers that differ once wrapped differed before, so a weak order is a strict one.
                 let gap = &a.polynomial - &b.polynomial;
                 for gap in [-&gap, gap] {
-                    self.learn_inequality(Inequality { claim: gap.plus(-1), sides: vec![gap] });
+                    // `x != w - 1` is meant to rule out the last `x`, not the first.
+                    if gap.is_launch() || !(-&gap.launch_part()).looks_positive() {
+                        self.learn_inequality(Inequality { claim: gap.plus(-1), sides: vec![gap] });
+                    }
                 }
             }
         }
@@ -85,7 +89,9 @@ impl Prover<'_> {
     }
 
     fn learn_inequality(&mut self, inequality: Inequality) {
-        if inequality.claim.is_small() && self.terms.range_of(&inequality.claim).low < 0 {
+        let range = self.terms.range_of(&inequality.claim);
+        let is_possible = inequality.sides.is_empty() || range.high >= 0;
+        if inequality.claim.is_small() && range.low < 0 && is_possible {
             self.learn(Fact::Inequality { inequality, busy: false });
         }
     }

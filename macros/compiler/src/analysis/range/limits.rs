@@ -22,7 +22,7 @@ impl Prover<'_> {
     }
 
     fn by_operation(&mut self, goal: &Goal) -> Option<Number> {
-        match (&self.terms.body[goal.atom].op, goal.side) {
+        match (&self.terms.operation(goal.atom), goal.side) {
             (&Op::Builtin(position), Side::Upper) => {
                 let extent = self.terms.extent(position)?;
                 self.up_to(goal, &self.terms.lift(extent).plus(-1))

@@ -5,6 +5,7 @@
 //! left, such as `a.len() - m * k >= 0`, is either always true or a step of the kernel's [`Proof`].
 
 mod facts;
+mod flags;
 mod formula;
 mod interval;
 mod limits;

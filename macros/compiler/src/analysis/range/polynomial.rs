@@ -81,6 +81,12 @@ impl Polynomial {
         self.thread_atoms().next().is_none()
     }
 
+    /// The terms that need no thread.
+    pub(super) fn launch_part(&self) -> Polynomial {
+        let is_launch = |factors: &[Atom]| factors.iter().all(|atom| matches!(atom, Atom::Launch(_)));
+        Polynomial { terms: self.terms.iter().filter(|term| is_launch(&term.0)).cloned().collect() }
+    }
+
     /// `(factor, rest)` such that this is `factor * value + rest`, and `rest` is free of `value`.
     pub(super) fn split(&self, value: Value) -> (Polynomial, Polynomial) {
         let (mut factor, mut rest) = (Vec::new(), Vec::new());

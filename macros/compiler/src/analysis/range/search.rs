@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::facts::{Fact, Inequality};
+use super::flags::{Flags, flags};
 use super::formula::{Number, Operator};
 use super::polynomial::Polynomial;
 use super::terms::Terms;
@@ -50,6 +51,7 @@ pub(super) struct Goal {
 pub(super) struct Prover<'a> {
     pub(super) terms: Terms<'a>,
     pub(super) facts: Vec<Fact>,
+    pub(super) flags: Flags,
     /// Claims that were found under exactly the present facts.
     proven: HashMap<Polynomial, Number>,
     fuel: u32,
@@ -59,7 +61,8 @@ pub(super) struct Prover<'a> {
 
 impl<'a> Prover<'a> {
     pub(super) fn new(terms: Terms<'a>) -> Self {
-        Prover { terms, facts: Vec::new(), proven: HashMap::new(), fuel: 0, reserve: FUEL_PER_KERNEL, depth: 0 }
+        let flags = flags(terms.body);
+        Prover { terms, flags, facts: Vec::new(), proven: HashMap::new(), fuel: 0, reserve: FUEL_PER_KERNEL, depth: 0 }
     }
 
     pub(super) fn refuel(&mut self) {

@@ -73,14 +73,26 @@ impl<'a> Terms<'a> {
             Stmt::Declare(variable, first) if self.body[variable].ty == Ty::U32 => {
                 self.ceilings.insert(variable, first);
             }
-            Stmt::Set(variable, value) if !shrinks(self.body, variable, value) => drop(self.ceilings.remove(&variable)),
-            Stmt::For { index, start, end, step, .. } => drop(self.loops.insert(index, [start, end, step])),
+            Stmt::Set(variable, value) if !shrinks(self.body, variable, value) => _ = self.ceilings.remove(&variable),
+            Stmt::For { index, start, end, step, .. } => _ = self.loops.insert(index, [start, end, step]),
             _ => {}
         }
     }
 
     pub(super) fn get(&self, value: Value) -> Option<&Term> {
         self.terms[value.index()].as_ref()
+    }
+
+    /// A value's operation, with `a - a / b * b` read as the remainder that it is.
+    pub(super) fn operation(&self, value: Value) -> Op {
+        let op = |value: Value| &self.body[value].op;
+        if let Op::Binary(Binary::Sub, a, product) = *op(value)
+            && let Op::Binary(Binary::Mul, x, y) = *op(product)
+            && let Some((_, b)) = [(x, y), (y, x)].into_iter().find(|&(q, b)| *op(q) == Op::Binary(Binary::Div, a, b))
+        {
+            return Op::Binary(Binary::Rem, a, b);
+        }
+        op(value).clone()
     }
 
     pub(super) fn range_of(&self, polynomial: &Polynomial) -> Interval {
@@ -177,14 +189,15 @@ impl<'a> Terms<'a> {
     fn define(&mut self, value: Value) {
         let info = &self.body[value];
         let Some(limits) = Interval::of(info.ty) else { return };
-        let mut data = info.op.operands().into_iter().any(|operand| self.get(operand).is_none_or(|term| term.data));
-        let mut polynomial = self.expand(info.ty, &info.op).filter(Polynomial::is_small);
+        let op = self.operation(value);
+        let mut data = op.operands().into_iter().any(|operand| self.get(operand).is_none_or(|term| term.data));
+        let mut polynomial = self.expand(info.ty, &op).filter(Polynomial::is_small);
         // Nothing shows that `ids[i] + 1` does not wrap, so a comparison says more about it whole.
         if data && self.compared[value.index()] {
             polynomial = polynomial.filter(|polynomial| self.range_of(polynomial).is_within(limits));
         }
         if polynomial.is_none() && !data {
-            polynomial = self.compute(info.ty, &info.op).map(|number| {
+            polynomial = self.compute(info.ty, &op).map(|number| {
                 let number = if info.ty == Ty::Bool { number } else { self.wrap(number, limits) };
                 self.lift(number)
             });
@@ -271,7 +284,7 @@ impl<'a> Terms<'a> {
             return Some((Interval::new(0, (self.formula.range(extent).high - 1).max(0)), false));
         }
         let of = |value| self.get(value).map(|term| term.range);
-        let range = match self.body[value].op {
+        let range = match self.operation(value) {
             Op::Bound => {
                 let [start, end, _] = self.loops.get(&value)?.map(|bound| self.get(bound));
                 let (start, end) = (start?, end?);
