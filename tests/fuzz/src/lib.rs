@@ -1,5 +1,9 @@
 //! Seeded generators of kernels, and the checks that they feed. `docs/testing.md` has the commands.
 
+mod mutate;
+mod program;
 mod random;
 
+pub use mutate::mutate;
+pub use program::{Program, ROW};
 pub use random::{Random, seeds};

@@ -136,6 +136,9 @@ impl Generator<'_> {
 
     fn condition(&mut self, depth: usize) -> Value {
         use Compare::*;
+        if depth > 0 && self.random.one_in(6) {
+            return self.short_circuit(depth - 1);
+        }
         if depth > 0 && self.random.one_in(3) {
             let (a, b) = (self.condition(depth - 1), self.condition(depth - 1));
             let both = self.builder.binary(self.random.pick(&[Binary::And, Binary::Or]), a, b);
@@ -143,6 +146,23 @@ impl Generator<'_> {
         }
         let (_, a, b) = self.operands(depth.min(1));
         self.builder.compare(self.random.pick(&[Eq, Ne, Lt, Lt, Le, Gt, Ge]), a, b)
+    }
+
+    fn short_circuit(&mut self, depth: usize) -> Value {
+        let first = self.condition(depth);
+        let result = self.builder.declare("result", first);
+        let condition = if self.random.one_in(2) { first } else { self.builder.unary(Unary::Not, first) };
+        let then = self.block(|generator| {
+            if generator.random.one_in(2) {
+                // An effect keeps the branch from becoming a select.
+                let message = generator.builder.message(Text::Template(String::new()));
+                generator.builder.push(Stmt::Print { message, values: vec![generator.scope.values[0]] });
+            }
+            let second = generator.condition(depth);
+            generator.builder.set(result, second);
+        });
+        self.builder.push(Stmt::If { condition, then, otherwise: Vec::new(), span: Span::call_site() });
+        self.builder.get(result)
     }
 
     fn branch(&mut self, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {

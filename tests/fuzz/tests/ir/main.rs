@@ -1,11 +1,16 @@
-//! Random IR, run by a plain interpreter before and after the compiler's passes and analyses.
+//! Tests of the compiler as a library. Those in this file run random IR in a plain interpreter, before
+//! and after the passes and analyses.
 
+mod checks;
 mod descriptor;
 #[path = "../../../support/devices.rs"]
 mod devices;
+mod folding;
 mod generate;
 mod interpret;
+mod mutated;
 mod printed;
+mod uniformity;
 mod vectors;
 
 use generate::{Focus, generate};
@@ -26,6 +31,11 @@ fn scalars(kernel: &Kernel, random: &mut Random) -> Vec<u64> {
 
 /// Runs the runtime's own evaluator.
 fn is_proven(checked: &Checked, launch: &Launch) -> bool {
+    is_proven_with(checked, launch, 0)
+}
+
+/// Every hole has the value `hole`.
+fn is_proven_with(checked: &Checked, launch: &Launch, hole: u64) -> bool {
     macro_rules! same_name {
         ($operator:expr; $($name:ident)*) => { match $operator { $(Operator::$name => proof::Operator::$name),* } };
     }
@@ -43,7 +53,8 @@ fn is_proven(checked: &Checked, launch: &Launch) -> bool {
             b.0,
         ),
     });
-    proof::holds(launch, &[], &steps.collect::<Vec<_>>(), &mut vec![None; formula.steps.len()])
+    let holes = vec![hole; formula.holes.len()];
+    proof::holds(launch, &holes, &steps.collect::<Vec<_>>(), &mut vec![None; formula.steps.len()])
 }
 
 /// Compares each thread of a launch with the original's, skipping hoisted checks if the proof holds.
@@ -98,7 +109,7 @@ fn an_inlined_function_does_what_its_body_did() {
         let label = builder.label();
         let zero = builder.integer(Ty::I64, 0);
         builder.declare("outer", zero);
-        let body = builder.block(|builder| drop(builder.inline(&function, &inputs)));
+        let body = builder.block(|builder| _ = builder.inline(&function, &inputs));
         builder.push(Stmt::Block { label, body });
         let checked = compile(Kernel { body: builder.finish(), ..kernel.clone() }).unwrap();
         let scalars = scalars(&kernel, random);

@@ -1,0 +1,38 @@
+//! Writes a batch of generated kernels for the `devices` test: each once for Kernova and once, with
+//! its attributes left out, for rustc alone.
+
+#[path = "src/program/mod.rs"]
+mod program;
+#[path = "src/random.rs"]
+mod random;
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+/// Each kernel takes about a second to build and run.
+const DEFAULT_KERNELS: u64 = 16;
+
+/// A larger range of seeds is meant for the other tests, so it is cut short.
+const MAX_KERNELS: usize = 200;
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-env-changed=KERNOVA_FUZZ_SEEDS");
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    let (mut modules, mut cases) = (String::new(), String::new());
+    for seed in random::seeds(DEFAULT_KERNELS).take(MAX_KERNELS) {
+        let program::Program { source, group_size } = program::Program::new(seed);
+        let plain: Vec<_> = source.lines().filter(|line| !line.starts_with("#[kernel")).collect();
+        for (name, imports, source) in
+            [("kernel", "kernova::prelude", source.clone()), ("plain", "crate::host", plain.join("\n"))]
+        {
+            let file = folder.join(format!("{name}_{seed}.rs"));
+            fs::write(&file, source)?;
+            modules += &format!("mod {name}_{seed} {{ use {imports}::*; include!({file:?}); }}\n");
+        }
+        cases += &format!(
+            "Case {{ seed: {seed}, group_size: {group_size:?}, plain: plain_{seed}::run, \
+             kernel: |a, b, c, n, out| kernel_{seed}::run(a, b, c, n, out) }},\n"
+        );
+    }
+    fs::write(folder.join("batch.rs"), format!("{modules}pub const CASES: &[Case] = &[\n{cases}];\n"))
+}
