@@ -7,6 +7,7 @@ mod device;
 mod element;
 mod error;
 mod generated;
+mod graph;
 mod language;
 mod launch;
 mod macros;
@@ -61,6 +62,10 @@ pub mod __private {
 
     pub mod cpu {
         pub use crate::backend::cpu::generated::*;
+    }
+
+    pub mod graph {
+        pub use crate::graph::*;
     }
 
     pub mod proof {

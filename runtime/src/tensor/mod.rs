@@ -13,7 +13,7 @@ pub(crate) use borrow::Sealed;
 pub use borrow::{AsView, AsViewMut};
 use methods::{debug_method, reading_methods, writing_methods};
 pub(crate) use region::Region;
-use shape::Shape;
+pub(crate) use shape::Shape;
 pub use view::{View, ViewMut};
 
 use crate::backend::Span;

@@ -75,6 +75,19 @@ impl Shape {
     }
 }
 
+impl FromIterator<usize> for Shape {
+    fn from_iter<I: IntoIterator<Item = usize>>(sizes: I) -> Shape {
+        let (mut sizes, mut axes, mut rank) = (sizes.into_iter(), [0; INLINE_AXES], 0);
+        for (axis, size) in axes.iter_mut().zip(&mut sizes) {
+            (*axis, rank) = (size, rank + 1);
+        }
+        match sizes.next() {
+            None => Shape::Inline { rank, axes },
+            Some(next) => Shape::Spilled(axes.into_iter().chain([next]).chain(sizes).collect()),
+        }
+    }
+}
+
 impl Deref for Shape {
     type Target = [usize];
 

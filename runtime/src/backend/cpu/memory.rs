@@ -57,7 +57,7 @@ impl<'a> Worker<'a> {
 pub struct Encoded<W>(u64, std::marker::PhantomData<W>);
 
 #[inline_in_release]
-impl<W: Scalar> Stored for Encoded<W> {
+impl<W: Scalar + Stored<Wide = W>> Stored for Encoded<W> {
     type Wide = W;
 
     fn widen<S: Simd>(stored: S::Array<Self>) -> W::In<S> {

@@ -19,6 +19,7 @@ mod simd;
 mod worker;
 
 use entry::{Entry, Instance};
+pub(crate) use pool::workers;
 use sanitizer::Sanitizer;
 pub use simd::convert::Stored;
 use worker::Job;

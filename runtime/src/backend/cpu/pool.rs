@@ -44,7 +44,7 @@ struct State {
 }
 
 /// How many threads can work on a launch, its own included. The first call starts the helpers.
-pub(super) fn workers() -> usize {
+pub(crate) fn workers() -> usize {
     static WORKERS: LazyLock<usize> = LazyLock::new(|| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let wanted = super::setting("KERNOVA_CPU_THREADS").unwrap_or(cores).min(1024);

@@ -86,7 +86,8 @@ fn function(kernel: &Kernel) -> (String, String) {
     writer.kernel(kernel, walk);
 
     let params = 0..body.type_params.len();
-    let generics: String = params.clone().map(|n| format!(", F{n}: Stored<Wide = W{n}>, W{n}: Scalar")).collect();
+    let generics: String =
+        params.clone().map(|n| format!(", F{n}: Stored<Wide = W{n}>, W{n}: Scalar + Stored<Wide = W{n}>")).collect();
     let formats: String = params.map(|n| format!("F{n}, ")).collect();
     let holes = body.holes.len();
     let tables = body.memories.iter().filter(|memory| matches!(memory.space, Space::Table { .. })).count();

@@ -68,7 +68,7 @@ pub fn is_finite<V: Number>(a: V) -> MaskOf<V> {
 /// A type in which memory holds numbers. It has no padding, and any bits are valid.
 pub trait Stored: Copy + 'static {
     /// The type in which kernels compute them.
-    type Wide: Scalar;
+    type Wide: Scalar + Stored<Wide = Self::Wide>;
 
     fn widen<S: Simd>(stored: S::Array<Self>) -> Wide<Self, S>;
     /// Rounds floats to the nearest, ties to even, and truncates integers.

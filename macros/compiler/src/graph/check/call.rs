@@ -1,0 +1,217 @@
+//! Calls of `#[kernel]` functions, which apply to each element, and of entry points, which run as
+//! stages of their own.
+
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Expr, ExprCall, GenericParam, Path};
+
+use super::expr::short_span;
+use super::method::arguments;
+use super::value::{Tensor, Val};
+use super::{Checker, Result, fail, fail_at, unwrapped};
+use crate::front::{self, GenericArgument, Number, Parameter, Signature};
+use crate::graph::launcher::rust_type;
+use crate::graph::tensor::{Entry, Node, Op, Passing, is_element, plain, wide};
+use crate::link::{self, ItemId, Kind};
+use crate::scalar::Prim;
+
+/// A call whose arguments have been worked out.
+pub(super) struct Call<'e> {
+    pub item: ItemId,
+    pub name: String,
+    pub path: &'e Path,
+    pub span: Span,
+    pub arguments: Vec<(&'e Expr, Val)>,
+}
+
+impl Checker<'_> {
+    pub(super) fn call(&mut self, call: &ExprCall) -> Result<Val> {
+        let Expr::Path(syn::ExprPath { path, qself: None, .. }) = unwrapped(&call.func) else {
+            return fail_at(&call.func, "expected the name of a graph or of a `#[kernel]` item");
+        };
+        if path.is_ident("dim") {
+            return fail_at(path, "a new dimension needs a name, as in `let Out = dim(N.len() / 2);`");
+        } else if path.is_ident("zeros") {
+            return fail_at(path, "`zeros` needs a type, as in `let mut y: f32[N] = zeros();`");
+        }
+        let values = call.args.iter().map(|argument| self.expr(argument)).collect::<Result<Vec<Val>>>()?;
+        let Some(position) = self.frame.source.mentions.callee(path) else {
+            let owner = plain(self.prim(&path.segments[0].ident)?);
+            return self.number_method(&path.segments[1].ident, Some(owner), values);
+        };
+        let item = self.program.item(self.program.item(self.frame.item).links[position]);
+        let (name, span) = (super::unraw(&item.name), short_span(&call.func));
+        let call = Call { item: item.id, name, path, span, arguments: call.args.iter().zip(values).collect() };
+        match item.kind {
+            Kind::Graph => self.inline(call),
+            Kind::Function => self.function(call),
+            Kind::Entry => self.entry(call),
+            Kind::Struct | Kind::Alias | Kind::Broken => fail(span, "a graph's values are numbers, not structs"),
+        }
+    }
+
+    pub(super) fn check_count(&self, call: &Call, count: usize) -> Result<()> {
+        match call.arguments.len() {
+            given if given == count => Ok(()),
+            given => fail(call.span, format!("`{}` takes {}, but gets {given}", call.name, arguments(count))),
+        }
+    }
+
+    /// An argument of a scalar function. An `f32` parameter takes whatever is computed like an `f32`.
+    pub(super) fn argument(&mut self, value: Val, prim: Prim, what: &str, span: Span) -> Result<Tensor> {
+        match value {
+            Val::Tensor(tensor) if prim == Prim::F32 && self.mixes_with_f32(tensor.prim) => {
+                Ok(Tensor { node: self.graph.cast(tensor.node, prim), ..tensor })
+            }
+            value => self.coerce(value, prim, what, span),
+        }
+    }
+
+    fn instance(&mut self, call: &Call) -> Result<(Signature, Vec<GenericArgument>)> {
+        let signature = front::signature(self.program, call.item, call.span)?;
+        self.check_count(call, signature.params.len())?;
+        let uses = signature.params.iter().zip(&call.arguments).map(|((_, param), (_, value))| match param {
+            Parameter::Scalar(Number::Generic(position))
+            | Parameter::Buffer { element: Number::Generic(position), .. } => (Some(*position), value),
+            _ => (None, value),
+        });
+        let generics = &self.program.item(call.item).generics;
+        let generics = self.generic_arguments(generics, call.path, &uses.collect::<Vec<_>>(), call.span)?;
+        Ok((signature, generics))
+    }
+
+    fn function(&mut self, call: Call) -> Result<Val> {
+        let (signature, generics) = self.instance(&call)?;
+        let mut tensors = Vec::new();
+        // What a function on `f32` gives for halves is computed like a half, and can be stored as one.
+        let mut like_f32 = Prim::F32;
+        for ((name, param), (expr, value)) in signature.params.iter().zip(call.arguments) {
+            let Parameter::Scalar(number) = *param else {
+                return fail(call.span, format!("`{}` takes a slice, so it cannot apply to each element", call.name));
+            };
+            let (prim, what) = (plain(resolve(number, &generics)), format!("`{name}` of `{}`", call.name));
+            let mut tensor = self.argument(value, prim, &what, short_span(expr))?;
+            if tensor.prim != prim {
+                like_f32 = tensor.prim;
+            } else if matches!(number, Number::Prim(Prim::F16 | Prim::BF16)) {
+                tensor.node = self.graph.cast(tensor.node, prim);
+            }
+            tensors.push(tensor);
+        }
+        let axes = self.line_up(&tensors, call.span)?;
+        let widened = generics.iter().map(|argument| match argument {
+            GenericArgument::Type(prim) => GenericArgument::Type(wide(*prim)),
+            other => other.clone(),
+        });
+        let widened: Vec<_> = widened.collect();
+        let key = format!("{:?}{widened:?}", call.item);
+        let callee = match self.graph.find_callee(&key) {
+            Some(callee) => callee,
+            None => {
+                let function =
+                    front::lower_function(self.program, call.item, &widened, self.graph.type_params.clone())?;
+                let results = signature.results.iter().map(|&result| resolve(result, &widened)).collect();
+                self.graph.add_callee(key, function, results)
+            }
+        };
+        self.graph.span = call.span;
+        let nodes: Vec<Node> = tensors.iter().map(|tensor| tensor.node).collect();
+        let results = signature.results.iter().enumerate().map(|(result, &number)| {
+            let prim = if number == Number::Prim(Prim::F32) { like_f32 } else { plain(resolve(number, &generics)) };
+            let node = self.graph.call(callee, result, &nodes);
+            Val::Tensor(Tensor { node: self.graph.cast(node, wide(prim)), prim, axes: axes.clone() })
+        });
+        let mut results: Vec<Val> = results.collect();
+        Ok(if results.len() == 1 { results.remove(0) } else { Val::Tuple(results) })
+    }
+
+    fn entry(&mut self, call: Call) -> Result<Val> {
+        if self.graph.depth > 0 {
+            return fail(call.span, "an entry point runs for whole tensors, so a branch cannot call it");
+        }
+        let (signature, generics) = self.instance(&call)?;
+        let (mut operands, mut passing, mut changed) = (Vec::new(), Vec::new(), Vec::new());
+        for ((name, param), (expr, value)) in signature.params.iter().zip(call.arguments) {
+            let (what, span) = (format!("`{name}` of `{}`", call.name), short_span(expr));
+            let (Parameter::Scalar(number) | Parameter::Buffer { element: number, .. }) = *param;
+            let prim = resolve(number, &generics);
+            let tensor = self.coerce(value, plain(prim), &what, span)?;
+            self.graph.span = span;
+            let (node, how) = match param {
+                Parameter::Scalar(_) if tensor.axes.is_empty() && self.graph.is_scalar(tensor.node) => {
+                    (tensor.node, Passing::Scalar(prim))
+                }
+                Parameter::Scalar(_) => {
+                    return fail_at(expr, format!("{what} is a scalar, so it can use only sizes and scalars"));
+                }
+                Parameter::Buffer { writable: false, .. } => {
+                    let lies = self.graph.lies_as(tensor.node, tensor.prim, &tensor.axes);
+                    (if lies { tensor.node } else { self.in_memory(&tensor, None, span)? }, Passing::Read)
+                }
+                Parameter::Buffer { writable: true, .. } => {
+                    let (name, binding) = self.place(expr)?;
+                    if changed.iter().any(|(earlier, _, _)| *earlier == name) {
+                        return fail(name.span(), format!("`{name}` is passed twice to be changed"));
+                    }
+                    let node = self.in_memory(&tensor, binding.home, span)?;
+                    changed.push((name, operands.len(), tensor));
+                    (node, Passing::Write)
+                }
+            };
+            operands.push(node);
+            passing.push(how);
+        }
+        let generics = self.key_arguments(call.item, &generics);
+        self.graph.entries.push(Entry { name: call.name, item: call.item, generics, arguments: passing });
+        self.graph.span = call.span;
+        let entry = self.graph.node(Op::Entry(self.graph.entries.len() - 1), &operands, Prim::U32, Vec::new());
+        if changed.is_empty() {
+            self.graph.effects.push(entry);
+        }
+        for (name, position, tensor) in changed {
+            let node = self.graph.resident(Op::Output(position), &[entry], tensor.prim, tensor.axes.clone());
+            self.update(name, Val::Tensor(Tensor { node, ..tensor }));
+        }
+        Ok(Val::Tuple(Vec::new()))
+    }
+
+    /// The tensor as it lies in the parameter `home`, or in a temporary.
+    pub(super) fn in_memory(&mut self, tensor: &Tensor, home: Option<usize>, span: Span) -> Result<Node> {
+        if !is_element(tensor.prim) {
+            let name = self.graph.type_text(tensor.prim);
+            return fail(span, format!("a tensor cannot hold `{name}`; convert it with `as`"));
+        }
+        Ok(self.graph.keep(tensor.node, tensor.prim, &tensor.axes, home))
+    }
+
+    fn key_arguments(&self, item: ItemId, arguments: &[GenericArgument]) -> TokenStream {
+        let private = self.program.private();
+        let params = self.program.item(item).generics.params.iter().filter(|p| !matches!(p, GenericParam::Lifetime(_)));
+        let arguments = params.zip(arguments).map(|(param, argument)| {
+            let bits = match argument {
+                GenericArgument::Type(prim) => return rust_type(&self.graph, &self.program.krate, *prim),
+                GenericArgument::Literal(bits) => Literal::u64_suffixed(*bits).to_token_stream(),
+                GenericArgument::Published(item, index) => item.value(&private, *index),
+                GenericArgument::RootParam(position) => self.root_param(*position),
+            };
+            let GenericParam::Const(syn::ConstParam { ty, .. }) = param else { return bits };
+            let value = match argument {
+                GenericArgument::RootParam(_) => bits,
+                _ if ty.to_token_stream().to_string() == "bool" => quote!({ #bits != 0 }),
+                _ => quote!({ #bits as #ty }),
+            };
+            link::const_argument(&private, ty, value)
+        });
+        quote!(#(#arguments,)*)
+    }
+}
+
+fn resolve(number: Number, generics: &[GenericArgument]) -> Prim {
+    match number {
+        Number::Prim(prim) => prim,
+        Number::Generic(position) => match generics[position] {
+            GenericArgument::Type(prim) => prim,
+            _ => unreachable!("only a type parameter is a type"),
+        },
+    }
+}

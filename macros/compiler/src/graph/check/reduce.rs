@@ -1,0 +1,112 @@
+//! Reductions, and the operations that are made of them.
+
+use syn::ExprMethodCall;
+
+use super::value::Tensor;
+use super::{Checker, Result, fail};
+use crate::graph::tensor::{Dim, Graph, Node, Reduction, Requirement, Rule, union, without};
+use crate::ir::{Binary, Compare};
+use crate::scalar::Prim;
+
+pub(super) const NAMES: &[&str] =
+    &["sum", "mean", "var", "amax", "amin", "any", "all", "argmax", "softmax", "log_softmax", "cumsum"];
+
+impl Checker<'_> {
+    pub(super) fn reduce(&mut self, tensor: Tensor, call: &ExprMethodCall) -> Result<Tensor> {
+        let name = call.method.to_string();
+        self.check_reducible(&name, tensor.prim, call)?;
+        if matches!(&name[..], "argmax" | "softmax" | "log_softmax" | "cumsum") {
+            self.arity(call, 1)?;
+            let dim = self.own_dim(&tensor, &call.args[0])?;
+            return Ok(along(&mut self.graph, &name, tensor, dim));
+        }
+        let over = if call.args.is_empty() { tensor.axes.clone() } else { self.own_dims(&tensor, &call.args)? };
+        let (graph, x) = (&mut self.graph, tensor.node);
+        let node = match &name[..] {
+            "sum" => graph.sum(x, &over),
+            "mean" => mean(graph, x, &over),
+            "amax" => graph.reduce(Reduction::Max, x, &over),
+            "amin" => graph.reduce(Reduction::Min, x, &over),
+            "any" => any(graph, x, &over),
+            "all" => {
+                let fails = graph.not(x);
+                let any_fails = any(graph, fails, &over);
+                graph.not(any_fails)
+            }
+            _ => {
+                // The mean of the squares less the squared mean would cancel.
+                let center = mean(graph, x, &over);
+                let centered = graph.sub(x, center);
+                let squares = graph.mul(centered, centered);
+                mean(graph, squares, &over)
+            }
+        };
+        Ok(Tensor { node, prim: tensor.prim, axes: without(&tensor.axes, &over) })
+    }
+
+    fn check_reducible(&self, name: &str, prim: Prim, call: &ExprMethodCall) -> Result<()> {
+        let (what, span) = (format!("`{name}`"), call.method.span());
+        let is_narrow = matches!(prim, Prim::Bool | Prim::U8 | Prim::I8 | Prim::U16 | Prim::I16);
+        let ty = self.graph.type_text(prim);
+        match name {
+            "any" | "all" if prim != Prim::Bool => {
+                fail(span, format!("{what} needs `bool`, but this is `{ty}`; compare it with something"))
+            }
+            "sum" | "cumsum" if is_narrow => fail(span, format!("a sum of `{ty}` would overflow; add `as u32` first")),
+            "mean" | "var" | "softmax" | "log_softmax" if !self.is_float(prim) => self.misfit(&what, prim, span),
+            "amax" | "amin" | "argmax" if !prim.is_integer() && !self.is_float(prim) => self.misfit(&what, prim, span),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn along(graph: &mut Graph, name: &str, tensor: Tensor, dim: Dim) -> Tensor {
+    let x = tensor.node;
+    if name == "argmax" {
+        let axes = without(&tensor.axes, &[dim]);
+        graph.requirements.push(Requirement::Choice { dim, others: axes.clone() });
+        return Tensor { node: argmax(graph, x, dim), prim: Prim::U32, axes };
+    }
+    if name == "cumsum" {
+        return Tensor { node: graph.scan(x, dim, false), ..tensor };
+    }
+    // A NaN reaches every result through the sum, so the maximum may skip it.
+    let peak = graph.reduce(Reduction::Peak, x, &[dim]);
+    let shifted = graph.sub(x, peak);
+    let weights = graph.apply("exp", &[shifted]);
+    let total = graph.sum(weights, &[dim]);
+    let (rule, result) = if name == "softmax" {
+        let scale = graph.apply("recip", &[total]);
+        (Rule::Softmax(dim), graph.mul(weights, scale))
+    } else {
+        let logarithm = graph.apply("ln", &[total]);
+        (Rule::LogSoftmax(dim), graph.sub(shifted, logarithm))
+    };
+    Tensor { node: graph.mark(rule, &[result, x], union(&graph[x].dims, &[dim])), ..tensor }
+}
+
+fn mean(graph: &mut Graph, x: Node, over: &[Dim]) -> Node {
+    let (sum, count) = (graph.sum(x, over), graph.count(over, graph[x].prim));
+    graph.div(sum, count)
+}
+
+fn any(graph: &mut Graph, truths: Node, over: &[Dim]) -> Node {
+    let (bits, zero) = (graph.cast(truths, Prim::U32), graph.u32(0));
+    let most = graph.reduce(Reduction::Max, bits, over);
+    graph.compare(Compare::Ne, most, zero)
+}
+
+/// The first position of the maximum. A NaN counts as greater than any number.
+fn argmax(graph: &mut Graph, x: Node, dim: Dim) -> Node {
+    let most = graph.reduce(Reduction::Max, x, &[dim]);
+    let mut is_most = graph.compare(Compare::Eq, x, most);
+    if graph[x].prim.is_float() {
+        let (is_nan, has_nan) = (graph.apply("is_nan", &[x]), graph.apply("is_nan", &[most]));
+        let has_none = graph.not(has_nan);
+        let is_most_number = graph.binary(Binary::And, is_most, has_none);
+        is_most = graph.binary(Binary::Or, is_most_number, is_nan);
+    }
+    let (position, last) = (graph.position(dim), graph.u32(u32::MAX));
+    let candidates = graph.select(is_most, position, last);
+    graph.reduce(Reduction::Min, candidates, &[dim])
+}

@@ -1,0 +1,268 @@
+//! Reverse-mode differentiation. A gradient is made of ordinary nodes, so it is fused like any other
+//! work, and can be differentiated again.
+
+mod forward;
+mod window;
+
+use std::collections::{HashMap, HashSet};
+
+use super::tensor::{Dim, Graph, Node, NodeInfo, Op, Reduction, Rule, Scattering, overlap, union, without};
+use crate::ir::{Binary, Compare};
+
+/// The gradients of one loss.
+pub(crate) struct Gradients {
+    variables: HashSet<Node>,
+    found: HashMap<Node, Node>,
+    /// For each node whose effect on the loss passes through an entry point, the name of one.
+    blocked: HashMap<Node, String>,
+    loss: Node,
+}
+
+pub(crate) enum Missing {
+    NoPath,
+    Entry(String),
+}
+
+impl Gradients {
+    /// [`Gradients::of`] knows the answer for this node.
+    pub fn covers(&self, node: Node) -> bool {
+        node > self.loss || self.variables.contains(&node)
+    }
+
+    pub fn of(&self, node: Node) -> Result<Node, Missing> {
+        match self.blocked.get(&node) {
+            Some(entry) => Err(Missing::Entry(entry.clone())),
+            None => self.found.get(&node).copied().ok_or(Missing::NoPath),
+        }
+    }
+}
+
+/// A gradient that is `value` where `mask` holds and zero elsewhere. The mask is applied as late as
+/// possible: a zero that was applied early would turn an untaken branch's infinite slope into NaN.
+#[derive(Clone, Copy)]
+struct Term {
+    mask: Option<Node>,
+    value: Node,
+}
+
+struct Reverse<'a> {
+    graph: &'a mut Graph,
+    /// The nodes that depend on a variable.
+    active: HashSet<Node>,
+    terms: HashMap<Node, Term>,
+}
+
+pub(crate) fn differentiate(graph: &mut Graph, loss: Node, variables: &HashSet<Node>) -> Gradients {
+    let outer = (graph.span, graph.depth);
+    let mut ancestors = graph.ancestors([loss]);
+    let mut active = HashSet::new();
+    ancestors.retain(|&node| {
+        let info = &graph[node];
+        let carries = (info.prim.is_float() || matches!(info.op, Op::Entry(_))) && info.op != Op::Mark(Rule::Detach);
+        let depends = carries && info.operands.iter().any(|operand| active.contains(operand));
+        (variables.contains(&node) || depends) && active.insert(node)
+    });
+    let one = Term { mask: None, value: graph.float(graph[loss].prim, 1.0) };
+    let mut reverse = Reverse { graph, active, terms: HashMap::from([(loss, one)]) };
+    let (mut found, mut blocked) = (HashMap::new(), HashMap::<Node, String>::new());
+    for &node in ancestors.iter().rev() {
+        let info = reverse.graph[node].clone();
+        let term = reverse.terms.remove(&node);
+        let entry = match (&info.op, term) {
+            (Op::Output(_), Some(_)) => Some(entry_name(reverse.graph, info.operands[0])),
+            (Op::Mark(Rule::Detach), _) => None,
+            _ => blocked.get(&node).cloned(),
+        };
+        if let Some(entry) = entry {
+            blocked.extend(info.operands.iter().map(|&operand| (operand, entry.clone())));
+        }
+        let Some(term) = term else { continue };
+        (reverse.graph.span, reverse.graph.depth) = (info.span, info.depth);
+        if variables.contains(&node) {
+            found.insert(node, applied(reverse.graph, term));
+        }
+        reverse.propagate(node, &info, term);
+    }
+    (graph.span, graph.depth) = outer;
+    Gradients { variables: variables.clone(), found, blocked, loss }
+}
+
+fn entry_name(graph: &Graph, node: Node) -> String {
+    match graph[node].op {
+        Op::Entry(entry) => graph.entries[entry].name.clone(),
+        _ => unreachable!("an output comes from an entry point"),
+    }
+}
+
+/// Builds nodes as if no branch enclosed them, since masks hold the conditions of all that do.
+fn outside<T>(graph: &mut Graph, build: impl FnOnce(&mut Graph) -> T) -> T {
+    let depth = std::mem::take(&mut graph.depth);
+    let built = build(graph);
+    graph.depth = depth;
+    built
+}
+
+fn applied(graph: &mut Graph, term: Term) -> Node {
+    let Some(mask) = term.mask else { return term.value };
+    let zero = graph.zero(graph[term.value].prim);
+    outside(graph, |graph| graph.select(mask, term.value, zero))
+}
+
+fn narrowed(graph: &mut Graph, term: Term, condition: Node) -> Term {
+    let mask = term.mask.map_or(condition, |mask| outside(graph, |graph| graph.and(mask, condition)));
+    Term { mask: Some(mask), ..term }
+}
+
+fn whole(value: Node) -> Term {
+    Term { mask: None, value }
+}
+
+impl Reverse<'_> {
+    fn propagate(&mut self, node: Node, info: &NodeInfo, term: Term) {
+        let (g, operands) = (term.value, &info.operands[..]);
+        match &info.op {
+            Op::Neg => self.pass(info, 0, term, |graph| graph.neg(g)),
+            Op::Binary(op) => self.binary(*op, node, info, term),
+            Op::Cast(_) => self.pass(info, 0, term, |graph| graph.cast(g, graph[operands[0]].prim)),
+            Op::Keep(_) | Op::Mark(Rule::Variable) => self.pass(info, 0, term, |_| g),
+            Op::Select => {
+                let otherwise = self.graph.not(operands[0]);
+                for (position, condition) in [(1, operands[0]), (2, otherwise)] {
+                    let term = narrowed(self.graph, term, condition);
+                    self.pass(info, position, term, |_| g);
+                }
+            }
+            Op::Call { callee, result } => {
+                for position in 0..operands.len() {
+                    self.pass(info, position, term, |graph| {
+                        forward::chain(graph, *callee, *result, operands, position, g)
+                    });
+                }
+            }
+            Op::Rename(pairs) => {
+                let back: Vec<(Dim, Dim)> = pairs.iter().map(|&(old, new)| (new, old)).collect();
+                let mask = term.mask.map(|mask| self.graph.rename(mask, &back));
+                let term = Term { mask, value: self.graph.rename(g, &back) };
+                self.add(operands[0], &[], term);
+            }
+            Op::Gather(dim) => {
+                let term = window::adjoint(self.graph, info, *dim, term);
+                self.add(operands[0], &[*dim], term);
+            }
+            Op::Reduce(Reduction::Sum, _) => {
+                // The gradients of a matrix product must be matrix products, so the mask goes on now.
+                let term = if self.graph.factors(node).is_some() { whole(applied(self.graph, term)) } else { term };
+                self.add(operands[0], &[], term);
+            }
+            Op::Reduce(_, over) => {
+                let is_extreme = self.graph.compare(Compare::Eq, operands[0], node);
+                let ones = self.graph.cast(is_extreme, info.prim);
+                let ties = self.graph.sum(ones, over);
+                let share = Term { value: self.graph.div(g, ties), ..term };
+                let term = narrowed(self.graph, share, is_extreme);
+                self.add(operands[0], over, term);
+            }
+            Op::Scan { dim, reverse } => {
+                let g = applied(self.graph, term);
+                self.pass(info, 0, whole(g), |graph| graph.scan(g, *dim, !reverse));
+            }
+            Op::Mark(Rule::Softmax(dim)) => {
+                let g = applied(self.graph, term);
+                self.pass(info, 1, whole(g), |graph| {
+                    let weighted = graph.mul(g, node);
+                    let mean = graph.sum(weighted, &[*dim]);
+                    let centered = graph.sub(g, mean);
+                    graph.mul(node, centered)
+                });
+            }
+            Op::Mark(Rule::LogSoftmax(dim)) => {
+                let g = applied(self.graph, term);
+                self.pass(info, 1, whole(g), |graph| {
+                    let (total, probability) = (graph.sum(g, &[*dim]), graph.apply("exp", &[node]));
+                    let share = graph.mul(probability, total);
+                    graph.sub(g, share)
+                });
+            }
+            Op::Scatter(dim, how) => self.scatter(node, info, *dim, *how, term),
+            Op::Tensor(_) | Op::Scalar(_) | Op::Const(_) | Op::Hole(_) | Op::Len(_) | Op::Index(_) => {}
+            Op::Not | Op::Compare(_) | Op::Entry(_) | Op::Output(_) | Op::Mark(Rule::Detach) => {}
+        }
+    }
+
+    fn binary(&mut self, op: Binary, node: Node, info: &NodeInfo, term: Term) {
+        let (g, a, b) = (term.value, info.operands[0], info.operands[1]);
+        self.pass(info, 0, term, |graph| match op {
+            Binary::Mul => graph.mul(g, b),
+            Binary::Div => graph.div(g, b),
+            _ => g,
+        });
+        self.pass(info, 1, term, |graph| match op {
+            Binary::Sub => graph.neg(g),
+            Binary::Mul => graph.mul(g, a),
+            Binary::Div => {
+                // Dividing by `b * b` would overflow sooner.
+                let scaled = graph.div(g, b);
+                let slope = graph.mul(scaled, node);
+                graph.neg(slope)
+            }
+            Binary::Rem => {
+                let quotient = graph.div(a, b);
+                let turns = graph.apply("trunc", &[quotient]);
+                let slope = graph.mul(g, turns);
+                graph.neg(slope)
+            }
+            _ => g,
+        });
+    }
+
+    fn scatter(&mut self, node: Node, info: &NodeInfo, dim: Dim, how: Scattering, term: Term) {
+        let (g, ids, zero) = (applied(self.graph, term), info.operands[1], self.graph.zero(info.prim));
+        self.pass(info, 0, whole(g), |graph| match how {
+            Scattering::Add | Scattering::AddInside => g,
+            Scattering::Replace => {
+                let base = graph.resident(Op::Keep(None), &[g], info.prim, info.dims.clone());
+                graph.scatter(base, dim, ids, zero, how)
+            }
+        });
+        let mut picked = whole(self.graph.gather(g, dim, ids));
+        if how == Scattering::AddInside {
+            let len = self.graph.len(dim);
+            picked.mask = Some(self.graph.compare(Compare::Lt, ids, len));
+        }
+        self.add(info.operands[2], &self.graph.scattered_dims(node), picked);
+    }
+
+    /// Gives an operand the share of `term` that `share` builds, under the same mask.
+    fn pass(&mut self, info: &NodeInfo, position: usize, term: Term, share: impl FnOnce(&mut Graph) -> Node) {
+        if self.active.contains(&info.operands[position]) {
+            let value = share(self.graph);
+            self.add(info.operands[position], &info.dims, Term { value, ..term });
+        }
+    }
+
+    /// Adds a term to a node's gradient, summed over those of `dims` that the node was repeated along.
+    fn add(&mut self, node: Node, dims: &[Dim], mut term: Term) {
+        if !self.active.contains(&node) {
+            return;
+        }
+        let graph = &mut *self.graph;
+        let repeated = without(dims, &graph[node].dims);
+        if !repeated.is_empty() {
+            if graph[term.value].exposure > 0 || term.mask.is_some_and(|mask| overlap(&graph[mask].dims, &repeated)) {
+                term = whole(applied(graph, term));
+            }
+            term.value = graph.sum(term.value, &repeated);
+        }
+        debug_assert_eq!(union(&graph[node].dims, &graph[term.value].dims), graph[node].dims);
+        let sum = match self.terms.get(&node) {
+            None => term,
+            Some(&earlier) if earlier.mask == term.mask => Term { value: graph.add(earlier.value, term.value), ..term },
+            Some(&earlier) => {
+                let both = (applied(graph, earlier), applied(graph, term));
+                let masks = earlier.mask.zip(term.mask).filter(|&(a, b)| graph.not(a) != b);
+                Term { mask: masks.map(|(a, b)| graph.or(a, b)), value: graph.add(both.0, both.1) }
+            }
+        };
+        self.terms.insert(node, sum);
+    }
+}

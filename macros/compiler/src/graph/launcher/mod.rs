@@ -1,0 +1,225 @@
+//! Generates a graph's launcher: straight-line Rust that checks every size, then allocates, launches
+//! and frees as the plan says. A call that is refused has changed nothing.
+
+mod host;
+mod signature;
+mod sizes;
+
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{format_ident, quote};
+pub(crate) use signature::{Signature, launcher};
+
+use super::plan::{Kind, Plan, Stage, Step};
+use super::schedule::{self, Argument, Target, Variant, Walk};
+use super::syntax::Function;
+use super::tensor::{Dim, Extent, Graph, Node, Op, Passing};
+use crate::back::Context;
+use crate::diagnostics::Result;
+use crate::expand::{Targets, descriptor};
+use crate::ir::Ty;
+use crate::link::Program;
+use crate::scalar::Prim;
+
+/// The scalars that the runtime chooses, which come first.
+const TUNING: usize = 6;
+
+struct Writer<'a> {
+    program: &'a Program,
+    graph: &'a Graph,
+    plan: &'a Plan,
+    context: Context,
+    kernels: Vec<TokenStream>,
+}
+
+/// The impls that publish the launcher's body, the kernels and the plan.
+pub(crate) fn publish(
+    program: &Program,
+    function: &Function,
+    graph: &Graph,
+    plan: &Plan,
+    text: &str,
+) -> Result<TokenStream> {
+    let private = program.private();
+    let context = Context { private: private.clone(), generics: signature::plain_generics(&program.krate, function) };
+    let mut writer = Writer { program, graph, plan, context, kernels: Vec::new() };
+    let sizes = writer.sizes(function)?;
+    let steps = plan.steps.iter().map(|&step| writer.step(step)).collect::<Result<Vec<_>>>()?;
+    let results = plan.results.iter().map(|&slot| writer.tensor(slot));
+    let result = if function.returns_tuple { quote!((#(#results,)*)) } else { quote!((#(#results)*)) };
+
+    let Signature { arguments, output, .. } = Signature::of(&program.krate, function);
+    let generics = &writer.context.generics;
+    let key = program.root.key(&private, crate::link::generic_arguments(&private, generics));
+    let (params, links) = (generics.params.iter(), program.check_links());
+    let names = (0..arguments.len()).map(|position| match function.params.len() < arguments.len() {
+        true if position == 0 => format_ident!("device"),
+        has_device => format_ident!("p{}", position - usize::from(has_device)),
+    });
+    let kernels = program.publish_kernels(generics, &writer.kernels, text);
+    Ok(quote! {
+        #kernels
+        impl<'kernova, #(#params),*> #private::Call<KernovaMarker, (#(#arguments,)*), #output> for #key {
+            fn call((#(mut #names,)*): (#(#arguments,)*)) -> #private::Result<#output> {
+                #links
+                #sizes
+                #(#steps)*
+                ::core::result::Result::Ok(#result)
+            }
+        }
+    })
+}
+
+/// The Rust type of a scalar or an element. It is never [`Prim::Wide`].
+pub(crate) fn rust_type(graph: &Graph, krate: &TokenStream, prim: Prim) -> TokenStream {
+    let name = match prim {
+        Prim::Param(param) | Prim::Wide(param) => graph.type_params[usize::from(param)].name.clone(),
+        other => format_ident!("{}", other.name().unwrap_or_default()),
+    };
+    if matches!(prim, Prim::F16 | Prim::BF16) { quote!(#krate::#name) } else { quote!(#name) }
+}
+
+impl Writer<'_> {
+    fn rust_type(&self, prim: Prim) -> TokenStream {
+        rust_type(self.graph, &self.program.krate, prim)
+    }
+
+    fn tensor(&self, slot: usize) -> syn::Ident {
+        format_ident!("{}{slot}", if self.plan.slots[slot].param.is_some() { "p" } else { "t" })
+    }
+
+    /// An expression for the size of a dimension, as a `u32`.
+    fn size(&self, dim: Dim) -> TokenStream {
+        let name = format_ident!("d{}", self.graph.original(dim).0);
+        self.graph.fixed_size(dim).map_or(quote!(#name), |size| quote!(#size))
+    }
+
+    /// An expression for how many 32-bit words hold one number of this type.
+    fn words(&self, ty: Ty) -> TokenStream {
+        let private = &self.context.private;
+        match ty {
+            Ty::Param(param) => {
+                let name = self.rust_type(Prim::Param(param));
+                quote!(#private::graph::words::<#name>())
+            }
+            Ty::I64 | Ty::U64 | Ty::F64 => quote!(2),
+            Ty::Bool | Ty::I32 | Ty::U32 | Ty::F32 => quote!(1),
+        }
+    }
+
+    fn step(&mut self, step: Step) -> Result<TokenStream> {
+        Ok(match step {
+            Step::Allocate { slot, zeroed } => self.allocate(slot, zeroed),
+            Step::Copy { from, to } => {
+                let (from, to) = (self.tensor(from), self.tensor(to));
+                quote!(#to.copy_from(&#from)?;)
+            }
+            Step::Free(slot) => {
+                let tensor = self.tensor(slot);
+                quote!(::core::mem::drop(#tensor);)
+            }
+            Step::Run(stage) => match self.plan.stages[stage].kind {
+                Kind::Entry(entry) => self.entry(&self.plan.stages[stage], entry)?,
+                _ => self.stage(&self.plan.stages[stage])?,
+            },
+        })
+    }
+
+    fn allocate(&self, slot: usize, zeroed: bool) -> TokenStream {
+        let (tensor, info) = (self.tensor(slot), &self.plan.slots[slot]);
+        let sizes = info.axes.iter().map(|&dim| self.size(dim));
+        // No Rust type names the type that a parameter is computed in, and only stages see it.
+        if let Prim::Wide(_) = info.element {
+            let words = self.words(info.element.ty());
+            return quote!(let mut #tensor = call.allocate::<u32>(&[#(#sizes,)* #words], None, #zeroed)?;);
+        }
+        let leading = info.axes.iter().position(|&dim| self.graph[self.graph.original(dim)].size == Extent::Leading);
+        let leading = leading.map_or(quote!(None), |position| quote!(Some(#position)));
+        let element = self.rust_type(info.element);
+        quote!(let mut #tensor = call.allocate::<#element>(&[#(#sizes),*], #leading, #zeroed)?;)
+    }
+
+    fn entry(&self, stage: &Stage, node: Node) -> Result<TokenStream> {
+        let (info, private) = (&self.graph[node], &self.context.private);
+        let Op::Entry(entry) = info.op else { unreachable!("the stage's node is an entry point") };
+        let entry = &self.graph.entries[entry];
+        let (mut reads, mut writes) = (stage.reads.iter(), stage.writes.iter());
+        let arguments = entry.arguments.iter().enumerate().filter_map(|(position, how)| match how {
+            Passing::Scalar(_) => Some(format_ident!("a{}_{position}", node.0)).map(|name| quote!(#name)),
+            Passing::Read => reads.next().map(|read| self.tensor(read.1)).map(|tensor| quote!(&#tensor)),
+            Passing::Write => writes.next().map(|write| self.tensor(write.1)).map(|tensor| quote!(&mut #tensor)),
+        });
+        let call = entry.item.call(private, entry.generics.clone(), quote!((#(#arguments,)*)));
+        Ok(quote!(let () = #call?;))
+    }
+
+    fn stage(&mut self, stage: &Stage) -> Result<TokenStream> {
+        let lowered = schedule::lower(self.graph, self.plan, stage);
+        let private = self.context.private.clone();
+        let buffers = lowered.buffers.iter().map(|&(slot, is_written)| {
+            let tensor = self.tensor(slot);
+            if is_written { quote!(#private::output(&mut #tensor)) } else { quote!(#private::input(&#tensor)) }
+        });
+        let buffers: Vec<TokenStream> = buffers.collect();
+        let scalars = lowered.arguments.iter().map(|argument| match *argument {
+            Argument::Size(dim) => {
+                let size = self.size(dim);
+                quote!(#size as u64)
+            }
+            Argument::Scalar(param) => {
+                let name = format_ident!("s{param}");
+                quote!(#name)
+            }
+        });
+        let scalars: Vec<TokenStream> = std::iter::repeat_n(quote!(0), TUNING).chain(scalars).collect();
+        let variants = lowered.variants.into_iter().map(|variant| self.variant(variant)).collect::<Result<Vec<_>>>()?;
+        Ok(quote!(call.stage(const { &[#(#variants),*] }, &[#(#buffers),*], &mut [#(#scalars),*])?;))
+    }
+
+    fn variant(&mut self, variant: Variant) -> Result<TokenStream> {
+        let Variant { kernel, target, walk, extents, partials, phases, stores_elements, cost, shortest, narrow } =
+            variant;
+        let (private, scalars) = (&self.context.private, kernel.body.inputs.len());
+        // Schedules are tested on every device, so reading their WGSL again would only slow builds.
+        let targets = Targets { cpu: target != Target::Gpu, gpu: target != Target::Cpu, validate: false };
+        self.kernels.push(descriptor(&crate::compile(kernel)?, &self.context, targets)?);
+        let kernel = self.program.own_kernel(&self.context.generics, self.kernels.len() - 1);
+        let walk = match walk {
+            Walk::Columns { width } => quote!(Columns { width: #width }),
+            Walk::Rows { width } => quote!(Rows { width: #width }),
+            Walk::Tiles { unless_few_rows, unless_few_columns } => {
+                quote!(Tiles { unless_few_rows: #unless_few_rows, unless_few_columns: #unless_few_columns })
+            }
+            Walk::Lines => quote!(Lines),
+            Walk::LineGroups => quote!(LineGroups),
+        };
+        let extents = extents.map(|positions| {
+            let positions = positions.into_iter().map(|position| Literal::usize_unsuffixed(TUNING + position));
+            quote!(&[#(#positions),*])
+        });
+        let partials = partials.iter().map(|&(ty, totals)| {
+            let words = self.words(ty);
+            quote!(#words * #totals)
+        });
+        let suits_types = narrow.map_or(quote!(true), |param| {
+            let words = self.words(Ty::Param(param));
+            quote!(#words == 1)
+        });
+        Ok(quote!(#private::graph::Variant {
+            kernel: #kernel,
+            walk: #private::graph::Walk::#walk,
+            extents: [#(#extents),*],
+            scalars: #scalars,
+            partials: const { &[#(#partials),*] },
+            phases: #phases,
+            stores_elements: #stores_elements,
+            cost: #cost,
+            shortest: #shortest,
+            suits_types: #suits_types,
+        }))
+    }
+}
+
+/// A name that the user's own items cannot collide with.
+fn hidden(name: &str) -> syn::Ident {
+    syn::Ident::new(name, Span::mixed_site())
+}

@@ -1,0 +1,173 @@
+//! The cost model: which element-wise values to store, when several stages or positions need them.
+//!
+//! Sizes are unknown at build time, so every dimension is taken to be [`GUESSED_SIZE`] long. Costs
+//! count elements moved to or from memory.
+
+use std::collections::HashSet;
+
+use super::Role;
+use super::group::Groups;
+use crate::graph::tensor::{Graph, Node, Op, same_names};
+use crate::ir::Binary;
+use crate::scalar::Prim;
+
+const GUESSED_SIZE: f64 = 256.0;
+/// The simple operations that take as long as moving one element.
+const OPERATIONS_PER_ELEMENT: f64 = 16.0;
+const LAUNCH: f64 = 16_384.0;
+/// Repeating more nodes than this makes code grow with the square of a graph's length.
+const LONG_CHAIN: usize = 32;
+/// Where a search for a value's cost stops. By then it is worth storing, however large it is.
+const HUGE_CHAIN: usize = 512;
+
+/// What computes a node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Stage(usize),
+    /// A root, or a node that has several owners itself.
+    Node(Node),
+    /// A gather or rename, which needs its source at a position of its own.
+    View(Node),
+}
+
+struct Sharing {
+    /// The first few different owners of each node.
+    owners: Vec<Vec<Owner>>,
+    /// Some use of it is outside any branch.
+    unconditional: Vec<bool>,
+    /// It is a factor of a matrix product or the source of a gather, so each element is used many times.
+    reused: Vec<bool>,
+}
+
+/// What it takes to compute every element of a node once.
+struct Cost {
+    nodes: usize,
+    arithmetic: f64,
+    loads: f64,
+}
+
+/// Makes a root of each long chain that several reductions or views need.
+pub(super) fn cut_long_chains(graph: &Graph, live: &[Node], roles: &mut [Role]) {
+    let sharing = Sharing::of(graph, live, roles, Owner::Node);
+    for &node in live {
+        let owners = &sharing.owners[node.index()];
+        let is_result = |owner: &Owner| matches!(owner, Owner::Node(user) if matches!(graph[*user].op, Op::Keep(_)));
+        if owners.len() > 1 && !owners.iter().all(is_result) && sharing.can_store(graph, roles, node) {
+            let cost = Cost::of(graph, roles, node);
+            if cost.nodes >= HUGE_CHAIN || (cost.nodes > LONG_CHAIN && size(graph, node) <= 4.0 * cost.loads) {
+                roles[node.index()] = Role::Root;
+            }
+        }
+    }
+}
+
+/// Makes roots of the values that are cheaper to store than to repeat. Says whether there were any.
+pub(super) fn store_shared_work(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
+    let sharing = Sharing::of(graph, live, roles, |root| groups.stage_of(root).map_or(Owner::Node(root), Owner::Stage));
+    let mut follows_product = vec![false; roles.len()];
+    let mut changed = false;
+    for &node in live {
+        let info = &graph[node];
+        let is_epilogue =
+            |&operand: &Node| follows_product[operand.index()] && same_names(&graph[operand].dims, &info.dims);
+        follows_product[node.index()] = match roles[node.index()] {
+            Role::Root if graph.factors(node).is_some() => true,
+            _ => info.op.is_elementwise() && info.operands.iter().any(is_epilogue),
+        };
+        let owners = &sharing.owners[node.index()];
+        if !sharing.can_store(graph, roles, node) || (owners.len() < 2 && !sharing.reused[node.index()]) {
+            continue;
+        }
+        let saving = if owners.len() < 2 { 0.0 } else { saving(graph, roles, node, owners) };
+        // A product is stored anyway, so storing what follows it instead costs nothing.
+        let is_free = follows_product[node.index()] && info.prim != Prim::Bool;
+        if saving > 0.0 || is_free {
+            roles[node.index()] = if saving > LAUNCH { Role::Root } else { Role::Optional };
+            changed = true;
+        }
+    }
+    changed
+}
+
+fn saving(graph: &Graph, roles: &[Role], node: Node, owners: &[Owner]) -> f64 {
+    let cost = Cost::of(graph, roles, node);
+    // Views read neighbouring elements, which are in the cache.
+    let passes = owners.iter().filter(|owner| !matches!(owner, Owner::View(_))).count().max(1) as f64;
+    let uses = owners.len() as f64;
+    (uses - 1.0) * cost.arithmetic + (passes - 1.0) * cost.loads - (passes + 1.0) * size(graph, node)
+}
+
+fn size(graph: &Graph, node: Node) -> f64 {
+    graph[node].dims.iter().map(|&dim| graph.fixed_size(dim).map_or(GUESSED_SIZE, f64::from)).product()
+}
+
+impl Sharing {
+    fn of(graph: &Graph, live: &[Node], roles: &[Role], owner_of_root: impl Fn(Node) -> Owner) -> Sharing {
+        let count = roles.len();
+        let mut sharing =
+            Sharing { owners: vec![Vec::new(); count], unconditional: vec![false; count], reused: vec![false; count] };
+        for &node in live.iter().rev() {
+            let (info, is_root) = (&graph[node], roles[node.index()] != Role::Inline);
+            let own = match sharing.owners[node.index()][..] {
+                _ if is_root => owner_of_root(node),
+                [only] => only,
+                _ => Owner::Node(node),
+            };
+            let unconditional = is_root || sharing.unconditional[node.index()];
+            graph.factors(node).into_iter().flatten().for_each(|factor| sharing.reused[factor.index()] = true);
+            for (position, operand) in info.operands.iter().map(|operand| operand.index()).enumerate() {
+                let is_view = position == 0 && matches!(info.op, Op::Gather(_) | Op::Rename(_));
+                let owner = if is_view { Owner::View(node) } else { own };
+                let owners = &mut sharing.owners[operand];
+                if owners.len() < 8 && !owners.contains(&owner) {
+                    owners.push(owner);
+                }
+                sharing.reused[operand] |= is_view;
+                sharing.unconditional[operand] |= unconditional && !(info.op == Op::Select && position > 0);
+            }
+        }
+        sharing
+    }
+
+    /// Storing computes every element, also those that a branch would have skipped.
+    fn can_store(&self, graph: &Graph, roles: &[Role], node: Node) -> bool {
+        let info = &graph[node];
+        roles[node.index()] == Role::Inline
+            && info.data
+            && info.exposure == 0
+            && (!info.faults || self.unconditional[node.index()])
+    }
+}
+
+impl Cost {
+    fn of(graph: &Graph, roles: &[Role], start: Node) -> Cost {
+        let mut cost = Cost { nodes: 0, arithmetic: 0.0, loads: 0.0 };
+        let (whole, mut loaded) = (size(graph, start), HashSet::new());
+        // A node is computed once for each chain of views that leads to it.
+        let (mut pending, mut seen, mut views) = (vec![(start, 0)], HashSet::new(), 0);
+        while let Some((node, view)) = pending.pop().filter(|_| cost.nodes < HUGE_CHAIN) {
+            let info = &graph[node];
+            if roles[node.index()] != Role::Inline {
+                cost.loads += if loaded.insert(node) { size(graph, node).min(whole) } else { 0.0 };
+                continue;
+            }
+            if !info.data || !seen.insert((node, view)) {
+                continue;
+            }
+            let (operations, elements) = match &info.op {
+                Op::Call { callee, .. } => (graph.callees[*callee].cost, size(graph, node).min(whole)),
+                Op::Binary(Binary::Div | Binary::Rem) => (6, size(graph, node).min(whole)),
+                Op::Reduce(_, over) if !graph.is_unrolled(over) => (1, size(graph, info.operands[0])),
+                _ => (1, size(graph, node).min(whole)),
+            };
+            cost.nodes += 1;
+            cost.arithmetic += f64::from(operations) * elements / OPERATIONS_PER_ELEMENT;
+            for (position, &operand) in info.operands.iter().enumerate() {
+                let is_view = position == 0 && matches!(info.op, Op::Gather(_));
+                views += usize::from(is_view);
+                pending.push((operand, if is_view { views } else { view }));
+            }
+        }
+        cost
+    }
+}

@@ -1,0 +1,134 @@
+//! Walks in which neighbouring threads have neighbouring rows: element-wise work, and reductions
+//! along any dimension but the innermost.
+
+use super::emitter::Emitter;
+use super::loops::{Axis, Point, split_axes};
+use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::{Variant, Walk};
+use crate::graph::plan::{Footprint, Order};
+use crate::graph::tensor::{Dim, Node, Reduction};
+use crate::ir::{Binary, GroupSize, Value};
+
+const BLOCK: u32 = 128;
+
+struct Columns<'a> {
+    over: &'a [Axis],
+    rows: Holding<'a>,
+}
+
+enum Holding<'a> {
+    Resident(Rows),
+    /// A stretch of the last axis, which the lanes go along. Reading it whole for each element of the
+    /// reduction, rather than one vector's column at a time, reads memory in order.
+    Strip {
+        outer: Point,
+        axis: &'a [Dim],
+        origin: Value,
+        start: Value,
+        len: Value,
+    },
+}
+
+/// A group takes a batch of strips.
+pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order) -> Variant {
+    let (passes, dims, over) = (Passes::new(&mut emitter), footprint.axes(&order.dims), footprint.axes(&order.over));
+    let (outer_axes, axis) = split_axes(&dims);
+    emitter.hoist(&passes.nodes(&emitter), &Point::default());
+    let (outer, inner, width) = (emitter.count(&outer_axes.concat()), emitter.count(axis), emitter.tuning.width);
+    let strips = emitter.div_ceil(inner, width);
+    let items = emitter.b.mul(outer, strips);
+    let all = emitter.b.mul(items, emitter.tuning.parts);
+    emitter.each_item(all, |emitter, item| {
+        let (part, item) = if over.is_empty() { (emitter.b.u32(0), item) } else { emitter.div_rem(item, items) };
+        let (line, strip) =
+            if outer_axes.is_empty() { (emitter.b.u32(0), item) } else { emitter.div_rem(item, strips) };
+        let (fixed, origin, start) =
+            (emitter.point(outer_axes, line), emitter.b.mul(line, inner), emitter.b.mul(strip, width));
+        let (left, count) = (emitter.b.sub(inner, start), emitter.count(&order.over));
+        let (len, range) = (emitter.b.binary(Binary::Min, width, left), emitter.share(part, count));
+        let walker = Columns { over: &over, rows: Holding::Strip { outer: fixed.clone(), axis, origin, start, len } };
+        passes.emit(emitter, Share { walker: &walker, fixed, part, range, cache: None });
+    });
+    passes.describe(finish(emitter, GroupSize::Subgroup, 1, footprint, order, &dims))
+}
+
+/// A thread takes `width` neighbouring rows.
+pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
+    let (passes, dims, over) = (Passes::new(&mut emitter), footprint.axes(&order.dims), footprint.axes(&order.over));
+    let e = &mut emitter;
+    let (thread, rows, count) = (e.thread(), e.count(&order.dims), e.count(&order.over));
+    let threads = e.with(Binary::Div, rows, width);
+    let (part, thread) = if over.is_empty() { (e.b.u32(0), thread) } else { e.div_rem(thread, threads) };
+    let (first, range) = (e.with(Binary::Mul, thread, width), e.share(part, count));
+    let rows = Rows { points: e.neighbours(&dims, first, width), first, place: first };
+    let walker = Columns { over: &over, rows: Holding::Resident(rows) };
+    passes.emit(e, Share { walker: &walker, fixed: Point::default(), part, range, cache: None });
+    passes.describe(finish(emitter, GroupSize::Open, width, footprint, order, &dims))
+}
+
+fn finish(
+    emitter: Emitter,
+    size: GroupSize,
+    width: u32,
+    footprint: &Footprint,
+    order: &Order,
+    dims: &[Axis],
+) -> Variant {
+    let (outer, inner) = split_axes(dims);
+    emitter.finish(size, Walk::Columns { width }, [&outer.concat(), inner, &order.over, &[]], footprint.cost)
+}
+
+impl Walker for Columns<'_> {
+    fn resident(&self) -> Option<&Rows> {
+        match &self.rows {
+            Holding::Resident(rows) => Some(rows),
+            Holding::Strip { .. } => None,
+        }
+    }
+
+    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
+        match self.rows {
+            Holding::Resident(ref rows) => body(emitter, rows),
+            Holding::Strip { ref outer, axis, origin, start, len } => {
+                let zero = emitter.b.u32(0);
+                emitter.each_lane(zero, len, |emitter, place| {
+                    let position = emitter.b.add(start, place);
+                    let (point, first) = (outer.and(&emitter.along(axis, position)), emitter.b.add(origin, position));
+                    body(emitter, &Rows { points: vec![point], first, place });
+                });
+            }
+        }
+    }
+
+    fn block_len(&self, emitter: &mut Emitter) -> Value {
+        emitter.b.u32(BLOCK)
+    }
+
+    fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
+        emitter.each_point(self.over, start, end, |emitter, position, place| {
+            if let Holding::Strip { outer, .. } = &self.rows {
+                emitter.hoist(nodes, &outer.and(position));
+            }
+            self.each_row(emitter, &mut |emitter, rows| {
+                let elements = rows.points.iter().enumerate().map(|(row, point)| Element {
+                    row,
+                    point: point.and(position),
+                    place,
+                });
+                body(emitter, rows, &elements.collect::<Vec<_>>());
+            });
+        });
+    }
+
+    fn partials(&self, emitter: &mut Emitter) -> (Value, Value) {
+        (emitter.b.u32(0), emitter.b.u32(1))
+    }
+
+    fn across(&self, _: &mut Emitter, _: Reduction, value: Value) -> Value {
+        value
+    }
+
+    fn is_writer(&self, emitter: &mut Emitter) -> Value {
+        emitter.b.bool(true)
+    }
+}

@@ -1,0 +1,295 @@
+//! The kernel that is being built for a stage: its buffers and scalars, and structured control flow
+//! that keeps track of which values are visible.
+
+use std::collections::HashMap;
+
+use super::{Argument, Job, Target, Variant, Walk};
+use crate::graph::plan::{Plan, Stage};
+use crate::graph::tensor::{Dim, Graph, Node};
+use crate::ir::{self, Binary, Builder, Builtin, Compare, GridKind, GroupSize, Memory, MemoryInfo, Size, Space, Stmt};
+use crate::ir::{Ty, Value};
+
+/// The scalars that the runtime chooses. Its `Tuning` says what each means.
+#[derive(Clone, Copy)]
+pub(super) struct Tuning {
+    pub splits: Value,
+    pub step: Value,
+    pub parts: Value,
+    pub chunk: Value,
+    pub width: Value,
+    pub batch: Value,
+}
+
+/// A node, and its position along each of its dimensions.
+pub(super) type Key = (Node, Vec<Value>);
+
+pub(super) struct Emitter<'a> {
+    pub graph: &'a Graph,
+    pub plan: &'a Plan,
+    pub stage: &'a Stage,
+    pub target: Target,
+    pub b: Builder,
+    pub tuning: Tuning,
+    /// The dimension along which a thread has several neighbours, and their positions.
+    pub vector: Option<(Dim, Vec<Value>)>,
+    /// The buffers that vectors are moved to or from.
+    pub aligned: Vec<Memory>,
+    /// The stage's output is changed with atomics.
+    pub is_atomic: bool,
+    buffers: Vec<(usize, Memory)>,
+    arguments: &'a mut Vec<Argument>,
+    inputs: Vec<Value>,
+    /// The values that are visible here, and the order in which they became so.
+    known: HashMap<Key, Value>,
+    known_order: Vec<Key>,
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(job: Job<'a>, buffers: &[(usize, bool)], arguments: &'a mut Vec<Argument>, target: Target) -> Self {
+        let Job { graph, plan, stage } = job;
+        let mut b = Builder::new(graph.type_params.clone(), graph[stage.members[0]].span);
+        let [splits, step, parts, chunk, width, batch] =
+            ["splits", "step", "parts", "chunk", "width", "batch"].map(|name| b.input(name, Ty::U32));
+        let buffers = buffers.iter().map(|&(slot, writable)| {
+            let (name, format) = (plan.slots[slot].name.clone(), Some(plan.slots[slot].element.format()));
+            (
+                slot,
+                b.memory(MemoryInfo { name, space: Space::Buffer { writable, aligned: false }, format, atomic: false }),
+            )
+        });
+        let mut emitter = Emitter {
+            graph,
+            plan,
+            stage,
+            target,
+            buffers: buffers.collect(),
+            b,
+            tuning: Tuning { splits, step, parts, chunk, width, batch },
+            vector: None,
+            aligned: Vec::new(),
+            is_atomic: false,
+            arguments,
+            inputs: Vec::new(),
+            known: HashMap::new(),
+            known_order: Vec::new(),
+        };
+        emitter.arguments.clone().into_iter().for_each(|argument| emitter.declare_input(argument));
+        emitter
+    }
+
+    pub fn make_atomic(&mut self) {
+        self.is_atomic = true;
+    }
+
+    /// `extents` are the dimensions whose sizes the runtime needs to size the grid.
+    pub fn finish(mut self, group_size: GroupSize, walk: Walk, extents: [&[Dim]; 4], cost: u32) -> Variant {
+        let extents = extents
+            .map(|dims| dims.iter().map(|&dim| self.position_of(Argument::Size(self.graph.original(dim)))).collect());
+        let atomic = self.is_atomic.then(|| self.buffer(self.stage.writes[0].1));
+        let mut body = self.b.finish();
+        for memory in self.aligned {
+            if let Space::Buffer { aligned, .. } = &mut body[memory].space {
+                *aligned = true;
+            }
+        }
+        if let Some(memory) = atomic {
+            (body[memory].atomic, body[memory].format) = (true, Some(ir::Format::F32));
+        }
+        let grid = if group_size == GroupSize::Open { GridKind::Threads } else { GridKind::Groups };
+        let (name, span) = (self.graph.name.clone(), self.graph[self.stage.members[0]].span);
+        Variant {
+            kernel: ir::Kernel { name, span, grid, group_size, body },
+            target: self.target,
+            walk,
+            extents,
+            partials: Vec::new(),
+            phases: 0,
+            stores_elements: false,
+            cost: cost.max(1),
+            shortest: 0,
+            narrow: None,
+        }
+    }
+
+    fn declare_input(&mut self, argument: Argument) {
+        let input = match argument {
+            Argument::Size(dim) if self.graph[dim].name == ".." => self.b.input("leading", Ty::U32),
+            Argument::Size(dim) => self.b.input(&self.graph[dim].name, Ty::U32),
+            Argument::Scalar(param) => {
+                self.b.input(&self.graph.params[param].name, self.graph.params[param].element.ty())
+            }
+        };
+        self.inputs.push(input);
+    }
+
+    fn position_of(&mut self, argument: Argument) -> usize {
+        self.arguments.iter().position(|&known| known == argument).unwrap_or_else(|| {
+            self.arguments.push(argument);
+            self.declare_input(argument);
+            self.arguments.len() - 1
+        })
+    }
+
+    pub fn argument(&mut self, argument: Argument) -> Value {
+        let position = self.position_of(argument);
+        self.inputs[position]
+    }
+
+    pub fn size(&mut self, dim: Dim) -> Value {
+        match self.graph.fixed_size(dim) {
+            Some(size) => self.b.u32(size),
+            None => self.argument(Argument::Size(self.graph.original(dim))),
+        }
+    }
+
+    /// The product of some sizes.
+    pub fn count(&mut self, dims: &[Dim]) -> Value {
+        dims.iter().fold(self.b.u32(1), |count, &dim| {
+            let size = self.size(dim);
+            self.b.mul(count, size)
+        })
+    }
+
+    pub fn buffer(&self, slot: usize) -> Memory {
+        self.buffers.iter().find(|buffer| buffer.0 == slot).expect("a stage binds each of its slots").1
+    }
+
+    pub fn array(&mut self, name: &str, ty: Ty, space: Space) -> Memory {
+        self.b.memory(MemoryInfo { name: name.to_owned(), space, format: Some(ty.format()), atomic: false })
+    }
+
+    pub fn shared(&mut self, name: &str, ty: Ty, len: u32) -> Memory {
+        self.array(name, ty, Space::Shared { len: Size::Literal(len) })
+    }
+
+    pub fn load(&mut self, memory: Memory, index: Value) -> Value {
+        self.b.load(self.b.at(memory, index))
+    }
+
+    pub fn store(&mut self, memory: Memory, index: Value, value: Value) {
+        self.b.store(self.b.at(memory, index), value);
+    }
+
+    pub fn known(&self, key: &Key) -> Option<Value> {
+        self.known.get(key).copied()
+    }
+
+    /// Makes a value known until the current block ends.
+    pub fn remember(&mut self, key: Key, value: Value) {
+        if self.known.insert(key.clone(), value).is_none() {
+            self.known_order.push(key);
+        }
+    }
+
+    pub fn block(&mut self, build: impl FnOnce(&mut Self)) -> ir::Block {
+        let (known, vector) = (self.known_order.len(), self.vector.clone());
+        self.b.open();
+        build(self);
+        self.known_order.drain(known..).for_each(|key| _ = self.known.remove(&key));
+        self.vector = vector;
+        self.b.close()
+    }
+
+    pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        self.if_else(condition, then, |_| {});
+    }
+
+    pub fn if_else(&mut self, condition: Value, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+        match self.b.body().constant(condition) {
+            Some(0) => otherwise(self),
+            Some(_) => then(self),
+            None => {
+                let (span, then, otherwise) = (self.b.span, self.block(then), self.block(otherwise));
+                self.b.push(Stmt::If { condition, then, otherwise, span });
+            }
+        }
+    }
+
+    /// What `then` gives where the condition holds, and zero elsewhere.
+    pub fn or_zero(&mut self, condition: Value, ty: Ty, then: impl FnOnce(&mut Self) -> Value) -> Value {
+        let zero = self.b.constant(ty, 0);
+        let variable = self.b.declare("element", zero);
+        self.when(condition, |emitter| {
+            let value = then(emitter);
+            emitter.b.set(variable, value);
+        });
+        self.b.get(variable)
+    }
+
+    /// `for index in (start..end).step_by(step)`.
+    pub fn each(&mut self, start: Value, end: Value, step: Value, body: impl FnOnce(&mut Self, Value)) {
+        let (label, span, index) = (self.b.label(), self.b.span, self.b.value(Ty::U32, ir::Op::Bound));
+        let body = self.block(|emitter| body(emitter, index));
+        self.b.push(Stmt::For { label, index, start, end, step, body, span });
+    }
+
+    /// `for index in (0..end).step_by(step)`.
+    pub fn up_to(&mut self, end: Value, step: u32, body: impl FnOnce(&mut Self, Value)) {
+        let (zero, step) = (self.b.u32(0), self.b.u32(step));
+        self.each(zero, end, step, body);
+    }
+
+    /// Shares `start..end` among the threads of the group.
+    pub fn each_lane(&mut self, start: Value, end: Value, body: impl FnOnce(&mut Self, Value)) {
+        let (lane, lanes) = (self.lane(), self.lanes());
+        let first = self.b.add(start, lane);
+        self.each(first, end, lanes, body);
+    }
+
+    pub fn lane(&mut self) -> Value {
+        self.b.builtin(Builtin::LocalId(ir::Axis::X))
+    }
+
+    pub fn lanes(&mut self) -> Value {
+        self.b.builtin(Builtin::GroupSize(ir::Axis::X))
+    }
+
+    pub fn group(&mut self) -> Value {
+        self.b.builtin(Builtin::GroupId(ir::Axis::X))
+    }
+
+    pub fn thread(&mut self) -> Value {
+        self.b.builtin(Builtin::GlobalId(ir::Axis::X))
+    }
+
+    /// `a op literal`.
+    pub fn with(&mut self, op: Binary, a: Value, literal: u32) -> Value {
+        let literal = self.b.u32(literal);
+        self.b.binary(op, a, literal)
+    }
+
+    pub fn is(&mut self, a: Value, literal: u32) -> Value {
+        let literal = self.b.u32(literal);
+        self.b.compare(Compare::Eq, a, literal)
+    }
+
+    pub fn below(&mut self, a: Value, b: Value) -> Value {
+        self.b.compare(Compare::Lt, a, b)
+    }
+
+    /// `a * b + c`.
+    pub fn mul_add(&mut self, a: Value, b: Value, c: Value) -> Value {
+        let product = self.b.mul(a, b);
+        self.b.add(product, c)
+    }
+
+    pub fn div_rem(&mut self, a: Value, b: Value) -> (Value, Value) {
+        let quotient = self.b.binary(Binary::Div, a, b);
+        let whole = self.b.mul(quotient, b);
+        (quotient, self.b.sub(a, whole))
+    }
+
+    /// `a` is not zero.
+    pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
+        let last = self.with(Binary::Sub, a, 1);
+        let quotient = self.b.binary(Binary::Div, last, b);
+        self.with(Binary::Add, quotient, 1)
+    }
+
+    /// `min(start + len, limit)`, without overflow. `start` is at most `limit`.
+    pub fn end_of(&mut self, start: Value, len: Value, limit: Value) -> Value {
+        let left = self.b.sub(limit, start);
+        let len = self.b.binary(Binary::Min, len, left);
+        self.b.add(start, len)
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads the functions of a `graph!` block. Apart from tensor types, they are Rust syntax.
+
+mod mentions;
+mod types;
+
+pub(crate) use mentions::{Mentions, path_text};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Block, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, ReturnType, Visibility};
+pub(crate) use types::{AxisDecl, Declared, unwrapped_type};
+
+use crate::diagnostics::{Error, Result, fail};
+
+/// How deeply brackets and prefix operators may nest. Parsing recurses on both.
+const MAX_NESTING: usize = 64;
+
+pub(crate) struct Function {
+    /// Those that the launcher inherits.
+    pub attrs: Vec<Attribute>,
+    pub max_stages: Option<syn::LitInt>,
+    pub visibility: Visibility,
+    pub name: Ident,
+    pub generics: Generics,
+    pub params: Vec<Param>,
+    pub results: Vec<Declared>,
+    /// The return type is a tuple, perhaps of one.
+    pub returns_tuple: bool,
+    pub body: Block,
+}
+
+pub(crate) struct Param {
+    pub name: Ident,
+    pub declared: Declared,
+}
+
+/// The tokens of each function of a block, so that a mistake in one spares the others.
+pub(crate) fn split(tokens: TokenStream) -> Vec<TokenStream> {
+    let mut functions = Vec::new();
+    let mut current = Vec::new();
+    for token in tokens {
+        let is_body = matches!(&token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+        current.push(token);
+        if is_body {
+            functions.push(current.drain(..).collect());
+        }
+    }
+    functions.extend((!current.is_empty()).then(|| current.into_iter().collect()));
+    functions
+}
+
+pub(crate) fn parse(tokens: TokenStream) -> Result<Function> {
+    check_nesting(tokens.clone(), 0)?;
+    let parse = |input: ParseStream| match input.parse()? {
+        syn::Item::Fn(function) => Ok(function),
+        other => Err(Error::new_spanned(other, "a `graph!` block holds only functions")),
+    };
+    function(parse.parse2(types::mark_tensor_types(tokens))?)
+}
+
+/// The function with an empty body, which gives a launcher its signature when the body does not parse.
+pub(crate) fn parse_signature(tokens: TokenStream) -> Result<Function> {
+    let mut tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    tokens.pop();
+    tokens.push(proc_macro2::Group::new(Delimiter::Brace, TokenStream::new()).into());
+    parse(tokens.into_iter().collect())
+}
+
+fn check_nesting(tokens: TokenStream, depth: usize) -> Result<()> {
+    let mut run = 0;
+    for token in tokens {
+        run = if matches!(token, TokenTree::Punct(_)) { run + 1 } else { 0 };
+        if depth + run > MAX_NESTING {
+            return fail(token.span(), format!("this is nested more than {MAX_NESTING} deep; name a part with `let`"));
+        }
+        if let TokenTree::Group(group) = token {
+            check_nesting(group.stream(), depth + 1)?;
+        }
+    }
+    Ok(())
+}
+
+fn function(item: ItemFn) -> Result<Function> {
+    let ItemFn { attrs, vis, sig, block, .. } = item;
+    let is_plain = sig.constness.is_none() && sig.asyncness.is_none() && sig.abi.is_none() && sig.variadic.is_none();
+    if !is_plain || matches!(sig.safety, syn::Safety::Unsafe(_)) {
+        return fail(sig.fn_token.span, "a graph is a plain `fn`: not `const`, `async`, `unsafe` or `extern`");
+    }
+    check_generics(&sig.generics)?;
+    let (limits, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("max_stages"));
+    let max_stages = limits.first().map(|attr| {
+        let limit = attr.parse_args::<syn::LitInt>().ok().filter(|limit| limit.base10_parse::<usize>().is_ok());
+        limit.ok_or_else(|| Error::new_spanned(attr, "expected a number of stages, as in `#[max_stages(1)]`"))
+    });
+    let mut params: Vec<Param> = Vec::new();
+    for input in &sig.inputs {
+        let param = param(input)?;
+        if params.iter().any(|earlier| earlier.name == param.name) {
+            return fail(param.name.span(), format!("there are two parameters named `{}`", param.name));
+        }
+        params.push(param);
+    }
+    let (results, returns_tuple) = results(&sig.output)?;
+    let (name, generics, max_stages) = (sig.ident, sig.generics, max_stages.transpose()?);
+    Ok(Function { attrs, max_stages, visibility: vis, name, generics, params, results, returns_tuple, body: *block })
+}
+
+fn check_generics(generics: &Generics) -> Result<()> {
+    for param in &generics.params {
+        match param {
+            GenericParam::Lifetime(param) => return Err(Error::new_spanned(param, "a graph needs no lifetimes")),
+            GenericParam::Const(_) => {}
+            GenericParam::Type(param) => {
+                let bounds = crate::front::bounds(generics, &param.ident);
+                if !bounds.iter().any(|bound| bound.ident == "Float" || bound.ident == "Element") {
+                    let name = &param.ident;
+                    return fail(name.span(), format!("a graph's type parameter needs a bound: `{name}: Float`"));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn param(input: &FnArg) -> Result<Param> {
+    let FnArg::Typed(typed) = input else { return Err(Error::new_spanned(input, "a graph cannot take `self`")) };
+    match &*typed.pat {
+        Pat::Ident(pattern) if pattern.by_ref.is_none() && pattern.subpat.is_none() => {
+            if let Some(mutability) = pattern.mutability {
+                let message = "to update a tensor in place, declare it as in `x: &mut f32[N]`; else use `let`";
+                return fail(mutability.span, message);
+            }
+            Ok(Param { name: pattern.ident.clone(), declared: Declared::parse(&typed.ty)? })
+        }
+        other => Err(Error::new_spanned(other, "a graph's parameter is a plain name")),
+    }
+}
+
+fn results(output: &ReturnType) -> Result<(Vec<Declared>, bool)> {
+    let ReturnType::Type(_, ty) = output else { return Ok((Vec::new(), false)) };
+    let (types, is_tuple) = match unwrapped_type(ty) {
+        syn::Type::Tuple(tuple) => (tuple.elems.iter().collect(), !tuple.elems.is_empty()),
+        ty => (vec![ty], false),
+    };
+    let results = types.into_iter().map(|ty| match Declared::parse(ty)? {
+        declared if declared.axes.is_some() && !declared.mutable => Ok(declared),
+        declared => fail(declared.span, "a graph returns new tensors, such as `f32[N]`; one number is `f32[]`"),
+    });
+    Ok((results.collect::<Result<_>>()?, is_tuple))
+}

@@ -1,0 +1,118 @@
+//! Runs one stage of a graph: picks a variant, and launches it once, or once for each pass if its
+//! reductions are split.
+
+use super::Call;
+use super::schedule::{Grid, Tuning};
+use crate::descriptor::Kernel;
+use crate::launch::{Buffer, is_cpu, launch, output};
+use crate::tensor::uninit;
+use crate::{Result, Tensor};
+
+/// The most buffers that are gathered without the heap.
+const INLINE_BUFFERS: usize = 16;
+
+/// One schedule of a stage.
+pub struct Variant {
+    pub kernel: &'static Kernel,
+    pub walk: Walk,
+    /// Positions among the scalars. The product of each list is one of the walk's four extents.
+    pub extents: [&'static [u16]; 4],
+    /// How many of the stage's scalars the kernel takes.
+    pub scalars: usize,
+    /// For each buffer of partial totals, the 32-bit words that one part of one row has in it.
+    pub partials: &'static [u32],
+    /// The passes that end in a total.
+    pub phases: u32,
+    /// A last pass stores a value for each element of a row.
+    pub stores_elements: bool,
+    /// About how many simple operations an element takes.
+    pub cost: u32,
+    /// It suits only a last extent of at least this size.
+    pub shortest: u32,
+    pub suits_types: bool,
+}
+
+/// How threads are laid over a stage, and what the four extents are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    /// Neighbouring threads have neighbouring rows, `width` each. The extents are the outer axes of the
+    /// rows, their last axis, and the reduction.
+    Columns { width: u32 },
+    /// Neighbouring threads share a row, and take `width` elements at a time. The extents are the rows,
+    /// one, the outer axes of the reduction, and its last axis.
+    Rows { width: u32 },
+    /// A matrix product, whose extents are the batches, rows, columns and depth. A later variant is
+    /// better if a side is only a few long.
+    Tiles { unless_few_rows: bool, unless_few_columns: bool },
+    /// A thread goes along each line. The first extent counts the lines, and the last is their length.
+    Lines,
+    /// A group goes along each line.
+    LineGroups,
+}
+
+impl Call {
+    /// `scalars` begins with room for a [`Tuning`].
+    pub fn stage(&self, variants: &[Variant], buffers: &[Buffer<'_>], scalars: &mut [u64]) -> Result<()> {
+        let on_cpu = is_cpu(&self.device);
+        let mut built = variants.iter().filter(|variant| match on_cpu {
+            true => variant.kernel.cpu.is_some(),
+            false => variant.kernel.sources.is_some(),
+        });
+        let choice = built.find_map(|variant| {
+            let product =
+                |positions: &[u16]| positions.iter().fold(1, |all, &at| scalars[usize::from(at)].saturating_mul(all));
+            let extents = variant.extents.map(product);
+            variant.suits(extents, on_cpu, buffers).then_some((variant, extents))
+        });
+        let (variant, extents) = choice.expect("each stage has a variant that suits any sizes");
+        let Some(grid) = Grid::new(variant, extents, on_cpu) else { return Ok(()) };
+        let scalars = &mut scalars[..variant.scalars];
+        self.with_partials(variant.partials, &grid, buffers, &mut |buffers| {
+            let launches = if grid.tuning.splits == 1 { 1 } else { variant.phases + 1 };
+            for step in 0..launches {
+                let parts = if step < variant.phases || variant.stores_elements { grid.tuning.splits } else { 1 };
+                Tuning { step: step.into(), parts, ..grid.tuning }.write(scalars);
+                launch(variant.kernel, [grid.size(parts) as usize, 1, 1], buffers, scalars)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls `run` with a buffer appended for each of `words`.
+    fn with_partials(
+        &self,
+        words: &[u32],
+        grid: &Grid,
+        buffers: &[Buffer<'_>],
+        run: &mut dyn FnMut(&[Buffer<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let Some((&first, rest)) = words.split_first() else { return run(buffers) };
+        let len = if grid.tuning.splits == 1 { 0 } else { grid.rows * grid.tuning.splits * u64::from(first) };
+        let mut partials: Tensor<u32> = uninit(&self.device, &[len as usize])?;
+        let last = output(&mut partials);
+        if buffers.len() >= INLINE_BUFFERS {
+            return self.with_partials(rest, grid, &[buffers, &[last]].concat(), run);
+        }
+        let mut all = [last; INLINE_BUFFERS];
+        all[..buffers.len()].copy_from_slice(buffers);
+        self.with_partials(rest, grid, &all[..=buffers.len()], run)
+    }
+}
+
+impl Variant {
+    fn suits(&self, extents: [u64; 4], on_cpu: bool, buffers: &[Buffer<'_>]) -> bool {
+        let has_vectors = |width: u32, len: u64| {
+            width == 1 || (len.is_multiple_of(width.into()) && buffers.iter().all(Buffer::is_aligned))
+        };
+        let few = if on_cpu { 2 } else { 8 };
+        let suits_walk = match self.walk {
+            Walk::Columns { width } => has_vectors(width, extents[1]),
+            Walk::Rows { width } => has_vectors(width, extents[3]),
+            Walk::Tiles { unless_few_rows, unless_few_columns } => {
+                !(unless_few_rows && extents[1] <= few || unless_few_columns && extents[2] <= few)
+            }
+            Walk::Lines | Walk::LineGroups => true,
+        };
+        suits_walk && self.suits_types && extents[3] >= self.shortest.into()
+    }
+}
