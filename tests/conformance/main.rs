@@ -10,6 +10,7 @@ mod grids;
 mod limits;
 mod pool;
 mod sanitizer;
+mod numbers;
 mod tensors;
 mod threads;
 

@@ -43,6 +43,15 @@ enum Cpu {
     PortableF32,
 }
 
+/// How WGSL computes a function.
+#[derive(Clone, Copy)]
+enum Wgsl {
+    Native(&'static str),
+    Portable,
+    /// Portable for `f64`, which Mesa's software driver rounds wrongly.
+    NativeF32(&'static str),
+}
+
 /// A partial derivative, from the arguments and then the result.
 type Partial = for<'a> fn(&[Num<'a>]) -> Num<'a>;
 
@@ -51,7 +60,7 @@ struct Row {
     arity: usize,
     /// For `f32`, and for `f64`.
     cuda: [&'static str; 2],
-    wgsl: Option<&'static str>,
+    wgsl: Wgsl,
     cpu: Cpu,
     /// On the CPU and CUDA, and on WGSL.
     ulps: [u32; 2],
@@ -74,7 +83,8 @@ impl Math {
         let row = self.row();
         match (dialect, row.wgsl, row.cpu) {
             (Dialect::Cuda, ..) => Implementation::Native(row.cuda[usize::from(ty == Ty::F64)]),
-            (Dialect::Wgsl, Some(name), _) => Implementation::Native(name),
+            (Dialect::Wgsl, Wgsl::Native(name), _) => Implementation::Native(name),
+            (Dialect::Wgsl, Wgsl::NativeF32(name), _) if ty == Ty::F32 => Implementation::Native(name),
             (Dialect::Cpu, _, Cpu::Native) => Implementation::Native(row.name),
             (Dialect::Cpu, _, Cpu::PortableF32) if ty == Ty::F64 => Implementation::EachLane,
             (Dialect::Wgsl | Dialect::Cpu, ..) => Implementation::Portable(portable::function(self, dialect, ty)),

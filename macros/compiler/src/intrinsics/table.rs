@@ -6,12 +6,10 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
-use super::{Cpu, Row};
+use super::{Cpu, Row, Wgsl};
 use crate::scalar::{Num, power};
 
 macro_rules! table {
-    (@wgsl portable) => { None };
-    (@wgsl $name:literal) => { Some($name) };
     (@partials $values:tt $($partial:expr),*) => {
         &[$(|values| {
             #[allow(unused_variables)]
@@ -21,7 +19,7 @@ macro_rules! table {
     };
     ($(
         $variant:ident $name:ident($($argument:ident),*) -> $result:ident:
-        $cuda:literal, $wgsl:tt, $cpu:ident, $ulps:expr, [$($partial:expr),*];
+        $cuda:literal, $wgsl:ident $(($spelling:literal))?, $cpu:ident, $ulps:expr, [$($partial:expr),*];
     )*) => {
         /// A float function whose arguments and result have one type.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,7 +35,7 @@ macro_rules! table {
                     name: stringify!($name),
                     arity: [$(stringify!($argument)),*].len(),
                     cuda: [concat!($cuda, "f"), $cuda],
-                    wgsl: table!(@wgsl $wgsl),
+                    wgsl: Wgsl::$wgsl $(($spelling))?,
                     cpu: Cpu::$cpu,
                     ulps: $ulps,
                     partials: table!(@partials [$($argument,)* $result] $($partial),*),
@@ -49,49 +47,44 @@ macro_rules! table {
 }
 
 table! {
-    //                                     CUDA        WGSL      CPU          ulps     derivatives
-    Floor floor(x) -> y:                   "floor",    "floor",  Native,      [0, 0],  [];
-    Ceil ceil(x) -> y:                     "ceil",     "ceil",   Native,      [0, 0],  [];
-    Trunc trunc(x) -> y:                   "trunc",    "trunc",  Native,      [0, 0],  [];
-    Round round(x) -> y:                   "round",    portable, Portable,    [0, 0],  [];
-    RoundTiesEven round_ties_even(x) -> y: "rint",     "round",  Native,      [0, 0],  [];
-    Copysign copysign(x, s) -> y:          "copysign", portable, Native,      [0, 0],  [sign(x) * sign(s)];
-    MulAdd mul_add(a, b, c) -> y:          "fma",      "fma",    Native,      [0, 0],  [b, a, c.literal(1.0)];
-    Rem rem(x, d) -> y:                    "fmod",     portable, Portable,    [0, 0],
-        [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
+    // The signature; CUDA's name; how WGSL and the CPU compute it; the bounds; the partial derivatives.
+    Floor floor(x) -> y: "floor", NativeF32("floor"), Native, [0, 0], [];
+    Ceil ceil(x) -> y: "ceil", NativeF32("ceil"), Native, [0, 0], [];
+    Trunc trunc(x) -> y: "trunc", NativeF32("trunc"), Native, [0, 0], [];
+    Round round(x) -> y: "round", Portable, Portable, [0, 0], [];
+    RoundTiesEven round_ties_even(x) -> y: "rint", NativeF32("round"), Native, [0, 0], [];
+    Copysign copysign(x, s) -> y: "copysign", Portable, Native, [0, 0], [sign(x) * sign(s)];
+    MulAdd mul_add(a, b, c) -> y: "fma", Native("fma"), Native, [0, 0], [b, a, c.literal(1.0)];
+    Rem rem(x, d) -> y: "fmod", Portable, Portable, [0, 0], [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
 
-    Sqrt sqrt(x) -> y:                     "sqrt",     "sqrt",   Native,      [0, 5],  [y.literal(0.5) / y];
-    Cbrt cbrt(x) -> y:                     "cbrt",     portable, Portable,    [2, 3],  [(y * y * 3.0).recip()];
-    Hypot hypot(a, b) -> y:                "hypot",    portable, Portable,    [4, 7],  [share(a, y), share(b, y)];
-    Powf powf(x, p) -> y:                  "pow",      portable, PortableF32, [8, 12],
-        [power_by_base(x, p), power_by_exponent(x, y)];
+    Sqrt sqrt(x) -> y: "sqrt", Native("sqrt"), Native, [0, 5], [y.literal(0.5) / y];
+    Cbrt cbrt(x) -> y: "cbrt", Portable, Portable, [2, 3], [(y * y * 3.0).recip()];
+    Hypot hypot(a, b) -> y: "hypot", Portable, Portable, [4, 7], [share(a, y), share(b, y)];
+    Powf powf(x, p) -> y: "pow", Portable, PortableF32, [5, 6], [power_by_base(x, p), power_by_exponent(x, y)];
 
-    Exp exp(x) -> y:                       "exp",      portable, Portable,    [3, 3],  [finite(y)];
-    Exp2 exp2(x) -> y:                     "exp2",     portable, Portable,    [3, 3],  [finite(y) * LN_2];
-    ExpM1 exp_m1(x) -> y:                  "expm1",    portable, Portable,    [3, 3],  [finite(of(Math::Exp, x))];
-    Ln ln(x) -> y:                         "log",      portable, Portable,    [2, 2],  [x.recip()];
-    Ln1p ln_1p(x) -> y:                    "log1p",    portable, Portable,    [3, 4],  [(x + 1.0).recip()];
-    Log2 log2(x) -> y:                     "log2",     portable, Portable,    [3, 3],  [x.literal(LOG2_E) / x];
-    Log10 log10(x) -> y:                   "log10",    portable, Portable,    [4, 4],  [x.literal(LOG10_E) / x];
+    Exp exp(x) -> y: "exp", Portable, Portable, [3, 3], [finite(y)];
+    Exp2 exp2(x) -> y: "exp2", Portable, Portable, [3, 3], [finite(y) * LN_2];
+    ExpM1 exp_m1(x) -> y: "expm1", Portable, Portable, [3, 3], [finite(of(Math::Exp, x))];
+    Ln ln(x) -> y: "log", Portable, Portable, [2, 2], [x.recip()];
+    Ln1p ln_1p(x) -> y: "log1p", Portable, Portable, [3, 4], [(x + 1.0).recip()];
+    Log2 log2(x) -> y: "log2", Portable, Portable, [3, 3], [x.literal(LOG2_E) / x];
+    Log10 log10(x) -> y: "log10", Portable, Portable, [4, 4], [x.literal(LOG10_E) / x];
 
-    Sin sin(x) -> y:                       "sin",      portable, PortableF32, [4, 4],  [of(Math::Cos, x)];
-    Cos cos(x) -> y:                       "cos",      portable, PortableF32, [4, 4],  [-of(Math::Sin, x)];
-    Tan tan(x) -> y:                       "tan",      portable, PortableF32, [6, 8],  [y * y + 1.0];
-    Asin asin(x) -> y:                     "asin",     portable, Portable,    [3, 12], [cosine_from(x).recip()];
-    Acos acos(x) -> y:                     "acos",     portable, Portable,    [3, 8],  [-cosine_from(x).recip()];
-    Atan atan(x) -> y:                     "atan",     portable, Portable,    [3, 5],  [(x * x + 1.0).recip()];
-    Atan2 atan2(a, b) -> y:                "atan2",    portable, Portable,    [4, 6],  [turn(b, a), -turn(a, b)];
+    Sin sin(x) -> y: "sin", Portable, PortableF32, [4, 4], [of(Math::Cos, x)];
+    Cos cos(x) -> y: "cos", Portable, PortableF32, [4, 4], [-of(Math::Sin, x)];
+    Tan tan(x) -> y: "tan", Portable, PortableF32, [6, 8], [y * y + 1.0];
+    Asin asin(x) -> y: "asin", Portable, Portable, [3, 12], [cosine_from(x).recip()];
+    Acos acos(x) -> y: "acos", Portable, Portable, [3, 8], [-cosine_from(x).recip()];
+    Atan atan(x) -> y: "atan", Portable, Portable, [3, 5], [(x * x + 1.0).recip()];
+    Atan2 atan2(a, b) -> y: "atan2", Portable, Portable, [4, 6], [turn(b, a), -turn(a, b)];
 
-    Sinh sinh(x) -> y:                     "sinh",     portable, Portable,    [4, 5],  [finite(of(Math::Cosh, x))];
-    Cosh cosh(x) -> y:                     "cosh",     portable, Portable,    [3, 4],  [finite(of(Math::Sinh, x))];
-    Tanh tanh(x) -> y:                     "tanh",     portable, Portable,    [5, 7],  [y.literal(1.0) - y * y];
-    Asinh asinh(x) -> y:                   "asinh",    portable, Portable,    [4, 8],
-        [hypot(x, x.literal(1.0)).recip()];
-    Acosh acosh(x) -> y:                   "acosh",    portable, Portable,    [5, 10],
-        [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
-    Atanh atanh(x) -> y:                   "atanh",    portable, Portable,    [4, 8],  [one_less_square(x).recip()];
-    Erf erf(x) -> y:                       "erf",      portable, Portable,    [5, 5],
-        [of(Math::Exp, -(x * x)) * FRAC_2_SQRT_PI];
+    Sinh sinh(x) -> y: "sinh", Portable, Portable, [4, 5], [finite(of(Math::Cosh, x))];
+    Cosh cosh(x) -> y: "cosh", Portable, Portable, [3, 4], [finite(of(Math::Sinh, x))];
+    Tanh tanh(x) -> y: "tanh", Portable, Portable, [5, 7], [y.literal(1.0) - y * y];
+    Asinh asinh(x) -> y: "asinh", Portable, Portable, [4, 8], [hypot(x, x.literal(1.0)).recip()];
+    Acosh acosh(x) -> y: "acosh", Portable, Portable, [5, 10], [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
+    Atanh atanh(x) -> y: "atanh", Portable, Portable, [4, 8], [one_less_square(x).recip()];
+    Erf erf(x) -> y: "erf", Portable, Portable, [5, 5], [of(Math::Exp, -(x * x)) * FRAC_2_SQRT_PI];
 }
 
 fn of(function: Math, x: Num) -> Num {

@@ -1,9 +1,10 @@
-//! The derivatives, against finite differences of the standard library's functions.
+//! The derivatives against finite differences, and the tables against their page and their cases.
 
 use proc_macro2::Span;
 
-use super::Math;
+use super::{Dialect, Math};
 use crate::ir::{Body, Builder, Op, Ty, Value, evaluate};
+use crate::scalar::{Prim, method_names};
 
 fn call(function: Math, arguments: &[f64]) -> f64 {
     let (x, y) = (arguments[0], arguments[arguments.len().min(2) - 1]);
@@ -98,4 +99,44 @@ fn derivatives_are_finite_at_the_usual_trouble_spots() {
     assert_eq!(slope(Math::Powf, &[-2.0, 3.0], 0), 12.0);
     assert_eq!(slope(Math::Hypot, &[0.0, 0.0], 0), 0.0);
     assert_eq!(slope(Math::Atan2, &[0.0, 0.0], 1), 0.0);
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn all_methods() -> impl Iterator<Item = String> {
+    [Prim::U32, Prim::I32, Prim::F32, Prim::Bool].into_iter().flat_map(method_names)
+}
+
+/// The conformance suite holds each device to the bounds on that page.
+#[test]
+fn the_documented_bounds_are_those_of_the_table() {
+    let page = read("docs/math.md");
+    for &function in Math::ALL {
+        let name = if function == Math::Rem { "%" } else { function.name() };
+        let [cpu, wgsl] = [Dialect::Cpu, Dialect::Wgsl].map(|dialect| function.error_bound(dialect));
+        let row = format!("| `{name}` | {cpu} | {wgsl} |");
+        assert!(page.contains(&row), "docs/math.md lacks {row}");
+    }
+}
+
+#[test]
+fn every_method_is_documented() {
+    let page = read("docs/math.md");
+    let families = ["wrapping_", "checked_", "overflowing_", "saturating_"];
+    for name in all_methods() {
+        let stem = families.iter().find_map(|family| name.strip_prefix(family)).unwrap_or(&name);
+        assert!(page.contains(&format!("`{stem}`")), "docs/math.md does not list `{name}`");
+    }
+}
+
+#[test]
+fn every_method_has_a_conformance_case() {
+    let files = ["integers", "floats", "casts", "functions"];
+    let cases = files.map(|file| read(&format!("tests/conformance/numbers/{file}.rs"))).concat();
+    for name in all_methods() {
+        let is_called = ['.', ':'].iter().any(|before| cases.contains(&format!("{before}{name}(")));
+        assert!(is_called, "no case calls `{name}`");
+    }
 }

@@ -19,8 +19,11 @@ const SHARED: [&str; 4] = [
 static SINGLE: LazyLock<Items> = LazyLock::new(|| Items::new(include_str!("bodies/single.rs")));
 static DOUBLE: LazyLock<Items> = LazyLock::new(|| Items::new(include_str!("bodies/double.rs")));
 
-/// rustc never reassociates, so on the CPU a fence would only cost time.
-const NO_FENCE: &str = "fn fence(x: Real) -> Real { x }\n";
+/// rustc neither reassociates nor assumes that floats are finite, so the CPU needs no defence.
+const ON_THE_CPU: [(&str, &str); 2] = [
+    ("fence", "fn fence(x: Real) -> Real { x }"),
+    ("at_most", "fn at_most(x: Real, cap: Real) -> Real { select(x > cap, cap, x) }"),
+];
 
 /// Functions alone, with each constant and type alias written out.
 pub(super) fn gather(name: &'static str, dialect: Dialect, ty: Ty) -> String {
@@ -28,7 +31,8 @@ pub(super) fn gather(name: &'static str, dialect: Dialect, ty: Ty) -> String {
     let (mut source, mut wanted, mut next) = (String::new(), vec![name], 0);
     while let Some(&name) = wanted.get(next) {
         next += 1;
-        let text = if name == "fence" && dialect == Dialect::Cpu { NO_FENCE } else { items.functions[name] };
+        let shortcut = ON_THE_CPU.iter().find(|row| row.0 == name && dialect == Dialect::Cpu);
+        let text = shortcut.map_or(items.functions[name], |row| row.1);
         let mut after_dot = false;
         for line in text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")) {
             for piece in line.split_inclusive(|letter| !is_in_word(letter)) {
@@ -42,6 +46,7 @@ pub(super) fn gather(name: &'static str, dialect: Dialect, ty: Ty) -> String {
                 after_dot = piece.ends_with('.');
             }
         }
+        source.push('\n');
     }
     source
 }

@@ -3,6 +3,7 @@
 use super::literal::unsigned;
 use super::{Expr, Printer};
 use crate::back::gpu::template::type_name;
+use crate::intrinsics::Dialect;
 use crate::ir::{Binary, Collective, Compare, Op, Ty, Unary, Value};
 
 impl Printer<'_> {
@@ -155,6 +156,11 @@ impl Printer<'_> {
     fn cast(&mut self, a: Expr, from: Ty, to: Ty) -> Expr {
         if from == to {
             return a;
+        }
+        match (self.syntax.dialect, from, to) {
+            (Dialect::Wgsl, Ty::F64 | Ty::Param(_), Ty::F32) => return self.call("f32_from", from, [a]),
+            (Dialect::Wgsl, Ty::F64, Ty::Param(_)) => return self.call("from_f64", to, [a]),
+            _ => {}
         }
         if !to.is_integer() || from == Ty::Bool {
             return convert(to, a);

@@ -66,6 +66,21 @@ fn kn_is_finite_f64(a: f64) -> bool { return (bitcast<u64>(a) & 0x7fffffffffffff
 //: from_bits_{i32,i64,f32,f64}
 fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits); }
 
+//: f32_from_f32
+fn kn_f32_from_f32(a: f32) -> f32 { return a; }
+
+//: f32_from_f64
+fn kn_f32_from_f64(a: f64) -> f32 {
+    // Drivers would cancel this rounding against a later widening, if they could see it.
+    return bitcast<f32>(min(bitcast<u32>(f32(a)), 0xfffffffeu));
+}
+
+//: from_f64_f32
+fn kn_from_f64_f32(a: f64) -> f32 { return kn_f32_from_f64(a); }
+
+//: from_f64_f64
+fn kn_from_f64_f64(a: f64) -> f64 { return a; }
+
 //: i32_from_{f32,f64}
 fn kn_i32_from_%T(a: %T) -> i32 {
     let inside = select(i32(a), -2147483647i - 1i, a <= -2147483648.0);

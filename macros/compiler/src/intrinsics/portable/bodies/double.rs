@@ -22,6 +22,7 @@ const INFINITY_BITS: Bits = 0x7FF0_0000_0000_0000;
 const NORMAL_COUNT: Bits = 0x7FE0_0000_0000_0000;
 const LEAST_EXPONENT: Real = -1074.0;
 const GREATEST_EXPONENT: Real = 1023.0;
+const LEAST_WHOLE: Real = 4503599627370496.0;
 const BELOW_HALF: Real = 0.49999999999999994;
 
 /// Adding it rounds to an integer, which is then in the low bits.
@@ -57,14 +58,15 @@ const LN_2: Real = 0.6931471805599453;
 const LOG2_E: Real = 1.4426950408889634;
 const LOG10_E: Real = 0.4342944819032518;
 const TWO_LOG2_E: Real = 2.8853900817779268;
+const TWO_THIRDS_LOG2_E: Real = 0.9617966939259756;
 
 /// Each head is short enough for its products to be exact, and the tail makes up the rest.
 const LN_2_HEAD: Real = 0.6931471805601177;
 const LN_2_TAIL: Real = -1.7239444525614835e-13;
 const LOG10_2_HEAD: Real = 0.30102999566383914;
 const LOG10_2_TAIL: Real = 1.42050232272661e-13;
-const TWO_LOG2_E_HEAD: Real = 2.8853901028633118;
-const TWO_LOG2_E_TAIL: Real = -2.1085384952858276e-8;
+const TWO_THIRDS_LOG2_E_HEAD: Real = 0.9617967009544373;
+const TWO_THIRDS_LOG2_E_TAIL: Real = -7.028461650952758e-9;
 const COARSE_LN_2: Real = 0.693115234375;
 
 /// π/2 in four parts. The first three have exact products for angles up to `QUARTER_MAX`.
@@ -185,6 +187,12 @@ fn atanh_series(z: Real) -> Real {
     let p = ((0.06617881032304418 * z + 0.06626023279230821) * z + 0.07693496493454867) * z + 0.0909088913563506;
     let p = ((p * z + 0.1111111130392644) * z + 0.14285714284703346) * z + 0.20000000000002466;
     p * z + 0.3333333333333333
+}
+
+/// `(3 atanh(s) - 3s - s³) / s⁵`, for `z = s² ≤ 0.0295`.
+fn atanh_tail_series(z: Real) -> Real {
+    let p = ((0.19796445146489747 * z + 0.1988502151595189) * z + 0.23080144570494363) * z + 0.27272676369842663;
+    ((p * z + 0.33333333781889685) * z + 0.42857142855138464) * z + 0.6000000000000341
 }
 
 /// `(sin(s) - s) / s³`, for `z = s² ≤ (π/4)²`.

@@ -4,6 +4,24 @@ pub fn copysign(x: Real, sign: Real) -> Real {
     Real::from_bits((x.to_bits() & !SIGN) | (sign.to_bits() & SIGN))
 }
 
+pub fn round_ties_even(x: Real) -> Real {
+    let a = x.abs();
+    select(a < LEAST_WHOLE, fence(a + LEAST_WHOLE) - LEAST_WHOLE, a).copysign(x)
+}
+
+pub fn floor(x: Real) -> Real {
+    let whole = round_ties_even(x);
+    select(whole > x, whole - 1.0, whole)
+}
+
+pub fn ceil(x: Real) -> Real {
+    -floor(-x)
+}
+
+pub fn trunc(x: Real) -> Real {
+    floor(x.abs()).copysign(x)
+}
+
 pub fn round(x: Real) -> Real {
     // Adding a whole half would carry the number just below one half up to one.
     (x + BELOW_HALF.copysign(x)).trunc()

@@ -48,9 +48,9 @@ pub fn erf(x: Real) -> Real {
     exp2_m1(a * erf_series(a)).copysign(x)
 }
 
-/// Keeps a NaN, unlike `min`.
+/// For an `x` without a sign. Keeps a NaN, and caps an infinity even where a driver expects none.
 fn at_most(x: Real, cap: Real) -> Real {
-    select(x > cap, cap, x)
+    select(x.is_nan(), x, Real::from_bits(x.to_bits().min(cap.to_bits())))
 }
 
 fn less_multiple_of_ln_2(x: Real, k: Real) -> Real {

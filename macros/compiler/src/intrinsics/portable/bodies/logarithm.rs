@@ -65,11 +65,12 @@ pub fn powf(x: Real, y: Real) -> Real {
 
     let whole = y.trunc() == y;
     let odd = whole & ((y * 0.5).trunc() * 2.0 != y);
-    let undefined = (x.is_nan() & (y != 0.0)) | (y.is_nan() & (x != 1.0)) | ((x < 0.0) & x.is_finite() & !whole);
+    let negative = (x.to_bits() > SIGN) & x.is_finite();
+    let undefined = (x.is_nan() & (y != 0.0)) | (y.is_nan() & (x != 1.0)) | (negative & !whole);
     select(undefined, Real::NAN, select(odd, size.copysign(x), size))
 }
 
-/// `log2(a)` to some eight more bits than a `Real` holds, as a head and a tail, and then rounded.
+/// `log2(a)` to some ten more bits than a `Real` holds, as a head and a tail, and then rounded.
 fn long_log2(a: Real) -> (Real, Real, Real) {
     let (e, m) = split(a);
     // ln(m) = 2 atanh(s), where s = (m - 1) / (m + 1).
@@ -82,8 +83,18 @@ fn long_log2(a: Real) -> (Real, Real, Real) {
     let s = s_head + s_tail;
     let z = s * s;
 
-    let most = fence(s_head * TWO_LOG2_E_HEAD);
-    let rest = fence(s_head * TWO_LOG2_E_TAIL + (s * z * atanh_series(z) + s_tail) * TWO_LOG2_E);
+    // 3 atanh(s) = st, where t = 3 + s² + a series that is too small for its rounding to matter.
+    let square = fence(s_head * s_head);
+    let small = fence(z * z * atanh_tail_series(z) + s_tail * (s_head + s));
+    let t_head = head(square + small + 3.0);
+    let t_tail = fence(small - fence(fence(t_head - 3.0) - square));
+    let heads = fence(s_head * t_head);
+    let tails = fence(s_tail * t_head + s * t_tail);
+    let st_head = head(heads + tails);
+    let st_tail = tails - fence(st_head - heads);
+
+    let most = fence(st_head * TWO_THIRDS_LOG2_E_HEAD);
+    let rest = fence(st_head * TWO_THIRDS_LOG2_E_TAIL + st_tail * TWO_THIRDS_LOG2_E);
     let log = e + (most + rest);
     let log_head = head(log);
     (log_head, fence(fence(fence(e - log_head) + most) + rest), log)

@@ -22,12 +22,13 @@ const INFINITY_BITS: Bits = 0x7F80_0000;
 const NORMAL_COUNT: Bits = 0x7F00_0000;
 const LEAST_EXPONENT: Real = -149.0;
 const GREATEST_EXPONENT: Real = 127.0;
+const LEAST_WHOLE: Real = 8388608.0;
 const BELOW_HALF: Real = 0.49999997;
 
 /// Adding it rounds to an integer, which is then in the low bits.
-const SHIFTER: Real = 1.2582912e07;
+const SHIFTER: Real = 12582912.0;
 /// The same, plus the exponent's bias.
-const BIASED_SHIFTER: Real = 1.2583039e07;
+const BIASED_SHIFTER: Real = 12583039.0;
 /// Adding it rounds to a multiple of 2^-11.
 const COARSE_SHIFTER: Real = 6144.0;
 
@@ -57,14 +58,15 @@ const LN_2: Real = 0.6931472;
 const LOG2_E: Real = 1.442695;
 const LOG10_E: Real = 0.4342945;
 const TWO_LOG2_E: Real = 2.88539;
+const TWO_THIRDS_LOG2_E: Real = 0.9617967;
 
 /// Each head is short enough for its products to be exact, and the tail makes up the rest.
 const LN_2_HEAD: Real = 0.69314575;
 const LN_2_TAIL: Real = 1.4286068e-6;
 const LOG10_2_HEAD: Real = 0.3010254;
 const LOG10_2_TAIL: Real = 4.605039e-6;
-const TWO_LOG2_E_HEAD: Real = 2.8857422;
-const TWO_LOG2_E_TAIL: Real = -0.0003521057;
+const TWO_THIRDS_LOG2_E_HEAD: Real = 0.96191406;
+const TWO_THIRDS_LOG2_E_TAIL: Real = -0.000117368574;
 const COARSE_LN_2: Real = 0.69311523;
 
 /// π/2 in four parts. The first three have exact products for angles up to `QUARTER_MAX`.
@@ -141,9 +143,9 @@ fn ln_series(f: Real) -> Real {
     p * f - 0.4999999
 }
 
-/// `(atanh(s) - s) / s³`, for `z = s² ≤ 0.0295`.
-fn atanh_series(z: Real) -> Real {
-    ((0.1213893 * z + 0.14249407) * z + 0.20000486) * z + 0.3333333
+/// `(3 atanh(s) - 3s - s³) / s⁵`, for `z = s² ≤ 0.0295`.
+fn atanh_tail_series(z: Real) -> Real {
+    (0.35129586 * z + 0.42820632) * z + 0.6000023
 }
 
 /// `(sin(s) - s) / s³`, for `z = s² ≤ (π/4)²`.
