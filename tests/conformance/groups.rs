@@ -67,7 +67,8 @@ fn a_barrier_orders_buffer_accesses() {
 
 #[kernel(groups = 1, group_size = N)]
 fn rotate_small_types<const N: usize>(bytes: &mut [u8], halves: &mut [f16]) {
-    let (shared_bytes, shared_halves) = (shared_slice::<u8>(N), shared_slice::<f16>(N + 1));
+    let shared_bytes = shared_slice::<u8>(N);
+    let shared_halves = shared_slice::<f16>(N + 1);
     let mut is_odd = shared::<[bool; N]>();
     let (i, next) = (local_id(), (local_id() + 1) % N);
     shared_bytes[i] = bytes[i];
