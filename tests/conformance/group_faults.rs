@@ -130,6 +130,23 @@ fn a_faulted_group_neither_reads_out_of_bounds_nor_counts_on() {
     }
 }
 
+#[kernel(groups = 1, group_size = 32)]
+fn stride(step: usize, out: &mut [u32]) {
+    for i in (0..10).step_by(step) {
+        out[local_id()] += group_max(i as u32);
+    }
+}
+
+#[test]
+fn a_step_of_zero_faults_instead_of_looping() {
+    for device in with_baseline() {
+        let mut out = vector(&device, &[0; 32]);
+        stride(4, &mut out).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [12; 32]);
+        assert!(fault(&device, stride(0, &mut out)).contains("step != 0"));
+    }
+}
+
 #[kernel(groups = 3, group_size = 48)]
 fn divide_in_rounds(divisors: &[i32], out: &mut [i32]) {
     let mut value = 1_000_000;

@@ -55,13 +55,16 @@ fn kn_reverse_bits_u64(a: u64) -> u64 { return kn_whole(reverseBits(kn_halves(a)
 fn kn_is_nan_f32(a: f32) -> bool { return (bitcast<u32>(a) & 0x7fffffffu) > 0x7f800000u; }
 
 //: is_nan_{f64}
-fn kn_is_nan_f64(a: f64) -> bool { return (bitcast<u64>(a) & 0x7ffffffffffffffflu) > 0x7ff0000000000000lu; }
+fn kn_is_nan_f64(a: f64) -> bool {
+    let bits = kn_split_f64(a);
+    return ((bits.y & 0x7fffffffu) | u32(bits.x != 0u)) > 0x7ff00000u;
+}
 
 //: is_finite_{f32}
 fn kn_is_finite_f32(a: f32) -> bool { return (bitcast<u32>(a) & 0x7fffffffu) < 0x7f800000u; }
 
 //: is_finite_{f64}
-fn kn_is_finite_f64(a: f64) -> bool { return (bitcast<u64>(a) & 0x7ffffffffffffffflu) < 0x7ff0000000000000lu; }
+fn kn_is_finite_f64(a: f64) -> bool { return (kn_split_f64(a).y & 0x7fffffffu) < 0x7ff00000u; }
 
 //: from_bits_{i32,i64,f32,f64}
 fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits); }
@@ -130,7 +133,9 @@ fn kn_narrow_f16(a: f32) -> u32 {
     let bits = bitcast<u32>(a);
     let size = bits & 0x7fffffffu;
     let normal = min((size - 0x38000000u + 0xfffu + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
-    let subnormal = u32(round(bitcast<f32>(min(size, 0x38800000u)) * 0x1p24f));
+    let digits = (size & 0x7fffffu) | 0x800000u;
+    let lost = min(126u - min(size >> 23u, 112u), 25u);
+    let subnormal = (digits + (1u << (lost - 1u)) - 1u + ((digits >> lost) & 1u)) >> lost;
     let nan = 0x7e00u | ((size >> 13u) & 0x3ffu);
     return ((bits >> 16u) & 0x8000u) | select(select(normal, subnormal, size < 0x38800000u), nan, size > 0x7f800000u);
 }
