@@ -170,13 +170,17 @@ fn divide_in_rounds(divisors: &[i32], out: &mut [i32]) {
 fn jumps_around_collectives_work_with_and_without_a_fault() {
     let expected = |i: usize| {
         let steps = (0..3).take_while(|step| (i % 48 + step) % 5 != 0).count();
-        (0..if i / 48 == 1 { 2 } else { 4 }).fold(1_000_000, |value, round| (0..steps).fold(value + round, |value, _| value / -2))
+        (0..if i / 48 == 1 { 2 } else { 4 })
+            .fold(1_000_000, |value, round| (0..steps).fold(value + round, |value, _| value / -2))
     };
     for device in with_baseline() {
         let (mut divisors, mut out) = ([-2; 192], vector(&device, &[0; 144]));
         divide_in_rounds(&vector(&device, &divisors), &mut out).unwrap();
         assert_eq!(out.to_vec().unwrap(), (0..144).map(expected).collect::<Vec<_>>());
         divisors[2 * 48 + 41] = 0;
-        assert_eq!(fault(&device, divide_in_rounds(&vector(&device, &divisors), &mut out)), "attempt to divide by zero");
+        assert_eq!(
+            fault(&device, divide_in_rounds(&vector(&device, &divisors), &mut out)),
+            "attempt to divide by zero"
+        );
     }
 }

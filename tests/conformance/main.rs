@@ -4,13 +4,19 @@
 mod devices;
 
 mod arguments;
+mod atomics;
 mod divergence;
+mod elements;
 mod faults;
 mod grids;
+mod group_faults;
+mod groups;
 mod limits;
+mod numbers;
 mod pool;
 mod sanitizer;
-mod numbers;
+mod spelling;
+mod subgroups;
 mod tensors;
 mod threads;
 

@@ -111,3 +111,31 @@ fn labelled_jumps_and_steps_near_the_largest_number_match_rust() {
         }
     }
 }
+
+macro_rules! long_chain {
+    ($($number:literal)*) => {
+        #[kernel]
+        fn classify(x: &[u32], out: &mut [u32]) {
+            let key = global_id() as u32;
+            out[global_id()] = $(if key == $number { x[global_id()] + 2 * key } else)* { 0 };
+        }
+    };
+}
+
+long_chain! {
+    5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
+    32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58
+    59 60 61 62 63 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79 80 81 82 83 84 85
+    86 87 88 89 90 91 92 93 94 95 96 97 98 99 100 101 102 103 104 105 106 107 108 109 110 111 112
+    113 114 115 116 117 118 119 120 121 122 123 124 125 126 127 128 129 130 131 132 133 134 135 136 137 138 139
+}
+
+#[test]
+fn a_chain_may_be_longer_than_shaders_may_nest() {
+    for device in with_baseline() {
+        let mut out = vector(&device, &[9; 150]);
+        classify(&vector(&device, &[1; 150]), &mut out).unwrap();
+        let expected = (0..150).map(|key| if (5..140).contains(&key) { 1 + 2 * key } else { 0 });
+        assert_eq!(out.to_vec().unwrap(), expected.collect::<Vec<_>>());
+    }
+}

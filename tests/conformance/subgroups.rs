@@ -101,7 +101,8 @@ fn the_subgroup_size_may_steer_shuffles() {
         let size = check_positions::<128, 1>(&device) as u32;
         let mut out = Tensor::zeros(&device, [128]).unwrap();
         butterfly(&mut out).unwrap();
-        let expected = (0..128).map(|i| i / size * size).map(|first| [(first..first + size).sum(), (first % 3 == 0).into()]);
+        let expected =
+            (0..128).map(|i| i / size * size).map(|first| [(first..first + size).sum(), (first % 3 == 0).into()]);
         assert_eq!(out.to_vec().unwrap(), expected.collect::<Vec<[u32; 2]>>());
     }
 }

@@ -49,5 +49,26 @@ fn a_labelled_break_is_a_goto_or_a_flag() {
 fn only_a_64_bit_instance_needs_optional_features() {
     assert_eq!(entry_points(wgsl_source!(row_sums::<f32>), Capabilities::empty()), ["row_sums"]);
     assert_eq!(entry_points(wgsl_source!(row_sums::<bf16>), Capabilities::empty()), ["row_sums"]);
-    assert_eq!(entry_points(wgsl_source!(row_sums::<f64>), Capabilities::FLOAT64 | Capabilities::SHADER_INT64), ["row_sums"]);
+    assert_eq!(
+        entry_points(wgsl_source!(row_sums::<f64>), Capabilities::FLOAT64 | Capabilities::SHADER_INT64),
+        ["row_sums"]
+    );
+}
+
+graph! {
+    fn centre_columns(x: f32[Rows, Cols]) -> f32[Rows, Cols] {
+        let centred = x - x.mean(Rows);
+        centred / centred.amax(Cols)
+    }
+}
+
+#[test]
+fn the_stages_of_a_graph_make_one_module() {
+    let entries = entry_points(wgsl_source!(centre_columns), Capabilities::empty());
+    let cuda = cuda_source!(centre_columns);
+    assert!(entries.len() > 1);
+    assert_eq!(cuda.matches("__global__").count(), entries.len());
+    for (number, entry) in (1..).zip(entries) {
+        assert!(entry.starts_with(&format!("stage{number}_")) && cuda.contains(&format!(" {entry}(")), "{entry}");
+    }
 }

@@ -188,9 +188,26 @@ impl Lowering<'_> {
         self.fork(
             holds,
             |this| bind(this).and_then(|()| this.evaluate_into(&result, then)),
-            |this| otherwise.map_or(Ok(()), |otherwise| this.evaluate_into(&result, otherwise)),
+            |this| this.otherwise_into(&result, otherwise),
         )?;
         self.result(&result)
+    }
+
+    /// An `else if` writes to the same result, so that a chain stays a chain and does not nest.
+    fn otherwise_into(&mut self, result: &Val, otherwise: Option<&Expr>) -> Flow<()> {
+        let Some(expr) = otherwise else { return Ok(()) };
+        match &expr.kind {
+            ExprKind::If(condition, then, otherwise) if !has_let(condition) => self.nested(expr.span, |this| {
+                let holds = this.number(condition)?.1;
+                this.at(condition.span);
+                this.fork(
+                    holds,
+                    |this| this.evaluate_into(result, then),
+                    |this| this.otherwise_into(result, otherwise.as_deref()),
+                )
+            }),
+            _ => self.evaluate_into(result, expr),
+        }
     }
 
     /// An `if` whose condition is a chain with a `let` in it.

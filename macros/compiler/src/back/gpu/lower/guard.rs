@@ -267,7 +267,9 @@ impl Rewriter<'_> {
     fn is_short(&self, stmt: &Stmt) -> bool {
         let Stmt::For { end, step, .. } = stmt else { return false };
         // A step that is computed may be zero, with only a failed check to say so.
-        [end, step].iter().all(|&&value| matches!(self.body[value].op, Op::Const(1..=4096) | Op::Builtin(Builtin::GroupSize(_))))
+        [end, step]
+            .iter()
+            .all(|&&value| matches!(self.body[value].op, Op::Const(1..=4096) | Op::Builtin(Builtin::GroupSize(_))))
     }
 
     fn copy(&mut self, stmts: &[Stmt]) -> Block {

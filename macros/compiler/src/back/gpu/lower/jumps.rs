@@ -3,9 +3,14 @@
 //!
 //! In a loop with a collective, `continue` becomes a `break` from a block around the body. Chrome
 //! takes threads to meet again after such a block, but never after a `continue`.
+//!
+//! A long `else if` chain becomes a block that each arm leaves, since compilers limit nesting.
 
 use super::Guards;
 use crate::ir::{Block, Body, Label, Stmt};
+
+/// Chrome allows 127 levels, and counts each `else if` as one.
+const LONGEST_CHAIN: usize = 12;
 
 pub(super) fn tidy(body: &mut Body, guards: Option<&Guards>, has_collectives: bool) {
     let mut block = std::mem::take(&mut body.block);
@@ -49,6 +54,9 @@ impl Tidier<'_> {
     }
 
     fn stmt(&mut self, mut stmt: Stmt, needless: &[Jump], out: &mut Block) {
+        if std::iter::successors(Some(&stmt), |link| next_link(link)).nth(LONGEST_CHAIN).is_some() {
+            stmt = flatten(stmt, self.label());
+        }
         match jump(&stmt) {
             Some(Jump::Break(label)) => self.left[label.0 as usize] = true,
             Some(Jump::Continue(label)) => self.continued[label.0 as usize] = true,
@@ -65,8 +73,7 @@ impl Tidier<'_> {
                 && self.continued[label.0 as usize]
                 && body.iter().any(|inner| inner.synchronizes(self.body))
             {
-                let turn = Label(self.body.labels);
-                self.body.labels += 1;
+                let turn = self.label();
                 redirect(body, *label, turn);
                 *body = vec![Stmt::Block { label: turn, body: std::mem::take(body) }];
             }
@@ -75,6 +82,33 @@ impl Tidier<'_> {
         }
         out.push(stmt);
     }
+
+    fn label(&mut self) -> Label {
+        self.left.push(false);
+        self.continued.push(false);
+        self.body.labels += 1;
+        Label(self.body.labels - 1)
+    }
+}
+
+/// The `if` that ends the `else` of this one.
+fn next_link(stmt: &Stmt) -> Option<&Stmt> {
+    let Stmt::If { otherwise, .. } = stmt else { return None };
+    otherwise.last().filter(|last| matches!(last, Stmt::If { .. }))
+}
+
+fn flatten(chain: Stmt, label: Label) -> Stmt {
+    let mut body = vec![chain];
+    while let Some(Stmt::If { then, otherwise, .. }) = body.last_mut()
+        && !otherwise.is_empty()
+    {
+        if !then.last().is_some_and(Stmt::is_jump) {
+            then.push(Stmt::Break(label));
+        }
+        let mut rest = std::mem::take(otherwise);
+        body.append(&mut rest);
+    }
+    Stmt::Block { label, body }
 }
 
 fn jump(stmt: &Stmt) -> Option<Jump> {
