@@ -143,7 +143,7 @@ fn a_step_of_zero_faults_instead_of_looping() {
         let mut out = vector(&device, &[0; 32]);
         stride(4, &mut out).unwrap();
         assert_eq!(out.to_vec().unwrap(), [12; 32]);
-        assert!(fault(&device, stride(0, &mut out)).contains("step != 0"));
+        assert!(fault(&device, stride(0, &mut out)).starts_with("assertion failed: step"));
     }
 }
 
