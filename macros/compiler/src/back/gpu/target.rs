@@ -7,6 +7,9 @@ use super::printer::{Expr, Printer};
 use crate::intrinsics::Dialect;
 use crate::ir::{Access, AtomicOp, Axis, Format, Kernel, Memory, Ty};
 
+/// A name and its type.
+type Parameter = (String, String);
+
 /// The spellings of a language. Every language names its types as Rust does, converts with
 /// `TYPE(value)`, and has the parameter block in scope as `kn_launch`.
 pub(super) struct Syntax {
@@ -19,8 +22,8 @@ pub(super) struct Syntax {
     pub constant: fn(name: &str, ty: &str) -> String,
     pub variable: fn(name: &str, ty: &str) -> String,
     pub array: fn(name: &str, ty: &str, len: &str) -> String,
-    /// The first line of a function, up to its brace. Parameters are names with types.
-    pub function: fn(name: &str, parameters: &[(String, String)], result: Option<&str>) -> String,
+    /// The first line of a function, up to its brace.
+    pub function: fn(name: &str, parameters: &[Parameter], result: Option<&str>) -> String,
     pub select: fn(condition: Expr, then: Expr, otherwise: Expr) -> Expr,
     /// The first line of a counted loop whose index must not wrap, up to its brace.
     pub careful_loop: fn(&mut Printer<'_>, index: &str, start: &str, end: &str, step: &str) -> String,
