@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use crate::compare::compare;
 
-const LEN: usize = 64;
+const LEN: usize = 16;
 
 #[kernel]
-fn increment(y: &mut [u32]) {
-    y[global_id()] += 1;
+fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+    y[global_id()] += a * x[global_id()];
 }
 
 #[kernel(groups = 1, group_size = LEN)]
@@ -19,20 +19,21 @@ fn add_count(y: &mut [u32]) {
 }
 
 pub fn run(device: &Device) -> Result<()> {
-    let (mut y, mut z, mut host) = (Tensor::zeros(device, [LEN])?, Tensor::zeros(device, [LEN])?, [0u32; LEN]);
-    increment(&mut y)?;
+    let (mut y, mut z, mut host) = (Tensor::zeros(device, [LEN])?, Tensor::zeros(device, [LEN])?, [0f32; LEN]);
+    let x = Tensor::from_slice(device, &[1.0; LEN], [LEN])?;
+    saxpy(2.0, &x, &mut y)?;
     add_count(&mut z)?;
-    assert_eq!((y.to_vec()?, z.to_vec()?), (vec![1; LEN], vec![LEN as u32; LEN]));
+    assert_eq!((y.to_vec()?, z.to_vec()?), (vec![2.0; LEN], vec![LEN as u32; LEN]));
 
     compare(
-        "a launch of 64 threads",
+        "a launch of 16 threads",
         2000,
         &mut [
             ("rayon", &mut || {
-                host.par_iter_mut().for_each(|y| *y += 1);
+                host.par_iter_mut().for_each(|y| *y += 2.0);
                 Ok(())
             }),
-            ("element by element", &mut || increment(&mut y)),
+            ("saxpy", &mut || saxpy(2.0, &x, &mut y)),
             ("with a group_sum", &mut || add_count(&mut z)),
         ],
     )
