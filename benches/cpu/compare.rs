@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use kernova::Result;
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 11;
 
 pub type Rival<'a> = (&'a str, &'a mut dyn FnMut() -> Result<()>);
 

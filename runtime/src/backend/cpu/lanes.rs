@@ -3,6 +3,7 @@
 
 use kernova_macros::inline_in_release;
 
+use super::simd::one::One;
 use super::simd::{Integer, Mask, Number, Scalar, Simd, from_fn, reinterpret};
 
 /// The vector whose lane `n` is `first + n * stride`, wrapping.
@@ -20,6 +21,19 @@ pub(super) fn first_lanes<S: Simd>(count: u32) -> S::Mask {
     S::I32::less(linear(0, 1), Number::splat(count.min(S::LANES as u32) as i32))
 }
 
+/// The lanes of a run of consecutive numbers that are below `limit`. In a tree of barriers most vectors
+/// have none, and find that out without vector code.
+#[inline_in_release]
+pub fn below<S: Simd>(first: u32, limit: u32) -> S::Mask {
+    if first >= limit && !may_wrap::<S>(first) { Mask::NONE } else { S::U32::less(linear(first, 1), Number::splat(limit)) }
+}
+
+/// Whether consecutive lanes may pass `u32::MAX`, as those of `i - 1` do in the first vector.
+#[inline_in_release]
+pub(super) fn may_wrap<S: Simd>(first: u32) -> bool {
+    first > u32::MAX - S::LANES as u32
+}
+
 /// A bit for each active lane of a linear index that is not below `len`.
 #[inline_in_release]
 pub fn out_of_bounds<S: Simd>(mask: S::Mask, first: u32, stride: u32, len: u32) -> u32 {
@@ -29,20 +43,21 @@ pub fn out_of_bounds<S: Simd>(mask: S::Mask, first: u32, stride: u32, len: u32) 
     Mask::bits(Mask::without(mask, S::U32::less(linear(first, stride), Number::splat(len))))
 }
 
-/// A `for` loop whose lanes start at consecutive numbers. Calls `turn` with the active lanes and the
-/// first one's index, and gives false as soon as that does. Turns that use every lane get a copy of
-/// the code in which the mask is a constant.
+/// A `for` loop whose lanes start at consecutive numbers. Calls `turn` with the active lanes, the first
+/// one's index and whether hoisted checks are due, and gives false as soon as that does. The usual
+/// call has constants for two of these, and a copy of the code.
 #[inline_in_release]
 pub fn count_from_lanes<S: Simd>(
     mut mask: S::Mask,
     [mut index, end, step]: [u32; 3],
-    mut turn: impl FnMut(S::Mask, u32) -> bool,
+    checking: bool,
+    mut turn: impl FnMut(S::Mask, u32, bool) -> bool,
 ) -> bool {
     let lanes = S::LANES as u64;
-    if const { S::LANES > 1 } && Mask::all(mask) && index as u64 + lanes <= end as u64 {
+    if const { S::LANES > 1 } && !checking && Mask::all(mask) && index as u64 + lanes <= end as u64 {
         let mut wide = index as u64;
         while wide + lanes <= end as u64 {
-            if !turn(Mask::ALL, wide as u32) {
+            if !turn(Mask::ALL, wide as u32, false) {
                 return false;
             }
             wide += step as u64;
@@ -56,7 +71,7 @@ pub fn count_from_lanes<S: Simd>(
         mask = Mask::and(mask, S::U32::less(linear(index, 1), Number::splat(end)));
     }
     while Mask::any(mask) {
-        if !turn(mask, index) {
+        if !turn(mask, index, checking) {
             return false;
         }
         mask = Mask::and(mask, has_next::<S>(linear(index, 1), Number::splat(end), Number::splat(step)));
@@ -92,18 +107,42 @@ impl Stride {
         mask: S::Mask,
         start: u32,
         end: u32,
-        mut turn: impl FnMut(S::Mask, u32) -> bool,
+        checking: bool,
+        mut turn: impl FnMut(S::Mask, u32, bool) -> bool,
     ) -> bool {
         let index = start as u64 + self.offset;
-        if const { S::LANES > 1 } && Mask::all(mask) && index + S::LANES as u64 <= end as u64 {
+        if const { S::LANES > 1 } && !checking && Mask::all(mask) && index + S::LANES as u64 <= end as u64 {
             self.continues |= index + (self.step as u64) < end as u64;
-            return turn(Mask::ALL, index as u32);
+            return turn(Mask::ALL, index as u32, false);
         }
+        unlikely(true);
         let limit = S::U32::splat((end as u64).saturating_sub(self.offset) as u32);
         let mask = Mask::and(mask, Number::less(linear(start, 1), limit));
         self.continues |= Mask::any(mask);
-        !Mask::any(mask) || turn(mask, index as u32)
+        !Mask::any(mask) || turn(mask, index as u32, checking)
     }
+}
+
+/// How far ahead a loop that computes a lot should fetch, given its range and its first lane's
+/// `local_id()`. The next group usually starts where this one ends, and often with a light loop, such as
+/// a row's maximum, that would have nothing to do while it waited for memory.
+#[inline_in_release]
+pub fn lookahead(start: u32, end: u32, local: u32) -> u32 {
+    // Less would come too late, and more would not stay in the cache.
+    end.wrapping_sub(start).wrapping_add(local).clamp(1 << 9, 1 << 14)
+}
+
+/// Keeps the code for when `truth` holds out of the way of the rest.
+#[inline_in_release]
+pub fn unlikely(truth: bool) -> bool {
+    #[cold]
+    #[inline]
+    fn cold() {}
+
+    if truth {
+        cold();
+    }
+    truth
 }
 
 /// Whether `index + step` is still below `end`, where `index` is. The sum itself might wrap.
@@ -140,11 +179,19 @@ impl Divisor {
     pub fn remainder<S: Simd>(self, a: S::U32) -> S::U32 {
         Number::sub(a, Number::mul(self.quotient::<S>(a), Number::splat(self.divisor)))
     }
+
+    /// The quotients and remainders of consecutive numbers. Most such runs have one quotient.
+    pub fn of_run<S: Simd>(self, first: u32) -> (S::U32, S::U32) {
+        let (quotient, remainder) = (self.quotient::<One>(first), self.remainder::<One>(first));
+        if unlikely(self.divisor - remainder < S::LANES as u32 || may_wrap::<S>(first)) {
+            return (self.quotient::<S>(linear(first, 1)), self.remainder::<S>(linear(first, 1)));
+        }
+        (Number::splat(quotient), linear(remainder, 1))
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::simd::one::One;
     use super::*;
 
     #[test]

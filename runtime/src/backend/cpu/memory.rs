@@ -9,7 +9,7 @@
 
 use kernova_macros::inline_in_release;
 
-use super::lanes::linear;
+use super::lanes::{linear, may_wrap};
 use super::sanitizer::{Sanitizer, Use};
 use super::simd::convert::{Stored, Wide, narrow_one, widen_one};
 use super::simd::{Mask, Number, Scalar, Simd, array, each, from_fn, item, lane, one, reinterpret};
@@ -81,6 +81,13 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     /// constant can go into the access's displacement.
     pub fn plus(self, constant: u32) -> Self {
         Memory { constant: constant % MOST_SHARED, ..self }
+    }
+
+    /// Asks for the line that is `ahead` of an index, in bounds or not.
+    pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
+        if const { S::LANES > 1 } {
+            S::prefetch(self.place(index).wrapping_add(ahead as usize).cast());
+        }
     }
 
     /// All lanes read one number.
@@ -243,6 +250,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
 /// These serve the ragged ends of rows, and are out of line to keep kernels small.
 impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     /// Inactive lanes repeat an active one.
+    #[cold]
     #[inline(never)]
     unsafe fn get_some<S: Simd>(self, active: u32, index: S::U32) -> S::Array<F> {
         let spare = active.trailing_zeros() as usize;
@@ -250,6 +258,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         array::<S, _>(|at| unsafe { self.get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
     }
 
+    #[cold]
     #[inline(never)]
     unsafe fn put_some<S: Simd>(self, active: u32, index: S::U32, values: S::Array<F>) {
         for at in each(active) {
@@ -257,10 +266,4 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             unsafe { self.put(lane(index, at), item::<S, _>(values, at)) }
         }
     }
-}
-
-/// As in `x[i - 1]`, when the thread with `i == 0` is inactive.
-#[inline_in_release]
-fn may_wrap<S: Simd>(first: u32) -> bool {
-    first > u32::MAX - S::LANES as u32
 }

@@ -28,6 +28,7 @@ impl Writer<'_> {
     pub fn load(&mut self, access: Access, offset: usize, span: Span) -> String {
         let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
         let (index, shape) = self.index(access, offset);
+        self.prefetch(access, &memory, &index, shape);
         let (call, result) = match (self.is_local(access), shape) {
             (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
             (true, _) => (format!("gather(mask, {})", widen(&index, Ty::U32, shape)), Shape::Varying),
@@ -41,6 +42,7 @@ impl Writer<'_> {
     pub fn store(&mut self, access: Access, offset: usize, value: Value, span: Span) {
         let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
         let (index, shape) = self.index(access, offset);
+        self.prefetch(access, &memory, &index, shape);
         let values = self.numeric_vector(value);
         let call = match (self.is_local(access), shape) {
             (true, Shape::Uniform) => format!("store(mask, {index}, {values})"),
@@ -110,6 +112,12 @@ impl Writer<'_> {
         match (&self.body[memory].space, self.body[memory].format) {
             (&Space::Local { len }, Some(format)) => (vector_type(numeric(format.ty())), len),
             _ => unreachable!("a local array has a length and one format"),
+        }
+    }
+
+    fn prefetch(&mut self, access: Access, memory: &str, index: &str, shape: Shape) {
+        if self.looks_ahead && shape == Shape::Linear(1) && matches!(self.body[access.memory].space, Space::Buffer { .. }) {
+            emit!(self, "{memory}.prefetch::<S>({index}, ahead);");
         }
     }
 

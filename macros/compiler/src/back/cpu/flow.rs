@@ -6,11 +6,15 @@
 //! innermost masked scope, where others may be waiting. A fault ends the whole launch, so it needs
 //! no mask.
 
+use super::outline::operations;
 use super::regions::Item;
 use super::shape::{Shape, Target};
 use super::value::select;
 use super::writer::{Writer, emit, widen};
 use crate::ir::{Block, Condition, Label, Message, Stmt, Ty, Value};
+
+/// A turn of this many operations takes about as long as fetching its numbers from main memory.
+const HIDES_A_FETCH: u32 = 24;
 
 /// A labelled Rust block that jumps can leave.
 #[derive(Clone, Copy)]
@@ -192,16 +196,22 @@ impl Writer<'_> {
             }),
             _ if self.shapes.counts_from_lanes(stmt) => {
                 emit!(self, "if !count_from_lanes::<S>(mask, [{}],", bounds.map(|bound| self.kept(bound)).join(", "));
-                self.turn_closure(label, index, body);
+                self.turn_closure(label, index, [bounds[0], bounds[1]], body);
             }
             _ => self.target(Target::Break(label), |writer| writer.count_apart(label, index, bounds, body)),
         }
     }
 
     /// Ends a call of one of the runtime's loops with the closure for a turn.
-    pub fn turn_closure(&mut self, label: Label, index: Value, body: &Block) {
-        emit!(self, "#[inline(always)] |mut mask, {}| {{", self.name(Item::Value(index)));
+    pub fn turn_closure(&mut self, label: Label, index: Value, [start, end]: [Value; 2], body: &Block) {
+        emit!(self, "checking, #[inline(always)] |mut mask, {}, checking| {{", self.name(Item::Value(index)));
+        if operations(self.body, body) >= HIDES_A_FETCH {
+            let place = if self.plan.is_cut || self.shapes.is_one_vector { "at.local[0]" } else { "0" };
+            emit!(self, "let ahead = lookahead({}, {}, {place});", self.kept(start), self.kept(end));
+            self.looks_ahead = true;
+        }
         self.turn(label, body);
+        self.looks_ahead = false;
         self.line("true\n}) { return false; }");
     }
 
@@ -248,7 +258,7 @@ impl Writer<'_> {
                 ),
             },
         };
-        let (guard, report) = (if hoisted { "if checking " } else { "" }, self.report(message, values));
+        let (guard, report) = (if hoisted { "if unlikely(checking) " } else { "" }, self.report(message, values));
         emit!(self, "{guard}{{ let failing = {failing};");
         emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({report}); return false; }} }}");
     }

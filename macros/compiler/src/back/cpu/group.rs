@@ -101,7 +101,7 @@ impl Writer<'_> {
                 self.region(region, |writer| region.stmts.iter().for_each(|stmt| writer.stmt(stmt)));
             }
             Step::Stride(ref region) => self.stride(region),
-            Step::Define(value) => self.define(value),
+            Step::Once(stmt) => self.stmt(stmt),
             Step::Barrier => self.line("group.barrier();"),
             Step::Collective(value) => self.collective(value),
             Step::If { condition, ref then, ref otherwise } => {
@@ -174,7 +174,7 @@ impl Writer<'_> {
         emit!(self, "let mut stride = Stride::new({});\nwhile stride.advance() {{", self.kept(step));
         self.region(region, |writer| {
             emit!(writer, "if !stride.turn::<S>(mask, {}, {},", writer.kept(start), writer.kept(end));
-            writer.turn_closure(label, index, body);
+            writer.turn_closure(label, index, [start, end], body);
         });
         self.line("}");
     }

@@ -55,7 +55,8 @@ fn uses_subgroups(body: &Body) -> bool {
     })
 }
 
-fn operations(body: &Body, block: &Block) -> u32 {
+/// A guess at the operations of one thread.
+pub(super) fn operations(body: &Body, block: &Block) -> u32 {
     block.iter().fold(0, |total, stmt| {
         let inside = stmt.blocks().fold(1, |inside: u32, block| inside.saturating_add(operations(body, block)));
         let times = match *stmt {

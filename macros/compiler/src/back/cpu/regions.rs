@@ -9,7 +9,7 @@
 
 use std::collections::BTreeSet;
 
-use super::shape::{Shapes, Target};
+use super::shape::{Shape, Shapes, Target};
 use crate::ir::{Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable};
 
 /// With a shorter step, one vector's turns are close together anyway.
@@ -20,6 +20,8 @@ pub(super) struct Plan<'a> {
     /// There may be more than one region.
     pub is_cut: bool,
     homes: Vec<Home>,
+    /// The variables that the group holds once, outside the regions, such as the counter of a tree.
+    pub common: BTreeSet<Variable>,
     /// What needs slots.
     pub kept: BTreeSet<Item>,
     /// The targets outside regions that jumps inside them lead to.
@@ -48,7 +50,8 @@ pub(super) enum Step<'a> {
     Region(Region<'a>),
     /// Its only statement is a striding loop.
     Stride(Region<'a>),
-    Define(Value),
+    /// It computes a value for the whole group, or writes a common variable.
+    Once(&'a Stmt),
     Barrier,
     /// The region before it has put its operands into slots.
     Collective(Value),
@@ -97,7 +100,20 @@ impl Plan<'_> {
     }
 }
 
+/// Takes every uniform variable for common, and starts again without those that prove not to be.
 pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
+    let variables = (0..body.variables.len() as u32).map(Variable);
+    let mut common: BTreeSet<Variable> = variables.filter(|&variable| shapes.variable(variable) == Shape::Uniform).collect();
+    loop {
+        let (plan, rejected) = attempt(body, shapes, common);
+        if rejected.is_empty() {
+            return plan;
+        }
+        common = &plan.common - &rejected;
+    }
+}
+
+fn attempt<'a>(body: &'a Body, shapes: &Shapes, common: BTreeSet<Variable>) -> (Plan<'a>, BTreeSet<Variable>) {
     let homes = (0..body.values.len() as u32).map(Value).map(|value| match body[value].op {
         Op::Const(_) | Op::Hole(_) | Op::Input(_) if shapes.is_uniform(value) => Home::Launch,
         Op::Builtin(
@@ -107,8 +123,8 @@ pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
         _ => Home::Vector,
     });
     let (kept, escapes) = (BTreeSet::new(), BTreeSet::new());
-    let plan = Plan { steps: Vec::new(), is_cut: false, homes: homes.collect(), kept, escapes };
-    let mut planner = Planner { body, shapes, plan, open: Vec::new() };
+    let plan = Plan { steps: Vec::new(), is_cut: false, homes: homes.collect(), common, kept, escapes };
+    let mut planner = Planner { body, shapes, plan, open: Vec::new(), rejected: BTreeSet::new() };
     for stmt in &body.block {
         stmt.walk(&mut |stmt| {
             if let Stmt::Define(value) = *stmt {
@@ -117,9 +133,12 @@ pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
         });
     }
     planner.plan.is_cut = shapes.has_meetings() || body.block.iter().any(|stmt| planner.strides(stmt));
+    if !planner.plan.is_cut {
+        planner.plan.common.clear();
+    }
     planner.open.push((Target::Return, false));
     let steps = planner.steps(&body.block, true);
-    Plan { steps, ..planner.plan }
+    (Plan { steps, ..planner.plan }, planner.rejected)
 }
 
 struct Planner<'a, 'b> {
@@ -128,6 +147,7 @@ struct Planner<'a, 'b> {
     plan: Plan<'a>,
     /// The enclosing targets, and whether a region so far has jumped to each.
     open: Vec<(Target, bool)>,
+    rejected: BTreeSet<Variable>,
 }
 
 impl<'a> Planner<'a, '_> {
@@ -135,13 +155,18 @@ impl<'a> Planner<'a, '_> {
     /// safe even from under a condition.
     fn hoist(&mut self, value: Value, home: Home) -> bool {
         let op = &self.body[value].op;
+        let is_common = matches!(op, Op::Get(variable) if home == Home::Group && self.is_common(*variable));
         let moves = self.plan.home(value) > home
-            && op.is_pure()
+            && (op.is_pure() || is_common)
             && op.operands().iter().all(|&operand| self.plan.home(operand) <= home);
         if moves {
             self.plan.homes[value.index()] = home;
         }
         moves
+    }
+
+    fn is_common(&self, variable: Variable) -> bool {
+        self.plan.common.contains(&variable) && !self.rejected.contains(&variable)
     }
 
     fn steps(&mut self, block: &'a Block, is_outermost: bool) -> Vec<Step<'a>> {
@@ -150,9 +175,20 @@ impl<'a> Planner<'a, '_> {
             match *stmt {
                 // It goes ahead of the region that is being collected.
                 Stmt::Define(value) if self.plan.is_cut && self.hoist(value, Home::Group) => {
-                    steps.push(Step::Define(value));
+                    steps.push(Step::Once(stmt));
                 }
-                _ if self.shapes.is_meeting(stmt) => {
+                Stmt::Declare(variable, value) if self.is_common(variable) && self.plan.home(value) <= Home::Group => {
+                    steps.push(Step::Once(stmt));
+                }
+                Stmt::Set(variable, value) if self.is_common(variable) && self.plan.home(value) <= Home::Group => {
+                    steps.extend(self.close(std::mem::take(&mut region)).map(Step::Region));
+                    // Lanes that have jumped ahead would not have seen this.
+                    if self.open.iter().any(|&(target, is_awaited)| is_awaited && target != Target::Return) {
+                        self.rejected.insert(variable);
+                    }
+                    steps.push(Step::Once(stmt));
+                }
+                _ if self.shapes.is_meeting(stmt) || self.is_common_exit(stmt) => {
                     region.feeds = if let Stmt::Define(value) = *stmt { Some(value) } else { None };
                     steps.extend(self.close(std::mem::take(&mut region)).map(Step::Region));
                     steps.push(self.meeting(stmt));
@@ -172,6 +208,12 @@ impl<'a> Planner<'a, '_> {
         region.is_last = is_outermost;
         steps.extend(self.close(region).map(Step::Region));
         steps
+    }
+
+    /// It is an `if` by which the whole group may jump, as that of a `while` with a barrier in it is.
+    fn is_common_exit(&self, stmt: &Stmt) -> bool {
+        matches!(*stmt, Stmt::If { condition, .. } if self.plan.is_cut && self.plan.home(condition) <= Home::Group)
+            && !Target::leaving(stmt).is_empty()
     }
 
     fn strides(&self, stmt: &Stmt) -> bool {
@@ -229,7 +271,11 @@ impl<'a> Planner<'a, '_> {
     }
 
     fn keep(&mut self, item: Item) {
-        let is_at_hand = matches!(item, Item::Value(value) if self.plan.home(value) != Home::Vector || self.body[value].op.is_free());
+        let is_at_hand = match item {
+            Item::Value(value) => self.plan.home(value) != Home::Vector || self.body[value].op.is_free(),
+            Item::Variable(variable) => self.is_common(variable),
+            Item::Array(_) => false,
+        };
         if !is_at_hand {
             self.plan.kept.insert(item);
         }
@@ -241,6 +287,12 @@ impl<'a> Planner<'a, '_> {
         }
         if self.plan.is_cut {
             self.find_items(&mut region);
+            for &item in &region.changes {
+                match item {
+                    Item::Variable(variable) if self.is_common(variable) => self.rejected.extend([variable]),
+                    _ => {}
+                }
+            }
             region.uses.difference(&region.starts).for_each(|&item| self.keep(item));
             self.find_exits(&mut region);
         }

@@ -35,11 +35,19 @@ impl Writer<'_> {
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if ty == Ty::U32 && shape == Shape::Varying && self.shapes.is_uniform(b) =>
             {
-                let method = if op == Binary::Div { "quotient" } else { "remainder" };
-                format!("{}.{method}::<S>({})", self.divisor(b), self.vector(a))
+                let (divisor, (method, field)) = (self.divisor(b), if op == Binary::Div { ("quotient", 0) } else { ("remainder", 1) });
+                match self.shapes.value(a) {
+                    Shape::Linear(1) => format!("{divisor}.of_run::<S>({}).{field}", self.kept(a)),
+                    _ => format!("{divisor}.{method}::<S>({})", self.vector(a)),
+                }
             }
             Op::Binary(op, a, b) => {
                 format!("{}({}, {})", binary(op, ty, simd), self.shaped(a, shape), self.shaped(b, shape))
+            }
+            Op::Compare(Compare::Lt, a, b) | Op::Compare(Compare::Gt, b, a)
+                if self.body[a].ty == Ty::U32 && self.shapes.value(a) == Shape::Linear(1) && self.shapes.is_uniform(b) =>
+            {
+                format!("below::<S>({}, {})", self.kept(a), self.kept(b))
             }
             Op::Compare(op, a, b) => compare(op, self.body[a].ty, &self.shaped(a, shape), &self.shaped(b, shape)),
             Op::Select(condition, a, b) => {

@@ -31,6 +31,8 @@ pub(super) struct Writer<'a> {
     pub opened: usize,
     /// The depth of the outermost scope that lanes have been sent to since the innermost one opened.
     pub reach: usize,
+    /// `ahead` is bound, and says how far ahead of its accesses the loop should fetch.
+    pub looks_ahead: bool,
     pub sites: Vec<Site>,
 }
 
@@ -46,6 +48,7 @@ impl<'a> Writer<'a> {
             scopes: Vec::new(),
             opened: 0,
             reach: usize::MAX,
+            looks_ahead: false,
             sites: Vec::new(),
         }
     }

@@ -4,8 +4,6 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use kernova_macros::inline_in_release;
-
 use super::table::{associated, each_lane, halves, native, racy_by_size, racy_moves, rare_integer_operations, vectors};
 use super::{Integer, Mask, Number, Real, Simd, reinterpret};
 
@@ -57,6 +55,7 @@ impl Simd for Avx2 {
             let odd = _mm256_mul_epu32(_mm256_srli_epi64::<32>(a.0), _mm256_srli_epi64::<32>(b.0));
             _mm256_blend_epi32::<0b1010_1010>(even, odd)
         };
+        prefetch(address: *const i8) -> () = _mm_prefetch::<_MM_HINT_T1>(address);
         permute(a: U32, from: U32) -> U32 = _mm256_permutevar8x32_epi32(a.0, from.0);
     }
 
@@ -170,18 +169,12 @@ impl Number for F32 {
         neg(a) = _mm256_xor_ps(a.0, _mm256_set1_ps(-0.0));
         abs(a) = _mm256_andnot_ps(_mm256_set1_ps(-0.0), a.0);
         // These instructions give `b` if either operand is a NaN.
-        min(a, b) = Self::select(is_number(b), F32(_mm256_min_ps(a.0, b.0)), a);
-        max(a, b) = Self::select(is_number(b), F32(_mm256_max_ps(a.0, b.0)), a);
+        min(a, b) = Self::select(Self::equal(b, b), F32(_mm256_min_ps(a.0, b.0)), a);
+        max(a, b) = Self::select(Self::equal(b, b), F32(_mm256_max_ps(a.0, b.0)), a);
         equal(a, b) -> __m256i = _mm256_cmp_ps::<_CMP_EQ_OQ>(a.0, b.0);
         less(a, b) -> __m256i = _mm256_cmp_ps::<_CMP_LT_OQ>(a.0, b.0);
         less_equal(a, b) -> __m256i = _mm256_cmp_ps::<_CMP_LE_OQ>(a.0, b.0);
     }
-}
-
-/// Tests the bits, which the optimiser can do for a constant; it cannot see into a float comparison.
-#[inline_in_release]
-fn is_number(a: F32) -> __m256i {
-    I32::less(reinterpret(F32::abs(a)), I32::splat(0x7f80_0001))
 }
 
 impl Real for F32 {

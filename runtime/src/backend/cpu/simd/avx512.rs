@@ -60,6 +60,7 @@ impl Simd for Avx512 {
             let odd = _mm512_mul_epu32(_mm512_srli_epi64::<32>(a.0), _mm512_srli_epi64::<32>(b.0));
             _mm512_mask_blend_epi32(0xaaaa, even, odd)
         };
+        prefetch(address: *const i8) -> () = _mm_prefetch::<_MM_HINT_T1>(address);
         permute(a: U32, from: U32) -> U32 = _mm512_permutexvar_epi32(from.0, a.0);
     }
 

@@ -91,6 +91,9 @@ pub trait Simd: Sized + 'static {
         from_fn(|at| lane(a, lane(from, at) as usize))
     }
 
+    /// Starts to bring any address into the second cache.
+    fn prefetch(_address: *const i8) {}
+
     /// Loads numbers that another thread may be writing.
     ///
     /// # Safety

@@ -6,7 +6,7 @@ macro_rules! native {
     ($($name:ident($($argument:ident $(: $ty:ty)?),*) $(-> $output:ty)? = $body:expr;)*) => {
         super::one::rows! {$(
             $name($($argument $(: $ty)?),*) $(-> $output)? = {
-                // SAFETY: the instruction set has been detected, and no row touches memory.
+                // SAFETY: the instruction set has been detected, and no row reads or writes memory.
                 #[allow(unused_unsafe, reason = "some rows need no intrinsic")]
                 unsafe { super::reinterpret($body) }
             };
