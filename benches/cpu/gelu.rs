@@ -19,6 +19,12 @@ fn by_element(x: &[f32], bias: &[f32], residual: &[f32], y: &mut [f32]) {
     y[i] = gelu(x[i] + bias[i % bias.len()]) + residual[i];
 }
 
+graph! {
+    fn fused(x: f32[Rows, D], bias: f32[D], residual: f32[Rows, D]) -> f32[Rows, D] {
+        gelu(x + bias) + residual
+    }
+}
+
 fn plain(x: &[f32], bias: &[f32], residual: &[f32], y: &mut [f32]) {
     let rows = y.par_chunks_mut(bias.len()).zip(x.par_chunks(bias.len())).zip(residual.par_chunks(bias.len()));
     rows.for_each(|((y, x), residual)| {
@@ -38,6 +44,7 @@ pub fn run(device: &Device) -> Result<()> {
     plain(&host[0], &host[1], &host[2], &mut expected);
     by_element(&x, &bias, &residual, &mut y)?;
     assert_close(&y.to_vec()?, &expected, 1e-5);
+    assert_close(&fused(&x, &bias, &residual)?.to_vec()?, &expected, 1e-5);
 
     compare(
         "bias + tanh-GELU + residual, 4096 x 4096",
@@ -47,6 +54,7 @@ pub fn run(device: &Device) -> Result<()> {
                 plain(&host[0], &host[1], &host[2], &mut expected);
                 Ok(())
             }),
+            ("graph!", &mut || fused(&x, &bias, &residual).map(drop)),
             ("#[kernel]", &mut || by_element(&x, &bias, &residual, &mut y)),
         ],
     )

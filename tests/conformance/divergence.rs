@@ -309,3 +309,34 @@ fn a_group_leaves_a_loop_on_a_total() {
         assert_eq!(y.to_vec().unwrap(), table(108, |i| 100 * halvings(i / 36 * 36 + 35) + ((i * i) >> halvings(i))));
     }
 }
+
+#[test]
+fn a_striding_loop_visits_each_index_once() {
+    #[kernel(groups = 2, group_size = 40)]
+    fn weigh(x: &[u32], first: usize, y: &mut [u32], sums: &mut [u32]) {
+        let mut sum = 0;
+        for i in (first + global_id()..x.len()).step_by(group_size() * group_count()) {
+            if x[i] % 3 == 0 {
+                continue;
+            }
+            y[i] += (x[i] as f32).exp2().round() as u32;
+            sum += x[i];
+        }
+        sums[global_id()] = group_prefix_sum(sum) + 1000 * group_max(sum);
+    }
+
+    let x = table(LEN, |i| i % 11);
+    for device in devices() {
+        for first in [0, 5, 190, LEN] {
+            let (mut y, mut sums) = (zeros(&device, LEN), zeros(&device, 80));
+            weigh(&upload(&device, &x), first, &mut y, &mut sums).unwrap();
+            let counts = |i: usize| i >= first && !x[i].is_multiple_of(3);
+            assert_eq!(y.to_vec().unwrap(), table(LEN, |i| u32::from(counts(i as usize)) << x[i as usize]));
+            let own = table(80, |t| (first + t as usize..LEN).step_by(80).filter(|&i| counts(i)).map(|i| x[i]).sum());
+            let expected = own.chunks(40).flat_map(|group| {
+                (0..40).map(move |t| group[..t].iter().sum::<u32>() + 1000 * group.iter().max().unwrap())
+            });
+            assert_eq!(sums.to_vec().unwrap(), expected.collect::<Vec<_>>());
+        }
+    }
+}

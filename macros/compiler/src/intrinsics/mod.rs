@@ -78,6 +78,11 @@ impl Math {
         self.row().arity
     }
 
+    /// The CPU has one instruction for it.
+    pub fn is_native_on_cpu(self) -> bool {
+        matches!(self.row().cpu, Cpu::Native)
+    }
+
     /// `ty` is `F32` or `F64`.
     pub fn implementation(self, dialect: Dialect, ty: Ty) -> Implementation {
         let row = self.row();

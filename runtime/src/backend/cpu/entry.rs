@@ -14,6 +14,9 @@ use crate::descriptor::Launch;
 
 /// The code of a kernel.
 pub trait Program {
+    /// It waits for long chains of instructions, and has registers to spare for a second vector.
+    const DOUBLED: bool;
+
     /// Runs threads until the worker has no more, or one faults.
     ///
     /// # Safety
@@ -42,22 +45,24 @@ pub struct Outline {
 #[derive(Clone, Copy)]
 pub(super) struct Instance {
     pub lanes: u32,
+    /// The lanes of one register.
+    pub width: u32,
     pub run: unsafe fn(&Worker<'_>),
     is_detected: fn() -> bool,
 }
 
 impl Entry {
     pub const fn new<P: Program>(outline: Outline) -> Entry {
-        let one = Instance { lanes: 1, run: P::run::<One>, is_detected: || true };
+        let one = Instance { lanes: 1, width: 1, run: P::run::<One>, is_detected: || true };
         Entry { outline, one, vectors: vectors::<P>() }
     }
 
     /// The widest instance that the processor has and that `suits` accepts; else one lane.
-    pub(super) fn widest(&self, suits: impl Fn(u32) -> bool) -> Instance {
+    pub(super) fn widest(&self, suits: impl Fn(&Instance) -> bool) -> Instance {
         static MOST_LANES: LazyLock<usize> =
             LazyLock::new(|| super::setting("KERNOVA_CPU_LANES").unwrap_or(usize::MAX));
         let usable = |instance: &&Instance| {
-            instance.lanes as usize <= *MOST_LANES && suits(instance.lanes) && (instance.is_detected)()
+            instance.width as usize <= *MOST_LANES && suits(instance) && (instance.is_detected)()
         };
         *self.vectors.iter().find(usable).unwrap_or(&self.one)
     }
@@ -65,17 +70,17 @@ impl Entry {
 
 impl Outline {
     /// A vector never spans two rows of threads.
-    pub(super) fn suits(&self, launch: &Launch<'_>, lanes: u32) -> bool {
+    pub(super) fn suits(&self, launch: &Launch<'_>, instance: &Instance) -> bool {
         let [width, height, depth] = if self.walk == Walk::Rows { launch.threads } else { launch.group_size };
         // A subgroup is a run of consecutive threads, which does span rows.
-        let holds_subgroups = !self.uses_subgroups || width % lanes == 0 || (height, depth) == (1, 1);
-        let is_half_empty = lanes == 16 && width <= 8;
+        let holds_subgroups = !self.uses_subgroups || width % instance.lanes == 0 || (height, depth) == (1, 1);
+        let is_half_empty = instance.width == 16 && width <= 8;
         holds_subgroups && !is_half_empty
     }
 }
 
 macro_rules! instances {
-    ($($architecture:meta => $module:ident::$simd:ident, $features:literal;)*) => {
+    ($($architecture:meta => $module:ident::$simd:ident, $features:literal, $doubled:ty;)*) => {
         #[cfg(any(not(debug_assertions), feature = "debug-simd"))]
         const fn vectors<P: Program>() -> &'static [Instance] {
             &const {
@@ -85,12 +90,17 @@ macro_rules! instances {
                         use super::simd::$module::$simd;
 
                         #[target_feature(enable = $features)]
-                        unsafe fn $module<P: Program>(worker: &Worker<'_>) {
+                        unsafe fn $module<P: Program, S: Simd>(worker: &Worker<'_>) {
                             // SAFETY: the caller has detected the features.
-                            unsafe { P::run::<$simd>(worker) }
+                            unsafe { P::run::<S>(worker) }
                         }
 
-                        Instance { lanes: $simd::LANES as u32, run: $module::<P>, is_detected: $simd::is_detected }
+                        let (width, is_detected) = ($simd::LANES as u32, $simd::is_detected);
+                        if P::DOUBLED {
+                            Instance { lanes: <$doubled>::LANES as u32, width, run: $module::<P, $doubled>, is_detected }
+                        } else {
+                            Instance { lanes: width, width, run: $module::<P, $simd>, is_detected }
+                        }
                     },
                 )*]
             }
@@ -105,7 +115,7 @@ macro_rules! instances {
 }
 
 instances! {
-    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx2,fma,f16c";
-    target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c";
-    all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon";
+    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx2,fma,f16c", Avx512;
+    target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c", super::simd::twice::Twice<Avx2>;
+    all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon", super::simd::twice::Twice<Neon>;
 }

@@ -25,7 +25,11 @@ pub(super) fn first_lanes<S: Simd>(count: u32) -> S::Mask {
 /// have none, and find that out without vector code.
 #[inline_in_release]
 pub fn below<S: Simd>(first: u32, limit: u32) -> S::Mask {
-    if first >= limit && !may_wrap::<S>(first) { Mask::NONE } else { S::U32::less(linear(first, 1), Number::splat(limit)) }
+    if first >= limit && !may_wrap::<S>(first) {
+        Mask::NONE
+    } else {
+        S::U32::less(linear(first, 1), Number::splat(limit))
+    }
 }
 
 /// Whether consecutive lanes may pass `u32::MAX`, as those of `i - 1` do in the first vector.

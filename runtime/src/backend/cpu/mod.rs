@@ -59,7 +59,7 @@ pub(crate) unsafe fn run(
     mode: Mode,
 ) -> Result<()> {
     let entry = entry(kernel);
-    let instance = instance(entry, mode, |lanes| entry.outline.suits(launch, lanes));
+    let instance = instance(entry, mode, |instance| entry.outline.suits(launch, instance));
     let threads: u64 = launch.threads.iter().map(|&threads| u64::from(threads)).product();
     let operations = threads * u64::from(entry.outline.operations) / u64::from(instance.lanes);
     let units = grid::units(entry.outline.walk, launch);
@@ -83,8 +83,8 @@ fn entry(kernel: &Kernel) -> &Entry {
     kernel.cpu.as_ref().expect("the launch checked that the kernel was built for the CPU")
 }
 
-fn instance(entry: &Entry, mode: Mode, suits: impl Fn(u32) -> bool) -> Instance {
-    entry.widest(|lanes| mode == Mode::Fast && suits(lanes))
+fn instance(entry: &Entry, mode: Mode, suits: impl Fn(&Instance) -> bool) -> Instance {
+    entry.widest(|instance| mode == Mode::Fast && suits(instance))
 }
 
 /// A positive number from the environment.

@@ -116,7 +116,10 @@ impl Writer<'_> {
     }
 
     fn prefetch(&mut self, access: Access, memory: &str, index: &str, shape: Shape) {
-        if self.looks_ahead && shape == Shape::Linear(1) && matches!(self.body[access.memory].space, Space::Buffer { .. }) {
+        if self.looks_ahead
+            && shape == Shape::Linear(1)
+            && matches!(self.body[access.memory].space, Space::Buffer { .. })
+        {
             emit!(self, "{memory}.prefetch::<S>({index}, ahead);");
         }
     }

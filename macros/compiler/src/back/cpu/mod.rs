@@ -37,6 +37,7 @@ pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
     let (function, outline) = function(&kernel);
     let (function, outline) = (parse(&function), parse(&outline));
 
+    let doubled = outline::is_worth_doubling(&kernel);
     let private = &context.private;
     let (params, arguments, bounds) = context.generics.split_for_impl();
     let generic_types = context.generics.type_params().map(|param| &param.ident);
@@ -56,6 +57,8 @@ pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
     quote!({
         struct KernovaProgram #params(#(#generic_types),*);
         impl #params #private::cpu::Program for KernovaProgram #arguments #bounds {
+            const DOUBLED: bool = #doubled;
+
             #[inline(always)]
             unsafe fn run<KernovaSimd: #private::cpu::Simd>(worker: &#private::cpu::Worker<'_>) {
                 let formats = ::core::marker::PhantomData::<(#(<#types as #private::Layout>::Stored,)*)>;

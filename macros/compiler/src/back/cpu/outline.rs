@@ -2,12 +2,14 @@
 
 use super::access::Site;
 use super::regions::Plan;
-use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt};
+use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty};
 
 /// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
 /// threads, and too low a one leaves cores idle.
 const UNKNOWN_TURNS: u32 = 1024;
 const MATH_OPERATIONS: u32 = 20;
+/// More float variables than this are a tile of accumulators that fills the registers as it is.
+const MOST_DOUBLED_VARIABLES: usize = 11;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Walk {
@@ -45,6 +47,18 @@ pub(super) fn outline(kernel: &Kernel, walk: Walk, sites: &[Site]) -> String {
     )
 }
 
+/// Whether to run two vectors side by side. That hides the latency of math functions, but it halves
+/// the registers, and a program that asks about subgroups may expect one size on one device.
+pub(super) fn is_worth_doubling(kernel: &Kernel) -> bool {
+    let body = &kernel.body;
+    let has_chains =
+        body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
+    let floats = body.variables.iter().filter(|info| !info.ty.is_integer() && info.ty != Ty::Bool).count();
+    has_chains
+        && floats <= MOST_DOUBLED_VARIABLES
+        && (kernel.group_size == GroupSize::Subgroup || !uses_subgroups(body))
+}
+
 fn uses_subgroups(body: &Body) -> bool {
     body.values.iter().any(|info| {
         matches!(
@@ -60,7 +74,11 @@ pub(super) fn operations(body: &Body, block: &Block) -> u32 {
     block.iter().fold(0, |total, stmt| {
         let inside = stmt.blocks().fold(1, |inside: u32, block| inside.saturating_add(operations(body, block)));
         let times = match *stmt {
-            Stmt::Define(value) if matches!(body[value].op, Op::Math(..) | Op::Atomic(..)) => MATH_OPERATIONS,
+            Stmt::Define(value) => match body[value].op {
+                Op::Math(function, _) if !function.is_native_on_cpu() => MATH_OPERATIONS,
+                Op::Atomic(..) => MATH_OPERATIONS,
+                _ => 1,
+            },
             Stmt::Loop { .. } => UNKNOWN_TURNS,
             Stmt::For { end, step, .. } => match (body.constant(end), body.constant(step)) {
                 (Some(end), step) => end.div_ceil(step.unwrap_or(1).max(1)) as u32,

@@ -103,7 +103,8 @@ impl Plan<'_> {
 /// Takes every uniform variable for common, and starts again without those that prove not to be.
 pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
     let variables = (0..body.variables.len() as u32).map(Variable);
-    let mut common: BTreeSet<Variable> = variables.filter(|&variable| shapes.variable(variable) == Shape::Uniform).collect();
+    let mut common: BTreeSet<Variable> =
+        variables.filter(|&variable| shapes.variable(variable) == Shape::Uniform).collect();
     loop {
         let (plan, rejected) = attempt(body, shapes, common);
         if rejected.is_empty() {

@@ -35,7 +35,8 @@ impl Writer<'_> {
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if ty == Ty::U32 && shape == Shape::Varying && self.shapes.is_uniform(b) =>
             {
-                let (divisor, (method, field)) = (self.divisor(b), if op == Binary::Div { ("quotient", 0) } else { ("remainder", 1) });
+                let (divisor, (method, field)) =
+                    (self.divisor(b), if op == Binary::Div { ("quotient", 0) } else { ("remainder", 1) });
                 match self.shapes.value(a) {
                     Shape::Linear(1) => format!("{divisor}.of_run::<S>({}).{field}", self.kept(a)),
                     _ => format!("{divisor}.{method}::<S>({})", self.vector(a)),
@@ -45,7 +46,9 @@ impl Writer<'_> {
                 format!("{}({}, {})", binary(op, ty, simd), self.shaped(a, shape), self.shaped(b, shape))
             }
             Op::Compare(Compare::Lt, a, b) | Op::Compare(Compare::Gt, b, a)
-                if self.body[a].ty == Ty::U32 && self.shapes.value(a) == Shape::Linear(1) && self.shapes.is_uniform(b) =>
+                if self.body[a].ty == Ty::U32
+                    && self.shapes.value(a) == Shape::Linear(1)
+                    && self.shapes.is_uniform(b) =>
             {
                 format!("below::<S>({}, {})", self.kept(a), self.kept(b))
             }

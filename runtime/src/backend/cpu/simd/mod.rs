@@ -9,6 +9,7 @@
 
 pub(super) mod convert;
 pub(super) mod one;
+pub(super) mod twice;
 
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx2;

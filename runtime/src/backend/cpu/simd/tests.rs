@@ -131,6 +131,7 @@ fn every_instruction_set_agrees_with_scalars() {
     #[cfg(target_arch = "x86_64")]
     if avx2::Avx2::is_detected() {
         check::<avx2::Avx2>();
+        check::<twice::Twice<avx2::Avx2>>();
     }
     #[cfg(target_arch = "x86_64")]
     if avx512::Avx512::is_detected() {
@@ -139,5 +140,6 @@ fn every_instruction_set_agrees_with_scalars() {
     #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
     if neon::Neon::is_detected() {
         check::<neon::Neon>();
+        check::<twice::Twice<neon::Neon>>();
     }
 }
