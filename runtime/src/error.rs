@@ -78,8 +78,8 @@ pub enum Error {
 
     /// Two arguments of a graph disagree about the size of a dimension.
     #[error(
-        "{operation}: dimension `{dimension}` is {} in `{}` but {} in `{}`",
-        sizes[0], arguments[0], sizes[1], arguments[1]
+        "{operation}: dimension `{dimension}` is {} in `{}` but {} in `{}` (shapes {:?} and {:?})",
+        sizes[0], arguments[0], sizes[1], arguments[1], shapes[0], shapes[1]
     )]
     #[non_exhaustive]
     DimensionMismatch {
@@ -91,6 +91,8 @@ pub enum Error {
         arguments: [&'static str; 2],
         /// The size in each.
         sizes: [usize; 2],
+        /// The whole shape of each.
+        shapes: Box<[Vec<usize>; 2]>,
     },
 
     /// A shape does not hold as many elements as there are.

@@ -84,11 +84,16 @@ impl Call {
 
     /// Two sizes of one dimension, each with where it comes from, must agree.
     #[inline]
-    pub fn same(&self, dimension: &'static str, first: (&'static str, u32), second: (&'static str, u32)) -> Result<()> {
+    pub fn same(
+        &self,
+        dimension: &'static str,
+        first: (&'static str, u32, &[usize]),
+        second: (&'static str, u32, &[usize]),
+    ) -> Result<()> {
         if first.1 == second.1 {
             return Ok(());
         }
-        Err(dimension_mismatch(self.name, dimension, (first.0, first.1 as usize), (second.0, second.1 as usize)))
+        Err(dimension_mismatch(self.name, dimension, first, second))
     }
 
     /// A size, which an argument may have given, must be the one that `wanted` names a reason for.

@@ -107,15 +107,16 @@ pub(super) fn mixed_devices(
     Error::MixedDevices { operation, arguments: [first.0, second.0], devices }
 }
 
-/// Two arguments, each given with its size, disagree about a dimension.
+/// Two arguments, each given with its size and its shape, disagree about a dimension.
 #[cold]
 pub fn dimension_mismatch(
     operation: &'static str,
     dimension: &'static str,
-    first: (&'static str, usize),
-    second: (&'static str, usize),
+    first: (&'static str, u32, &[usize]),
+    second: (&'static str, u32, &[usize]),
 ) -> Error {
-    Error::DimensionMismatch { operation, dimension, arguments: [first.0, second.0], sizes: [first.1, second.1] }
+    let (sizes, shapes) = ([first.1 as usize, second.1 as usize], Box::new([first.2.to_vec(), second.2.to_vec()]));
+    Error::DimensionMismatch { operation, dimension, arguments: [first.0, second.0], sizes, shapes }
 }
 
 /// An argument is wrong in some other way.

@@ -73,7 +73,13 @@ pub fn finish(program: &Program) -> Result<TokenStream, Failure> {
             return Err(Failure::ours(literal.span(), plan::over_limit(&graph, &plan, limit)));
         }
     }
-    let launcher = launcher::publish(program, &source.function, &graph, &plan, &plan::explain(&graph, &plan))?;
+    let text = plan::explain(&graph, &plan);
+    let launcher = match source.function.launcher {
+        syntax::Launcher::Generated => launcher::publish(program, &source.function, &graph, &plan, &text)?,
+        syntax::Launcher::Custom(_) | syntax::Launcher::None => {
+            program.publish_kernels(&launcher::plain_generics(&program.krate, &source.function), &[], &text)
+        }
+    };
     let constants = program.publish_constants(&constants, &[]);
     Ok(quote!(#constants #launcher))
 }

@@ -7,7 +7,7 @@ mod sizes;
 
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{format_ident, quote};
-pub(crate) use signature::{Signature, launcher};
+pub(crate) use signature::{Signature, launcher, plain_generics};
 
 use super::plan::{Kind, Plan, Stage, Step};
 use super::schedule::{self, Argument, Target, Variant, Walk};

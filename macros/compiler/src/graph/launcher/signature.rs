@@ -5,7 +5,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{GenericParam, Generics};
 
-use crate::graph::syntax::{Declared, Function};
+use crate::graph::syntax::{Declared, Function, Launcher};
 use crate::graph::tensor::is_element;
 use crate::link::{self, ItemId};
 use crate::scalar::Prim;
@@ -62,7 +62,7 @@ fn element(krate: &TokenStream, function: &Function, declared: &Declared) -> Tok
 }
 
 /// The function's generics, with no bounds but `Float` and `Element`.
-pub(super) fn plain_generics(krate: &TokenStream, function: &Function) -> Generics {
+pub(crate) fn plain_generics(krate: &TokenStream, function: &Function) -> Generics {
     let params = function.generics.params.iter().map(|param| match param {
         GenericParam::Type(syn::TypeParam { ident, .. }) => {
             let is_float = crate::front::bounds(&function.generics, ident).iter().any(|bound| bound.ident == "Float");
@@ -95,6 +95,20 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
     }
     let private = quote!(#krate::__private);
     let call = id.call(&private, link::generic_arguments(&private, generics), quote!((#(#arguments,)*)));
+    let device = needs_device(function).then(|| super::hidden("device"));
+    let names = device.iter().chain(function.params.iter().map(|param| &param.name));
+    let call = match &function.launcher {
+        Launcher::Generated => call,
+        Launcher::Custom(path) => quote!(#path(#(#names),*)),
+        Launcher::None => {
+            let name = syn::ext::IdentExt::unraw(name).to_string();
+            quote! {
+                let _ = (#(#names,)*);
+                let reason = "it is marked `#[launcher(none)]`, so only another graph can call it";
+                ::core::result::Result::Err(#krate::Error::invalid_argument(#name, reason))
+            }
+        }
+    };
     let (output, where_clause) = (Signature::of(krate, function).output, &generics.where_clause);
     quote! {
         #(#attrs)*

@@ -50,7 +50,7 @@ impl Writer<'_> {
                             .extend(quote!(call.demand(#dimension, ("its declaration", #size), Some(#name), #local)?;));
                     }
                     (_, origin) if origin == name => code.extend(quote!(let #size = #local;)),
-                    (_, origin) => later.extend(quote!(call.same(#dimension, (#origin, #size), (#name, #local))?;)),
+                    (_, origin) => later.extend(self.same(dimension, [(origin, size), (name, quote!(#local))])),
                 }
             }
         }
@@ -61,6 +61,16 @@ impl Writer<'_> {
         }
         code.extend([self.entry_scalars()?, self.limits()]);
         Ok(code)
+    }
+
+    /// Compares the sizes that two parameters give a dimension.
+    fn same(&self, dimension: &str, sides: [(&str, TokenStream); 2]) -> TokenStream {
+        let sides = sides.map(|(name, size)| {
+            let position = self.graph.params.iter().position(|param| param.name == name);
+            let tensor = self.tensor(position.expect("a dimension's origin is a parameter"));
+            quote!((#name, #size, #tensor.shape()))
+        });
+        quote!(call.same(#dimension, #(#sides),*)?;)
     }
 
     /// The sizes that parameters are declared with, and those that are worked out from the rest.
@@ -87,7 +97,7 @@ impl Writer<'_> {
                 let other = if let Op::Len(other) = graph[*size].op { origin(other) } else { None };
                 let size = self.host(*size, &format!("dimension `{name}`"))?;
                 match (origin(*dim), other) {
-                    (Some(first), Some(second)) => quote!(call.same(#name, (#first, #own), (#second, #size))?;),
+                    (Some(first), Some(second)) => self.same(name, [(first, own), (second, size)]),
                     (Some(first), None) => quote!(call.demand(#name, (#source, #size), Some(#first), #own)?;),
                     (None, Some(second)) => quote!(call.demand(#name, (#source, #own), Some(#second), #size)?;),
                     (None, None) => quote!(call.demand(#name, (#source, #size), None, #own)?;),

@@ -18,6 +18,7 @@ pub(crate) struct Function {
     /// Those that the launcher inherits.
     pub attrs: Vec<Attribute>,
     pub max_stages: Option<syn::LitInt>,
+    pub launcher: Launcher,
     pub visibility: Visibility,
     pub name: Ident,
     pub generics: Generics,
@@ -26,6 +27,15 @@ pub(crate) struct Function {
     /// The return type is a tuple, perhaps of one.
     pub returns_tuple: bool,
     pub body: Block,
+}
+
+/// What a call from the host does. Only the first needs kernels.
+pub(crate) enum Launcher {
+    Generated,
+    /// `#[launcher(path)]`: it calls this function with the same arguments.
+    Custom(syn::ExprPath),
+    /// `#[launcher(none)]`: it fails, since the graph is only a part of others.
+    None,
 }
 
 pub(crate) struct Param {
@@ -91,6 +101,8 @@ fn function(item: ItemFn) -> Result<Function> {
         let limit = attr.parse_args::<syn::LitInt>().ok().filter(|limit| limit.base10_parse::<usize>().is_ok());
         limit.ok_or_else(|| Error::new_spanned(attr, "expected a number of stages, as in `#[max_stages(1)]`"))
     });
+    let (launchers, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("launcher"));
+    let launcher = launchers.first().map_or(Ok(Launcher::Generated), launcher)?;
     let mut params: Vec<Param> = Vec::new();
     for input in &sig.inputs {
         let param = param(input)?;
@@ -101,7 +113,26 @@ fn function(item: ItemFn) -> Result<Function> {
     }
     let (results, returns_tuple) = results(&sig.output)?;
     let (name, generics, max_stages) = (sig.ident, sig.generics, max_stages.transpose()?);
-    Ok(Function { attrs, max_stages, visibility: vis, name, generics, params, results, returns_tuple, body: *block })
+    Ok(Function {
+        attrs,
+        max_stages,
+        launcher,
+        visibility: vis,
+        name,
+        generics,
+        params,
+        results,
+        returns_tuple,
+        body: *block,
+    })
+}
+
+fn launcher(attr: &Attribute) -> Result<Launcher> {
+    match attr.parse_args::<syn::ExprPath>() {
+        Ok(function) if function.path.is_ident("none") => Ok(Launcher::None),
+        Ok(function) => Ok(Launcher::Custom(function)),
+        Err(_) => Err(Error::new_spanned(attr, "expected `#[launcher(none)]`, or the path of a function")),
+    }
 }
 
 fn check_generics(generics: &Generics) -> Result<()> {
