@@ -23,9 +23,10 @@ const INLINE_BUFFERS: usize = 32;
 #[derive(Clone, Copy, Debug)]
 pub struct HostBuffer {
     pub address: *mut u8,
+    pub bytes: usize,
 }
 
-// SAFETY: it is only an address; whoever dereferences it answers for that.
+// SAFETY: it is only an address and a size; whoever dereferences it answers for that.
 unsafe impl Send for HostBuffer {}
 // SAFETY: as above.
 unsafe impl Sync for HostBuffer {}
@@ -138,7 +139,10 @@ impl Backend for Host {
         if dispatch.load_only {
             return Ok(Outcome::Clean);
         }
-        let arguments = dispatch.buffers.iter().map(|buffer| HostBuffer { address: address(buffer.span) });
+        let arguments = dispatch
+            .buffers
+            .iter()
+            .map(|buffer| HostBuffer { address: address(buffer.span), bytes: buffer.span.bytes });
         let mut inline = [MaybeUninit::<HostBuffer>::uninit(); INLINE_BUFFERS];
         let spilled: Vec<HostBuffer>;
         let buffers = if arguments.len() <= INLINE_BUFFERS {

@@ -14,6 +14,7 @@ use super::sanitizer::{Sanitizer, Use};
 use super::simd::convert::{Stored, Wide, narrow_one, widen_one};
 use super::simd::{Mask, Number, Scalar, Simd, array, each, from_fn, item, lane, one, reinterpret};
 use super::worker::Worker;
+use crate::backend::host::HostBuffer;
 
 /// Nothing writes it during the launch.
 pub const READ_ONLY: u8 = 0;
@@ -30,6 +31,8 @@ const MOST_SHARED: u32 = 1 << 28;
 pub struct Memory<'a, F, const SPACE: u8> {
     pub(super) start: *mut F,
     sanitizer: Option<&'a Sanitizer>,
+    /// How many numbers are worth fetching ahead: all of a buffer, and none of the others.
+    fetchable: usize,
     /// See [`Memory::plus`].
     constant: u32,
 }
@@ -42,12 +45,13 @@ pub const fn limit_shared(len: u64) {
 #[inline_in_release]
 impl<'a> Worker<'a> {
     pub fn buffer<F, const SPACE: u8>(&self, position: usize) -> Memory<'a, F, SPACE> {
-        Memory { start: self.job.buffers[position].address.cast(), sanitizer: self.sanitizer, constant: 0 }
+        let HostBuffer { address, bytes } = self.job.buffers[position];
+        Memory { start: address.cast(), sanitizer: self.sanitizer, fetchable: bytes / size_of::<F>(), constant: 0 }
     }
 
     pub fn shared<F>(&self, len: u32) -> Memory<'a, F, SHARED> {
         let block = self.scratch.take((len as usize).saturating_mul(size_of::<F>()).saturating_add(2 * PADDING));
-        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer, constant: 0 }
+        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer, fetchable: 0, constant: 0 }
     }
 }
 
@@ -71,7 +75,7 @@ impl<W: Scalar + Stored<Wide = W>> Stored for Encoded<W> {
 
 #[inline_in_release]
 pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<'static, Encoded<W>, READ_ONLY> {
-    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, constant: 0 }
+    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, fetchable: 0, constant: 0 }
 }
 
 #[inline_in_release]
@@ -83,10 +87,12 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         Memory { constant: constant % MOST_SHARED, ..self }
     }
 
-    /// Asks for the line that is `ahead` of an index, in bounds or not.
+    /// Asks for the line that is `ahead` of an index. Past the end that would be harmless but slow,
+    /// since each request for an unmapped page walks the page tables.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
-        if const { S::LANES > 1 } {
-            S::prefetch(self.place(index).wrapping_add(ahead as usize).cast());
+        let index = (index as usize).wrapping_add(ahead as usize);
+        if const { S::LANES > 1 } && index < self.fetchable {
+            S::prefetch(self.start.wrapping_add(index).cast());
         }
     }
 
