@@ -51,15 +51,16 @@ pub trait Call<Marker, Arguments, Output> {
 pub const fn linked<K: Linked<Marker>, Marker>() {}
 
 /// Compiles only if a name of a built-in means that built-in.
-pub const fn same_builtin<Found: IsBuiltin<Builtin>, Builtin>(_: &Found, _: &Builtin) {}
+pub const fn same_builtin(_: impl Same) {}
 
 #[diagnostic::on_unimplemented(
     message = "inside a kernel this name means Kernova's built-in, but here it names another function",
     label = "rename that function, or call it by a longer path"
 )]
-pub trait IsBuiltin<Builtin> {}
+pub trait Same: Copy {}
 
-impl<T> IsBuiltin<T> for T {}
+#[diagnostic::do_not_recommend]
+impl<T: Copy> Same for (T, T) {}
 
 #[inline]
 pub fn same_item(found: TypeId, linked: TypeId, user: &'static str, path: &str) -> Result<()> {

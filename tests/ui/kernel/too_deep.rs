@@ -73,4 +73,28 @@ doubling!(a b c d e f g h i j k l m n o p q r s t u v w z);
 #[kernel]
 fn huge(y: &mut [u32]) { y[0] = a(y[0]); }
 
+#[kernel]
+fn loops(y: &mut [u32]) {
+    while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
+    { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
+    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0]
+    > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while
+    y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 {
+    while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
+    { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
+    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0]
+    > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while
+    y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 {
+    while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
+    { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
+    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0]
+    > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while
+    y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 {
+    while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
+    { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
+    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { y[0] -= 1; } } } } } } } } } } } } } } } } }
+    } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } }
+    } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } }
+}
+
 fn main() {}

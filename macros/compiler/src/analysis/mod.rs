@@ -2,6 +2,7 @@
 
 mod divergence;
 pub(crate) mod flow;
+mod nesting;
 pub mod range;
 mod uniformity;
 
@@ -41,6 +42,7 @@ impl Checked {
 }
 
 pub fn check(mut kernel: Kernel) -> Result<Checked> {
+    nesting::check(&kernel.body.block, 0, kernel.span)?;
     ir::verify(&kernel.body, &[], kernel.span)?;
     let proof = range::settle_checks(&mut kernel);
     let uniformity = uniformity::analyze(&kernel.body).or_else(|_| {

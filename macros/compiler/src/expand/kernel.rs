@@ -69,6 +69,7 @@ pub fn mark(arguments: TokenStream, tokens: TokenStream) -> Result<Marked> {
         syn::Item::Const(constant) => {
             return fail(constant.ident.span(), "a `const` works in kernels as it is; remove `#[kernel]`");
         }
+        syn::Item::Enum(choice) => return fail(choice.ident.span(), "kernels have no enums; use integer constants"),
         _ => return fail(Span::call_site(), "`#[kernel]` marks a function, a struct or a type alias"),
     };
     let misplaced = match (options.of_entry(), options.helper) {
@@ -137,11 +138,12 @@ fn structure(structure: &syn::ItemStruct, options: &Options) -> Marked {
     let mut source = structure.clone();
     source.attrs.retain(|attribute| attribute.path().is_ident("repr") || attribute.path().is_ident("derive"));
     source.fields.iter_mut().for_each(|field| field.attrs.clear());
-    let has_layout = source.attrs.iter().filter(|attribute| attribute.path().is_ident("repr")).any(|attribute| {
-        let words = attribute.meta.to_token_stream().to_string();
-        words.split(|c: char| !c.is_alphanumeric()).any(|word| word == "C" || word == "transparent")
-    });
-    let layout = (!has_layout).then(|| quote!(#[repr(C)]));
+    let has_repr = |wanted: &str| {
+        let reprs = source.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
+        reprs.flat_map(|attribute| grid::words(attribute.meta.to_token_stream())).any(|word| word == wanted)
+    };
+    let (layout, is_packed) =
+        ((!has_repr("C") && !has_repr("transparent")).then(|| quote!(#[repr(C)])), has_repr("packed"));
     let (params, arguments, _) = structure.generics.split_for_impl();
     let bare_params = params.to_token_stream().into_iter().skip(1).collect::<Vec<_>>();
     let bare_params = bare_params.split_last().map(|(_, inner)| inner).unwrap_or_default();
@@ -166,7 +168,8 @@ fn structure(structure: &syn::ItemStruct, options: &Options) -> Marked {
     };
     let item =
         Item::new(Kind::Struct, name.clone(), structure.generics.clone(), String::new(), source.into_token_stream());
-    Marked::new(item, options, &structure.vis, tokens)
+    // A packed struct is refused, and the impls would add errors of their own.
+    Marked::new(item, options, &structure.vis, if is_packed { structure.to_token_stream() } else { tokens })
 }
 
 /// Has rustc confirm what was taken from the form of a name.
@@ -175,8 +178,7 @@ fn confirmations(krate: &TokenStream, declaration: &Declaration) -> TokenStream 
         let is_generic =
             ["shared", "_sum", "_min", "_max", "_shuffle"].iter().any(|part| name.to_string().contains(part));
         let (instance, krate) = (is_generic.then(|| quote!(::<u32>)), link::respan(krate, name.span()));
-        let own = syn::Ident::new(&name.to_string(), Span::call_site());
-        quote_spanned!(name.span()=> #krate::__private::same_builtin(&#path #instance, &#krate::#own #instance);)
+        quote_spanned!(name.span()=> #krate::__private::same_builtin((#path #instance, #krate::#name #instance));)
     });
     // This is an error if the name is a constant's.
     let bindings = declaration.bindings.iter().map(|name| quote!(let #name @ _ = ();));

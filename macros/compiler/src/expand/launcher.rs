@@ -137,7 +137,7 @@ impl Launcher {
             Role::Tensor { element, access: Access::Read } => quote!(&impl #krate::AsView<#element>),
             Role::Tensor { element, .. } => quote!(&mut impl #krate::AsViewMut<#element>),
         });
-        let call = id.call(&private, link::generic_arguments(&private, generics), quote!((#(#names,)*)));
+        let call = id.launcher_body(&private, name, generics, quote!((#(#names,)*)));
         let (visibility, safety, where_clause) = (&original.vis, &original.sig.safety, &generics.where_clause);
         quote! {
             #(#[#attributes])*

@@ -21,6 +21,8 @@ pub(crate) struct Declaration {
     pub builtins: Vec<(syn::Path, Ident)>,
     /// Lower-case names in refutable patterns, which were taken for bindings and not for constants.
     pub bindings: Vec<Ident>,
+    /// A name that is more likely a misspelt variable than a constant.
+    pub(super) misspelt: Option<Ident>,
 }
 
 pub(super) enum DeclarationKind {

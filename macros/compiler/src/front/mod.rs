@@ -7,6 +7,7 @@ mod library;
 mod limits;
 mod lower;
 mod resolve;
+mod spelling;
 mod types;
 mod units;
 

@@ -1,10 +1,10 @@
 //! Publishes and reads what only rustc knows about an item: constants, launchers and kernels.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::{GenericParam, Generics};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{GenericParam, Generics, Ident};
 
-use super::{ItemId, Program};
+use super::{ItemId, Program, respan};
 
 pub(super) fn key(private: &TokenStream, id: ItemId, arguments: TokenStream) -> TokenStream {
     let id = id.0;
@@ -38,6 +38,19 @@ impl ItemId {
     pub fn call(self, private: &TokenStream, generics: TokenStream, arguments: TokenStream) -> TokenStream {
         let key = key(private, self, generics);
         quote!(<#key as #private::Call<_, _, _>>::call(#arguments))
+    }
+
+    /// The body of the item's own launcher. If linking fails, the error stands on the item's `name`.
+    pub fn launcher_body(
+        self,
+        private: &TokenStream,
+        name: &Ident,
+        generics: &Generics,
+        arguments: TokenStream,
+    ) -> TokenStream {
+        let private = respan(private, name.span());
+        let (id, generics) = (self.0, generic_arguments(&private, generics));
+        quote_spanned!(name.span()=> <#private::Key<#id, (#generics)> as #private::Call<_, _, _>>::call(#arguments))
     }
 
     /// The `u64` that the item has published at `index`.

@@ -78,13 +78,13 @@ impl Item {
 }
 
 fn fresh_id(name: &Ident) -> ItemId {
-    // Two expansions of one `macro_rules!` agree in all else, so they are told apart by their order.
+    // Namesakes in one crate are told apart by their order: two expansions of a macro agree in all else.
     static SEEN: LazyLock<Mutex<HashMap<u64, u64>>> = LazyLock::new(Mutex::default);
     let mut hasher = DefaultHasher::new();
     for variable in ["CARGO_CRATE_NAME", "CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_BIN_NAME"] {
         std::env::var_os(variable).hash(&mut hasher);
     }
-    (name.to_string(), name.span().file()).hash(&mut hasher);
+    name.to_string().hash(&mut hasher);
     let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
     let count = seen.entry(hasher.finish()).or_default();
     *count += 1;
@@ -125,15 +125,15 @@ pub fn start(krate: &TokenStream, visibility: &Visibility, item: &Item, wanted: 
     let Some((first, rest)) = wanted.split_first() else {
         return Ok(quote!(#krate::__private::link! { #header }));
     };
-    // rustc says only "cannot find macro" when a carrier is missing.
-    let key = keys::key(&quote!(#krate::__private), item.id, TokenStream::new());
-    let span = if rest.is_empty() { last_span(first) } else { item.name.span() };
-    let key = respan(key, span);
-    let linked = quote_spanned!(span=> linked::<#key, _>);
-    Ok(quote! {
-        #first! { #({ #rest })* { #krate::__private::link } #header }
-        const _: () = #krate::__private::#linked();
-    })
+    let mut tokens = quote!(#first! { #({ #rest })* { #krate::__private::link } #header });
+    // rustc says only "cannot find macro" when a carrier is missing. A launcher's call says more.
+    if !matches!(item.kind, Kind::Entry | Kind::Graph) {
+        let key = keys::key(&quote!(#krate::__private), item.id, TokenStream::new());
+        let span = if rest.is_empty() { last_span(first) } else { item.name.span() };
+        let linked = respan(quote!(#krate::__private::linked::<#key, _>()), span);
+        tokens.extend(quote!(const _: () = #linked;));
+    }
+    Ok(tokens)
 }
 
 /// Stands in for [`start`] when `item` has failed already, so that its users get no further errors.

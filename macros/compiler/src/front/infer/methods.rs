@@ -8,6 +8,7 @@ use super::{Callee, Inference};
 use crate::diagnostics::Failure;
 use crate::front::hir::MethodCall;
 use crate::front::library::Family;
+use crate::front::spelling::differ_by_one_edit;
 use crate::front::types::{Con, Type};
 use crate::front::units::{Name, Outcome};
 use crate::scalar::{self, Method, Output, Prim};
@@ -167,15 +168,4 @@ fn unavailable(name: &Ident, receiver: &Type, families: &[Family]) -> Failure {
         _ => "write it as a `#[kernel]` function",
     };
     Failure::ours(name.span(), format!("`{name}` is not available in a kernel; {advice}"))
-}
-
-/// One letter is added, lost or changed, or two neighbours are swapped.
-fn differ_by_one_edit(a: &str, b: &str) -> bool {
-    let (a, b) = (a.as_bytes(), b.as_bytes());
-    let start = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let end = a[start..].iter().rev().zip(b[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    match (&a[start..a.len() - end], &b[start..b.len() - end]) {
-        ([p, q], [r, s]) => p == s && q == r,
-        (a, b) => a.len() <= 1 && b.len() <= 1,
-    }
 }

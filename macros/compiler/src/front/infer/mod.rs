@@ -21,6 +21,7 @@ use unify::Table;
 use super::hir::{Function, GenericKind};
 use super::types::{Con, Type};
 use super::units::{Name, Outcome, Unit, Units};
+use crate::diagnostics::Failure;
 
 /// What inference found out about a unit. Types may name the unit's own generic parameters.
 pub(super) struct Typed {
@@ -44,6 +45,12 @@ pub(super) enum Callee {
 }
 
 pub(super) fn unit(units: &Units, unit: &Unit) -> Outcome<Typed> {
+    if let Some(name) = &unit.declaration.misspelt {
+        return Err(Failure::rustc(
+            name.span(),
+            format!("`{name}` looks like a variable; name a constant in capitals"),
+        ));
+    }
     let mut inference = Inference {
         units,
         unit,

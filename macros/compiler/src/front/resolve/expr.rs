@@ -14,6 +14,9 @@ use crate::front::types::{Con, RangeKind};
 use crate::ir::{Binary, Compare};
 use crate::scalar::Prim;
 
+/// Each `else if` nests one level deeper, and shader compilers refuse deep nesting.
+const MAX_NESTED_BRANCHES: usize = 24;
+
 impl Resolver {
     /// Only dispatches, to keep the stack frame of deep expressions small.
     pub(super) fn expr(&mut self, expr: &syn::Expr) -> Result<Expr> {
@@ -210,10 +213,38 @@ impl Resolver {
     }
 
     fn branch(&mut self, branch: &syn::ExprIf) -> Result<Expr> {
+        let links =
+            std::iter::successors(Some(branch), |link| match link.else_branch.as_ref().map(|other| &*other.1) {
+                Some(syn::Expr::If(next)) => Some(next),
+                _ => None,
+            });
+        let links: Vec<_> = links.collect();
+        if links.len() > MAX_NESTED_BRANCHES {
+            return self.long_chain(&links);
+        }
         let (condition, then) =
             self.scoped(|this| Ok((this.boxed(&branch.cond)?, this.block(&branch.then_branch)?)))?;
         let otherwise = branch.else_branch.as_ref().map(|(_, expr)| self.boxed(expr)).transpose()?;
         Ok(self.node(branch.if_token.span, ExprKind::If(condition, Box::new(then), otherwise)))
+    }
+
+    /// A chain of `else if`s as one block, which each branch leaves.
+    fn long_chain(&mut self, links: &[&syn::ExprIf]) -> Result<Expr> {
+        let (target, stmts) = self.with_exit(ExitKind::Block, None, |this| {
+            let target = this.targets.len() - 1;
+            let mut link = |link: &&syn::ExprIf| {
+                let (condition, then) =
+                    this.scoped(|this| Ok((this.boxed(&link.cond)?, this.block(&link.then_branch)?)))?;
+                let leave = this.node(then.span, ExprKind::Break(target, Some(Box::new(then))));
+                Ok(Stmt::Expr(this.node(link.if_token.span, ExprKind::If(condition, Box::new(leave), None))))
+            };
+            links.iter().map(&mut link).collect::<Result<Vec<_>>>()
+        })?;
+        let otherwise =
+            links.last().and_then(|last| last.else_branch.as_ref()).map(|(_, expr)| self.boxed(expr)).transpose()?;
+        let span = links[0].if_token.span;
+        let block = self.node(span, ExprKind::Block(stmts, otherwise));
+        Ok(self.node(span, ExprKind::Labeled(target, Box::new(block))))
     }
 
     fn arm(&mut self, arm: &syn::Arm) -> Result<Arm> {

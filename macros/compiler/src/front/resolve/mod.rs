@@ -35,8 +35,8 @@ pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<D
         }
         other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
     };
-    let Resolver { generics, holes, wanted, builtins, bindings, .. } = resolver;
-    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, builtins, bindings })
+    let Resolver { generics, holes, wanted, builtins, bindings, misspelt, .. } = resolver;
+    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, builtins, bindings, misspelt })
 }
 
 #[derive(Default)]
@@ -51,6 +51,7 @@ struct Resolver {
     wanted: Vec<syn::Path>,
     builtins: Vec<(syn::Path, Ident)>,
     bindings: Vec<Ident>,
+    misspelt: Option<Ident>,
     locals: Vec<LocalInfo>,
     /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
     scope: Vec<(Ident, Option<Local>)>,

@@ -8,6 +8,7 @@ use super::{Resolver, without_arguments};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::{Expr, ExprKind, GenericKind, Variant};
 use crate::front::library::Family;
+use crate::front::spelling::differ_by_one_edit;
 use crate::front::types::{Con, Type};
 use crate::scalar::{self, Prim};
 
@@ -156,13 +157,22 @@ impl Resolver {
 
     fn constant(&mut self, expr: &syn::ExprPath, name: &Ident) -> Result<ExprKind> {
         let declared = expr.path.get_ident().and_then(|name| self.find_const(name)).map(|item| item.ty.clone());
+        let text = name.to_string();
+        let is_like_a_local = self.locals.iter().any(|local| differ_by_one_edit(&local.name, &text));
+        if declared.is_none()
+            && expr.path.get_ident().is_some()
+            && text.starts_with(char::is_lowercase)
+            && is_like_a_local
+        {
+            self.misspelt.get_or_insert_with(|| name.clone());
+        }
         let module = expr.path.segments.iter().rev().nth(2).filter(|_| last_two(&expr.path).0 == "consts");
         let ty = match (declared, module.and_then(|module| Prim::from_name(&module.ident.to_string()))) {
             (Some(ty), _) => self.ty(&ty)?,
             (None, Some(prim)) => prim.into(),
             (None, None) => Con::Infer.into(),
         };
-        Ok(ExprKind::Hole(self.hole(&name.to_string(), expr, name.span(), ty)?))
+        Ok(ExprKind::Hole(self.hole(&text, expr, name.span(), ty)?))
     }
 
     /// The name of a constant from outside the body, or of a field of one, whose type cannot be seen.
@@ -178,7 +188,8 @@ impl Resolver {
                     || self.find_generic(first).is_some()
                     || self.find_const(first).is_some()
                     || Prim::from_name(&owner).is_some()
-                    || owner == "Ordering";
+                    || owner == "Ordering"
+                    || owner.is_empty() && first.to_string().starts_with(char::is_lowercase);
                 (!known).then(|| path.path.segments.last().map(|last| last.ident.clone()))?
             }
             _ => None,

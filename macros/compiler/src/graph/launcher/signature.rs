@@ -7,7 +7,7 @@ use syn::{GenericParam, Generics};
 
 use crate::graph::syntax::{Declared, Function, Launcher};
 use crate::graph::tensor::is_element;
-use crate::link::{self, ItemId};
+use crate::link::ItemId;
 use crate::scalar::Prim;
 
 /// The types that the body is called with. Views keep it from being compiled for each kind of argument.
@@ -94,7 +94,7 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
         arguments.push(argument);
     }
     let private = quote!(#krate::__private);
-    let call = id.call(&private, link::generic_arguments(&private, generics), quote!((#(#arguments,)*)));
+    let call = id.launcher_body(&private, name, generics, quote!((#(#arguments,)*)));
     let device = needs_device(function).then(|| super::hidden("device"));
     let names = device.iter().chain(function.params.iter().map(|param| &param.name));
     let call = match &function.launcher {

@@ -1,0 +1,12 @@
+//! Tells a typo, which rustc explains better, from a name that kernels lack.
+
+/// One letter is added, lost or changed, or two neighbours are swapped.
+pub(super) fn differ_by_one_edit(a: &str, b: &str) -> bool {
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let start = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    let end = a[start..].iter().rev().zip(b[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    match (&a[start..a.len() - end], &b[start..b.len() - end]) {
+        ([p, q], [r, s]) => p == s && q == r,
+        (a, b) => a.len() <= 1 && b.len() <= 1,
+    }
+}
