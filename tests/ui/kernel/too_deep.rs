@@ -87,14 +87,8 @@ fn loops(y: &mut [u32]) {
     y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 {
     while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
     { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
-    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0]
-    > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while
-    y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 {
-    while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0
-    { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { while y[0] >
-    0 { while y[0] > 0 { while y[0] > 0 { while y[0] > 0 { y[0] -= 1; } } } } } } } } } } } } } } } } }
-    } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } }
-    } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } }
+    0 { y[0] -= 1; } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } } }
+    } } } } } } } } } } } } } } } } } } } } } } } } } } }
 }
 
 fn main() {}
