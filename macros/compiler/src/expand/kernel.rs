@@ -187,7 +187,7 @@ fn confirmations(krate: &TokenStream, declaration: &Declaration) -> TokenStream 
         return TokenStream::new();
     }
     quote! {
-        #[allow(warnings, unused, clippy::all, clippy::pedantic)]
+        #[allow(warnings, unused, unused_qualifications, clippy::all, clippy::pedantic)]
         const _: () = { #(#statements)* };
     }
 }

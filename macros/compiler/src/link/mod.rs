@@ -162,7 +162,8 @@ pub fn finish(
     });
     let (identity, carrier) = (identity::publish(&program), carrier(&program));
     quote! {
-        #[allow(warnings, unused, missing_docs, missing_debug_implementations, unnameable_types, unreachable_pub)]
+        #[allow(warnings, unused, unused_qualifications, missing_docs, missing_debug_implementations)]
+        #[allow(unnameable_types, unreachable_pub)]
         #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         const _: () = {
             pub struct KernovaMarker;
