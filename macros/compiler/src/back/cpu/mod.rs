@@ -96,7 +96,7 @@ fn function(kernel: &Kernel) -> (String, String) {
     let tables = body.memories.iter().filter(|memory| matches!(memory.space, Space::Table { .. })).count();
     let outline = outline::outline(kernel, walk, &writer.sites);
     let function = format!(
-        "#[inline(always)]\n#[allow(unreachable_code)]\n\
+        "#[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
          unsafe fn threads<S: Simd{generics}>(worker: &Worker<'_>, _: ::core::marker::PhantomData<({formats})>, \
          holes: [u64; {holes}], tables: [&'static [u64]; {tables}]) -> bool {{\nunsafe {{\n{}}}\ntrue\n}}",
         writer.finish()

@@ -7,6 +7,14 @@
 //! The types of an instruction set are named only by code that runs after its detection. Their
 //! functions rely on that, and an optimised build inlines them into the function that enables it.
 
+#![cfg_attr(
+    not(all(
+        any(not(debug_assertions), feature = "debug-simd"),
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    allow(dead_code, reason = "a build with one lane uses no instruction set, but tests them all")
+)]
+
 pub(super) mod convert;
 pub(super) mod one;
 pub(super) mod twice;
