@@ -1,6 +1,13 @@
 //! Neighbouring threads that take different paths. Where a body is a `#[kernel]` function, calling it
 //! on the host gives the expected value.
 
+#![allow(
+    unknown_lints,
+    clippy::manual_is_multiple_of,
+    clippy::manual_checked_ops,
+    reason = "the operators are under test"
+)]
+
 use kernova::prelude::*;
 
 use crate::devices;
