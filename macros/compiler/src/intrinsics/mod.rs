@@ -24,6 +24,7 @@ pub enum Dialect {
 }
 
 /// How a back end computes a function for one type.
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub enum Implementation {
     /// The name of a function of the target language, with the same arguments.
     Native(&'static str),

@@ -1,8 +1,9 @@
 //! The rows.
 //!
-//! WGSL promises little for its own transcendental functions (`sin` has no bound outside ±π, `atan`
-//! may be 4096 ulp off, `tanh` overflows), so it gets the portable bodies. Its bounds are wider where
-//! a body divides or takes a root, since a driver need not round those correctly.
+//! WGSL promises little for its own transcendental functions (`sin` has no bound outside ±π, `atan` may
+//! be 4096 ulp off, `tanh` overflows), and drivers disagree on its `round`, so it gets the portable
+//! bodies. Its bounds are wider where a body divides or takes a root, since a driver need not round
+//! those correctly.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
@@ -52,7 +53,7 @@ table! {
     Ceil ceil(x) -> y: "ceil", NativeF32("ceil"), Native, [0, 0], [];
     Trunc trunc(x) -> y: "trunc", NativeF32("trunc"), Native, [0, 0], [];
     Round round(x) -> y: "round", Portable, Portable, [0, 0], [];
-    RoundTiesEven round_ties_even(x) -> y: "rint", NativeF32("round"), Native, [0, 0], [];
+    RoundTiesEven round_ties_even(x) -> y: "rint", Portable, Native, [0, 0], [];
     Copysign copysign(x, s) -> y: "copysign", Portable, Native, [0, 0], [sign(x) * sign(s)];
     MulAdd mul_add(a, b, c) -> y: "fma", Native("fma"), Native, [0, 0], [b, a, c.literal(1.0)];
     Rem rem(x, d) -> y: "fmod", Portable, Portable, [0, 0], [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
