@@ -1,5 +1,7 @@
 //! Every cast between primitive types, and the conversions of halves.
 
+#![allow(clippy::unnecessary_cast, reason = "one list of casts serves every source type")]
+
 use kernova::prelude::*;
 
 use super::{Mismatches, ran, random_words, upload};
@@ -38,7 +40,10 @@ macro_rules! casts {
     )*) => {$(
         casts!(@module $module, $word, $literals, $bits, $a, [$(($source, $cases))+]);
     )*};
-    (@module $module:ident, $word:ident, $literals:expr, $bits:ident, $a:ident, [$(($source:expr, [$($case:expr,)*]))+]) => {
+    (
+        @module $module:ident, $word:ident, $literals:expr, $bits:ident, $a:ident,
+        [$(($source:expr, [$($case:expr,)*]))+]
+    ) => {
         mod $module {
             use super::*;
 
@@ -104,7 +109,8 @@ casts! {
         bits as u8, bits as i8, bits as u16, bits as i16, bits, bits as i32, f32::from_bits(bits)
         => |a| [a as u8, a as i8, a as u16, a as i16, a as u32, a as i32, single(a as f32),]
 
-    from_bool: u32, (0, 1, 2), |bits| bits & 1 == 1 => |a| [a as u8, a as i8, a as i32, a.min(bits > 1), a.max(bits > 1),]
+    from_bool: u32, (0, 1, 2), |bits| bits & 1 == 1
+        => |a| [a as u8, a as i8, a as i32, a.min(bits > 1), a.max(bits > 1),]
 
     from_64_bits: u64, (0xBFF0_0000_0000_0000, 0x4415_AF1D_78B5_8C40, 0x7FF8_0000_0000_00FF), |bits|
         bits, bits as i64, f64::from_bits(bits)

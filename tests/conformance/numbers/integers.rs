@@ -1,5 +1,7 @@
 //! Every operator and method of every integer type.
 
+#![allow(clippy::cast_abs_to_unsigned, reason = "every result is cast to a word")]
+
 use kernova::prelude::*;
 
 use super::{Mismatches, all_pairs, ran, random_words, upload};

@@ -7,6 +7,7 @@ use super::reference::{arguments, measure};
 macro_rules! bodies {
     ($($module:ident),*) => {$(
         #[allow(clippy::approx_constant, reason = "a body can name no constant of `std`")]
+        #[allow(clippy::unnecessary_cast, reason = "the other width needs the cast")]
         mod $module {
             use super::*;
 

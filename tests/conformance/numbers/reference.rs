@@ -96,6 +96,12 @@ pub(super) fn arguments<T: Width>() -> (Vec<T>, Vec<T>) {
     let specials = [0.0, least_normal * epsilon, least_normal, 0.5, 1.0, 2.0, 3.0, max, f64::INFINITY, f64::NAN];
     let (mut x, mut y) = all_pairs(&signed(&specials));
 
+    // A device that flushes subnormals would lose the smaller square of these.
+    for larger in [1e3, 1e4, 1e5].map(|factor| factor * least_normal.sqrt()) {
+        x.push(T::from_f64(larger));
+        y.push(T::from_f64(0.9 * least_normal.sqrt()));
+    }
+
     let overflows = [max.ln(), max.ln() + 2_f64.ln(), least_normal.ln(), max.log2(), least_normal.log2(), max.sqrt()];
     let seams = [0.5, 1.0, 0.5_f64.sqrt(), 2_f64.sqrt(), 4.0, 6.0, 6400.0, 1.6e6, 1e9, 0.5 / epsilon, 1.0 / epsilon];
     for edge in overflows.into_iter().chain(seams) {

@@ -32,8 +32,9 @@ const BIASED_SHIFTER: Real = 6755399441056767.0;
 /// Adding it rounds to a multiple of 2^-11.
 const COARSE_SHIFTER: Real = 3298534883328.0;
 
-/// Squares are safe between these two. The scales are powers of two that bring the rest near there.
-const SQUARE_MIN: Real = 1e-150;
+/// Between these two, a square is finite and its last bit is normal. The scales are powers of two
+/// that bring other numbers there.
+const SQUARE_MIN: Real = 1e-140;
 const SQUARE_MAX: Real = 1e150;
 const SCALE_UP: Real = 4.149515568880993e180;
 const SCALE_DOWN: Real = 2.409919865102884e-181;

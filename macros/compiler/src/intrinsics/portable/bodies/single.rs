@@ -32,8 +32,9 @@ const BIASED_SHIFTER: Real = 12583039.0;
 /// Adding it rounds to a multiple of 2^-11.
 const COARSE_SHIFTER: Real = 6144.0;
 
-/// Squares are safe between these two. The scales are powers of two that bring the rest near there.
-const SQUARE_MIN: Real = 1e-15;
+/// Between these two, a square is finite and its last bit is normal. The scales are powers of two
+/// that bring other numbers there.
+const SQUARE_MIN: Real = 1e-12;
 const SQUARE_MAX: Real = 1e15;
 const SCALE_UP: Real = 1.2379401e27;
 const SCALE_DOWN: Real = 8.077936e-28;
