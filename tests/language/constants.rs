@@ -64,6 +64,7 @@ agree! {
         for (dx, dy) in STEPS {
             sum += a * dx + b * dy;
         }
+        sum += (a..).zip(PRIMES).map(|(n, prime)| n * prime).sum::<i32>();
         let level: u8 = PRIMARY[j % 3];
         sum + total(WEIGHTS) + WEIGHTS.iter().map(|weight| weight * a).sum::<i32>() + i32::from(level)
     }

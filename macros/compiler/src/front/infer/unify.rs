@@ -180,6 +180,11 @@ impl Inference<'_> {
         let is_constant = |con| matches!(con, Con::Number(_) | Con::Hole(..) | Con::Generic(_));
         match (self.table.unknown(&a), self.table.unknown(&b)) {
             _ if a == b => Ok(()),
+            // A constant is never an iterator, but it may be iterable.
+            (Some(Unknown { constant: true, .. }), None) if b.con == Con::Iter => {
+                self.require(span, Goal::Items { of: a, item: b.args[0].clone() })
+            }
+            (None, Some(Unknown { constant: true, .. })) if a.con == Con::Iter => self.unify(&b, &a, span),
             // The newer variable points to the older, which keeps chains short.
             (Some(_), Some(unknown)) if matches!((a.con, b.con), (Con::Var(a), Con::Var(b)) if a < b) => {
                 self.table.bind(&b, unknown, &a, span)
