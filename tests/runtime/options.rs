@@ -109,3 +109,22 @@ fn each_loaded_source_is_dumped_on_request() {
         assert!(std::fs::read_to_string(file).unwrap().contains("divisor"));
     }
 }
+
+#[test]
+fn saxpy_is_loaded_without_a_bounds_check_and_a_gather_with_one() {
+    #[kernel]
+    fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+        y[global_id()] += a * x[global_id()];
+    }
+
+    #[kernel]
+    fn gather(ids: &[u32], y: &mut [f32]) {
+        y[ids[global_id()] as usize] = 1.0;
+    }
+
+    let Some(_) = device("cuda") else { return };
+    let comparisons = |launch, name| binaries_of(launch, name, |_| ()).ptx.matches("setp.").count();
+    // The one comparison ends the threads past the end of the grid.
+    assert_eq!(comparisons(|on| saxpy(2.0, &Tensor::zeros(on, [9])?, &mut Tensor::zeros(on, [9])?), "saxpy"), 1);
+    assert!(comparisons(|on| gather(&Tensor::zeros(on, [9])?, &mut Tensor::zeros(on, [9])?), "gather") > 1);
+}

@@ -203,6 +203,7 @@ pub(super) struct Arm {
     pub body: Expr,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a `let` is as common as any other statement")]
 pub(super) enum Stmt {
     Let { pattern: Pattern, value: Option<Expr>, otherwise: Option<Expr> },
     Expr(Expr),
