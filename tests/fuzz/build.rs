@@ -9,7 +9,7 @@ mod random;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-/// Each kernel takes about a second to build and run.
+/// Each kernel takes more than a second to build and run.
 const DEFAULT_KERNELS: u64 = 16;
 
 /// A larger range of seeds is meant for the other tests, so it is cut short.

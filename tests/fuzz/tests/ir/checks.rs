@@ -149,3 +149,13 @@ fn tiled_product_launches_are_proven() {
         proven_from(&format!("groups = [2, 2], group_size = [{tile}, {tile}]"), [8, 8], 91, &body);
     }
 }
+
+#[test]
+fn checks_are_kept_once_the_proof_grows_long() {
+    for arm in ["if x == K { out[x] = a[x] + K.0; return; }", "if w != K { out[x] += a[x * h * K + y * w * K]; }"] {
+        let body: String = (5..140).map(|k| arm.replace('K', &k.to_string())).collect();
+        let (checked, (hoisted, kept)) = analyze("threads = [w, h]", &body);
+        let steps = checked.formula().unwrap().steps.len();
+        assert!(hoisted > 0 && kept > 0 && steps < 1536, "{hoisted} hoisted, {kept} kept, {steps} steps for {arm}");
+    }
+}

@@ -68,12 +68,22 @@ impl Prover<'_> {
                 // Numbers that differ once wrapped differed before, so a weak order is a strict one.
                 let gap = &a.polynomial - &b.polynomial;
                 for gap in [-&gap, gap] {
-                    // `x != w - 1` is meant to rule out the last `x`, not the first.
-                    if gap.is_launch() || !(-&gap.launch_part()).looks_positive() {
+                    if self.rules_out_an_end(&gap) {
                         self.learn_inequality(Inequality { claim: gap.plus(-1), sides: vec![gap] });
                     }
                 }
             }
+        }
+    }
+
+    /// A guess at whether `gap` is never negative. `x != w - 1` is meant to rule out the last `x`,
+    /// not the first, and `x != 5` neither.
+    fn rules_out_an_end(&self, gap: &Polynomial) -> bool {
+        let offset = gap.launch_part();
+        match offset.as_constant() {
+            _ if gap.is_launch() => true,
+            Some(offset) => offset == 0 || self.terms.range_of(gap).low >= 0,
+            None => offset.looks_positive(),
         }
     }
 
@@ -104,13 +114,14 @@ impl Prover<'_> {
             Condition::Below { index, len } => self.ordered(index, len, 1)?,
         };
         if !self.terms.formula.is_certain(claim) {
-            for fact in self.facts.iter().rev().take(MAX_PARTS) {
-                if let Fact::Unless(never) = *fact
-                    && self.terms.formula.range(never).high >= 0
-                {
-                    claim = self.terms.formula.apply(Operator::Either, claim, never);
-                }
-            }
+            let excuses = self.facts[self.horizon()..].iter().filter_map(|fact| match *fact {
+                Fact::Unless(never) if self.terms.formula.range(never).high >= 0 => Some(never),
+                _ => None,
+            });
+            // Joined from the outside in, they share their steps with those of the checks before.
+            let excuses: Vec<_> = excuses.collect();
+            let never = excuses.into_iter().reduce(|a, b| self.terms.formula.apply(Operator::Either, a, b));
+            claim = self.terms.formula.either(Some(claim), never)?;
         }
         Some(claim)
     }

@@ -10,6 +10,9 @@ use quote::{format_ident, quote};
 use super::interval::Interval;
 use crate::ir::Body;
 
+/// Each launch evaluates the proof, on its stack, so past about this many steps checks are kept.
+const MAX_STEPS: usize = 512;
+
 /// The position of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Number(pub u32);
@@ -175,6 +178,28 @@ impl Formula {
             self.entries.push(entry);
             Number(self.entries.len() as u32 - 1)
         })
+    }
+
+    /// Gives up the claims that would make the proof too long.
+    pub(super) fn ration(&self, claims: &mut [Option<Number>]) {
+        let (mut needed, mut count) = (vec![false; self.entries.len()], 0);
+        for claim in claims.iter_mut().filter(|claim| claim.is_some_and(|claim| !self.is_certain(claim))) {
+            let (mut pending, mut added) = (Vec::from_iter(claim.map(|claim| self.offset(claim).0)), Vec::new());
+            while let Some(Number(position)) = pending.pop().filter(|_| count + added.len() <= MAX_STEPS) {
+                if !std::mem::replace(&mut needed[position as usize], true) {
+                    added.push(position as usize);
+                    if let Step::Apply(_, a, b) = self.entries[position as usize].step {
+                        pending.extend([a, b]);
+                    }
+                }
+            }
+            if count + added.len() <= MAX_STEPS {
+                count += added.len();
+            } else {
+                added.into_iter().for_each(|position| needed[position] = false);
+                *claim = None;
+            }
+        }
     }
 
     /// The steps that all of `claims` need, unless there is no claim.

@@ -39,6 +39,7 @@ pub(super) fn settle_checks(kernel: &mut Kernel) -> Option<Proof> {
     let mut prover = Prover::new(Terms::new(kernel));
     let mut claims = Vec::new();
     visit(&mut prover, &kernel.body.block, &mut claims);
+    prover.terms.formula.ration(&mut claims);
 
     let verdict = |claim: &Option<Number>| match claim {
         None => Verdict::Kept,

@@ -17,6 +17,8 @@ const FUEL_PER_CHECK: u32 = 400;
 const FUEL_PER_KERNEL: u32 = 20_000;
 const MAX_DEPTH: u32 = 32;
 const MAX_FACTS: usize = 256;
+/// The most conditions on one atom that are tried, the innermost first.
+const MAX_TRIES: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -152,11 +154,13 @@ impl<'a> Prover<'a> {
     }
 
     fn eliminate(&mut self, polynomial: &Polynomial, atom: Value, need: Need) -> Option<Number> {
-        let mut best = None;
+        let (mut best, mut tries) = (None, 0);
         for position in (self.horizon()..self.facts.len()).rev() {
-            if let Fact::Inequality { inequality, busy: false } = &self.facts[position]
+            if let Fact::Inequality { inequality, .. } = &self.facts[position]
+                && tries < MAX_TRIES
                 && inequality.claim.thread_atoms().any(|other| other == atom)
             {
+                tries += 1;
                 let found = self.with_fact(position, |prover, fact| prover.apply(polynomial, atom, fact, need));
                 best = self.terms.formula.either(best, found);
                 if need == Need::Sign && self.is_certain(best) {
