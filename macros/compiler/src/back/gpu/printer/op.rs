@@ -158,7 +158,7 @@ impl Printer<'_> {
             return a;
         }
         match (self.syntax.dialect, from, to) {
-            (Dialect::Wgsl, Ty::F64 | Ty::Param(_), Ty::F32) => return self.call("f32_from", from, [a]),
+            (Dialect::Wgsl, Ty::U32 | Ty::F64 | Ty::Param(_), Ty::F32) => return self.call("f32_from", from, [a]),
             (Dialect::Wgsl, Ty::F64, Ty::Param(_)) => return self.call("from_f64", to, [a]),
             _ => {}
         }

@@ -69,6 +69,12 @@ fn kn_is_finite_f64(a: f64) -> bool { return (kn_split_f64(a).y & 0x7fffffffu) <
 //: from_bits_{i32,i64,f32,f64}
 fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits); }
 
+//: f32_from_u32
+fn kn_f32_from_u32(a: u32) -> f32 {
+    // A driver may round to either neighbour. Both halves convert exactly, so only their sum rounds.
+    return f32(a >> 16u) * 65536.0 + f32(a & 0xffffu);
+}
+
 //: f32_from_f32
 fn kn_f32_from_f32(a: f32) -> f32 { return a; }
 
