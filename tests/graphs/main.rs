@@ -6,6 +6,14 @@
 mod devices;
 
 mod api;
+mod calls;
 mod data;
+mod fusion;
+mod gradients;
+mod indexing;
+mod products;
+mod reductions;
+mod types;
+mod updates;
 
 use devices::devices;

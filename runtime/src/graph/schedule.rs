@@ -60,7 +60,7 @@ impl Grid {
         if rows == 0 {
             return None;
         }
-        let wanted = if variant.phases == 0 { 1 } else { splits(variant.walk, rows, len, on_cpu) };
+        let wanted = if variant.partials.is_empty() { 1 } else { splits(variant.walk, rows, len, on_cpu) };
         // A multiple of 16 keeps vectors whole.
         let chunk = len.div_ceil(wanted.clamp(1, (MAX_PARTIALS / rows).max(1))).next_multiple_of(16).min(len);
         let splits = if len == 0 { 1 } else { len.div_ceil(chunk) };

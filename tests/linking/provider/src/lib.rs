@@ -44,3 +44,24 @@ pub struct Sample {
 pub fn add<T: Float>(amount: T, values: &mut [T]) {
     values[global_id()] += amount;
 }
+
+const FLOOR: f32 = -1.0;
+
+#[kernel(crate = gpu)]
+fn reverse<T: Float>(x: &[T], y: &mut [T]) {
+    y[global_id()] = x[x.len() - 1 - global_id()];
+}
+
+graph! {
+    /// It uses a private constant, a private entry point and a function from a private module.
+    pub fn mirrored<T: Float>(x: T[N, Past = HISTORY]) -> T[N, Past] {
+        let mut y: T[N, Past] = zeros();
+        reverse(x, &mut y);
+        curve(y).max(FLOOR)
+    }
+
+    #[cfg(any())]
+    pub fn configured_away(x: f32[N]) -> f32[N] {
+        no_such_function(x)
+    }
+}

@@ -13,6 +13,7 @@ mod storage;
 
 pub(crate) use explain::{explain, over_limit};
 pub(crate) use layout::{Footprint, Order, Sides};
+pub(crate) use storage::MAX_WRITTEN;
 
 use super::tensor::{Dim, Graph, Node, Op};
 use crate::scalar::Prim;

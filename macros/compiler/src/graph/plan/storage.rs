@@ -13,7 +13,7 @@ use crate::scalar::Prim;
 
 /// The smallest devices bind eight buffers. One is for faults, and the runtime can gather all that
 /// are only read into another.
-const MAX_WRITTEN: usize = 6;
+pub(crate) const MAX_WRITTEN: usize = 6;
 
 struct Storage<'a> {
     graph: &'a Graph,
@@ -68,8 +68,9 @@ fn list_accesses(graph: &Graph, groups: Groups, roles: &[Role]) -> Vec<Stage> {
             needed_later.contains(member) || matches!(graph[*member].op, Op::Keep(_) | Op::Scatter(..) | Op::Entry(_))
         };
         let written: Vec<Node> = stage.members.iter().copied().filter(is_written).collect();
-        let partial_types: HashSet<_> = stage.reductions(graph).map(|total| graph[total].prim.ty()).collect();
-        let parts: Vec<_> = written.chunks(MAX_WRITTEN.saturating_sub(partial_types.len()).max(1)).collect();
+        // A product always has a buffer of partial sums.
+        let limit = MAX_WRITTEN - usize::from(matches!(stage.kind, Kind::Product(_)));
+        let parts: Vec<_> = written.chunks(limit).collect();
         for (part, written) in parts.into_iter().enumerate().rev() {
             let (mut members, mut reads): (HashSet<Node>, _) = (written.iter().copied().collect(), Vec::new());
             for &member in stage.members.iter().rev() {

@@ -11,8 +11,9 @@ use super::Variant;
 use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::Point;
+use crate::graph::plan::MAX_WRITTEN;
 use crate::graph::tensor::{Node, Op, Reduction, includes};
-use crate::ir::{Binary, Memory, Space, Stmt, Ty, Value, Variable};
+use crate::ir::{Binary, Memory, Space, Stmt, Ty, Unary, Value, Variable};
 
 /// Some of a thread's rows.
 pub(super) struct Rows {
@@ -63,7 +64,7 @@ pub(super) struct Passes {
     /// The outputs that have a value for each element, and for each row.
     wide: Vec<(Node, usize)>,
     narrow: Vec<(Node, usize)>,
-    /// The buffer of partial totals for each type, and the totals in it.
+    /// The buffer of partial totals for each type, and the totals in it. Without any, rows are never split.
     partials: Vec<(Ty, Memory, Vec<Node>)>,
 }
 
@@ -84,7 +85,7 @@ impl Passes {
     pub fn new(emitter: &mut Emitter) -> Passes {
         let (graph, stage) = (emitter.graph, emitter.stage);
         let mut phases: Vec<Vec<Node>> = Vec::new();
-        let mut partials: Vec<(Ty, Memory, Vec<Node>)> = Vec::new();
+        let mut by_type: Vec<(Ty, Vec<Node>)> = Vec::new();
         let mut levels = HashMap::new();
         for total in stage.reductions(graph) {
             let level = level(emitter, graph[total].operands[0], &mut levels);
@@ -92,11 +93,16 @@ impl Passes {
             phases.resize(phases.len().max(level + 1), Vec::new());
             phases[level].push(total);
             let ty = graph[total].prim.ty();
-            match partials.iter_mut().find(|partial| partial.0 == ty) {
-                Some(partial) => partial.2.push(total),
-                None => partials.push((ty, partials_buffer(emitter, ty), vec![total])),
+            match by_type.iter_mut().find(|totals| totals.0 == ty) {
+                Some(totals) => totals.1.push(total),
+                None => by_type.push((ty, vec![total])),
             }
         }
+        let is_short = graph.fixed_count(&stage.over).is_some_and(|count| count <= STRIP);
+        if is_short || stage.writes.len() + by_type.len() > MAX_WRITTEN {
+            by_type.clear();
+        }
+        let partials = by_type.into_iter().map(|(ty, totals)| (ty, partials_buffer(emitter, ty), totals)).collect();
         let is_narrow = |write: &(Node, usize)| stage.over.is_empty() || includes(&stage.dims, &graph[write.0].dims);
         let (narrow, wide) = stage.writes.iter().copied().partition(is_narrow);
         Passes { phases, wide, narrow, partials }
@@ -169,9 +175,13 @@ impl Run<'_> {
     fn phase(&mut self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node]) -> Value {
         let walker = self.share.walker;
         let cells = self.cells(emitter, phase, "total");
-        let (is_whole, is_turn) =
-            (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
-        let runs = emitter.b.binary(Binary::Or, is_whole, is_turn);
+        let (runs, is_partial) = if self.passes.partials.is_empty() {
+            (emitter.b.bool(true), emitter.b.bool(false))
+        } else {
+            let (is_whole, is_turn) = (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
+            let is_split = emitter.b.unary(Unary::Not, is_whole);
+            (emitter.b.binary(Binary::Or, is_whole, is_turn), emitter.b.binary(Binary::And, is_split, is_turn))
+        };
         emitter.if_else(
             runs,
             |emitter| self.accumulate(emitter, number, phase, sources, &cells),
@@ -197,8 +207,7 @@ impl Run<'_> {
             }
         }
         self.totals.extend(phase.iter().copied().zip(cells));
-        let is_split = emitter.b.unary(crate::ir::Unary::Not, is_whole);
-        emitter.b.binary(Binary::And, is_split, is_turn)
+        is_partial
     }
 
     fn accumulate(&self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node], totals: &[Cell]) {

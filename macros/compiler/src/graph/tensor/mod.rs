@@ -281,8 +281,12 @@ impl Graph {
 
     /// A reduction over these is so short that it counts as element-wise work.
     pub fn is_unrolled(&self, over: &[Dim]) -> bool {
-        let count = over.iter().try_fold(1u32, |count, &dim| count.checked_mul(self.fixed_size(dim)?));
-        count.is_some_and(|count| count <= 4)
+        self.fixed_count(over).is_some_and(|count| count <= 4)
+    }
+
+    /// The product of some sizes, if all are literals.
+    pub fn fixed_count(&self, dims: &[Dim]) -> Option<u32> {
+        dims.iter().try_fold(1u32, |count, &dim| count.checked_mul(self.fixed_size(dim)?))
     }
 
     /// The first of the dimensions that are known to have this one's size.
