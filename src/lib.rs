@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    graphs: "../docs/graphs.md",
     language: "../docs/language.md",
     runtime: "../docs/runtime.md",
     tutorial: "../docs/tutorial.md",

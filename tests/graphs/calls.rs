@@ -75,7 +75,8 @@ graph! {
 #[test]
 fn a_callees_names_are_its_own() {
     for device in crate::devices() {
-        let [x, w1, b1, w2, b2] = [&[9, 4][..], &[4, 12], &[12], &[12, 10], &[10]].map(|shape| random(&device, shape[0] as u64, shape));
+        let [x, w1, b1, w2, b2] =
+            [&[9, 4][..], &[4, 12], &[12], &[12, 10], &[10]].map(|shape| random(&device, shape[0] as u64, shape));
         let hidden = table([9, 12], |[n, h]| swish_f64(sum(4, |a| x.0[n * 4 + a] * w1.0[a * 12 + h]) + b1.0[h]));
         let expected = table([9, 10], |[n, c]| swish_f64(sum(12, |h| hidden[n * 12 + h] * w2.0[h * 10 + c]) + b2.0[c]));
         assert_close(&two_layers(&x.1, &w1.1, &b1.1, &w2.1, &b2.1).unwrap(), &expected);
@@ -129,7 +130,9 @@ fn a_callee_brings_its_private_constants() {
     for device in crate::devices() {
         let y = inlined_constants(&tensor(&device, &[2.0, 0.0], &[1, 2])).unwrap();
         assert_close(&y, &[9.0, 3.0].map(|value| value + std::f64::consts::PI));
-        assert!(inlined_constants(&tensor(&device, &[2.0], &[1, 1])).unwrap_err().to_string().contains("dimension `Two`"));
+        assert!(
+            inlined_constants(&tensor(&device, &[2.0], &[1, 1])).unwrap_err().to_string().contains("dimension `Two`")
+        );
     }
 }
 

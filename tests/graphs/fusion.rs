@@ -65,13 +65,20 @@ fn element_wise_work_and_chained_reductions_are_one_launch() {
         for shape @ [rows, len] in [[3, 7], [5, 1028]] {
             let [a, b, scale] = [&shape[..], &shape, &[len]].map(|shape| random(&device, shape.len() as u64, shape));
             let launches = device.stats().launches;
-            let gelu = |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).tanh());
+            let gelu =
+                |x: f64| 0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3))).tanh());
             let expected = table(shape, |[r, d]| gelu(a.0[r * len + d] + scale.0[d]) + b.0[r * len + d]);
             assert_close(&bias_gelu_residual(&a.1, &scale.1, &b.1).unwrap(), &expected);
             let x = table([rows * len], |[at]| crate::api::swish_f64(a.0[at]) * b.0[at]);
             let norms = table([rows], |[r]| (sum(len, |d| x[r * len + d].powi(2)) / len as f64 + 1e-6).sqrt());
-            assert_close(&gated_rms_norm(&a.1, &b.1, &scale.1).unwrap(), &table(shape, |[r, d]| x[r * len + d] / norms[r] * scale.0[d]));
-            assert_close(&dead_and_repeated_work(&a.1).unwrap(), &table([rows], |[r]| 2.0 * sum(len, |d| a.0[r * len + d].exp())));
+            assert_close(
+                &gated_rms_norm(&a.1, &b.1, &scale.1).unwrap(),
+                &table(shape, |[r, d]| x[r * len + d] / norms[r] * scale.0[d]),
+            );
+            assert_close(
+                &dead_and_repeated_work(&a.1).unwrap(),
+                &table([rows], |[r]| 2.0 * sum(len, |d| a.0[r * len + d].exp())),
+            );
             assert_eq!(device.stats().launches, launches + 3);
         }
     }

@@ -190,7 +190,8 @@ graph! {
 #[test]
 fn slopes_at_the_edges_are_finite() {
     for device in crate::devices() {
-        let (function, written_out, abs, root, detached) = edge_slopes(&tensor(&device, &[-90.0, 0.0, 4.0], &[3])).unwrap();
+        let (function, written_out, abs, root, detached) =
+            edge_slopes(&tensor(&device, &[-90.0, 0.0, 4.0], &[3])).unwrap();
         let sigmoid = [0.0, 0.25, 0.017_662_706];
         assert_close(&function, &sigmoid);
         assert_close(&written_out, &sigmoid);
@@ -203,7 +204,10 @@ fn slopes_at_the_edges_are_finite() {
 #[test]
 fn ties_share_the_gradient_of_a_maximum() {
     for device in crate::devices() {
-        assert_close(&ties(&tensor(&device, &[2.0, 1.0, 2.0, 2.0, 2.0], &[5])).unwrap(), &[0.25, 0.0, 0.25, 0.25, 0.25]);
+        assert_close(
+            &ties(&tensor(&device, &[2.0, 1.0, 2.0, 2.0, 2.0], &[5])).unwrap(),
+            &[0.25, 0.0, 0.25, 0.25, 0.25],
+        );
     }
 }
 

@@ -59,6 +59,15 @@ graph! {
         (x * w).sum(In).rename(Out, In) + x
     }
 
+    fn centered_pool(x: f32[C, N]) -> f32[C, Out] {
+        let pooled = max_pool(x, 2, 2);
+        pooled - pooled.mean(Out)
+    }
+
+    fn count_positive(x: f16[N]) -> f16[] {
+        (if x > 0.0 { 1.0 } else { 0.0 }).sum(N)
+    }
+
     #[max_stages(1)]
     fn concatenate(a: f32[A], b: f32[B]) -> f32[Both] {
         let Both = dim(A.len() + B.len());
@@ -88,7 +97,12 @@ fn a_bad_id_is_a_fault() {
         let error = embed(&table, &tensor(&device, &[1, 5], &[1, 2])).and_then(|y| y.to_vec()).unwrap_err();
         assert!(matches!(error, Error::Fault { .. }));
         let text = error.to_string();
-        assert!(text.contains("embed") && text.contains("the len is 5 but the index is 5") && text.contains("indexing.rs:10"), "{text}");
+        assert!(
+            text.contains("embed")
+                && text.contains("the len is 5 but the index is 5")
+                && text.contains("indexing.rs:10"),
+            "{text}"
+        );
         for id in [-1, 1 << 32].into_iter().filter(|_| device.info().features.i64) {
             let picked = pick(&table, &tensor(&device, &[0, 0, id, 0, 0], &[5])).and_then(|y| y.to_vec());
             assert!(matches!(picked, Err(Error::Fault { .. })));
@@ -101,7 +115,8 @@ fn windows_slide() {
     for device in crate::devices() {
         for [len, size, stride] in [[9, 2, 2], [40, 3, 1], [50, 17, 4], [5, 5, 9]] {
             let ((x, tensor), count) = (random(&device, 2, &[3, len]), (len - size) / stride + 1);
-            let most = |[c, at]: [usize; 2]| x[c * len + at * stride..][..size].iter().copied().fold(f64::MIN, f64::max);
+            let most =
+                |[c, at]: [usize; 2]| x[c * len + at * stride..][..size].iter().copied().fold(f64::MIN, f64::max);
             assert_close(&max_pool(&tensor, size as u32, stride as u32).unwrap(), &table([3, count], most));
         }
         let lowest = max_pool(&tensor(&device, &[f32::NEG_INFINITY; 2], &[1, 2]), 2, 2).unwrap();
@@ -116,7 +131,10 @@ fn an_untaken_branch_never_faults() {
         assert_close(&differences(&x).unwrap(), &[1.0, 2.0, 4.0, 1.0]);
         assert_close(&concatenate(&x, &x.view(1..3).unwrap()).unwrap(), &[1.0, 3.0, 7.0, 8.0, 3.0, 7.0]);
         assert_close(&concatenate(&x.view(..0).unwrap(), &x).unwrap(), &[1.0, 3.0, 7.0, 8.0]);
-        assert_close(&guarded_sum(&x.reshape([2, 2]).unwrap(), &tensor(&device, &[1, 9, 0], &[3])).unwrap(), &[15.0, -1.0, 4.0]);
+        assert_close(
+            &guarded_sum(&x.reshape([2, 2]).unwrap(), &tensor(&device, &[1, 9, 0], &[3])).unwrap(),
+            &[15.0, -1.0, 4.0],
+        );
         let quotients = safe_quotient(&tensor(&device, &[9, 9, 9], &[3]), &tensor(&device, &[2, 0, 9], &[3])).unwrap();
         assert_eq!(quotients.to_vec().unwrap(), [4, 0, 0]);
     }
@@ -148,7 +166,7 @@ fn a_rename_after_a_product_keeps_the_epilogue_fused() {
         let expected = table([9, 10], |[b, o]| sum(10, |i| x.0[b * 10 + i] * w.0[i * 10 + o]) + x.0[b * 10 + o]);
         assert_close(&square_layer(&x.1, &w.1).unwrap(), &expected);
         let error = square_layer(&x.1, &random(&device, 2, &[10, 11]).1).unwrap_err().to_string();
-        assert_eq!(error, "square_layer: dimension `In` is 10 in `x` but 11 in `w`");
+        assert_eq!(error, "square_layer: dimension `In` is 10 in `x` but 11 in `w` (shapes [9, 10] and [10, 11])");
     }
 }
 
@@ -156,7 +174,18 @@ fn a_rename_after_a_product_keeps_the_epilogue_fused() {
 fn a_size_that_underflows_is_an_error() {
     let x = tensor(&Device::cpu(), &[1.0; 2], &[1, 2]);
     let error = max_pool(&x, 3, 1).unwrap_err().to_string();
-    assert_eq!(error, "max_pool: dimension `Out` underflows, overflows or divides by zero when `K` is 3, `N` is 2, `stride` is 1");
+    assert_eq!(
+        error,
+        "max_pool: dimension `Out` underflows, overflows or divides by zero when `K` is 3, `N` is 2, `stride` is 1"
+    );
     assert!(max_pool(&x, 1, 0).is_err());
     assert!(matches!(identity(&Device::cpu(), 1 << 20), Err(Error::TooLarge { .. })));
+}
+
+#[test]
+fn the_return_type_lends_its_names_and_its_type() {
+    for device in crate::devices() {
+        assert_close(&centered_pool(&tensor(&device, &[1.0, 2.0, 6.0, 3.0], &[1, 4])).unwrap(), &[-2.0, 2.0]);
+        assert_close(&count_positive(&upload(&device, &[1.0, -2.0, 6.0], &[3])).unwrap(), &[2.0]);
+    }
 }

@@ -49,8 +49,17 @@ graph! {
 }
 
 /// Sides that are empty, thin, partial tiles and several tiles, and a depth that is split.
-const SIZES: [[usize; 3]; 9] =
-    [[0, 2, 3], [9, 0, 9], [1, 40, 50], [50, 40, 1], [2, 1100, 3], [7, 5, 9], [65, 18, 67], [250, 3, 270], [9, 8200, 10]];
+const SIZES: [[usize; 3]; 9] = [
+    [0, 2, 3],
+    [9, 0, 9],
+    [1, 40, 50],
+    [50, 40, 1],
+    [2, 1100, 3],
+    [7, 5, 9],
+    [65, 18, 67],
+    [250, 3, 270],
+    [9, 8200, 10],
+];
 
 #[test]
 fn a_plain_product_matches() {
@@ -68,7 +77,9 @@ fn a_batched_product_fuses_its_producer() {
     for device in crate::devices() {
         for [m, k, n] in [[1, 33, 20], [11, 259, 13], [53, 4, 35]] {
             let (a, b) = (random(&device, 3, &[2, m, k]), random(&device, 4, &[2, n, k]));
-            let element = |[batch, i, j]: [usize; 3]| sum(k, |at| a.0[(batch * m + i) * k + at].tanh() * b.0[(batch * n + j) * k + at]);
+            let element = |[batch, i, j]: [usize; 3]| {
+                sum(k, |at| a.0[(batch * m + i) * k + at].tanh() * b.0[(batch * n + j) * k + at])
+            };
             assert_close(&both_along_depth(&a.1, &b.1).unwrap(), &table([2, m, n], element));
         }
     }
@@ -88,7 +99,8 @@ fn the_return_type_sets_a_products_layout() {
 #[test]
 fn integers_multiply_exactly() {
     for device in crate::devices() {
-        let (a, b): (Vec<i32>, Vec<i32>) = ((0..90).map(|at| at * 1001 - 40_000).collect(), (0..99).map(|at| 50 - at).collect());
+        let (a, b): (Vec<i32>, Vec<i32>) =
+            ((0..90).map(|at| at * 1001 - 40_000).collect(), (0..99).map(|at| 50 - at).collect());
         let element = |at: usize| (0..9).map(|k| a[at / 11 * 9 + k] * b[k * 11 + at % 11]).sum();
         let found = integer_product(&tensor(&device, &a, &[10, 9]), &tensor(&device, &b, &[9, 11])).unwrap();
         assert_eq!(found.to_vec().unwrap(), (0..110).map(element).collect::<Vec<i32>>());
@@ -139,7 +151,8 @@ fn a_convolution_is_one_product_that_stores_no_windows() {
     assert!(kernova::plan!(conv_bias_relu).starts_with("conv_bias_relu: 1 stage, no temporaries"));
     for device in crate::devices() {
         for case in CONVOLUTIONS {
-            let (x, w, bias) = (random(&device, 1, &case.x), random(&device, 2, &case.w), random(&device, 3, &case.w[..1]));
+            let (x, w, bias) =
+                (random(&device, 1, &case.x), random(&device, 2, &case.w), random(&device, 3, &case.w[..1]));
             let mut expected = table(case.output(), |[_, co, _, _]| bias.0[co]);
             case.products().into_iter().for_each(|[from, by, to]| expected[to] += x.0[from] * w.0[by]);
             let y = conv_bias_relu(&x.1, &w.1, &bias.1, case.stride as u32, case.pad as u32).unwrap();
@@ -154,7 +167,8 @@ fn a_convolutions_gradients_are_two_products() {
     assert!(kernova::plan!(conv_backward).starts_with("conv_backward: 2 stages, no temporaries"));
     for device in crate::devices() {
         for case in CONVOLUTIONS {
-            let (x, w, dy) = (random(&device, 1, &case.x), random(&device, 2, &case.w), random(&device, 3, &case.output()));
+            let (x, w, dy) =
+                (random(&device, 1, &case.x), random(&device, 2, &case.w), random(&device, 3, &case.output()));
             let (mut dx, mut dw) = (vec![0.0; x.0.len()], vec![0.0; w.0.len()]);
             for [from, by, to] in case.products() {
                 dx[from] += dy.0[to] * w.0[by];

@@ -131,7 +131,10 @@ fn an_empty_reduction_gives_its_identity() {
     for device in crate::devices() {
         assert_eq!(download(&total(&Tensor::<f32>::zeros(&device, [4, 0]).unwrap()).unwrap()), [0.0]);
         let (any, all, sums, _) = flags(&Tensor::zeros(&device, [2, 0]).unwrap()).unwrap();
-        assert_eq!((any.to_vec().unwrap(), all.to_vec().unwrap(), sums.to_vec().unwrap()), (vec![0; 2], vec![1; 2], vec![0; 2]));
+        assert_eq!(
+            (any.to_vec().unwrap(), all.to_vec().unwrap(), sums.to_vec().unwrap()),
+            (vec![0; 2], vec![1; 2], vec![0; 2])
+        );
         let error = row_statistics(&Tensor::zeros(&device, [2, 0]).unwrap()).unwrap_err().to_string();
         assert_eq!(error, "row_statistics: `argmax` needs an element, but dimension `C` is 0");
     }
@@ -144,7 +147,11 @@ fn variance_does_not_cancel() {
         let (ones, zeros) = (tensor(&device, &[1.0; 16], &[16]), tensor(&device, &[0.0; 16], &[16]));
         let first = download(&crate::api::layer_norm(&x, &ones, &zeros, 1e-5).unwrap())[0];
         assert!((first + 1.34).abs() < 0.01, "{first}");
-        assert_within(&[download(&row_statistics(&x.reshape([1, 16]).unwrap()).unwrap().1)[0] / 2.125e-5], &[1.0], 0.01);
+        assert_within(
+            &[download(&row_statistics(&x.reshape([1, 16]).unwrap()).unwrap().1)[0] / 2.125e-5],
+            &[1.0],
+            0.01,
+        );
     }
 }
 
@@ -170,7 +177,9 @@ fn several_dimensions_reduce_around_a_kept_one() {
             let ((x, tensor), area) = (random(&device, 3, &shape), height * width);
             let channel = |c| table([batch, area], |[n, at]| x[(n * channels + c) * area + at]);
             let moments: Vec<_> = (0..channels).map(channel).map(|line| (mean(&line), variance(&line))).collect();
-            let element = |[n, c, at]: [usize; 3]| (x[(n * channels + c) * area + at] - moments[c].0) / (moments[c].1 + 1e-5).sqrt();
+            let element = |[n, c, at]: [usize; 3]| {
+                (x[(n * channels + c) * area + at] - moments[c].0) / (moments[c].1 + 1e-5).sqrt()
+            };
             assert_close(&standardize_channels(&tensor).unwrap(), &table([batch, channels, area], element));
         }
     }
@@ -229,7 +238,8 @@ fn a_short_fixed_reduction_fuses_into_a_long_one() {
         let ((at, at_tensor), (mass, mass_tensor)) = (random(&device, 7, &[37, 3]), random(&device, 8, &[37]));
         let offset = |n: usize, other: usize, axis: usize| at[other * 3 + axis] - at[n * 3 + axis];
         let cube = |n, other| (sum(3, |axis| offset(n, other, axis).powi(2)) + 0.1).powf(1.5);
-        let expected = table([37, 3], |[n, axis]| sum(37, |other| offset(n, other, axis) * mass[other] / cube(n, other)));
+        let expected =
+            table([37, 3], |[n, axis]| sum(37, |other| offset(n, other, axis) * mass[other] / cube(n, other)));
         assert_close(&attraction(&at_tensor, &mass_tensor).unwrap(), &expected);
     }
 }

@@ -147,8 +147,12 @@ fn a_refused_call_names_the_arguments_and_changes_nothing() {
     for device in crate::devices() {
         let ones = |shape: &[usize]| tensor(&device, &vec![1.0f32; shape.iter().product()], shape);
         let (mut w, mut b, launches) = (ones(&[768, 2]), ones(&[2]), device.stats().launches);
-        let mut refusal = |x: &Tensor<f32>| crate::api::train_step(x, &ones(&[1, 2]), &mut w, &mut b, 1.0).unwrap_err().to_string();
-        assert_eq!(refusal(&ones(&[1, 784])), "train_step: dimension `In` is 784 in `x` but 768 in `w`");
+        let mut refusal =
+            |x: &Tensor<f32>| crate::api::train_step(x, &ones(&[1, 2]), &mut w, &mut b, 1.0).unwrap_err().to_string();
+        assert_eq!(
+            refusal(&ones(&[1, 784])),
+            "train_step: dimension `In` is 784 in `x` but 768 in `w` (shapes [1, 784] and [768, 2])"
+        );
         assert_eq!(refusal(&ones(&[768])), "train_step: `x` is declared as [B, In], with 2 axes, but has shape [768]");
         assert!(refusal(&Tensor::zeros(&Device::cpu(), [1, 768]).unwrap()).contains("`x`"));
         let error = adamw(&mut ones(&[2, 3]), &mut ones(&[3, 2]), &mut b, &ones(&[2, 3]), 0.1, 0.0, 1).unwrap_err();

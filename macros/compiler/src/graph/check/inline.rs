@@ -76,10 +76,10 @@ impl Checker<'_> {
 
         self.graph.span = call.span;
         for ((name, _), tensor) in changed.into_iter().zip(finals) {
-            let tensor = self.to_caller(tensor, &names, &call.name, call.span)?;
+            let tensor = self.for_caller(tensor, &names, &call.name, call.span)?;
             self.update(name, Val::Tensor(tensor));
         }
-        let results = results.into_iter().map(|result| self.to_caller(result, &names, &call.name, call.span));
+        let results = results.into_iter().map(|result| self.for_caller(result, &names, &call.name, call.span));
         let mut results = results.map(|result| result.map(Val::Tensor)).collect::<Result<Vec<Val>>>()?;
         Ok(if function.returns_tuple || results.is_empty() { Val::Tuple(results) } else { results.remove(0) })
     }
@@ -142,7 +142,7 @@ impl Checker<'_> {
         self.rename(tensor, &pairs, callee, span)
     }
 
-    fn to_caller(&mut self, tensor: Tensor, names: &[Bound], callee: &str, span: Span) -> Result<Tensor> {
+    fn for_caller(&mut self, tensor: Tensor, names: &[Bound], callee: &str, span: Span) -> Result<Tensor> {
         let pairs = names.iter().flat_map(|bound| bound.inner.iter().copied().zip(bound.outer.iter().copied()));
         let pairs: Vec<(Dim, Dim)> = pairs.filter(|pair| tensor.axes.contains(&pair.0)).collect();
         for (position, &(_, outer)) in pairs.iter().enumerate() {

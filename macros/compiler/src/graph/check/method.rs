@@ -48,11 +48,18 @@ impl Checker<'_> {
             }
             return self.number_method(&call.method, None, values);
         }
-        let tensor = match receiver {
-            // Its dimensions are names of this function, so the choice of a type cannot wait.
-            Val::Loose(loose) if loose.class == Class::Unknown => self.settle(&loose, Prim::F32)?,
-            receiver => self.tensor(receiver, span)?,
-        };
+        // These take only names of dimensions and keep the type, so the choice of one can wait.
+        if matches!(&name[..], "broadcast" | "sum" | "mean" | "var" | "amax" | "amin" | "cumsum")
+            && let Val::Loose(loose) = receiver
+        {
+            let (class, call) = (loose.class, without_receiver(call));
+            return Ok(self.loose(class, span, move |checker, prim| {
+                let tensor = checker.settle(&loose, prim)?;
+                let result = checker.method(Val::Tensor(tensor), &call)?;
+                checker.tensor(result, span)
+            }));
+        }
+        let tensor = self.tensor(receiver, span)?;
         self.graph.span = span;
         Ok(Val::Tensor(match &name[..] {
             "broadcast" => self.broadcast(tensor, call)?,
@@ -283,6 +290,12 @@ impl Checker<'_> {
         let mend = format!("a function or a graph is called as `{name}(x)`");
         fail(name.span(), format!("a tensor of `{ty}` has no method `{name}`; {mend}"))
     }
+}
+
+/// A copy of a call that leaves out the chain before it, which may be long.
+fn without_receiver(call: &ExprMethodCall) -> ExprMethodCall {
+    let ExprMethodCall { method, args, .. } = call;
+    syn::parse_quote!(x.#method(#args))
 }
 
 pub(super) fn arguments(count: usize) -> String {

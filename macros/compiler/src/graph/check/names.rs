@@ -87,10 +87,16 @@ impl Checker<'_> {
     }
 
     /// The dimensions that the arguments name, each of which the tensor must have.
-    pub(super) fn own_dims<'e>(&self, tensor: &Tensor, names: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Dim>> {
+    pub(super) fn own_dims<'e>(
+        &mut self,
+        tensor: &Tensor,
+        names: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Vec<Dim>> {
         let mut all = Vec::new();
         for expr in names {
-            let (dims, name) = (self.named_dims(expr, &tensor.axes)?, dim_name(expr).unwrap_or_default());
+            let name = dim_name(expr).unwrap_or_default();
+            self.adopt_result_name(tensor, &name);
+            let dims = self.named_dims(expr, &tensor.axes)?;
             if !includes(&tensor.axes, &dims) {
                 return fail_at(expr, format!("this value is {}, which has no `{name}`", self.shape(&tensor.axes)));
             }
@@ -102,7 +108,15 @@ impl Checker<'_> {
         Ok(all)
     }
 
-    pub(super) fn own_dim(&self, tensor: &Tensor, expr: &Expr) -> Result<Dim> {
+    /// A name that only the return type has so far may mean the axis that a callee made and spelled alike.
+    fn adopt_result_name(&mut self, tensor: &Tensor, name: &str) {
+        let mut declared = self.frame.source.function.results.iter().flat_map(|result| result.axes.iter().flatten());
+        let is_free = self.frame.dims(name).is_none() && declared.any(|axis| axis.name == name);
+        let alike = tensor.axes.iter().find(|&&dim| is_free && self.graph[dim].name == name && !self.has_name(dim));
+        self.frame.dims.extend(alike.map(|&dim| (name.to_owned(), vec![dim])));
+    }
+
+    pub(super) fn own_dim(&mut self, tensor: &Tensor, expr: &Expr) -> Result<Dim> {
         if dim_name(expr).is_some_and(|name| name == "..") {
             return fail_at(expr, "this needs one named dimension, and `..` is any number of them");
         }

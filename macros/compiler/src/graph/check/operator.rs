@@ -94,7 +94,7 @@ impl Checker<'_> {
     /// `(left * right).sum(…)`, whose factors need not line up if both have the summed names.
     pub(super) fn product(&mut self, left: Val, product: &ExprBinary, sum: &ExprMethodCall) -> Result<Val> {
         let (span, right) = (product.op.span(), self.expr(&product.right)?);
-        if !matches!((&left, &right), (Val::Tensor(_), Val::Tensor(_))) {
+        if matches!((&left, &right), (Val::Loose(_), Val::Loose(_))) {
             let value = self.arithmetic(Binary::Mul, left, right, "`*`".to_owned(), span)?;
             return self.method(value, sum);
         }

@@ -77,10 +77,6 @@ impl<'a> Emitter<'a> {
         emitter
     }
 
-    pub fn make_atomic(&mut self) {
-        self.is_atomic = true;
-    }
-
     /// `extents` are the dimensions whose sizes the runtime needs to size the grid.
     pub fn finish(mut self, group_size: GroupSize, walk: Walk, extents: [&[Dim]; 4], cost: u32) -> Variant {
         let extents = extents

@@ -224,6 +224,10 @@ impl Emitter<'_> {
             let (graph, info) = (self.graph, &self.graph[node]);
             if !seen.insert(node) {
                 continue;
+            } else if let Op::Scatter(..) = info.op
+                && self.stage.slot_of(node).is_none()
+            {
+                pending.extend(&info.operands[1..]);
             } else if !self.may_fault(node) && includes(&point.dims(), &info.dims) {
                 self.value(node, point);
             } else if self.stage.slot_of(node).is_none() && (!info.has_stage || info.element.is_some()) {
@@ -237,8 +241,7 @@ impl Emitter<'_> {
                 let is_visible = |operand: Node| {
                     !hidden.iter().any(|dim| point.dims().contains(dim) && graph[operand].dims.contains(dim))
                 };
-                let skipped = usize::from(matches!(info.op, Op::Scatter(..)));
-                pending.extend(info.operands[skipped..].iter().copied().filter(|&operand| is_visible(operand)));
+                pending.extend(info.operands.iter().copied().filter(|&operand| is_visible(operand)));
             }
         }
     }

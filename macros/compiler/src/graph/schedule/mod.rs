@@ -120,7 +120,7 @@ pub(crate) fn lower(graph: &Graph, plan: &Plan, stage: &Stage) -> Lowered {
             // Only `f32` has atomics, and a CPU is faster without them.
             if let prim @ (Prim::F32 | Prim::Wide(_)) = graph[scatter].prim {
                 lowered.add(job, Target::Gpu, |mut emitter| {
-                    emitter.make_atomic();
+                    emitter.is_atomic = true;
                     let narrow = if let Prim::Wide(param) = prim { Some(param) } else { None };
                     Variant { narrow, ..columns::on_gpu(emitter, &footprint, &order, 1) }
                 });

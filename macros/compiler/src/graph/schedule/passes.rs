@@ -178,7 +178,8 @@ impl Run<'_> {
         let (runs, is_partial) = if self.passes.partials.is_empty() {
             (emitter.b.bool(true), emitter.b.bool(false))
         } else {
-            let (is_whole, is_turn) = (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
+            let (is_whole, is_turn) =
+                (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
             let is_split = emitter.b.unary(Unary::Not, is_whole);
             (emitter.b.binary(Binary::Or, is_whole, is_turn), emitter.b.binary(Binary::And, is_split, is_turn))
         };
