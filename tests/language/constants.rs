@@ -65,6 +65,7 @@ agree! {
             sum += a * dx + b * dy;
         }
         sum += (a..).zip(PRIMES).map(|(n, prime)| n * prime).sum::<i32>();
+        sum += STEPS[i % 3].1 * b;
         let level: u8 = PRIMARY[j % 3];
         sum + total(WEIGHTS) + WEIGHTS.iter().map(|weight| weight * a).sum::<i32>() + i32::from(level)
     }

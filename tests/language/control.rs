@@ -162,6 +162,12 @@ agree! {
         halvings * 1000 + (quotient(a, 3) == Some(1)) as i32 + rest.unwrap_or(9)
     }
 
+    fn integers_convert_from_bytes(a: i32, b: i32) {
+        let bytes = [a as u8, b as u8, 1, 200];
+        i32::from_le_bytes(bytes) ^ i32::from(i16::from_be_bytes([bytes[0], bytes[1]]))
+    }
+
+    #[cfg(not(target_os = "none"))]
     fn tuples_and_arrays_compare(a: i32, b: i32) {
         let tests = [(a, b) < (2, 3), (a, b) >= (b, a), [a, 1] == [b, 1], (a, [b; 2]) != (0, [0, 0])];
         tests.iter().fold(0, |bits, &test| bits * 2 + i32::from(test))

@@ -17,7 +17,7 @@ fn too_large(y: &mut [u32]) { y[HUGE] = 1; }
 fn empty_group(y: &mut [u32]) { y[0] = 1; }
 
 #[kernel]
-fn field_of_an_entry(y: &mut [f32]) { y[0] = POINTS[global_id()].0; }
+fn field_of_an_entry(y: &mut [f32]) { for point in POINTS { y[0] = point.0; } }
 
 #[kernel]
 fn looks_like_a_binding(n: u32) -> u32 { match n { limit => 1, _ => 2 } }

@@ -14,7 +14,7 @@ mod units;
 pub(crate) use hir::Declaration;
 pub use limits::check_depth;
 pub(crate) use lower::{Entry, Passing};
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 pub(crate) use resolve::source_text;
 use types::{Con, Type};
@@ -27,7 +27,12 @@ use crate::scalar::Prim;
 
 /// Checks all of an item that can be checked without seeing any other, and finds what it names.
 pub(crate) fn resolve(item: &syn::Item) -> Result<Declaration> {
-    resolve::refuse_cfg(item.to_token_stream())?;
+    // A `#[cfg]` on the item itself has been applied already.
+    let is_attribute = |token: &TokenTree| match token {
+        TokenTree::Punct(punct) => punct.as_char() == '#',
+        other => matches!(other, TokenTree::Group(_)),
+    };
+    resolve::refuse_cfg(item.to_token_stream().into_iter().skip_while(is_attribute).collect())?;
     resolve::declaration(item, None)
 }
 

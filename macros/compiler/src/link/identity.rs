@@ -54,10 +54,11 @@ fn identity(private: &TokenStream, item: &Item, path: &impl ToTokens) -> Option<
         Kind::Struct | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
         Kind::Function if item.params.is_empty() => Some(quote!(#private::type_of(&#path::<#(#arguments),*>))),
         Kind::Entry | Kind::Graph => {
+            // The launcher of an `unsafe fn` is one too.
             let values = any_arguments(private, item);
             Some(quote!({
                 let item = #path::<#(#arguments),*>;
-                let _ = || item(#values);
+                let _ = || unsafe { item(#values) };
                 #private::type_of(&item)
             }))
         }

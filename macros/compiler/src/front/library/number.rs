@@ -10,6 +10,9 @@ fn try_from<T, U>(value: U) -> Result<T, ()> {
     if converted as U == value && (converted < default()) == (value < default()) { Ok(converted) } else { Err(()) }
 }
 
+fn from_le_bytes<T, const N: usize>(bytes: [u8; N]) -> T { bytes.iter().rev().fold(default(), |all, &byte| all << 8 | byte as T) }
+fn from_be_bytes<T, const N: usize>(bytes: [u8; N]) -> T { bytes.iter().fold(default(), |all, &byte| all << 8 | byte as T) }
+
 fn then<T>(condition: bool, f: impl Fn() -> T) -> Option<T> { if condition { Some(f()) } else { None } }
 fn then_some<T>(condition: bool, value: T) -> Option<T> { then(condition, || value) }
 

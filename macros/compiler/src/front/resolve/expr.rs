@@ -52,6 +52,7 @@ impl Resolver {
             }
             syn::Expr::Field(field) => match self.outer_constant(expr) {
                 Some(name) => return self.hoisted(&name, expr, None),
+                None if self.column_of(field).is_some() => return self.column(field),
                 None => (field.member.span(), ExprKind::Field(self.boxed(&field.base)?, member_name(&field.member))),
             },
             syn::Expr::Index(index) => {

@@ -196,6 +196,39 @@ impl Resolver {
         }
     }
 
+    /// The table, the index and the fields of `TABLE[index].a.b`, if the table is an outside constant.
+    pub(super) fn column_of<'e>(
+        &self,
+        field: &'e syn::ExprField,
+    ) -> Option<(Ident, &'e syn::ExprIndex, Vec<&'e syn::Member>)> {
+        let (name, entry, mut members) = match &*field.base {
+            syn::Expr::Field(inner) => self.column_of(inner)?,
+            syn::Expr::Index(entry) if !matches!(*entry.index, syn::Expr::Range(_)) => {
+                (self.outer_constant(&entry.expr)?, entry, Vec::new())
+            }
+            _ => return None,
+        };
+        members.push(&field.member);
+        Some((name, entry, members))
+    }
+
+    /// Has rustc gather one field of each entry of a table, so that the entries' type need not be known.
+    pub(super) fn column(&mut self, field: &syn::ExprField) -> Result<Expr> {
+        let Some((name, entry, members)) = self.column_of(field) else { return fail(field.span(), "expected a table") };
+        let table = &entry.expr;
+        let column = quote!(const {
+            let (mut kernova_column, mut kernova_row) = ([#table[0] #(.#members)*; #table.len()], 0);
+            while kernova_row < #table.len() {
+                kernova_column[kernova_row] = #table[kernova_row] #(.#members)*;
+                kernova_row += 1;
+            }
+            kernova_column
+        });
+        let hole = self.hole(&name.to_string(), &column, name.span(), Con::Infer.into())?;
+        let (column, index) = (self.node(name.span(), ExprKind::Hole(hole)), self.expr(&entry.index)?);
+        Ok(self.node(entry.bracket_token.span.join(), ExprKind::Index(Box::new(column), Box::new(index))))
+    }
+
     /// Leaves a field of a constant, or a constant cast to `cast`, to rustc, whatever its type.
     pub(super) fn hoisted(&mut self, name: &Ident, expr: &syn::Expr, cast: Option<Prim>) -> Result<Expr> {
         let (tokens, ty) = match cast.and_then(|prim| Some((prim, prim.name()?))) {
