@@ -1,0 +1,33 @@
+//! The layers whose weight is one matrix.
+
+use kernova::prelude::*;
+
+graph! {
+    /// `x` times the transpose of `weight`, plus `bias`. A graph.
+    pub fn linear<T: Float>(x: T[.., In], weight: T[Out, In], bias: T[Out]) -> T[.., Out] {
+        (x * weight).sum(In) + bias
+    }
+
+    /// [`linear`] without a bias. A graph.
+    pub fn linear_no_bias<T: Float>(x: T[.., In], weight: T[Out, In]) -> T[.., Out] {
+        (x * weight).sum(In)
+    }
+
+    /// The gradients of the input, weight and bias of [`linear`]. A graph.
+    pub fn linear_backward<T: Float>(
+        grad: T[.., Out], x: T[.., In], weight: T[Out, In],
+    ) -> (T[.., In], T[Out, In], T[Out]) {
+        ((grad * weight).sum(Out), (grad * x).sum(..), grad.sum(..))
+    }
+
+    /// The row of `weight` for each id. An id that is too large is a fault. A graph.
+    pub fn embedding<T: Float>(ids: u32[..], weight: T[Vocabulary, D]) -> T[.., D] {
+        weight.gather(Vocabulary, ids)
+    }
+
+    /// The gradient of the weight of [`embedding`]. The rows for a repeated id are added in no fixed
+    /// order, so their last bits can change from run to run. A graph.
+    pub fn embedding_backward<T: Float>(grad: T[.., D], ids: u32[..], weight: T[Vocabulary, D]) -> T[Vocabulary, D] {
+        (embedding(ids, weight) * grad).sum().grad(weight)
+    }
+}

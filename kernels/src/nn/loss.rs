@@ -1,0 +1,40 @@
+//! Losses, averaged over the batch.
+//!
+//! A backward's `grad` is an `f32` whatever the other types, since it is where a loss scale goes in,
+//! and 65,536 is too large for an `f16`.
+
+use kernova::prelude::*;
+
+/// The target that [`cross_entropy`] skips: PyTorch's -100, as a `u32`.
+pub const IGNORE_INDEX: u32 = -100i32 as u32;
+
+graph! {
+    /// The mean of the squared differences, with shape `[]`. A graph.
+    pub fn mse_loss<T: Float>(x: T[..], target: T[..]) -> T[] {
+        let error = x - target;
+        (error * error).mean()
+    }
+
+    /// The gradient of the input of [`mse_loss`]. `grad` holds 1, or a loss scale. A graph.
+    pub fn mse_loss_backward<T: Float>(grad: f32[], x: T[..], target: T[..]) -> T[..] {
+        (mse_loss(x, target) * grad).grad(x)
+    }
+
+    /// The mean negative log-probability of each row's target class, with shape `[]`.
+    ///
+    /// Rows whose target is [`IGNORE_INDEX`] do not count, and the result is NaN if no row does. Any
+    /// other target that is not a class is a fault. A graph.
+    pub fn cross_entropy<T: Float>(logits: T[N, Classes], target: u32[N]) -> T[] {
+        let counts = target != IGNORE_INDEX;
+        // This is `log_softmax` of only the target's class, and so has the same gradient.
+        let peak = logits.amax(Classes).detach();
+        let log_total = (logits - peak).exp().sum(Classes).ln();
+        let losses = if counts { log_total - (logits.gather(Classes, target) - peak) } else { 0.0 };
+        losses.sum(N) / (counts as u32).sum(N) as f32
+    }
+
+    /// The gradient of the logits of [`cross_entropy`]. `grad` holds 1, or a loss scale. A graph.
+    pub fn cross_entropy_backward<T: Float>(grad: f32[], logits: T[N, Classes], target: u32[N]) -> T[N, Classes] {
+        (cross_entropy(logits, target) * grad).grad(logits)
+    }
+}

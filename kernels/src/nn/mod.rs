@@ -1,0 +1,38 @@
+//! The layers of neural networks, as functions, each with its backward.
+//!
+//! A backward takes the gradient of the layer's output, then the layer's own arguments except for a
+//! bias, and returns the gradient of each input and weight, in the order in which the layer takes
+//! them. Nothing is kept from the forward call.
+
+mod activation;
+mod attention;
+mod convolution;
+mod linear;
+mod loss;
+mod mlp;
+mod norm;
+mod pool;
+pub mod scalar;
+mod softmax;
+mod window;
+
+pub use activation::{gelu, gelu_backward, gelu_tanh, gelu_tanh_backward, silu, silu_backward};
+pub use activation::{leaky_relu, leaky_relu_backward, relu, relu_backward};
+pub use activation::{sigmoid, sigmoid_backward, tanh, tanh_backward};
+pub use attention::{causal_attention, causal_attention_backward};
+pub use convolution::{Conv2dOptions, conv2d, conv2d_backward};
+pub use linear::{embedding, embedding_backward, linear, linear_backward, linear_no_bias};
+pub use loss::{IGNORE_INDEX, cross_entropy, cross_entropy_backward, mse_loss, mse_loss_backward};
+pub use mlp::{Mlp, MlpTrace};
+pub use norm::{batch_norm, batch_norm_backward, batch_norm_train, batch_norm_train_backward};
+pub use norm::{layer_norm, layer_norm_backward, rms_norm, rms_norm_backward};
+pub use pool::{AvgPool2dOptions, MaxPool2dOptions, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
+pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};
+
+/// The layers that take options, as graphs, which take only tensors and numbers.
+///
+/// Each number applies to both the height and the width.
+pub mod graphs {
+    pub use super::convolution::graphs::{conv2d, depthwise_conv2d};
+    pub use super::pool::graphs::{avg_pool2d, max_pool2d};
+}

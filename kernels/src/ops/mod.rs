@@ -1,0 +1,17 @@
+//! Arithmetic, reductions, matrix products, layout and random numbers.
+//!
+//! A `dim` may be negative, and then counts from the last axis.
+
+mod arithmetic;
+mod layout;
+mod product;
+mod random;
+mod reduce;
+mod unary;
+
+pub use arithmetic::{add, div, mul, sub};
+pub use layout::{broadcast_to, cast, copy, fill, full, transpose};
+pub use product::{bmm, matmul};
+pub use random::{Generator, rand, randn, threefry};
+pub use reduce::{argmax, argmax_dim, max, max_dim, mean, mean_dim, sum, sum_dim};
+pub use unary::{add_scalar, exp, log, mul_scalar, powf, sqrt};

@@ -1,0 +1,77 @@
+//! Stochastic gradient descent.
+
+use kernova::prelude::*;
+use kernova::{Error, Result};
+
+use super::Optimizer;
+use super::rule::{Rule, Update};
+use crate::options::{options, require_not_negative};
+
+/// Stochastic gradient descent, with plain or Nesterov momentum or with none.
+pub type Sgd<T> = Optimizer<T, SgdOptions>;
+
+options! {
+    /// The options of [`Sgd`].
+    SgdOptions {
+        /// The learning rate.
+        lr: f64 = 1e-3,
+        /// The share of the last step's direction that is kept.
+        momentum: f64 = 0.0,
+        /// The share of each gradient after the first that is left out of the momentum.
+        dampening: f64 = 0.0,
+        /// The share of a parameter that is added to its gradient.
+        weight_decay: f64 = 0.0,
+        /// Whether the step looks ahead along the momentum. It needs a momentum, and no dampening.
+        nesterov: bool = false,
+    }
+}
+
+impl Rule for SgdOptions {
+    const NAME: &str = "Sgd";
+
+    fn check(&self) -> Result<()> {
+        let SgdOptions { lr, momentum, dampening, weight_decay, nesterov } = *self;
+        if nesterov && (momentum == 0.0 || dampening != 0.0) {
+            return Err(Error::invalid_argument(Self::NAME, "`nesterov` needs a `momentum`, and no `dampening`"));
+        }
+        require_not_negative(Self::NAME, &[("lr", lr), ("momentum", momentum), ("weight_decay", weight_decay)])
+    }
+
+    fn with_lr(self, lr: f64) -> Self {
+        self.lr(lr)
+    }
+
+    fn buffers(&self) -> Vec<(&'static str, f64)> {
+        if self.momentum == 0.0 { Vec::new() } else { vec![("momentum_buffer", 0.0)] }
+    }
+
+    fn update<T: Float>(&self, Update { param, grad, buffers, skip, skipped, attempts }: Update<'_, T>) -> Result<()> {
+        let [lr, decay, momentum, uptake] =
+            [self.lr, self.weight_decay, self.momentum, 1.0 - self.dampening].map(|option| option as f32);
+        match buffers {
+            [velocity] => {
+                sgd_momentum(param, grad, velocity, skip, skipped, attempts, lr, decay, momentum, uptake, self.nesterov)
+            }
+            _ => sgd(param, grad, skip, lr, decay),
+        }
+    }
+}
+
+graph! {
+    #[max_stages(1)]
+    fn sgd<T: Float>(param: &mut T[..], grad: T[..], skip: u32[], lr: f32, decay: f32) {
+        *param = if skip != 0 { param } else { param - lr * (grad + decay * param) };
+    }
+
+    #[max_stages(1)]
+    fn sgd_momentum<T: Float>(
+        param: &mut T[..], grad: T[..], velocity: &mut T[..], skip: u32[], skipped: u32[], attempts: u32,
+        lr: f32, decay: f32, momentum: f32, uptake: f32, nesterov: bool,
+    ) {
+        let grad = grad + decay * param;
+        let new_velocity = if attempts - skipped == 1 { grad } else { momentum * velocity + uptake * grad };
+        let direction = if nesterov { grad + momentum * new_velocity } else { new_velocity };
+        *velocity = if skip != 0 { velocity } else { new_velocity };
+        *param = if skip != 0 { param } else { param - lr * direction };
+    }
+}

@@ -1,0 +1,144 @@
+//! Edge cases that other libraries have got wrong.
+
+use kernova::prelude::*;
+use kernova::{Error, Result};
+use kernova_kernels::nn::{self, Conv2dOptions, MaxPool2dOptions};
+use kernova_kernels::ops;
+use kernova_kernels::optim::{AdamW, AdamWOptions, clip_grad_value};
+
+use crate::devices::devices;
+use crate::fixture::{tensor, vector};
+
+const NEVER: f32 = f32::NEG_INFINITY;
+
+#[test]
+fn adamw_decays_the_weight_before_its_first_step() -> Result<()> {
+    for device in devices() {
+        let mut weights = [vector(&device, &[1.0f32])];
+        AdamW::new(&weights, AdamWOptions::default().lr(0.1))?.step(&mut weights, &[vector(&device, &[1.0])])?;
+        assert!((weights[0].to_vec()?[0] - 0.899).abs() < 1e-6);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_window_of_negative_infinity_pools_to_it_and_keeps_its_gradient() -> Result<()> {
+    for device in devices() {
+        let (x, options) = (ops::full(&device, [1, 2, 2], NEVER)?, MaxPool2dOptions::default().padding([1, 1]));
+        assert_eq!(nn::max_pool2d(&x, [3, 3], options)?.to_vec()?, [NEVER]);
+        let grad = tensor(&device, &[5.0], [1, 1, 1]);
+        assert_eq!(nn::max_pool2d_backward(&grad, &x, [3, 3], options)?.to_vec()?, [5.0, 0.0, 0.0, 0.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn inputs_that_a_stride_never_reaches_get_no_gradient() -> Result<()> {
+    for device in devices() {
+        for channels in [1, 2] {
+            let ones = |shape: [usize; 4]| ops::full(&device, shape, 1.0f32);
+            let (grad, x, weight) = (ones([1, 1, 1, 2])?, ones([1, channels, 1, 11])?, ones([1, channels, 1, 4])?);
+            let (grad_x, ..) = nn::conv2d_backward(&grad, &x, &weight, Conv2dOptions::default().stride([1, 4]))?;
+            assert_eq!(grad_x.to_vec()?, [&[1.0; 8][..], &[0.0; 3]].concat().repeat(channels));
+            assert_eq!(nn::conv2d(&x, &weight, None, Conv2dOptions::default())?.to_vec()?, [4.0 * channels as f32; 8]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_running_variance_is_unbiased_and_ignores_an_empty_batch() -> Result<()> {
+    for device in devices() {
+        let [mut mean, mut var, weight, bias] = [0.0f32, 1.0, 1.0, 0.0].map(|value| vector(&device, &[value]));
+        for x in [tensor(&device, &[1.0, 2.0, 3.0, 4.0], [4, 1]), tensor(&device, &[], [0, 1])] {
+            nn::batch_norm_train(&x, &mut mean, &mut var, &weight, &bias, 0.1, 1e-5)?;
+            assert!((var.to_vec()?[0] - 1.066_666_7).abs() < 1e-6 && (mean.to_vec()?[0] - 0.25).abs() < 1e-6);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn softmax_treats_negative_infinity_as_a_mask() -> Result<()> {
+    for device in devices() {
+        let y = nn::softmax(&tensor(&device, &[NEVER, 0.0, 0.0, NEVER, NEVER, NEVER], [2, 3]))?.to_vec()?;
+        assert!(y[..3] == [0.0, 0.5, 0.5] && y[3..].iter().all(|y| y.is_nan()), "{y:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn layer_norm_survives_a_large_mean() -> Result<()> {
+    for device in devices() {
+        let x = vector(&device, &Vec::from_iter((0..16).map(|step| 100.0 + 0.001 * step as f32)));
+        let y = nn::layer_norm(&x, &ops::full(&device, [16], 1.0)?, &Tensor::zeros(&device, [16])?, 1e-5)?.to_vec()?;
+        assert!((y[0] + 1.34).abs() < 0.01, "{y:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn halves_are_summed_in_f32() -> Result<()> {
+    for device in devices() {
+        assert_eq!(ops::sum(&ops::full(&device, [4096], f16::ONE)?)?.to_vec()?, [f16::from_f32(4096.0)]);
+        assert_eq!(ops::mean(&ops::full(&device, [70_000], f16::ONE)?)?.to_vec()?, [f16::ONE]);
+    }
+    Ok(())
+}
+
+#[test]
+fn nan_wins_maxima_and_passes_relu_and_clipping() -> Result<()> {
+    for device in devices() {
+        let mut x = [vector(&device, &[1.0, f32::NAN, 3.0, f32::NAN])];
+        assert!(ops::max(&x[0])?.to_vec()?[0].is_nan());
+        assert_eq!(ops::argmax(&x[0])?.to_vec()?, [1]);
+        assert!(nn::relu(&x[0])?.to_vec()?[1].is_nan());
+        clip_grad_value(&mut x, 2.0)?;
+        assert_eq!(format!("{:?}", x[0].to_vec()?), "[1.0, NaN, 2.0, NaN]");
+    }
+    Ok(())
+}
+
+#[test]
+fn empty_tensors_give_empty_results() -> Result<()> {
+    for device in devices() {
+        let zeros = |shape: &[usize]| Tensor::<f32>::zeros(&device, shape).unwrap();
+        assert_eq!(ops::add(&zeros(&[0, 1]), &zeros(&[3]))?.shape(), [0, 3]);
+        assert_eq!(ops::matmul(&zeros(&[0, 2]), &zeros(&[2, 3]))?.shape(), [0, 3]);
+        assert_eq!(ops::transpose(&zeros(&[0, 2]), 0, 1)?.shape(), [2, 0]);
+        assert_eq!(ops::argmax_dim(&zeros(&[0, 2]), 1, false)?.shape(), [0]);
+        assert_eq!(nn::softmax(&zeros(&[2, 0]))?.shape(), [2, 0]);
+        let convolved = nn::conv2d(&zeros(&[0, 2, 3, 3]), &zeros(&[4, 2, 3, 3]), None, Conv2dOptions::default())?;
+        assert_eq!(convolved.shape(), [0, 4, 1, 1]);
+        assert_eq!(ops::sum_dim(&zeros(&[0, 2]), 0, false)?.to_vec()?, [0.0, 0.0]);
+        assert_eq!(ops::sum(&zeros(&[0]))?.to_vec()?, [0.0]);
+        assert!(ops::mean(&zeros(&[0]))?.to_vec()?[0].is_nan());
+    }
+    Ok(())
+}
+
+#[test]
+fn one_value_acts_as_a_vector_of_one() -> Result<()> {
+    for device in devices() {
+        let x = tensor(&device, &[4.0f32], []);
+        for y in [ops::sum_dim(&x, -1, true)?, ops::transpose(&x, 0, -1)?, ops::max(&x)?, nn::relu(&x)?] {
+            assert_eq!((y.shape(), y.to_vec()?), (&[][..], vec![4.0]));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_id_out_of_range_is_a_fault() {
+    for device in devices() {
+        let (table, ids, one) =
+            (tensor(&device, &[1.0f32, 2.0], [1, 2]), vector(&device, &[2u32]), tensor(&device, &[1.0], []));
+        let check = |result: Result<Tensor<f32>>| {
+            assert!(matches!(result.and_then(|y| y.to_vec()), Err(Error::Fault { .. })));
+            device.synchronize().ok();
+        };
+        check(nn::embedding(&ids, &table));
+        check(nn::cross_entropy(&table, &ids));
+        check(nn::cross_entropy_backward(&one, &table, &ids));
+    }
+}

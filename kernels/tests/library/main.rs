@@ -1,0 +1,15 @@
+//! The library on every device, against PyTorch's results in `tests/fixtures`.
+
+#[path = "../../../tests/support/devices.rs"]
+mod devices;
+
+mod amp;
+mod edges;
+mod fixture;
+mod fusion;
+mod layers;
+mod ops;
+mod optim;
+mod random;
+mod refusals;
+mod windows;
