@@ -10,8 +10,28 @@ uses the series. The first coefficients are rounded one at a time, and the rest 
 import struct
 import sys
 
-from mpmath import asin, atan, atanh, cos, erf, erfc, exp, expm1, log, log1p, lu_solve, matrix, mp, mpf, pi
-from mpmath import polyval, sign, sin, sinh, sqrt
+from mpmath import (
+    asin,
+    atan,
+    atanh,
+    cos,
+    erf,
+    erfc,
+    exp,
+    expm1,
+    log,
+    log1p,
+    lu_solve,
+    matrix,
+    mp,
+    mpf,
+    pi,
+    polyval,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+)
 
 mp.prec = 200
 HALF_LN_2 = log(2) / 2 * 1.001
