@@ -165,8 +165,8 @@ impl Frame {
 
 impl Checker<'_> {
     fn outermost(&mut self, function: &Function) -> Result<Vec<Ending>> {
-        let all = || function.params.iter().map(|param| &param.declared).chain(&function.results);
-        for declared in all() {
+        for declared in function.params.iter().map(|param| &param.declared).chain(&function.results) {
+            self.element(declared)?;
             self.declare_fixed_dims(declared)?;
         }
         for (position, param) in function.params.iter().enumerate() {
