@@ -28,7 +28,7 @@ fn contend(unsigned: &[Atomic<u32>], signed: &[Atomic<i32>], floats: &[Atomic<f3
     floats[0].fetch_add(centred as f32 / 4.0);
     floats[1].fetch_sub(centred as f32 / 4.0);
     floats[2].fetch_min(centred as f32);
-    floats[3].fetch_max(if i % 2 == 0 { centred as f32 } else { f32::NAN });
+    floats[3].fetch_max(if i.is_multiple_of(2) { centred as f32 } else { f32::NAN });
 }
 
 #[test]

@@ -156,7 +156,7 @@ fn divide_in_rounds(divisors: &[i32], out: &mut [i32]) {
         }
         value += group_min(round as i32);
         for step in 0..3 {
-            if (local_id() + step) % 5 == 0 {
+            if (local_id() + step).is_multiple_of(5) {
                 continue 'rounds;
             }
             value /= divisors[round * 48 + local_id()];
@@ -169,7 +169,7 @@ fn divide_in_rounds(divisors: &[i32], out: &mut [i32]) {
 #[test]
 fn jumps_around_collectives_work_with_and_without_a_fault() {
     let expected = |i: usize| {
-        let steps = (0..3).take_while(|step| (i % 48 + step) % 5 != 0).count();
+        let steps = (0..3).take_while(|step| !(i % 48 + step).is_multiple_of(5)).count();
         (0..if i / 48 == 1 { 2 } else { 4 })
             .fold(1_000_000, |value, round| (0..steps).fold(value + round, |value, _| value / -2))
     };

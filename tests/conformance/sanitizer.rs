@@ -64,7 +64,7 @@ fn a_stencil_in_place_is_a_race() {
         y[global_id()] = next + 1; // stencil
     }
 
-    let text = fault(launch(|y| shift(y)), "stencil");
+    let text = fault(launch(shift), "stencil");
     assert!(
         text.contains("data race on `y` at index 1") && text.contains("thread 0") && text.contains("thread 1"),
         "{text}"
@@ -78,7 +78,7 @@ fn two_writers_are_a_race_even_in_different_rows() {
         y[global_id()] = global_id_y() as u32; // rows
     }
 
-    let text = fault(launch(|y| overwrite(y)), "rows");
+    let text = fault(launch(overwrite), "rows");
     assert!(text.contains("thread (0, 0)") && text.contains("thread (0, 1)"), "{text}");
 }
 
@@ -120,7 +120,7 @@ fn a_group_total_is_no_barrier() {
         y[8 + local_id()] = total + y[7 - local_id()]; // total
     }
 
-    fault(launch(|y| unordered(y)), "total");
+    fault(launch(unordered), "total");
 }
 
 #[test]

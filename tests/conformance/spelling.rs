@@ -57,6 +57,7 @@ fn literals_and_tables_keep_their_bits() {
 }
 
 #[kernel(threads = 1, group_size = 64)]
+#[allow(clippy::manual_rotate, reason = "the spelling is what is tested")]
 fn constant_traps<const ZERO: u32, const LARGE: u32, const LEN: usize>(x: &[u32], out: &mut [u32]) {
     let table = [5u32; LEN];
     out[0] = if x[0] == 0 { x[1] / ZERO + x[1] % ZERO + table[LEN.wrapping_add(3)] } else { 1 };

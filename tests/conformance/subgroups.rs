@@ -91,7 +91,7 @@ fn butterfly(out: &mut [[u32; 2]]) {
         sum += subgroup_shuffle_xor(sum, distance);
         distance /= 2;
     }
-    let first_is_third = subgroup_shuffle(local_id() % 3 == 0, 0);
+    let first_is_third = subgroup_shuffle(local_id().is_multiple_of(3), 0);
     out[local_id()] = [sum, u32::from(first_is_third)];
 }
 

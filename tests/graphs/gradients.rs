@@ -54,7 +54,7 @@ fn piecewise<T: Float>(x: T, scale: T) -> T {
         sum = if power < T::ZERO { sum * scale - power } else { sum + (power * scale).sin() };
     }
     while sum.abs() > T::ONE {
-        sum = sum * T::from_f32(0.5);
+        sum *= T::from_f32(0.5);
     }
     sum
 }

@@ -185,6 +185,7 @@ agree! {
         r#loop + __x * größe
     }
 
+    #[allow(clippy::unnecessary_cast)]
     fn literals_take_their_type_from_their_use(a: i32, b: i32) {
         let x = [a as f32, b as f32];
         let chosen = if a > b { x[0] } else { 0.0 };

@@ -58,6 +58,7 @@ agree! {
         digest([flags, found, at as i32, least as i32, first as i32, sizes].into_iter())
     }
 
+    #[allow(clippy::manual_inspect)]
     fn skipped_items_still_run_their_closure(a: i32, b: i32) {
         let mut calls = 0;
         let sum: i32 = (0..a).map(|n| { calls += 1; n }).skip(b.unsigned_abs() as usize).sum();

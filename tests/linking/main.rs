@@ -46,7 +46,7 @@ fn items_link_across_crates_renames_and_forward_references() {
         use_glob::glob(x)
     }
 
-    assert_eq!(apply(|values| launch(values)).unwrap(), [82.0, 102.0]);
+    assert_eq!(apply(launch).unwrap(), [82.0, 102.0]);
     assert_eq!(apply(|values| linking_provider::add(0.5, values)).unwrap(), [1.5, 2.5]);
     assert!(kernova::cuda_source!(linking_provider::add::<f16>).contains("__global__"));
 }
@@ -69,7 +69,7 @@ fn a_longer_path_reaches_a_function_named_like_a_macro_or_a_built_in() {
         values[global_id()] = marked::line(marked::group_sum(values[kernova::prelude::global_id()]));
     }
 
-    assert_eq!(apply(|values| launch(values)).unwrap(), [300.0, 600.0]);
+    assert_eq!(apply(launch).unwrap(), [300.0, 600.0]);
 }
 
 mod hidden {
@@ -101,9 +101,9 @@ mod hidden {
 
 #[test]
 fn an_unmarked_item_that_hides_a_marked_one_is_an_error() {
-    let error = apply(|values| hidden::calls(values)).unwrap_err().to_string();
+    let error = apply(hidden::calls).unwrap_err().to_string();
     assert!(error.starts_with("indirect: `gelu` is not marked `#[kernel]`"), "{error}");
-    let error = apply(|values| hidden::converts(values)).unwrap_err().to_string();
+    let error = apply(hidden::converts).unwrap_err().to_string();
     assert!(error.starts_with("converts: `Real` is not marked `#[kernel]`"), "{error}");
 }
 
@@ -127,8 +127,8 @@ scaler!(by_two, f32, 2.0);
 
 #[test]
 fn two_expansions_of_one_macro_stay_apart_and_keep_their_precedence() {
-    assert_eq!(apply(|values| by_three::scale(values)).unwrap(), [9.0, 18.0]);
-    assert_eq!(apply(|values| by_two::scale(values)).unwrap(), [4.0, 8.0]);
+    assert_eq!(apply(by_three::scale).unwrap(), [9.0, 18.0]);
+    assert_eq!(apply(by_two::scale).unwrap(), [4.0, 8.0]);
 }
 
 macro_rules! many {
@@ -151,7 +151,7 @@ many! {
 
 #[test]
 fn a_hundred_callees_fit_the_recursion_limit() {
-    assert_eq!(apply(|values| calls_many(values)).unwrap(), [101.0, 102.0]);
+    assert_eq!(apply(calls_many).unwrap(), [101.0, 102.0]);
 }
 
 macro_rules! with_outside_name {
@@ -169,5 +169,5 @@ with_outside_name!(x);
 
 #[test]
 fn a_local_of_a_macro_does_not_hide_one_of_its_caller() {
-    assert_eq!(apply(|values| hygienic(values)).unwrap(), [11.0, 12.0]);
+    assert_eq!(apply(hygienic).unwrap(), [11.0, 12.0]);
 }
