@@ -14,12 +14,12 @@ fn threefry_gives_the_known_answers_of_random123() {
 }
 
 fn check_uniform<T: Float>(device: &Device, digits: i32) -> Result<()> {
-    let mut generator = Generator::new(5 << 32 | 7);
+    let mut generator = Generator::new((5 << 32) | 7);
     for draw in 0..2 {
         let (key0, key1) = threefry(7, 5, draw, 0);
         let expected = (0..300).map(|position| {
             let (high, low) = threefry(key0, key1, position, 0);
-            T::from_f64(((u64::from(high) << 32 | u64::from(low)) >> (64 - digits)) as f64 * 0.5f64.powi(digits))
+            T::from_f64((((u64::from(high) << 32) | u64::from(low)) >> (64 - digits)) as f64 * 0.5f64.powi(digits))
         });
         assert_eq!(ops::rand::<T>(device, [3, 100], &mut generator)?.to_vec()?, Vec::from_iter(expected));
     }
