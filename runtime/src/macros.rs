@@ -16,7 +16,7 @@
 ///
 /// let x = Tensor::from_slice(&Device::cpu(), &[1.0, 3.0, 10.0, 20.0], [2, 2])?;
 /// assert_eq!(center(&x)?.to_vec()?, [-1.0, 1.0, -5.0, 5.0]);
-/// # kernova::Result::Ok(())
+/// # Ok::<(), kernova::Error>(())
 /// ```
 #[macro_export]
 macro_rules! graph {
