@@ -1,6 +1,8 @@
 //! The compiler behind Kernova's macros. It is an ordinary library so that tests can call it, and
 //! it promises no stable interface: depend on `kernova` instead.
 
+#![allow(rustdoc::private_intra_doc_links, reason = "only people who work on it read these pages")]
+
 pub mod analysis;
 pub mod back;
 pub mod diagnostics;
