@@ -39,7 +39,7 @@ scalars! {
     BF16: bf16;
 }
 
-/// The value as a kernel computes with it: see [`crate::descriptor`].
+/// The value as a kernel computes with it: see the `descriptor` module.
 pub const fn bits<T: Scalar>(value: T) -> u64 {
     let number = read(value);
     match T::KIND {

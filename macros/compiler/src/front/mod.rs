@@ -1,4 +1,4 @@
-//! Lowers the Rust in `#[kernel]` items to the IR: [`resolve`] names, [`infer`] types, then [`lower`].
+//! Lowers the Rust in `#[kernel]` items to the IR: `resolve` names, `infer` types, then `lower`.
 
 mod constants;
 mod hir;
