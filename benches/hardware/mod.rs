@@ -1,7 +1,13 @@
 //! Turns the conformance suite into a program for real GPUs: it also checks the benchmarks' results
 //! there, and times them by the device's own clock.
 
+/// The harness would swallow `println!`.
+macro_rules! say {
+    ($($format:tt)*) => { std::io::stdout().write_all((format!($($format)*) + "\n").as_bytes()).unwrap() };
+}
+
 mod cublas;
+mod library;
 #[path = "../numbers.rs"]
 mod numbers;
 #[path = "../workloads.rs"]
@@ -27,11 +33,6 @@ const MEMORY_BOUND: [(&str, f64); 7] = [
     ("layer_norm", 2.0),
     ("transpose", 2.0),
 ];
-
-/// The harness would swallow `println!`.
-macro_rules! say {
-    ($($format:tt)*) => { std::io::stdout().write_all((format!($($format)*) + "\n").as_bytes()).unwrap() };
-}
 
 fn gpus() -> impl Iterator<Item = Device> {
     crate::devices().filter(|device| !matches!(device.info().backend, BackendKind::Cpu | BackendKind::Sanitizer))
@@ -102,6 +103,9 @@ fn timings() -> Result<()> {
         time_all::<f32>(&device, "f32", rows, copy)?;
         time_all::<f16>(&device, "f16", rows, copy)?;
         time_all::<bf16>(&device, "bf16", rows, copy)?;
+        let shrink = if is_software(&device) { 32 } else { 1 };
+        library::time_all::<f32>(&device, "f32", shrink, copy)?;
+        library::time_all::<f16>(&device, "f16", shrink, copy)?;
     }
     Ok(())
 }
@@ -134,15 +138,33 @@ fn time_all<T: Float>(device: &Device, ty: &str, rows: usize, copy: f64) -> Resu
     Ok(())
 }
 
-/// The median of the device's time for one call.
 fn time<T: Float>(device: &Device, name: &str, sizes: &[usize]) -> Result<f64> {
     let Workload { mut call, mut result } = prepare::<T>(device, name, sizes)?;
+    median_seconds(device, &mut || call(&mut result))
+}
+
+/// The median of the device's time for one call, after one that loads its kernels.
+fn median_seconds(device: &Device, call: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
+    call()?;
     let calls = if is_software(device) { 1 } else { CALLS as usize };
     let profiler = device.start_profiler()?;
-    (0..calls).try_for_each(|_| call(&mut result))?;
+    (0..calls).try_for_each(|_| call())?;
     let profile = profiler.finish()?;
     let each = profile.launches().chunks(profile.launches().len() / calls);
     let mut times: Vec<Duration> = each.map(|launches| launches.iter().map(|launch| launch.duration).sum()).collect();
+    if std::env::var_os("KN_EACH").is_some() {
+        say!(
+            "      {:?}",
+            profile
+                .launches()
+                .iter()
+                .rev()
+                .take(profile.launches().len() / calls)
+                .rev()
+                .map(|l| l.duration.as_micros())
+                .collect::<Vec<_>>()
+        );
+    }
     times.sort();
     Ok(times[calls / 2].as_secs_f64())
 }
