@@ -24,6 +24,20 @@ pub struct DeviceInfo {
     pub limits: Limits,
     /// What it has natively.
     pub features: Features,
+    pub(crate) cores: Cores,
+    /// The shared memory that a kernel for those may have.
+    pub(crate) dynamic_shared_memory: u32,
+}
+
+/// The instructions for tensor cores that generated code may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cores {
+    /// Neither of the others.
+    None,
+    /// `mma.sync`, from compute capability 8.0 on.
+    Warps,
+    /// Also `wgmma`, which only 9.0 has.
+    Warpgroups,
 }
 
 /// The way in which a device is driven.
@@ -91,6 +105,8 @@ impl DeviceInfo {
             compute_capability: None,
             limits: Limits::default(),
             features: Features::default(),
+            cores: Cores::None,
+            dynamic_shared_memory: 0,
         }
     }
 }

@@ -12,7 +12,7 @@ mod twins;
 use std::fmt;
 use std::sync::Arc;
 
-pub use info::{BackendKind, DeviceInfo, Features, Limits};
+pub use info::{BackendKind, Cores, DeviceInfo, Features, Limits};
 #[cfg(feature = "__interop")]
 pub(crate) use ledger::Use;
 pub use options::Options;

@@ -10,6 +10,7 @@ pub use constant::{class, constant, convert};
 pub use stage::{Tiling, Variant, Walk};
 
 pub use crate::__kernova_items as items;
+pub use crate::device::Cores;
 use crate::launch::{dimension_mismatch, invalid, same_device, usize_bits};
 use crate::tensor::{Shape, uninit};
 use crate::{Device, Element, Error, Result, Tensor};

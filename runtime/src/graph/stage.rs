@@ -1,9 +1,9 @@
 //! Runs one stage of a graph: picks a variant, and launches it once, or once for each pass if its
 //! reductions are split.
 
-use super::Call;
 use super::gpu::shuns_barriers;
 use super::schedule::{Grid, Tuning};
+use super::{Call, Cores};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
 use crate::tensor::uninit;
@@ -35,6 +35,7 @@ pub struct Variant {
     pub whole_vectors: &'static [&'static [u16]],
     /// The shared memory that its own arrays take.
     pub shared_bytes: u32,
+    pub cores: Cores,
 }
 
 /// How threads are laid over a stage, and what the four extents are.
@@ -131,7 +132,6 @@ impl Variant {
                 let few = if gpu.is_none() || tiling == Tiling::Tensor { 2 } else { 8 };
                 !(unless_few_rows && extents[1] <= few || unless_few_columns && extents[2] <= few)
                     && tiling.suits(extents)
-                    && (tiling != Tiling::Tensor || gpu.is_some_and(|gpu| gpu.compute_capability >= Some((8, 0))))
             }
             Walk::Squares { width } => extents[1..3].iter().all(|&len| len >= 8 && has_vectors(width, len)),
             Walk::Chain { fewest_rows, .. } => extents[1] >= fewest_rows.into(),
@@ -146,7 +146,12 @@ impl Variant {
         suits_walk
             && len >= self.shortest.into()
             && self.whole_vectors.iter().all(|positions| has_vectors(4, product(positions, scalars)))
-            && gpu.is_none_or(|gpu| self.shared_bytes <= gpu.limits.shared_memory)
+            && gpu.is_none_or(|gpu| self.fits(gpu))
+    }
+
+    fn fits(&self, gpu: &DeviceInfo) -> bool {
+        let most = if self.cores == Cores::None { gpu.limits.shared_memory } else { gpu.dynamic_shared_memory };
+        self.cores <= gpu.cores && self.shared_bytes <= most
     }
 }
 

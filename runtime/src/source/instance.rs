@@ -13,8 +13,10 @@ pub(crate) struct Source {
     pub needs_f64: bool,
     /// Also set by `f64`.
     pub needs_i64: bool,
-    /// Declared in the text: a launch asks for no dynamic shared memory.
+    /// The shared memory that the text declares, and what a launch on CUDA must add.
     pub shared_bytes: u64,
+    #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
+    pub dynamic_bytes: u64,
     /// The kernel can fault or print, so it needs the status buffer.
     pub has_status: bool,
     /// For each buffer, whether WGSL reads it from the pool binding instead of its own.
@@ -54,6 +56,7 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
         needs_f64: needs.f64,
         needs_i64: needs.i64,
         shared_bytes: needs.shared_bytes,
+        dynamic_bytes: needs.dynamic_bytes,
         has_status,
         pooled,
         bindings: bindings as u32,

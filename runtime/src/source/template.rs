@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `${number N}`, `${hex N}` | The number. |
 //! | `${array N BYTES}` | `N`, or 1 for 0, and counts `N * BYTES` of shared memory. |
+//! | `${dynamic N BYTES}` | Adds `N * BYTES` to the shared memory that the launch supplies, and gives its size so far. |
 //! | `${table I SUFFIX}` | The entries of a table, each with the suffix. |
 //! | `${format I}`, `${wide I}` | The name of a type parameter's instance, or of its computing type. |
 //! | `${stage}` | A prefix that keeps the names of a module's kernels apart. |
@@ -38,6 +39,7 @@ pub(super) struct Needs {
     pub f64: bool,
     pub i64: bool,
     pub shared_bytes: u64,
+    pub dynamic_bytes: u64,
 }
 
 /// Where text goes. Text that does not fit is only counted, so an empty one measures.
@@ -59,7 +61,7 @@ pub(super) struct Instance<'a> {
 
 impl<'a> Output<'a> {
     pub const fn new(bytes: &'a mut [u8]) -> Self {
-        Output { bytes, len: 0, needs: Needs { f64: false, i64: false, shared_bytes: 0 } }
+        Output { bytes, len: 0, needs: Needs { f64: false, i64: false, shared_bytes: 0, dynamic_bytes: 0 } }
     }
 
     pub const fn text(&mut self, text: &[u8]) {
@@ -89,6 +91,7 @@ impl Instance<'_> {
         let mut rest = template.as_bytes();
         // How many choices deep we are in text that is left out.
         let mut skipping = 0;
+        output.needs.dynamic_bytes = 0;
         while !rest.is_empty() {
             let (text, after) = cut(rest, b'$');
             if skipping == 0 {
@@ -119,6 +122,10 @@ impl Instance<'_> {
                 // WebGPU rounds each variable up like this, and it covers CUDA's padding too.
                 output.needs.shared_bytes += (len * self.number(second)).next_multiple_of(16);
                 output.number(len, 10);
+            }
+            b"dynamic" => {
+                output.needs.dynamic_bytes += (self.number(first) * self.number(second)).next_multiple_of(16);
+                output.number(output.needs.dynamic_bytes, 10);
             }
             b"table" => table(self.kernel.tables[digits(first)], second, output),
             b"format" => output.text(name_of(self.kernel.types[digits(first)])),

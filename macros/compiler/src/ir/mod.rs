@@ -19,7 +19,7 @@ use std::ops::{Index, IndexMut};
 
 pub use builder::Builder;
 pub use evaluate::evaluate;
-pub use native::Native;
+pub use native::{Cores, Native};
 pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
 use proc_macro2::{Span, TokenStream};
 pub use stmt::{Block, Condition, Stmt};

@@ -1,7 +1,7 @@
 //! The operations of NVIDIA's tensor cores. A kernel that has one is printed in CUDA C alone, and runs
 //! from compute capability 8.0 on.
 
-use super::{Format, Memory};
+use super::{Body, Format, Memory, Stmt};
 
 /// What a [`Stmt::Native`](super::Stmt::Native) does. A *fragment* is an 8 × 8 matrix of halves, of
 /// which lane `l` holds columns `2 * (l % 4)` and the next of row `l / 4`, as one `U32`.
@@ -20,6 +20,27 @@ pub enum Native {
     /// `mma.m16n8k16` on halves of this format. The operands are four fragments of the left factor, two
     /// of the right one and four sums, and the results are the new sums.
     Multiply(Format),
+}
+
+/// As the runtime's type of this name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cores {
+    None,
+    Warps,
+}
+
+impl Body {
+    /// The tensor cores that its native operations need.
+    pub fn cores(&self) -> Cores {
+        fn of(block: &[Stmt]) -> Cores {
+            let each = block.iter().map(|stmt| match stmt {
+                Stmt::Native { .. } => Cores::Warps,
+                _ => stmt.blocks().map(|inner| of(inner)).max().unwrap_or(Cores::None),
+            });
+            each.max().unwrap_or(Cores::None)
+        }
+        of(&self.block)
+    }
 }
 
 impl Native {

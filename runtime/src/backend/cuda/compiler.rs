@@ -2,7 +2,7 @@
 
 use super::nvrtc::{Binaries, Nvrtc};
 use crate::backend::driver::Entry;
-use crate::device::Counters;
+use crate::device::{Cores, Counters};
 use crate::{DiskCache, Options};
 
 pub(super) struct Compiler {
@@ -41,6 +41,16 @@ impl Compiler {
             max_registers: options.max_registers,
             cache: options.disk_cache.clone(),
         })
+    }
+
+    /// An older target than the GPU lacks some of its instructions.
+    pub fn cores(&self) -> Cores {
+        let name = self.target.rsplit('_').next().unwrap_or_default();
+        match name.trim_end_matches(char::is_alphabetic).parse() {
+            _ if name == "90a" => Cores::Warpgroups,
+            Ok(80u32..) => Cores::Warps,
+            _ => Cores::None,
+        }
     }
 
     /// Loads a kernel with `load`. A cached binary that it refuses is compiled again. Only a

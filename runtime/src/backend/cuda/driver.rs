@@ -8,6 +8,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use libloading::Library;
 
 use crate::Error;
+use crate::device::Cores;
 use crate::device::{BackendKind, DeviceInfo, Features, Limits};
 
 /// Every function that the back end calls. cudarc would panic at the first use of a missing one.
@@ -148,6 +149,14 @@ impl Driver {
                 subgroups: true,
                 tensor_cores: capability >= (7, 0),
             },
+            cores: match capability {
+                (9, 0) => Cores::Warpgroups,
+                (8.., _) => Cores::Warps,
+                _ => Cores::None,
+            },
+            // The rest is for the kernel's group reductions.
+            dynamic_shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                .saturating_sub(1024),
             ..DeviceInfo::new(BackendKind::Cuda, index, name)
         })
     }

@@ -5,9 +5,8 @@ use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 use std::{fmt, ptr};
 
-use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
+use cudarc::driver::sys::CUfunction_attribute as Attribute;
 
-use super::driver::check;
 use super::module::Module;
 use super::nvrtc::Binaries;
 use super::{Cuda, address};
@@ -94,7 +93,8 @@ impl CudaKernel {
         gpu::run(&self.device, Step { kernel: self.entry, id: None, groups, group_size }, arguments, |timed| {
             let stream = cuda.report(cuda.stream.enter())?;
             let mut kernels = lock(&cuda.kernels);
-            self.allow_shared_memory(cuda, shared_bytes)?;
+            (self.module.allow_shared_memory(shared_bytes))
+                .map_err(|reason| Error::unsupported(self.entry, &cuda.info, reason))?;
             let (timer, addresses, pointers) = kernels.timer_and_scratch();
             addresses.extend(arguments.iter().map(|argument| match &argument.0 {
                 Passed::Tensor { region, .. } => address(region.span),
@@ -108,20 +108,6 @@ impl CudaKernel {
                 // SAFETY: the caller's promise. The driver only reads the arguments, and copies them.
                 cuda.report(unsafe { self.module.launch(groups, group_size, shared_bytes, stream, pointers) })
             })
-        })
-    }
-
-    /// A kernel must ask for more than 48 KiB before it is launched.
-    fn allow_shared_memory(&self, cuda: &Cuda, bytes: u32) -> Result<()> {
-        let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        if bytes == 0 || bytes <= cuda.report(self.module.attribute(attribute))? {
-            return Ok(());
-        }
-        let wanted = bytes.try_into().unwrap_or(i32::MAX);
-        // SAFETY: the context is current, and the function is loaded.
-        check(unsafe { sys::cuFuncSetAttribute(self.module.function, attribute, wanted) }).map_err(|failure| {
-            let reason = format!("the driver refused it {bytes} bytes of dynamic shared memory ({failure})");
-            Error::unsupported(self.entry, &cuda.info, reason)
         })
     }
 }

@@ -38,7 +38,7 @@ impl Kernels {
             self.timer.around(dispatch.timed, cuda, || {
                 // SAFETY: the arguments follow the convention of the text, and the driver copies them.
                 cuda.report(parts.each_as_arguments(&mut self.pointers, |groups, arguments| unsafe {
-                    module.launch(groups, group_size, 0, stream, arguments)
+                    module.launch(groups, group_size, module.shared_bytes, stream, arguments)
                 }))
             })
         })
@@ -73,8 +73,14 @@ impl Driver for Cuda {
 
     /// The context must be current.
     fn load(&self, source: &Source, dispatch: &Dispatch<'_>) -> Result<Module> {
-        let (group_size, load) =
-            (Some(dispatch.launch.group_size), |binaries: &_| Module::load(binaries, source.entry));
+        let (group_size, shared_bytes) = (Some(dispatch.launch.group_size), source.dynamic_bytes as u32);
+        let load = |binaries: &_| {
+            let mut module = Module::load(binaries, source.entry)?;
+            // SAFETY: nobody else has the module.
+            module.allow_shared_memory(shared_bytes).inspect_err(|_| unsafe { module.unload() })?;
+            module.shared_bytes = shared_bytes;
+            Ok(module)
+        };
         (self.compiler.build(&source.text, source.entry, group_size, dispatch.counters, load))
             .map_err(|log| self.refusal(dispatch.kernel.name, log))
     }

@@ -54,8 +54,9 @@ pub(crate) fn open(index: usize, options: &Options) -> Result<Device, String> {
 /// Opens a device on the user's stream of a GPU, or else on a new one.
 fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> Result<Device, String> {
     let driver = Driver::get()?;
-    let info = driver.device(index)?;
+    let mut info = driver.device(index)?;
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
+    info.cores = info.cores.min(compiler.cores());
     let stream = match shared {
         Some(shared) => Stream { shared },
         None => Stream::new(index).map_err(|failure| format!("the driver gave no context ({failure})"))?,

@@ -12,6 +12,8 @@ use super::nvrtc::Binaries;
 pub(super) struct Module {
     module: sys::CUmodule,
     pub function: sys::CUfunction,
+    /// The dynamic shared memory that each launch of a generated kernel has.
+    pub shared_bytes: u32,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which the context is current.
@@ -50,7 +52,7 @@ impl Module {
             check(sys::cuModuleGetFunction(&mut function, module, name.as_ptr()))
                 .inspect_err(|_| _ = sys::cuModuleUnload(module))
         };
-        found.map(|()| Module { module, function }).map_err(|failure| match failure.0 {
+        found.map(|()| Module { module, function, shared_bytes: 0 }).map_err(|failure| match failure.0 {
             CUresult::CUDA_ERROR_NOT_FOUND => {
                 format!("the code has no kernel `{entry}`; in CUDA C, declare it `extern \"C\" __global__`")
             }
@@ -62,6 +64,17 @@ impl Module {
         let mut value = 0;
         // SAFETY: the function is loaded.
         check(unsafe { sys::cuFuncGetAttribute(&mut value, attribute, self.function) }).map(|()| value as u32)
+    }
+
+    /// A kernel must ask for more than 48 KiB of dynamic shared memory before it is launched.
+    pub fn allow_shared_memory(self, bytes: u32) -> Result<(), String> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        if bytes == 0 || self.attribute(attribute).is_ok_and(|allowed| bytes <= allowed) {
+            return Ok(());
+        }
+        // SAFETY: the function is loaded.
+        check(unsafe { sys::cuFuncSetAttribute(self.function, attribute, bytes.try_into().unwrap_or(i32::MAX)) })
+            .map_err(|failure| format!("the driver refused it {bytes} bytes of dynamic shared memory ({failure})"))
     }
 
     /// # Safety

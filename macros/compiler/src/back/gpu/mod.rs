@@ -34,7 +34,7 @@ use self::template::{Template, When};
 use super::Context;
 use crate::analysis::Checked;
 use crate::diagnostics::Result;
-use crate::ir::Stmt;
+use crate::ir::Cores;
 
 /// A constant expression of type `source::Sources`. With `validate`, naga reads one instance.
 ///
@@ -44,7 +44,7 @@ pub fn emit(checked: &Checked, context: &Context, validate: bool) -> Result<Toke
     let kernel = checked.kernel();
     let variants = lower::variants(&kernel.body);
     let mut templates = vec![(quote!(Cuda), print(&cuda::target(kernel), &variants))];
-    if !lower::contains(&kernel.body.block, |stmt| matches!(stmt, Stmt::Native { .. })) {
+    if kernel.body.cores() == Cores::None {
         let wgsl = print(&wgsl::Wgsl::new(kernel), &variants);
         if validate {
             validate::validate(kernel, &wgsl.text)?;

@@ -142,6 +142,11 @@ pub(super) fn array_len(len: Size, shared_bytes: &str) -> String {
     }
 }
 
+/// Adds an array to the dynamic shared memory, and gives the bytes of that so far.
+pub(super) fn dynamic_end(len: u32, format: Format) -> String {
+    format!("${{dynamic {len} {}}}", bytes(format))
+}
+
 /// Notes what a device needs in order to compute in `ty`.
 pub(super) fn needs(body: &Body, ty: Ty) -> String {
     by_instance(body, ty.format(), |_, format| match format.ty() {

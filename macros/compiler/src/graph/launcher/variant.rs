@@ -16,6 +16,7 @@ impl Writer<'_> {
         let Variant { kernel, target, walk, extents, partials, phases, stores_elements, cost, shortest, .. } = variant;
         let (private, scalars) = (&self.context.private, kernel.body.inputs.len());
         let shared_bytes = self.shared_bytes(&kernel.body);
+        let cores = format_ident!("{}", format!("{:?}", kernel.body.cores()));
         let conditions = variant.narrow.iter().map(|&(param, most)| {
             let bytes = self.bytes(Format::Param(param));
             quote!(#bytes <= #most)
@@ -57,6 +58,7 @@ impl Writer<'_> {
             cost: #cost,
             whole_vectors: &[#(#whole_vectors),*],
             shared_bytes: #shared_bytes,
+            cores: #private::graph::Cores::#cores,
         };
         let mut publish = |descriptor: TokenStream, shortest: u32| {
             self.kernels.push(descriptor);

@@ -14,6 +14,7 @@ mod columns;
 mod emitter;
 mod evaluate;
 mod fetch;
+mod halves;
 mod lines;
 mod loops;
 mod passes;
@@ -174,7 +175,7 @@ fn products(job: Job, lowered: &mut Lowered, order: &Order, product: Node) {
         [&sides.rows, &sides.columns].map(|side| !lane.is_some_and(|lane| side.contains(lane)));
     let walk = |tiling| Walk::Tiles { unless_few_rows, unless_few_columns, tiling };
     lowered.add(job, Target::Cpu, |emitter| tiles_cpu::emit(emitter, product, &sides, walk(Tiling::Small)));
-    if let Some(half) = tiles_tensor::half_type(job, product, &sides) {
+    if let Some(half) = halves::half_type(job, product, &sides.factors.each_ref().map(|factor| factor.node)) {
         lowered
             .add(job, Target::Gpu, |emitter| tiles_tensor::emit(emitter, product, &sides, half, walk(Tiling::Tensor)));
     }

@@ -6,13 +6,14 @@
 
 use super::emitter::Emitter;
 use super::fetch::{Fetcher, SLICE};
+use super::halves::{has_vectors, native, source, trade};
 use super::loops::{Point, split_axes};
 use super::teams::GPU_GROUP;
 use super::tiles::{RESIDENT_TILES, Tile};
-use super::{HALF_VECTOR, Job, Variant, Walk, takes_vectors};
+use super::{HALF_VECTOR, Variant, Walk, takes_vectors};
 use crate::graph::plan::Sides;
-use crate::graph::tensor::{Dim, Node, Op, renamed};
-use crate::ir::{self, Binary, Collective, Format, GroupSize, Memory, MemoryInfo, Native, Size, Space, Stmt};
+use crate::graph::tensor::{Dim, Node};
+use crate::ir::{Binary, Format, GroupSize, Memory, MemoryInfo, Native, Size, Space};
 use crate::ir::{Ty, Value, Variable};
 use crate::scalar::Prim;
 
@@ -26,36 +27,6 @@ const SUBTILE: [u32; 2] = [64, 32];
 /// The side of a fragment, and of the four that are loaded together.
 const FRAGMENT: u32 = 8;
 const SQUARE: u32 = 2 * FRAGMENT;
-/// Bounds the search of [`is_exact`], which follows both sides of each choice.
-const MAX_NESTING: u32 = 8;
-
-/// The half type, or the parameter that may be one, that holds both factors exactly. A graph rounds only
-/// where it says so, so no other product may round its factors for the tensor cores.
-pub(super) fn half_type(job: Job, product: Node, sides: &Sides) -> Option<Prim> {
-    let params = job.graph.type_params.iter().zip(0..).filter(|param| param.0.float).map(|param| Prim::Param(param.1));
-    [Prim::F16, Prim::BF16].into_iter().chain(params).find(|&half| {
-        sums_in(job.graph[product].prim, half)
-            && sides.factors.iter().all(|factor| is_exact(job, factor.node, half, MAX_NESTING))
-    })
-}
-
-/// Wherever `half` is a half, `prim` is `f32`.
-fn sums_in(prim: Prim, half: Prim) -> bool {
-    prim == Prim::F32 || matches!((prim, half), (Prim::Wide(wide), Prim::Param(param)) if wide == param)
-}
-
-fn is_exact(job: Job, node: Node, half: Prim, nesting: u32) -> bool {
-    let info = &job.graph[node];
-    let all = |operands: &[Node]| nesting > 0 && operands.iter().all(|&inner| is_exact(job, inner, half, nesting - 1));
-    match info.op {
-        _ if job.stage.slot_of(node).is_some_and(|slot| job.plan.slots[slot].element == half) => true,
-        Op::Const(bits) => bits == 0,
-        Op::Cast(to) => to == half || (sums_in(to, half) && all(&info.operands)),
-        Op::Rename(_) | Op::Gather(_) | Op::Neg => all(&info.operands[..1]),
-        Op::Select => all(&info.operands[1..]),
-        _ => false,
-    }
-}
 
 /// The stages of one factor in shared memory.
 struct Block {
@@ -94,34 +65,6 @@ pub(super) fn emit(mut emitter: Emitter, product: Node, sides: &Sides, half: Pri
     epilogue(e, &tile, corner, &sums);
     let variant = tile.finish(emitter, GroupSize::Fixed([GPU_GROUP, 1, 1].map(Size::Literal)), walk);
     Variant { narrow: if let Prim::Param(param) = half { vec![(param, 2)] } else { Vec::new() }, ..variant }
-}
-
-fn native(e: &mut Emitter, op: Native, operands: &[Value], results: &[Ty]) -> Vec<Value> {
-    let results: Vec<Value> = results.iter().map(|&ty| e.b.value(ty, ir::Op::Bound)).collect();
-    e.b.push(Stmt::Native { op, operands: operands.to_vec(), results: results.clone(), span: e.b.span });
-    results
-}
-
-/// Every buffer is aligned, and vectors of halves fill this axis.
-fn has_vectors(e: &mut Emitter, axis: &[Dim]) -> Value {
-    let len = e.count(axis);
-    let rest = e.with(Binary::Rem, len, HALF_VECTOR);
-    let (is_whole, is_aligned) = (e.is(rest, 0), e.is(e.tuning.width, HALF_VECTOR));
-    e.b.binary(Binary::And, is_whole, is_aligned)
-}
-
-/// The slot that a node is only a view of, and the view's names for the slot's axes.
-fn source(e: &Emitter, node: Node) -> Option<(usize, Vec<Dim>)> {
-    if let Some(slot) = e.stage.slot_of(node) {
-        return Some((slot, e.plan.slots[slot].axes.clone()));
-    }
-    let info = &e.graph[node];
-    match &info.op {
-        Op::Cast(Prim::F32) => source(e, info.operands[0]),
-        Op::Rename(pairs) => source(e, info.operands[0])
-            .map(|(slot, axes)| (slot, axes.into_iter().map(|dim| renamed(dim, pairs)).collect())),
-        _ => None,
-    }
 }
 
 impl Block {
@@ -261,21 +204,4 @@ fn epilogue(e: &mut Emitter, tile: &Tile, corner: [Value; 2], sums: &[Variable])
             });
         });
     });
-}
-
-/// The four lanes of a row each have a pair from each of four fragments, and trade them for one
-/// fragment's eight.
-fn trade(e: &mut Emitter, mut sums: Vec<Value>, member: Value) -> Vec<Value> {
-    for bit in [1, 2] {
-        let (mask, side, distance) = (e.b.u32(bit), e.digit(member, bit, 2), 2 * bit as usize);
-        let is_upper = e.is(side, 1);
-        for low in (0..sums.len()).filter(|at| at & distance == 0) {
-            let (lower, upper) = (sums[low], sums[low + distance]);
-            let given = e.b.select(is_upper, lower, upper);
-            let taken = e.b.collective(Collective::ShuffleXor(mask), given);
-            (sums[low], sums[low + distance]) =
-                (e.b.select(is_upper, taken, lower), e.b.select(is_upper, upper, taken));
-        }
-    }
-    sums
 }

@@ -6,9 +6,9 @@ use super::library::{Library, Placeholders};
 use super::names::Names;
 use super::printer::{Expr, Printer, letter, stem};
 use super::target::{Place, Syntax, Target};
-use super::template::{When, format_name, type_name};
+use super::template::{self, When, format_name, type_name};
 use crate::intrinsics::Dialect;
-use crate::ir::{AtomicOp, Axis, Kernel, Space, Ty};
+use crate::ir::{AtomicOp, Axis, Cores, Kernel, Size, Space, Ty};
 
 /// What CUDA and HIP do not agree on, besides their helpers.
 pub(super) struct Flavour {
@@ -85,6 +85,25 @@ pub(super) struct Cpp<'a> {
 }
 
 impl Cpp<'_> {
+    /// Tensor cores need more shared memory than a kernel may declare, so their launch supplies it.
+    fn shared_arrays(&self) -> String {
+        let body = &self.kernel.body;
+        if body.cores() == Cores::None {
+            return c::shared_arrays(body, &self.names, "__shared__ __align__(16)");
+        }
+        let (mut text, mut start) = (String::new(), "kn_dynamic".to_owned());
+        for (info, name) in body.memories.iter().zip(&self.names.memories) {
+            let (&Space::Shared { len }, Some(format)) = (&info.space, info.format) else { continue };
+            let Size::Literal(len) = len else { unreachable!("a schedule for tensor cores has fixed arrays") };
+            let ty = format_name(format);
+            text += &format!("    {ty}* const {name} = ({ty}*)({start});\n");
+            start = format!("kn_dynamic + {}", template::dynamic_end(len, format));
+        }
+        format!(
+            "    extern __shared__ __align__(1024) u8 kn_dynamic[];\n{text}    // Dynamic shared memory ends at {start}.\n"
+        )
+    }
+
     fn parameters(&self) -> String {
         let body = &self.kernel.body;
         let synchronizes = body.block.iter().any(|stmt| stmt.synchronizes(body));
@@ -130,7 +149,7 @@ impl Target for Cpp<'_> {
             residents.map(|groups| format!(", {groups}")).unwrap_or_default(),
             names.entry,
             self.parameters(),
-            c::shared_arrays(body, names, "__shared__ __align__(16)"),
+            self.shared_arrays(),
         )
     }
 
