@@ -1,9 +1,9 @@
 //! Loads, stores and asynchronous copies.
 
 use super::instruction::Address;
-use super::{Decoder, Result};
+use super::{Decoder, Result, warpgroup};
 use crate::POISON;
-use crate::machine::{ALL_LANES, Access, Effect, Fault, Op, PendingCopy, Register, Spaces, Warp, lanes};
+use crate::machine::{ALL_LANES, Access, Effect, Fault, Op, PendingCopy, Register, Spaces, Warp, Write, lanes};
 use crate::ptx::{Space, Type};
 use crate::status::Status;
 
@@ -18,8 +18,11 @@ pub(super) fn ignore_ordering(d: &mut Decoder) {
     while d.take(|word| (word.starts_with("L1") || word.starts_with("L2")).then_some(())).is_some() {}
 }
 
-/// Fences, prefetches and sleeps, which change nothing here.
+/// Fences, prefetches and sleeps, which change nothing here, but for the fence between proxies.
 pub(super) fn hint(d: &mut Decoder) -> Result {
+    if d.name == "fence" && d.flag("proxy") {
+        return warpgroup::proxy_fence(d);
+    }
     ignore_ordering(d);
     d.space();
     if d.name == "nanosleep" {
@@ -81,6 +84,8 @@ fn store<const SIZE: usize>(address: Address, values: Vec<Register>) -> Effect {
     Box::new(move |warp, spaces, active| {
         let (addresses, len) = (address.in_each_lane(warp), SIZE * values.len());
         spaces.count(address.space, &addresses, len, Access::Store, active);
+        let writes = lanes(active).map(|lane| (lane, addresses[lane]));
+        spaces.note_writes(&warp.position, address.space, writes, len, Write::Done)?;
         if let Some((bytes, offsets)) = spaces.together(address.space, &addresses, len, Access::Store, active) {
             for (index, value) in values.iter().enumerate() {
                 let (bytes, row) = (&mut bytes[index * SIZE..], &warp.registers[*value]);
@@ -140,6 +145,7 @@ fn start_copy(d: &mut Decoder) -> Result {
                 reading |= 1 << lane;
             }
             spaces.aligned(&mut [], (Space::Shared, targets[lane]), len, Access::Store, lane)?.fill(POISON);
+            spaces.note_writes(&warp.position, Space::Shared, [(lane, targets[lane])], len, Write::Begun)?;
             warp.copies.push(PendingCopy { lane, commits: 0, address: targets[lane], len, data });
         }
         spaces.count(Space::Global, &sources, len, Access::Load, reading);
@@ -151,6 +157,7 @@ fn start_copy(d: &mut Decoder) -> Result {
 /// Completes the copies that at least this many commits have followed.
 fn finish_copies(warp: &mut Warp, spaces: &mut Spaces, active: u32, commits: u64) -> Result<(), Box<Fault>> {
     for copy in warp.copies.extract_if(.., |copy| active >> copy.lane & 1 == 1 && copy.commits >= commits) {
+        spaces.note_writes(&warp.position, Space::Shared, [(copy.lane, copy.address)], copy.len, Write::Done)?;
         let target = spaces.bytes(&mut [], (Space::Shared, copy.address), copy.len, Access::Store, copy.lane)?;
         target.copy_from_slice(&copy.data[..copy.len]);
     }

@@ -2,7 +2,7 @@
 
 use super::access::{ignore_ordering, little_endian};
 use super::{Decoder, Result};
-use crate::machine::{Access, Fault, Spaces, lanes};
+use crate::machine::{Access, Fault, Spaces, Write, lanes};
 use crate::ptx::{Class, Space, Type};
 use crate::rounding::{Format, Rounding};
 use crate::status::Status;
@@ -44,6 +44,7 @@ pub(super) fn decode(d: &mut Decoder) -> Result {
             if place.0 == Space::Local {
                 return Err(Fault::new(lane, Status::IllegalAddress, "an atomic operation on local memory".into()));
             }
+            spaces.note_writes(&warp.position, place.0, [(lane, place.1)], len, Write::Done)?;
             let bytes = spaces.aligned(&mut [], place, len, Access::Atomic, lane)?;
             let (old, b, c) = (little_endian(bytes), warp.registers[b][lane], warp.registers[c][lane]);
             let new = match ty.class {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::warpgroup::Sums;
 use super::{Decoder, Result, special};
 use crate::machine::{Kernel, Op, Register, Step};
 use crate::ptx::{Function, Module, Operand, Space, Statement, Variable};
@@ -36,8 +37,9 @@ pub(super) struct Builder<'a, 'g> {
     pub(super) carry: Register,
     /// Takes the results that nothing reads.
     pub(super) sink: Register,
+    pub(super) sums: Sums,
+    pub(super) kernel: Kernel,
     globals: &'g HashMap<String, u64>,
-    kernel: Kernel,
     /// The special registers and the module's variables that have been used so far.
     outermost: HashMap<&'a str, Symbol<'a>>,
     scopes: Vec<Scope<'a>>,
@@ -46,6 +48,8 @@ pub(super) struct Builder<'a, 'g> {
     /// The step that each label stands before.
     labels: Vec<usize>,
     dynamic_shared: u64,
+    /// The largest alignment of the names for dynamic shared memory that have been used so far.
+    pub(super) dynamic_alignment: Option<usize>,
 }
 
 impl<'a, 'g> Builder<'a, 'g> {
@@ -55,6 +59,7 @@ impl<'a, 'g> Builder<'a, 'g> {
             line: 0,
             carry: 0,
             sink: 1,
+            sums: Sums::default(),
             globals,
             kernel: Kernel { registers: 2, ..Kernel::default() },
             outermost: HashMap::new(),
@@ -63,11 +68,13 @@ impl<'a, 'g> Builder<'a, 'g> {
             constants: HashMap::new(),
             labels: Vec::new(),
             dynamic_shared: 0,
+            dynamic_alignment: None,
         }
     }
 
-    pub(super) fn entry(&mut self, function: &'a Function<'a>) -> Result {
-        self.dynamic_shared = self.kernel.shared.place("dynamic memory", 0, 1)?;
+    pub(super) fn entry(&mut self, function: &'a Function<'a>, dynamic_offset: usize) -> Result {
+        self.kernel.shared.place("dynamic memory", 0, 1)?;
+        self.dynamic_shared = self.kernel.shared.move_first(dynamic_offset);
         let mut arguments = Vec::new();
         for parameter in &function.parameters {
             let address = self.kernel.parameters.place(parameter.name, parameter.size, parameter.alignment)?;
@@ -82,6 +89,11 @@ impl<'a, 'g> Builder<'a, 'g> {
         for step in &mut self.kernel.steps {
             step.op.targets().iter_mut().for_each(|target| *target = self.labels[*target]);
         }
+        self.sums.guard(&mut self.kernel.steps);
+        let shared = &mut self.kernel.shared;
+        // `ptxas` counts this padding as static memory.
+        shared.size = shared.size.next_multiple_of(self.dynamic_alignment.map_or(1, |alignment| alignment.max(16)));
+        shared.move_first(shared.size);
         self.kernel
     }
 
@@ -155,7 +167,10 @@ impl<'a, 'g> Builder<'a, 'g> {
     fn place(&mut self, variable: &'a Variable<'a>) -> Result<Symbol<'a>> {
         let &Variable { space, name, size, alignment, .. } = variable;
         let (space, address) = match space {
-            Space::Shared if size == 0 => (space, self.dynamic_shared),
+            Space::Shared if size == 0 => {
+                self.dynamic_alignment = self.dynamic_alignment.max(Some(alignment));
+                (space, self.dynamic_shared)
+            }
             // A function that is inlined twice still has one copy of its shared variables.
             Space::Shared => match self.kernel.shared.address_of(name) {
                 Some(address) => (space, address),

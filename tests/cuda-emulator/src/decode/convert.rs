@@ -14,7 +14,11 @@ pub(super) fn copy(d: &mut Decoder) -> Result {
     let sources = sources.iter().map(|source| d.read(source, part)).collect::<Result<Vec<_>>>()?;
     let (half, quarter) = (ty.bits / 2, ty.bits / 4);
     match (&results[..], &sources[..]) {
-        (&[result], &[a]) => d.compute([result], [a], |values| values),
+        (&[result], &[a]) => {
+            d.reads.clear();
+            d.builder.sums.moves.push([result, a]);
+            d.compute([result], [a], |values| values)
+        }
         (&[result], &[a, b]) => d.compute([result], [a, b], move |[a, b]| [(a & part.mask()) | b << half]),
         (&[result], &[a, b, c, e]) => d.compute([result], [a, b, c, e], move |parts| {
             [parts.iter().rev().fold(0, |whole, value| whole << quarter | (value & part.mask()))]

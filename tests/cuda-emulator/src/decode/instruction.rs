@@ -13,6 +13,8 @@ pub(super) struct Decoder<'d, 'a, 'g> {
     /// The opcode without its modifiers.
     pub(super) name: &'a str,
     pub(super) guard: Option<(Register, bool)>,
+    /// The registers that it has read so far.
+    pub(super) reads: Vec<Register>,
     modifiers: Vec<&'a str>,
     operands: &'a [Operand<'a>],
 }
@@ -43,7 +45,7 @@ impl<'d, 'a, 'g> Decoder<'d, 'a, 'g> {
     ) -> Result {
         let mut words = instruction.opcode.split('.');
         let (name, operands) = (words.next().unwrap_or_default(), &instruction.operands[..]);
-        let mut decoder = Self { builder, name, guard: None, modifiers: words.collect(), operands };
+        let mut decoder = Self { builder, name, guard: None, reads: Vec::new(), modifiers: words.collect(), operands };
         decoder.guard = match instruction.guard {
             None => None,
             Some(Operand::Not(name)) => Some((decoder.register_named(name)?, false)),
@@ -187,7 +189,10 @@ impl<'d, 'a, 'g> Decoder<'d, 'a, 'g> {
         match *operand {
             Operand::Name(name, offset) => match self.builder.look_up(name)? {
                 Symbol::Register(_, bits) if bits < ty.bits => Err(format!("`{name}` has only {bits} bits")),
-                Symbol::Register(register, _) if offset == 0 => Ok(register),
+                Symbol::Register(register, _) if offset == 0 => {
+                    self.reads.push(register);
+                    Ok(register)
+                }
                 Symbol::Variable(_, address) => Ok(self.builder.constant(address.wrapping_add(offset as u64))),
                 _ => Err(format!("`{name}` is no value")),
             },
@@ -208,6 +213,8 @@ impl<'d, 'a, 'g> Decoder<'d, 'a, 'g> {
     }
 
     pub(super) fn emit(&mut self, op: Op) -> Result {
+        let step = self.builder.kernel.steps.len();
+        self.builder.sums.uses.extend(self.reads.iter().map(|register| (step, *register)));
         self.builder.push(op, self.guard);
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::ptx::{Space, Type};
 use crate::rounding::{Format, Rounding};
 use crate::status::Status;
 
-fn emit_for_whole_warp(d: &mut Decoder, effect: Effect) -> Result {
+pub(super) fn emit_for_whole_warp(d: &mut Decoder, effect: Effect) -> Result {
     d.one_of(&["sync"])?;
     d.one_of(&["aligned"])?;
     let mask = d.builder.constant(u64::from(ALL_LANES));

@@ -17,6 +17,7 @@ mod integer;
 mod matrix;
 mod order;
 mod special;
+mod warpgroup;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,10 +36,17 @@ pub(crate) fn kernel<'a>(
     globals: &HashMap<String, u64>,
     source: &Arc<str>,
 ) -> Result<Kernel> {
-    let mut builder = Builder::new(module, globals);
-    let built = builder.entry(function);
-    built.map_err(|problem| format!("{problem} (kernel `{}`, PTX line {})", function.name, builder.line))?;
-    let mut kernel = builder.finish();
+    let build = |dynamic_offset| -> Result<_> {
+        let mut builder = Builder::new(module, globals);
+        let built = builder.entry(function, dynamic_offset);
+        built.map_err(|problem| format!("{problem} (kernel `{}`, PTX line {})", function.name, builder.line))?;
+        Ok((builder.dynamic_alignment.is_some(), builder.finish()))
+    };
+    // Dynamic shared memory follows the static, whose size is known only after a first pass.
+    let mut kernel = match build(0)? {
+        (true, first) if first.shared.size > 0 => build(first.shared.size)?.1,
+        (_, only) => only,
+    };
     kernel.steps = order::for_reconvergence(kernel.steps);
     Ok(Kernel {
         name: function.name.into(),
@@ -76,6 +84,7 @@ fn instruction(d: &mut Decoder) -> Result {
         "activemask" => collective::active_mask(d),
         "bar" | "barrier" => collective::barrier(d),
         "mma" => matrix::multiply(d),
+        "wgmma" => warpgroup::decode(d),
         "ldmatrix" => matrix::load(d),
         "bra" | "brx" | "ret" | "exit" | "trap" => control::jump(d),
         "call" => control::call(d),

@@ -37,8 +37,9 @@ impl Context {
         }
         let text = std::str::from_utf8(image).map_err(|_| Status::InvalidImage.because("the image is not PTX"))?;
         let (syntax, source) = (ptx::parse(text).map_err(invalid)?, Arc::from(text));
-        if syntax.target > self.sm {
-            return Err(invalid(format!("the PTX is for sm_{}, but the device is sm_{}", syntax.target, self.sm)));
+        if syntax.target > self.sm || (syntax.exact_target && syntax.target != self.sm) {
+            let (target, suffix) = (syntax.target, if syntax.exact_target { "a" } else { "" });
+            return Err(invalid(format!("the PTX is for sm_{target}{suffix}, but the device is sm_{}", self.sm)));
         }
         let variables = place_variables(&syntax.variables, &mut self.heap)?;
         let mut functions = HashMap::new();

@@ -17,7 +17,7 @@ pub(crate) struct Counters {
     store_sectors: u64,
     /// Global ones only. Their sectors count as neither loaded nor stored.
     atomic_requests: u64,
-    shared_requests: u64,
+    pub(super) shared_requests: u64,
     /// The passes through shared memory beyond those that the width of the access needs.
     bank_conflicts: u64,
 }

@@ -25,11 +25,13 @@ pub(crate) struct Kernel {
     pub(crate) constants: Vec<(Register, u64)>,
     pub(crate) specials: Vec<(Register, Special)>,
     pub(crate) parameters: Frame,
-    /// The first variable stands for the dynamic shared memory, whose size each launch sets.
+    /// The first variable stands for the dynamic shared memory, whose size each launch sets. It follows the rest.
     pub(crate) shared: Frame,
     pub(crate) local: Frame,
     pub(crate) max_threads: Option<u32>,
     pub(crate) required_threads: Option<[u32; 3]>,
+    /// Whether it has a `wgmma` or a `fence.proxy.async`. Only then are its writes to shared memory tracked.
+    pub(crate) has_warpgroups: bool,
 }
 
 pub(crate) struct Step {

@@ -6,11 +6,13 @@ mod counters;
 mod kernel;
 mod spaces;
 mod warp;
+mod warpgroup;
 
 pub(crate) use counters::Counters;
 pub(crate) use kernel::{ALL_LANES, Effect, Kernel, Members, Op, Reduction, Register, Row, Special, Step, lanes};
 pub(crate) use spaces::{Access, Frame, Spaces, window};
 pub(crate) use warp::{PendingCopy, Warp};
+pub(crate) use warpgroup::{PIECE, Warpgroups, Write};
 
 use crate::heap::Heap;
 use crate::status::{Failure, Status};
@@ -67,7 +69,7 @@ pub(crate) fn run(
     heap: &mut Heap,
     counters: Option<&mut Counters>,
 ) -> Result<(), Failure> {
-    let mut spaces = Spaces::new(kernel, shape.dynamic_shared as usize, parameters, heap, counters);
+    let mut spaces = Spaces::new(kernel, shape, parameters, heap, counters);
     let mut idle = Vec::new();
     for z in 0..shape.grid[2] {
         for y in 0..shape.grid[1] {

@@ -1,7 +1,7 @@
 //! The state spaces that a running kernel sees. Every access is checked against the one variable or allocation that
 //! its address belongs to.
 
-use super::{Counters, Fault, Kernel, Row, lanes};
+use super::{Counters, Fault, Kernel, PIECE, Position, Row, Shape, Warpgroups, Write, lanes};
 use crate::POISON;
 use crate::heap::{Extent, Heap, Kind};
 use crate::ptx::Space;
@@ -52,7 +52,7 @@ impl Placed {
 
 impl Frame {
     /// Adds a variable and gives its address. Addresses lie far apart, but agree with offsets in their low bits, which
-    /// decide alignment and banks.
+    /// decide alignment and banks, and are all that a matrix descriptor holds.
     pub(crate) fn place(&mut self, name: &str, len: usize, alignment: usize) -> Result<u64, String> {
         let offset = self.size.next_multiple_of(alignment);
         self.size = offset.saturating_add(len);
@@ -62,6 +62,13 @@ impl Frame {
         let address = ((self.variables.len() as u64 + 1) << VARIABLE_BITS) + offset as u64;
         self.variables.push(Placed { name: name.into(), address, offset, len });
         Ok(address)
+    }
+
+    /// Moves the first variable, which is empty, to this offset, and gives its address.
+    pub(crate) fn move_first(&mut self, offset: usize) -> u64 {
+        let first = &mut self.variables[0];
+        (first.address, first.offset) = ((1 << VARIABLE_BITS) + offset as u64, offset);
+        first.address
     }
 
     pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
@@ -105,25 +112,29 @@ pub(crate) struct Spaces<'a> {
     shared: Vec<u8>,
     parameters: Vec<u8>,
     counters: Option<&'a mut Counters>,
+    /// Empty unless the kernel has any.
+    pub(crate) warpgroups: Warpgroups,
 }
 
 impl<'a> Spaces<'a> {
     pub(super) fn new(
         kernel: &'a Kernel,
-        dynamic_shared: usize,
+        shape: Shape,
         parameters: Vec<u8>,
         heap: &'a mut Heap,
         counters: Option<&'a mut Counters>,
     ) -> Self {
         let mut shared_frame = kernel.shared.clone();
-        let dynamic = &mut shared_frame.variables[0];
-        (dynamic.offset, dynamic.len) = (kernel.shared.size, dynamic_shared);
-        let shared = vec![POISON; kernel.shared.size + dynamic_shared];
-        Self { kernel, heap, recent: Extent::EMPTY, shared_frame, shared, parameters, counters }
+        shared_frame.variables[0].len = shape.dynamic_shared as usize;
+        let shared = vec![POISON; kernel.shared.size + shape.dynamic_shared as usize];
+        let (bytes, threads) = if kernel.has_warpgroups { (shared.len(), shape.threads()) } else { (0, 0) };
+        let warpgroups = Warpgroups::new(bytes, threads as usize);
+        Self { kernel, heap, recent: Extent::EMPTY, shared_frame, shared, parameters, counters, warpgroups }
     }
 
     pub(super) fn start_group(&mut self) {
         self.shared.fill(POISON);
+        self.warpgroups.start_group();
     }
 
     /// The space that a possibly generic address lies in, and its address there.
@@ -236,6 +247,50 @@ impl<'a> Spaces<'a> {
         let (extent, pointer) = self.heap.locate(address, len).map_err(|failure| Box::new(Fault { lane, failure }))?;
         self.recent = extent;
         Ok(pointer)
+    }
+
+    pub(crate) fn shared(&self) -> &[u8] {
+        &self.shared
+    }
+
+    /// Checks that the pieces from one offset in shared memory to another lie in one variable.
+    pub(crate) fn check_factor(&self, first: usize, last: usize) -> Result<(), Box<Fault>> {
+        let frame = &self.shared_frame;
+        let begun = frame.variables.iter().filter(|variable| variable.offset <= first);
+        let home = begun.max_by_key(|variable| (variable.len > 0, variable.offset)).unwrap_or(&frame.variables[0]);
+        let address = home.address - home.offset as u64 + last as u64;
+        if last + PIECE <= home.offset + home.len {
+            return Ok(());
+        }
+        Err(frame.out_of_bounds(Space::Shared, address, PIECE, 0))
+    }
+
+    /// Notes the writes that these lanes are about to make, for `wgmma`. Those out of bounds fail when they are made.
+    #[inline]
+    pub(crate) fn note_writes(
+        &mut self,
+        at: &Position,
+        space: Space,
+        addresses: impl IntoIterator<Item = (usize, u64)>,
+        len: usize,
+        write: Write,
+    ) -> Result<(), Box<Fault>> {
+        if !self.kernel.has_warpgroups {
+            return Ok(());
+        }
+        for (lane, address) in addresses {
+            if let (Space::Shared, address) = Self::resolve(space, address)
+                && let Some(offset) = self.shared_frame.offset(address, len)
+            {
+                self.warpgroups.write(at, lane, offset..offset + len, write)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes one warp's part in a `wgmma`, if a test is counting.
+    pub(crate) fn count_product(&mut self) {
+        self.counters.iter_mut().for_each(|counters| counters.shared_requests += 1);
     }
 
     /// Notes one request of a warp, if a test is counting.

@@ -49,7 +49,7 @@ pub(crate) struct Warp {
     /// The local memory of each lane in turn.
     pub(crate) local: Vec<u8>,
     pub(crate) copies: Vec<PendingCopy>,
-    position: Position,
+    pub(crate) position: Position,
     live: u32,
     paths: Vec<Path>,
     backward_branches: u32,
@@ -146,6 +146,9 @@ impl Warp {
                 }
                 Op::Exit => {
                     self.live &= !active;
+                    if self.live == 0 && kernel.has_warpgroups {
+                        spaces.warpgroups.exit(&self.position)?;
+                    }
                     self.wake(|state| matches!(state, State::Gathering(_)));
                     return self.split(path, active);
                 }

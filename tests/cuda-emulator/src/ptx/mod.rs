@@ -10,6 +10,8 @@ use crate::rounding::Format;
 pub(crate) struct Module<'a> {
     /// 80 for `.target sm_80`.
     pub(crate) target: u32,
+    /// Whether it ends in `a`, as `sm_90a` does. Such a module runs on no later device.
+    pub(crate) exact_target: bool,
     pub(crate) variables: Vec<Variable<'a>>,
     pub(crate) functions: Vec<Function<'a>>,
 }
@@ -116,6 +118,7 @@ pub(crate) struct Type {
 impl Type {
     pub(crate) const PREDICATE: Self = Self { class: Class::Predicate, bits: 1 };
     pub(crate) const U32: Self = Self { class: Class::Unsigned, bits: 32 };
+    pub(crate) const U64: Self = Self { class: Class::Unsigned, bits: 64 };
     pub(crate) const F32: Self = Self { class: Class::Float(Format::F32), bits: 32 };
     pub(crate) const F64: Self = Self { class: Class::Float(Format::F64), bits: 64 };
 

@@ -21,6 +21,7 @@ impl<'a> Parser<'a> {
         self.next()?;
         self.expect(".target")?;
         let target = self.next()?;
+        let exact_target = target.ends_with('a');
         let number = target.trim_start_matches("sm_").trim_end_matches(['a', 'f']);
         let target = number.parse().map_err(|_| format!("unknown target `{target}`"))?;
         while self.eat(",") {
@@ -28,7 +29,7 @@ impl<'a> Parser<'a> {
         }
         self.expect(".address_size")?;
         self.expect("64")?;
-        let mut module = Module { target, variables: Vec::new(), functions: Vec::new() };
+        let mut module = Module { target, exact_target, variables: Vec::new(), functions: Vec::new() };
         while self.position < self.tokens.len() {
             match self.peek() {
                 ".visible" | ".extern" | ".weak" | ".common" => self.position += 1,

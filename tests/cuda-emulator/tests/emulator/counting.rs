@@ -7,13 +7,17 @@ const STORE_SECTORS: usize = 4;
 const BANK_CONFLICTS: usize = 7;
 
 fn count(emulator: &Emulator, body: &str) -> [u64; 8] {
+    count_during(|| drop(emulator.run::<f32, f32>(body, groups(1, 32), &[0.0; 1024], 1024)))
+}
+
+pub fn count_during(work: impl FnOnce()) -> [u64; 8] {
     // SAFETY: docs/testing.md gives this type.
     let start = unsafe { hook::<extern "C" fn() -> u32>("kernova_emulator_start_counting") };
     // SAFETY: docs/testing.md gives this type.
     let stop = unsafe { hook::<extern "C" fn(&mut [u64; 8]) -> u32>("kernova_emulator_stop_counting") };
     let mut counts = [0; 8];
     assert_eq!(start(), 0);
-    emulator.run::<f32, f32>(body, groups(1, 32), &[0.0; 1024], 1024);
+    work();
     assert_eq!(stop(&mut counts), 0);
     counts
 }

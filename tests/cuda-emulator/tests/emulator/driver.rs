@@ -5,7 +5,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute};
 use cudarc::driver::{DriverError, LaunchConfig, PushKernelArg, result};
 use cudarc::nvrtc::Ptx;
 
-use crate::harness::{compile, groups, hook, open};
+use crate::harness::{compile, groups, hook, in_child, open};
 
 #[test]
 fn the_device_says_that_it_is_an_emulator() {
@@ -72,6 +72,31 @@ fn asking_for_more_shared_memory_allows_it_and_lowers_occupancy() {
     assert_eq!(emulator.launch::<u32, u32>(&function, config, &[4], 1).unwrap(), [4]);
     let occupancy = |shared| function.occupancy_max_active_blocks_per_multiprocessor(256, shared, None).unwrap();
     assert!((1..occupancy(0)).contains(&occupancy(90_000)));
+}
+
+#[test]
+fn dynamic_shared_memory_is_aligned_after_the_static_and_reaches_each_devices_limit() {
+    // From the programming guide's table of compute capabilities.
+    for (sm, kibibytes) in [("75", 64), ("80", 163), ("86", 99), ("87", 163), ("89", 99), ("90", 227)] {
+        in_child(sm, |emulator| {
+            let limit = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+            assert_eq!(emulator.context.attribute(limit), Ok(kibibytes << 10));
+            let body = "extern __shared__ __align__(1024) volatile u32 d[]; __shared__ volatile u32 s[3];
+                d[x[0]] = 4; s[0] = 5; d[0] = 6;
+                y[0] = d[x[0]]; y[1] = s[0];
+                y[2] = (__cvta_generic_to_shared((void*)d) - __cvta_generic_to_shared((void*)s)) & 0x3ffff;";
+            let function = emulator.load(compile("u32", "u32", "", body)).unwrap();
+            let (most, bytes) =
+                (CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (kibibytes - 1) << 10);
+            assert_eq!(function.set_attribute(most, bytes + 1), Err(DriverError(CUDA_ERROR_INVALID_VALUE)));
+            function.set_attribute(most, bytes).unwrap();
+            let config = LaunchConfig { shared_mem_bytes: bytes as u32, ..groups(1, 1) };
+            assert_eq!(
+                emulator.launch::<u32, u32>(&function, config, &[bytes as u32 / 4 - 1], 3).unwrap(),
+                [4, 5, 1024]
+            );
+        });
+    }
 }
 
 #[test]

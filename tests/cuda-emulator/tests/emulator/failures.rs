@@ -1,25 +1,20 @@
 //! Planted bugs, each of which must give a sticky error and one line that explains it.
 
-use std::process::Command;
-
 use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::{DriverError, LaunchConfig, PushKernelArg, result};
 
-use crate::harness::{Emulator, compile, groups, open};
+use crate::harness::{Emulator, capability, compile, groups, in_child};
 
-/// Runs the calling test again in a child process, to read what the emulator prints.
 fn check(status: CUresult, message: &str, bug: impl FnOnce(&Emulator) -> Result<(), DriverError>) {
-    const CHILD: &str = "CUDA_EMULATOR_TEST_CHILD";
-    let Some(emulator) = open() else { return };
-    if std::env::var_os(CHILD).is_some() {
-        assert_eq!(bug(&emulator), Err(DriverError(status)));
+    check_on(&capability(), status, message, bug);
+}
+
+pub fn check_on(sm: &str, status: CUresult, message: &str, bug: impl FnOnce(&Emulator) -> Result<(), DriverError>) {
+    let printed = in_child(sm, |emulator| {
+        assert_eq!(bug(emulator), Err(DriverError(status)));
         assert_eq!(result::ctx::synchronize(), Err(DriverError(status)), "the error is not sticky");
-        return;
-    }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.args([std::thread::current().name().unwrap(), "--exact"]).env(CHILD, "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{}{printed}", String::from_utf8_lossy(&output.stdout));
+    });
+    let Some(printed) = printed else { return };
     assert!(printed.lines().count() == 1 && printed.contains(message), "{printed}");
 }
 

@@ -1,6 +1,7 @@
 //! Opens the emulator, compiles CUDA C and runs it.
 
 use std::io::Write;
+use std::process::Command;
 use std::sync::{Arc, Once};
 
 use cudarc::driver::{
@@ -31,8 +32,37 @@ pub fn open() -> Option<Emulator> {
     Some(Emulator { stream: context.default_stream(), context })
 }
 
+/// The compute capability of this process's device.
+pub fn capability() -> String {
+    std::env::var("KERNOVA_EMULATOR_SM").map_or("80".into(), |sm| sm.trim_start_matches("sm_").into())
+}
+
+/// Runs the calling test again in a child process, whose device has this capability and which alone runs `body`.
+/// The parent gets what the emulator printed.
+pub fn in_child(sm: &str, body: impl FnOnce(&Emulator)) -> Option<String> {
+    const CHILD: &str = "CUDA_EMULATOR_TEST_CHILD";
+    let emulator = open()?;
+    if std::env::var_os(CHILD).is_some() {
+        // A test may start a child for each of several capabilities.
+        if capability() == sm {
+            body(&emulator);
+        }
+        return None;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args([std::thread::current().name().unwrap(), "--exact"]).env(CHILD, "1").env("KERNOVA_EMULATOR_SM", sm);
+    let output = child.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{}{printed}", String::from_utf8_lossy(&output.stdout));
+    Some(printed.into())
+}
+
 /// Compiles `items`, then a kernel with this body. It sees `const In* x`, `Out* y`, and its index `i` in the grid.
 pub fn compile(input: &str, output: &str, items: &str, body: &str) -> Ptx {
+    compile_for(&capability(), input, output, items, body)
+}
+
+pub fn compile_for(target: &str, input: &str, output: &str, items: &str, body: &str) -> Ptx {
     let source = format!(
         "typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64; typedef long long i64;
         {items}
@@ -41,8 +71,7 @@ pub fn compile(input: &str, output: &str, items: &str, body: &str) -> Ptx {
             {body}
         }}"
     );
-    let sm = std::env::var("KERNOVA_EMULATOR_SM").unwrap_or_else(|_| "80".into());
-    let target = format!("--gpu-architecture=compute_{}", sm.trim_start_matches("sm_"));
+    let target = format!("--gpu-architecture=compute_{target}");
     let options = CompileOptions { options: vec![target], ..CompileOptions::default() };
     compile_ptx_with_opts(source, options).unwrap_or_else(|error| panic!("{error}"))
 }

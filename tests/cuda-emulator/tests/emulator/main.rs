@@ -10,4 +10,5 @@ mod integers;
 mod libm;
 mod matrices;
 mod rounding;
+mod warpgroups;
 mod warps;
