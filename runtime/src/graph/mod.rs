@@ -1,5 +1,6 @@
 //! What the launchers of graphs call: checks of sizes, temporaries, and the choice of a schedule.
 
+mod chain;
 mod constant;
 mod cpu;
 mod gpu;

@@ -47,7 +47,7 @@ impl Grid {
     pub fn new(variant: &Variant, [a, b, c, d]: [u64; 4], gpu: Option<&DeviceInfo>, is_aligned: bool) -> Option<Grid> {
         let (rows, len) = match variant.walk {
             Walk::Tiles { .. } | Walk::Squares { .. } => (a.saturating_mul(b).saturating_mul(c), d),
-            Walk::Chain { .. } => (a.saturating_mul(b), d),
+            Walk::Chain { tile, .. } => return Grid::of_chain(variant, tile, [a, b, c, d], is_aligned),
             _ => (a.saturating_mul(b), c.saturating_mul(d)),
         };
         if rows == 0 {
@@ -65,9 +65,7 @@ impl Grid {
         let splits = if len == 0 { 1 } else { len.div_ceil(chunk) };
         let tuning = Tuning { splits, step: 0, parts: splits, chunk, width: 1, batch: 1 };
         let mut grid = Grid { tuning, rows, items: rows, per_group: 1 };
-        if let Walk::Chain { tile: [rows, columns], .. } = variant.walk {
-            grid.items = a * b.div_ceil(rows.into()) * c.div_ceil(columns.into()).max(1);
-        } else if let Some(gpu) = gpu {
+        if let Some(gpu) = gpu {
             grid.lay_on_gpu(gpu, variant.walk, [a, b, c, d], is_aligned);
         } else {
             grid.lay_on_cpu(variant, [a, b, c], len);

@@ -33,6 +33,8 @@ pub struct Variant {
     /// More lists of positions. Unless there is none, it suits only aligned buffers, and products that are
     /// multiples of four.
     pub whole_vectors: &'static [&'static [u16]],
+    /// More lists of positions, each with the greatest product that it suits.
+    pub bounds: &'static [(&'static [u16], u32)],
     /// The shared memory that its own arrays take.
     pub shared_bytes: u32,
     pub cores: Cores,
@@ -146,6 +148,7 @@ impl Variant {
         suits_walk
             && len >= self.shortest.into()
             && self.whole_vectors.iter().all(|positions| has_vectors(4, product(positions, scalars)))
+            && self.bounds.iter().all(|&(positions, most)| product(positions, scalars) <= most.into())
             && gpu.is_none_or(|gpu| self.fits(gpu))
     }
 

@@ -20,6 +20,12 @@ pub enum Native {
     /// `mma.m16n8k16` on halves of this format. The operands are four fragments of the left factor, two
     /// of the right one and four sums, and the results are the new sums.
     Multiply(Format),
+    /// Rounds two `F32`s to halves of this format, and gives them as a lane's part of a fragment.
+    Pack(Format),
+    /// Gives the two `F32`s in a lane's part of a fragment.
+    Unpack(Format),
+    /// Two to the power of an `F32`, within two ulps, in one instruction. A subnormal result is zero.
+    Exp2,
 }
 
 /// As the runtime's type of this name.
@@ -54,6 +60,7 @@ impl Native {
             Native::Copy { to, from } => [to, from].into_iter().for_each(visit),
             Native::LoadFragments { memory, .. } => visit(memory),
             Native::Commit | Native::Wait(_) | Native::Multiply(_) => {}
+            Native::Pack(_) | Native::Unpack(_) | Native::Exp2 => {}
         }
     }
 }

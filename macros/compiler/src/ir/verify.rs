@@ -116,6 +116,9 @@ impl Verifier<'_> {
                     Native::Commit | Native::Wait(_) => (Vec::new(), Vec::new()),
                     Native::LoadFragments { .. } => (vec![Ty::U32], vec![Ty::U32; 4]),
                     Native::Multiply(format) => ([&[Ty::U32; 6][..], &[format.ty(); 4]].concat(), vec![format.ty(); 4]),
+                    Native::Pack(_) => (vec![Ty::F32; 2], vec![Ty::U32]),
+                    Native::Unpack(_) => (vec![Ty::U32], vec![Ty::F32; 2]),
+                    Native::Exp2 => (vec![Ty::F32], vec![Ty::F32]),
                 };
                 let are = |values: &[Value], types: Vec<Ty>| values.iter().map(|&value| body[value].ty).eq(types);
                 ensure!(are(operands, takes) && are(results, gives), "{op:?} has values of the wrong types");

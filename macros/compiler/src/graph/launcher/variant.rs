@@ -44,6 +44,10 @@ impl Writer<'_> {
             Walk::LineGroups => quote!(LineGroups),
         };
         let (extents, whole_vectors) = (extents.map(positions), variant.whole_vectors.into_iter().map(positions));
+        let bounds = variant.bounds.into_iter().map(|(arguments, most)| {
+            let positions = positions(arguments);
+            quote!((#positions, #most))
+        });
         let partials = partials.iter().map(|&(ty, totals)| {
             let words = self.words(ty);
             quote!(#words * #totals)
@@ -57,6 +61,7 @@ impl Writer<'_> {
             stores_elements: #stores_elements,
             cost: #cost,
             whole_vectors: &[#(#whole_vectors),*],
+            bounds: &[#(#bounds),*],
             shared_bytes: #shared_bytes,
             cores: #private::graph::Cores::#cores,
         };

@@ -38,6 +38,8 @@ pub(super) struct Emitter<'a> {
     pub aligned: Vec<Memory>,
     /// Axes that the kernel needs whole vectors to fill, besides the one that its [`Walk`] names.
     pub whole_vectors: Vec<Vec<Dim>>,
+    /// Axes that the kernel has only so much room for.
+    pub bounds: Vec<(Vec<Dim>, u32)>,
     /// The stage's output is changed with atomics.
     pub is_atomic: bool,
     buffers: Vec<(usize, Memory)>,
@@ -72,6 +74,7 @@ impl<'a> Emitter<'a> {
             vector: None,
             aligned: Vec::new(),
             whole_vectors: Vec::new(),
+            bounds: Vec::new(),
             is_atomic: false,
             arguments,
             inputs: Vec::new(),
@@ -84,11 +87,12 @@ impl<'a> Emitter<'a> {
 
     /// `extents` are the dimensions whose sizes the runtime needs to size the grid.
     pub fn finish(mut self, group_size: GroupSize, walk: Walk, extents: [&[Dim]; 4], cost: u32) -> Variant {
-        let whole_vectors = std::mem::take(&mut self.whole_vectors);
+        let (whole_vectors, bounds) = (std::mem::take(&mut self.whole_vectors), std::mem::take(&mut self.bounds));
         let mut positions =
             |dims: &[Dim]| dims.iter().map(|&dim| self.position_of(Argument::Size(self.graph.original(dim)))).collect();
         let (extents, whole_vectors) =
             (extents.map(&mut positions), whole_vectors.iter().map(|axis| positions(axis)).collect());
+        let bounds = bounds.iter().map(|(axis, most)| (positions(axis), *most)).collect();
         let atomic = self.is_atomic.then(|| self.buffer(self.stage.writes[0].1));
         let mut body = self.b.finish();
         for memory in self.aligned {
@@ -107,6 +111,7 @@ impl<'a> Emitter<'a> {
             walk,
             extents,
             whole_vectors,
+            bounds,
             partials: Vec::new(),
             phases: 0,
             stores_elements: false,

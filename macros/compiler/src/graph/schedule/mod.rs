@@ -81,6 +81,8 @@ pub(crate) struct Variant {
     pub settings: Vec<(u32, u32)>,
     /// More lists of positions. It suits only aligned buffers and products that are multiples of [`VECTOR`].
     pub whole_vectors: Vec<Vec<usize>>,
+    /// More lists of positions, each with the greatest product that it suits.
+    pub bounds: Vec<(Vec<usize>, u32)>,
     /// It is built only for instances in which each of these type parameters takes at most so many bytes.
     pub narrow: Vec<(u8, u32)>,
 }

@@ -132,6 +132,33 @@ __device__ inline kn_Vector<f32, 4> kn_mma_%T(
     return {{sum0, sum1, sum2, sum3}};
 }
 
+//: pack_pair_{f16,bf16}
+__device__ inline kn_Vector<u32, 1> kn_pack_pair_%T(f32 first, f32 second) {
+    u32 pair = 0u;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.%Tx2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+#endif
+    return {{pair}};
+}
+
+//: unpack_pair_{f16}
+__device__ inline kn_Vector<f32, 2> kn_unpack_pair_f16(u32 pair) {
+    f16 first, second;
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(first), "=h"(second) : "r"(pair));
+    return {{kn_widen_f16(first), kn_widen_f16(second)}};
+}
+
+//: unpack_pair_{bf16}
+__device__ inline kn_Vector<f32, 2> kn_unpack_pair_bf16(u32 pair) {
+    return {{__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)}};
+}
+
+//: quick_exp2
+__device__ inline kn_Vector<f32, 1> kn_quick_exp2(f32 a) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return {{a}};
+}
+
 //: shuffle_{i32,u32,i64,u64,f32,f64}
 __device__ inline %T kn_shuffle_%T(%T a, u32 lane) {
     return __shfl_sync(0xffffffffu >> (32u - kn_lanes()), a, min(lane % 32u, kn_lanes() - 1u));

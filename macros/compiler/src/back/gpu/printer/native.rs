@@ -5,7 +5,7 @@ use proc_macro2::Span;
 use super::values::Read;
 use super::{Expr, Printer};
 use crate::back::gpu::template::{self, When, format_name};
-use crate::ir::{Memory, Native, Value};
+use crate::ir::{Format, Memory, Native, Value};
 
 impl Printer<'_> {
     pub(super) fn native(&mut self, op: Native, operands: &[Value], results: &[Value], span: Span) {
@@ -27,15 +27,10 @@ impl Printer<'_> {
                 point_into(self, 0, memory);
                 self.required(if transposed { "kn_load_fragments_transposed" } else { "kn_load_fragments" })
             }
-            Native::Multiply(format) => {
-                // No other instance of such a kernel is published.
-                for (when, half) in template::instances(self.body, format) {
-                    if half.size() == Some(2) {
-                        self.require(&format!("kn_mma_{}", format_name(half)), when);
-                    }
-                }
-                format!("kn_mma_{}", format_name(format))
-            }
+            Native::Multiply(format) => self.required_for_halves("kn_mma", format),
+            Native::Pack(format) => self.required_for_halves("kn_pack_pair", format),
+            Native::Unpack(format) => self.required_for_halves("kn_unpack_pair", format),
+            Native::Exp2 => self.required("kn_quick_exp2"),
         };
         let call = Expr::call(&function, arguments);
         if results.is_empty() {
@@ -45,6 +40,16 @@ impl Printer<'_> {
         for (at, &result) in results.iter().enumerate() {
             self.name(result, Expr::tight(format!("{vector}.at[{at}]")));
         }
+    }
+
+    fn required_for_halves(&mut self, stem: &str, format: Format) -> String {
+        // No other instance of such a kernel is published.
+        for (when, half) in template::instances(self.body, format) {
+            if half.size() == Some(2) {
+                self.require(&format!("{stem}_{}", format_name(half)), when);
+            }
+        }
+        format!("{stem}_{}", format_name(format))
     }
 
     fn required(&mut self, helper: &str) -> String {
