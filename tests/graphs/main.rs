@@ -7,6 +7,7 @@ mod devices;
 
 mod api;
 mod attention;
+mod attention_masks;
 mod blocks;
 mod calls;
 mod data;

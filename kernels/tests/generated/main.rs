@@ -7,6 +7,7 @@ mod child;
 #[path = "../../../tests/support/devices.rs"]
 mod devices;
 
+mod attention;
 mod bench;
 mod everything;
 mod others;
@@ -50,5 +51,8 @@ suites! {
     products::one_row as a_product_with_one_row_reads_its_weights_once[f32, f16];
     products::registers as products_of_f32_reuse_what_they_load[f32];
     products::tensor_cores as products_of_halves_use_tensor_cores[f16, bf16];
+    attention::tensor_cores as attention_of_halves_reads_only_what_it_sees[f16];
+    attention::gradients as the_gradients_of_attention_skip_what_is_hidden[f32, f16];
+    attention::one_query as one_query_reads_its_cache_once[f32, f16];
     others::layers as the_other_layers_keep_to_registers[f32, f16];
 }

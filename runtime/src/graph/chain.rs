@@ -4,11 +4,11 @@ use super::Variant;
 use super::schedule::{Grid, Tuning};
 
 /// About the groups for single rows that a large GPU holds at once.
-const BUSY_GROUPS: u64 = 512;
+const BUSY_GROUPS: u64 = 768;
 /// The keys that such a group takes at a time.
-const STRETCH: u64 = 128;
+const STRETCH: u64 = 64;
 /// One group adds up the parts of a row, one after another.
-const MAX_PARTS: u64 = 128;
+const MAX_PARTS: u64 = 256;
 /// A group looks at the values of this many keys in less time than another launch would take.
 const FEW_KEYS: u64 = 256;
 
@@ -27,7 +27,7 @@ impl Grid {
         } else if variant.stores_elements {
             // Both launches have a group for each tile. In the first, those that have the same values share the
             // search for one that a mask cannot hide.
-            (tiles / down, down, keys.div_ceil(down))
+            (tiles / down, down, keys.div_ceil(down).next_multiple_of(8).min(keys))
         } else {
             let chunk = keys.div_ceil((BUSY_GROUPS / tiles).clamp(1, MAX_PARTS)).next_multiple_of(STRETCH).min(keys);
             (tiles, keys.div_ceil(chunk), chunk)

@@ -17,12 +17,27 @@ pub(crate) struct Chain {
     /// The left factor, or its logits if the stage has the softmax.
     pub weights: Node,
     pub softmax: Option<Softmax>,
-    /// A condition on positions alone, and the truth without which a logit is minus infinity.
-    pub mask: Option<(Node, bool)>,
+    pub mask: Option<Mask>,
     pub values: Factor,
     pub inner: Vec<Inner>,
     /// Of the whole stage.
     pub footprint: Footprint,
+}
+
+/// A condition on positions alone, and the truth without which a weight needs no inner product.
+#[derive(Clone, Copy)]
+pub(crate) struct Mask {
+    pub condition: Node,
+    pub truth: bool,
+    /// In a softmax a hidden logit is minus infinity. Elsewhere a hidden weight is probably zero, but it
+    /// may depend on this side, as a gradient's does on the softmax's totals.
+    pub leftover: Option<Side>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Rows,
+    Keys,
 }
 
 pub(crate) struct Inner {
@@ -53,11 +68,16 @@ impl Chain {
         // Skipping hidden keys must not skip their faults.
         let faults =
             |inner: &Inner| inner.factors.iter().any(|f| graph[f.node].faults && stage.slot_of(f.node).is_none());
+        let mask = match softmax {
+            _ if inner.iter().any(faults) => None,
+            Some(softmax) => mask(graph, softmax.logits),
+            None => mask_of_weights(graph, left, [&rows, &depth]),
+        };
         (!inner.is_empty()).then(|| Chain {
             product,
             batch: footprint.order(&without(&stage.dims, &union(&rows, &columns)), None),
             weights: softmax.map_or(left, |softmax| softmax.logits),
-            mask: softmax.filter(|_| !inner.iter().any(faults)).and_then(|softmax| mask(graph, softmax.logits)),
+            mask,
             values: factor(right, &columns, &depth),
             softmax,
             inner,
@@ -69,23 +89,58 @@ impl Chain {
     }
 }
 
-fn inner_products(graph: &Graph, start: Node) -> Vec<Node> {
+/// The work on chip that a node needs and what that reads, if a condition is known to have this truth.
+fn reach(graph: &Graph, start: Node, known: Option<(Node, bool)>) -> BTreeSet<Node> {
     let (mut pending, mut seen) = (vec![start], BTreeSet::new());
     while let Some(node) = pending.pop() {
-        if graph[node].on_chip && seen.insert(node) && graph[node].op.is_elementwise() {
-            pending.extend(&graph[node].operands);
+        let info = &graph[node];
+        if seen.insert(node) && is_work(graph, node) {
+            match known.filter(|known| info.op == Op::Select && info.operands[0] == known.0) {
+                Some((_, truth)) => pending.push(info.operands[if truth { 1 } else { 2 }]),
+                None => pending.extend(&info.operands),
+            }
         }
     }
-    seen.into_iter().filter(|&node| graph.factors(node).is_some()).collect()
+    seen
 }
 
-fn mask(graph: &Graph, logits: Node) -> Option<(Node, bool)> {
+fn is_work(graph: &Graph, node: Node) -> bool {
+    graph[node].on_chip && graph[node].op.is_elementwise()
+}
+
+fn inner_products(graph: &Graph, start: Node) -> Vec<Node> {
+    reach(graph, start, None).into_iter().filter(|&node| graph[node].on_chip && graph.factors(node).is_some()).collect()
+}
+
+fn is_positional(graph: &Graph, condition: Node) -> bool {
+    !graph[condition].data && !graph[condition].faults
+}
+
+/// A mask under which the weights depend on only one of the sides. An inner product has both.
+fn mask_of_weights(graph: &Graph, weights: Node, sides: [&[Dim]; 2]) -> Option<Mask> {
+    let is_choice = |&node: &Node| is_work(graph, node) && graph[node].op == Op::Select && !graph[weights].faults;
+    let conditions = reach(graph, weights, None).into_iter().filter(is_choice).map(|node| graph[node].operands[0]);
+    let mut candidates =
+        conditions.filter(|&node| is_positional(graph, node)).flat_map(|node| [(node, true), (node, false)]);
+    candidates.find_map(|(condition, truth)| {
+        let read = reach(graph, weights, Some((condition, !truth)));
+        let has = |dims| read.iter().any(|&node| !is_work(graph, node) && overlap(&graph[node].dims, dims));
+        let side = match sides.map(has) {
+            [true, true] => return None,
+            [true, false] => Side::Rows,
+            [false, _] => Side::Keys,
+        };
+        Some(Mask { condition, truth, leftover: Some(side) })
+    })
+}
+
+fn mask(graph: &Graph, logits: Node) -> Option<Mask> {
     let (Op::Select, &[condition, then, otherwise]) = (&graph[logits].op, &graph[logits].operands[..]) else {
         return None;
     };
     let truth =
         [true, false].into_iter().find(|&truth| is_minus_infinity(graph, if truth { otherwise } else { then }))?;
-    (!graph[condition].data && !graph[condition].faults).then_some((condition, truth))
+    is_positional(graph, condition).then_some(Mask { condition, truth, leftover: None })
 }
 
 fn is_minus_infinity(graph: &Graph, node: Node) -> bool {

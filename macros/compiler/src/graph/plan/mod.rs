@@ -12,7 +12,7 @@ mod layout;
 mod sharing;
 mod storage;
 
-pub(crate) use chain::{Chain, Inner};
+pub(crate) use chain::{Chain, Inner, Mask, Side};
 pub(crate) use explain::{explain, over_limit};
 pub(crate) use layout::{Factor, Footprint, Order, Sides};
 pub(crate) use storage::MAX_WRITTEN;

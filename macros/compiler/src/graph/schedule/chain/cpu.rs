@@ -4,7 +4,7 @@
 use super::super::Variant;
 use super::super::blocks::{Block, Part, each_stretch, multiply};
 use super::super::emitter::Emitter;
-use super::{Tile, Totals, exponential, rise};
+use super::{Stretch, Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Inner};
 use crate::ir::{Binary, GroupSize, Value, Variable};
 
@@ -42,12 +42,11 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     e.each_lane(zero, rows, |e, row| store_totals(e, totals, row, nothing));
 
     each_stretch(e, tile.keys, KEYS, |e, start, count| {
-        let is_needed = tile.is_needed(e, start, count);
+        let is_needed = tile.is_needed(e, Stretch { start, count });
         e.when(is_needed, |e| {
             chain.inner.iter().zip(&scores).for_each(|(inner, scores)| scores.compute(e, &tile, inner, start, count));
             e.each_lane(zero, rows, |e, row| weigh(e, &tile, &scores, [sums, totals], [row, start, count]));
-            let (dims, start) = ([&chain.columns[..], &chain.depth], [tile.origin[1], start]);
-            values.pack(e, &Part { factor: &chain.values, dims, batch: &tile.batch, start, count: [columns, count] });
+            values.pack(e, &tile.values(Stretch { start, count }));
             multiply(e, [values, scores[0].sums, sums], [columns, rows, count], [zero, zero], no);
         });
     });
@@ -56,8 +55,8 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
         let (line, totals, yes) = (tile.row(e, row), load_totals(e, totals, row), e.b.bool(true));
         let scale = tile.finish_row(e, &line, totals, yes);
         e.each_lane(zero, columns, |e, column| {
-            let (point, sum) = (line.and(&tile.column(e, column)), sums.load(e, [row, column]));
-            tile.finish_element(e, point, sum, scale);
+            let sum = sums.load(e, [row, column]);
+            tile.finish_run(e, &line, column, &[sum], scale);
         });
     });
     tile.finish(emitter, GroupSize::Subgroup, FEWEST_ROWS)

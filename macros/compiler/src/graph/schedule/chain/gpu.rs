@@ -7,7 +7,7 @@ use super::super::Variant;
 use super::super::blocks::{Part, each_stretch};
 use super::super::emitter::Emitter;
 use super::super::tiles::RESIDENT_TILES;
-use super::{Tile, Totals, exponential, rise};
+use super::{FEWEST_GPU_ROWS, Stretch, Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Inner};
 use crate::ir::{Binary, GroupSize, Memory, Size, Value, Variable};
 
@@ -21,7 +21,6 @@ const HALF: u32 = 64;
 const STEP: u32 = 16;
 /// A line of a block, with padding against bank conflicts that keeps vectors aligned.
 const LINE: u32 = ROWS + 4;
-const FEWEST_ROWS: u32 = 9;
 
 /// A variable for each of a thread's rows.
 type Column = [Variable; OWN_ROWS as usize];
@@ -41,7 +40,9 @@ struct Group<'a> {
 
 pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let e = &mut emitter;
-    let (tile, thread, threads) = (Tile::new(e, chain, [ROWS, 2 * HALF]), e.lane(), e.b.u32(THREADS));
+    let (tile, thread, threads) = (Tile::heaviest_first(e, chain, [ROWS, 2 * HALF]), e.lane(), e.b.u32(THREADS));
+    let no = e.b.bool(false);
+    let may_skip = tile.survey(e, KEYS, (no, 1));
     let ((y, x), nothing) = (e.div_rem(thread, threads), tile.no_totals(e));
     let group = Group {
         block: e.shared("block", tile.ty, STEP * LINE),
@@ -54,7 +55,8 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
         x,
     };
     each_stretch(e, group.tile.keys, KEYS, |e, start, count| {
-        let is_needed = group.tile.is_needed(e, start, count);
+        let skips = group.tile.skips(e, may_skip, Stretch { start, count });
+        let is_needed = e.b.unary(crate::ir::Unary::Not, skips);
         e.when(is_needed, |e| {
             let scores: Vec<_> = chain.inner.iter().map(|inner| group.scores(e, inner, start, count)).collect();
             group.weigh(e, &scores, start, count);
@@ -66,7 +68,7 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     });
     group.epilogue(e);
     e.b.fit_groups(RESIDENT_TILES);
-    group.tile.finish(emitter, GroupSize::Fixed([THREADS * THREADS, 1, 1].map(Size::Literal)), FEWEST_ROWS)
+    group.tile.finish_surveyed(emitter, GroupSize::Fixed([THREADS * THREADS, 1, 1].map(Size::Literal)), FEWEST_GPU_ROWS)
 }
 
 fn column(e: &mut Emitter, name: &str, first: Value) -> Column {
@@ -241,8 +243,7 @@ impl Group<'_> {
                     let (column, sum) = (e.mul_add(step, threads, self.x), e.b.get(first_sums[0]));
                     let has_column = e.below(column, tile.extent[1]);
                     e.when(has_column, |e| {
-                        let point = line.and(&tile.column(e, column));
-                        tile.finish_element(e, point, sum, scale);
+                        tile.finish_run(e, &line, column, &[sum], scale);
                     });
                     move_up(e, &first_sums);
                 });

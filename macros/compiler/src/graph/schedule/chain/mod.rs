@@ -6,22 +6,45 @@
 
 mod cpu;
 mod gpu;
-mod single;
+mod mask;
+mod sight;
+mod single_cpu;
+mod single_gpu;
+mod split;
+mod staging;
+mod tensor;
+mod weights;
 
+use super::blocks::Part;
 use super::emitter::Emitter;
+use super::halves::half_type;
 use super::loops::Point;
-use super::{Job, Lowered, Target, Variant, Walk};
-use crate::graph::plan::Chain;
+use super::{Job, Lowered, Target, VECTOR, Variant, Walk, at_most};
+use crate::graph::plan::{Chain, Inner};
 use crate::graph::tensor::{Dim, Node, Reduction};
 use crate::intrinsics::Math;
-use crate::ir::{Binary, GroupSize, Ty, Unary, Value};
+use crate::ir::{Binary, GroupSize, Stmt, Ty, Unary, Value};
+
+/// With fewer, a group for each row is faster than a tile.
+const FEWEST_GPU_ROWS: u32 = 9;
+/// About the groups that start in the order of their work. They have few enough keys for the GPU's cache.
+const BUNDLE: u32 = 512;
 
 pub(super) fn lower(job: Job, lowered: &mut Lowered, chain: &Chain) {
     lowered.add(job, Target::Cpu, |emitter| cpu::emit(emitter, chain));
-    lowered.add(job, Target::Gpu, |emitter| gpu::emit(emitter, chain));
-    for target in [Target::Cpu, Target::Gpu] {
-        lowered.add(job, target, |emitter| single::emit(emitter, chain));
+    lowered.add(job, Target::Cpu, |emitter| single_cpu::emit(emitter, chain));
+    let factors = chain.inner.iter().flat_map(|inner| &inner.factors).chain([&chain.values]);
+    if let Some(half) = half_type(job, chain.product, &factors.map(|factor| factor.node).collect::<Vec<_>>()) {
+        for width in tensor::WIDTHS {
+            lowered.add(job, Target::Gpu, |emitter| tensor::emit(emitter, chain, half, width));
+        }
     }
+    lowered.add(job, Target::Gpu, |emitter| gpu::emit(emitter, chain));
+    let narrow = at_most([job.graph[chain.product].prim.ty().format()], 4);
+    if let Some(narrow) = narrow.filter(|_| single_gpu::has_vectors(chain)) {
+        lowered.add(job, Target::Gpu, |emitter| Variant { narrow, ..single_gpu::emit(emitter, chain, VECTOR) });
+    }
+    lowered.add(job, Target::Gpu, |emitter| single_gpu::emit(emitter, chain, 1));
 }
 
 /// The part of the result that a group has.
@@ -30,10 +53,22 @@ struct Tile<'a> {
     ty: Ty,
     shape: [u32; 2],
     batch: Point,
+    /// The tiles with one batch and the same columns are a family. This is its number, how many tiles each
+    /// has, and which of them this is.
+    family: Value,
+    down: Value,
+    place: Value,
     /// Its first row and column, and how many of each it has.
     origin: [Value; 2],
     extent: [Value; 2],
     keys: (Value, Value),
+}
+
+/// Some neighbouring keys.
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: Value,
+    count: Value,
 }
 
 /// The state of one row's softmax.
@@ -43,22 +78,116 @@ struct Totals {
     total: Value,
 }
 
+/// The tiles down the rows and across the columns, and the families.
+fn count_tiles(e: &mut Emitter, chain: &Chain, shape: [u32; 2]) -> [Value; 3] {
+    let [down, across] = [(&chain.rows, shape[0]), (&chain.columns, shape[1])].map(|(dims, len)| {
+        // A softmax's totals may be needed even where there are no columns.
+        let (size, len) = (e.count(dims), e.b.u32(len));
+        let some = e.with(Binary::Max, size, 1);
+        e.div_ceil(some, len)
+    });
+    let batches = e.count(&chain.batch);
+    [down, across, e.b.mul(batches, across)]
+}
+
 impl<'a> Tile<'a> {
     fn new(e: &mut Emitter, chain: &'a Chain, shape: [u32; 2]) -> Tile<'a> {
-        let (mut rest, sizes) = (e.group(), [e.count(&chain.rows), e.count(&chain.columns)]);
-        let (mut origin, mut extent) = (sizes, sizes);
-        for side in [0, 1] {
-            // A softmax's totals may be needed even where there are no columns.
-            let (some, len, number) = (e.with(Binary::Max, sizes[side], 1), e.b.u32(shape[side]), rest);
-            let tiles = e.div_ceil(some, len);
-            let (quotient, number) = e.div_rem(number, tiles);
-            (rest, origin[side]) = (quotient, e.b.mul(number, len));
+        let ([down, ..], group) = (count_tiles(e, chain, shape), e.group());
+        let (family, place) = e.div_rem(group, down);
+        Tile::numbered(e, chain, shape, family, place)
+    }
+
+    /// For a grid that has a group for each part of each tile's keys. Gives the part too.
+    fn with_part(e: &mut Emitter, chain: &'a Chain, shape: [u32; 2]) -> (Tile<'a>, Value) {
+        let ([down, ..], group) = (count_tiles(e, chain, shape), e.group());
+        // The rows that read the same keys are neighbours, and so find them in the cache.
+        let (rest, place) = e.div_rem(group, down);
+        let (family, part) = e.div_rem(rest, e.tuning.parts);
+        (Tile::numbered(e, chain, shape, family, place), part)
+    }
+
+    /// Under a causal mask, a tile at one end has far more work than one at the other, and must not start last.
+    fn heaviest_first(e: &mut Emitter, chain: &'a Chain, shape: [u32; 2]) -> Tile<'a> {
+        let (zero, one, keys) = (e.b.u32(0), e.b.u32(1), e.count(&chain.depth));
+        let (batch, last) = (chain.batch.iter().map(|&dim| (dim, zero)).collect(), e.with(Binary::Sub, keys, 1));
+        let Some([starts_light, _]) = mask::corners(e, chain, &batch, [[zero, one], [last, one]]) else {
+            return Tile::new(e, chain, shape);
+        };
+        let ([down, _, families], group, most) = (count_tiles(e, chain, shape), e.group(), e.b.u32(BUNDLE));
+        let bundled = e.div_ceil(most, down);
+        let groups = e.b.mul(bundled, down);
+        let (bundle, within) = e.div_rem(group, groups);
+        let first = e.b.mul(bundle, bundled);
+        let left = e.b.sub(families, first);
+        let abreast = e.b.binary(Binary::Min, bundled, left);
+        let ((turn, family), last) = (e.div_rem(within, abreast), e.with(Binary::Sub, down, 1));
+        let (family, from_end) = (e.b.add(first, family), e.b.sub(last, turn));
+        let place = e.b.select(starts_light, from_end, turn);
+        Tile::numbered(e, chain, shape, family, place)
+    }
+
+    fn numbered(e: &mut Emitter, chain: &'a Chain, shape: [u32; 2], family: Value, place: Value) -> Tile<'a> {
+        let ([down, across, _], sizes) =
+            (count_tiles(e, chain, shape), [e.count(&chain.rows), e.count(&chain.columns)]);
+        let (batch, column) = e.div_rem(family, across);
+        let origin = [e.with(Binary::Mul, place, shape[0]), e.with(Binary::Mul, column, shape[1])];
+        let extent = [0, 1].map(|side| {
             let left = e.b.sub(sizes[side], origin[side]);
-            extent[side] = e.b.binary(Binary::Min, len, left);
-        }
-        let batch = e.point(&chain.batch.iter().map(|&dim| vec![dim]).collect::<Vec<_>>(), rest);
+            e.with(Binary::Min, left, shape[side])
+        });
+        let batch = e.point(&chain.batch.iter().map(|&dim| vec![dim]).collect::<Vec<_>>(), batch);
         let (ty, keys) = (e.graph[chain.product].prim.ty(), (e.b.u32(0), e.count(&chain.depth)));
-        Tile { chain, ty, shape, batch, origin, extent, keys }
+        Tile { chain, ty, shape, batch, family, down, place, origin, extent, keys }
+    }
+
+    /// How many stretches of this length the keys make.
+    fn stretches(&self, e: &mut Emitter, most: u32) -> Value {
+        let (whole, rest) = (e.with(Binary::Div, self.keys.1, most), e.with(Binary::Rem, self.keys.1, most));
+        let partial = e.with(Binary::Min, rest, 1);
+        e.b.add(whole, partial)
+    }
+
+    fn stretch(&self, e: &mut Emitter, number: Value, most: u32) -> Stretch {
+        let start = e.with(Binary::Mul, number, most);
+        let left = e.b.sub(self.keys.1, start);
+        Stretch { start, count: e.with(Binary::Min, left, most) }
+    }
+
+    /// The number of the first stretch in a range that a GPU's group does not skip, or the end of the range.
+    fn next_needed(&self, e: &mut Emitter, may_skip: Value, [from, end]: [Value; 2], most: u32) -> Value {
+        if self.chain.mask.is_none() {
+            return from;
+        }
+        let (next, found, one) = (e.b.declare("next", end), e.b.label(), e.b.u32(1));
+        let body = e.block(|e| {
+            e.each(from, end, one, |e, number| {
+                let keys = self.stretch(e, number, most);
+                let skips = self.skips(e, may_skip, keys);
+                let stop = |e: &mut Emitter| {
+                    e.b.set(next, number);
+                    e.b.push(Stmt::Break(found));
+                };
+                e.if_else(skips, |_| {}, stop);
+            });
+        });
+        e.b.push(Stmt::Block { label: found, body });
+        e.b.get(next)
+    }
+
+    fn queries(&self, e: &mut Emitter, inner: &'a Inner) -> Part<'_> {
+        let (start, count) = ([self.origin[0], e.b.u32(0)], [self.extent[0], e.count(&inner.over)]);
+        Part { factor: &inner.factors[0], dims: [&self.chain.rows, &inner.over], batch: &self.batch, start, count }
+    }
+
+    fn keys(&self, e: &mut Emitter, inner: &'a Inner, keys: Stretch) -> Part<'_> {
+        let (start, count) = ([keys.start, e.b.u32(0)], [keys.count, e.count(&inner.over)]);
+        Part { factor: &inner.factors[1], dims: [&self.chain.depth, &inner.over], batch: &self.batch, start, count }
+    }
+
+    fn values(&self, keys: Stretch) -> Part<'_> {
+        let (Chain { values, columns, depth, .. }, batch) = (self.chain, &self.batch);
+        let (start, count) = ([self.origin[1], keys.start], [self.extent[1], keys.count]);
+        Part { factor: values, dims: [columns, depth], batch, start, count }
     }
 
     fn at(&self, e: &mut Emitter, dims: &[Dim], start: Value, offset: Value) -> Point {
@@ -84,39 +213,14 @@ impl<'a> Tile<'a> {
         });
     }
 
-    /// The weight or the logit at a point, given the inner products there.
-    fn weight(&self, e: &mut Emitter, point: &Point, products: &[Value]) -> Value {
+    fn remember_products(&self, e: &mut Emitter, point: &Point, products: &[Value]) {
         self.chain.inner.iter().zip(products).for_each(|(inner, &value)| e.remember(e.key(inner.node, point), value));
-        e.value(self.chain.weights, point)
     }
 
-    /// Whether a stretch of keys can change the result. Half of causal attention's cannot, unless a value
-    /// that is not finite turns a weight of zero into NaN.
-    fn is_needed(&self, e: &mut Emitter, start: Value, count: Value) -> Value {
-        let Some((condition, truth)) = self.chain.mask else { return e.b.bool(true) };
-        let is_visible = any(e, self.extent[0], |e, row, note| {
-            let line = self.row(e, row);
-            self.each_key(e, start, count, |e, key, _| {
-                let holds = e.value(condition, &line.and(key));
-                let is_visible = if truth { holds } else { e.b.unary(Unary::Not, holds) };
-                note(e, is_visible);
-            });
-        });
-        let needed = e.b.declare("needed", is_visible);
-        let look_at_values = |e: &mut Emitter| {
-            let spoils = any(e, self.extent[1], |e, column, note| {
-                let line = self.batch.and(&self.column(e, column));
-                self.each_key(e, start, count, |e, key, _| {
-                    let value = e.value(self.chain.values.node, &line.and(key));
-                    let is_finite = e.b.unary(Unary::IsFinite, value);
-                    let spoils = e.b.unary(Unary::Not, is_finite);
-                    note(e, spoils);
-                });
-            });
-            e.b.set(needed, spoils);
-        };
-        e.if_else(is_visible, |_| {}, look_at_values);
-        e.b.get(needed)
+    /// The weight or the logit at a point, given the inner products there.
+    fn weight(&self, e: &mut Emitter, point: &Point, products: &[Value]) -> Value {
+        self.remember_products(e, point, products);
+        e.value(self.chain.weights, point)
     }
 
     fn no_totals(&self, e: &mut Emitter) -> Totals {
@@ -142,33 +246,67 @@ impl<'a> Tile<'a> {
         e.b.select(is_empty, one, scale)
     }
 
-    fn finish_element(&self, e: &mut Emitter, point: Point, sum: Value, scale: Value) {
+    /// Takes the sums for one element or one vector of a row, from this column of the tile on.
+    fn finish_run(&self, e: &mut Emitter, row: &Point, column: Value, sums: &[Value], scale: Value) {
         let outputs: Vec<_> = e.stage.writes.iter().copied().filter(|write| !self.is_total(write.0)).collect();
-        let value = e.b.mul(sum, scale);
-        e.remember(e.key(self.chain.product, &point), value);
-        e.write(&outputs, &[point]);
+        let (axes, flat) = (self.chain.footprint.axes(&self.chain.columns), e.b.add(self.origin[1], column));
+        let points: Vec<Point> = e.neighbours(&axes, flat, sums.len() as u32).iter().map(|at| row.and(at)).collect();
+        for (point, &sum) in points.iter().zip(sums) {
+            let value = e.b.mul(sum, scale);
+            e.remember(e.key(self.chain.product, point), value);
+        }
+        e.write(&outputs, &points);
     }
 
     fn finish(self, emitter: Emitter, size: GroupSize, fewest_rows: u32) -> Variant {
         let Chain { batch, rows, columns, depth, .. } = self.chain;
         emitter.finish(size, Walk::Chain { tile: self.shape, fewest_rows }, [batch, rows, columns, depth], 1)
     }
+
+    /// For a kernel that has a [`Tile::survey`].
+    fn finish_surveyed(self, emitter: Emitter, size: GroupSize, fewest_rows: u32) -> Variant {
+        let (has_mask, variant) = (self.chain.mask.is_some(), self.finish(emitter, size, fewest_rows));
+        if has_mask {
+            Variant { partials: vec![(Ty::U32, 1)], phases: 1, stores_elements: true, ..variant }
+        } else {
+            variant
+        }
+    }
 }
 
-/// Whether any thread notes a truth, when they share `0..count`.
-fn any(e: &mut Emitter, count: Value, body: impl FnOnce(&mut Emitter, Value, &dyn Fn(&mut Emitter, Value))) -> Value {
-    let (zero, no) = (e.b.u32(0), e.b.bool(false));
-    let found = e.b.declare("found", no);
-    e.each_lane(zero, count, |e, position| body(e, position, &|e, truth| e.update(found, Binary::Or, truth)));
-    let found = e.b.get(found);
-    e.b.collective(crate::ir::Collective::Group(Binary::Or), found)
+impl Part<'_> {
+    fn has(&self, e: &mut Emitter, at: [Value; 2]) -> Value {
+        let [has_place, has_depth] = [0, 1].map(|way| e.below(at[way], self.count[way]));
+        e.b.binary(Binary::And, has_place, has_depth)
+    }
+
+    fn point(&self, e: &mut Emitter, at: [Value; 2]) -> Point {
+        (0..2).fold(self.batch.clone(), |point, way| {
+            let flat = e.b.add(self.start[way], at[way]);
+            point.and(&e.point(&self.factor.footprint.axes(self.dims[way]), flat))
+        })
+    }
+}
+
+/// The number at this place and depth of a part, which is zero outside it.
+fn element(e: &mut Emitter, part: &Part, at: [Value; 2]) -> Value {
+    let (exists, ty) = (part.has(e, at), e.graph[part.factor.node].prim.ty());
+    e.or_zero(exists, ty, |e| {
+        let point = part.point(e, at);
+        e.value(part.factor.node, &point)
+    })
+}
+
+/// What to take from the logits of a row with this maximum.
+fn shift_for(e: &mut Emitter, peak: Value) -> Value {
+    // While all logits are minus infinity, their weights are zero, and must not be NaN.
+    let (is_finite, zero) = (e.b.unary(Unary::IsFinite, peak), e.b.constant(e.b.ty(peak), 0));
+    e.b.select(is_finite, peak, zero)
 }
 
 /// What to take from logits when a row's maximum has risen to `peak`, and the factor for what it has summed.
 fn rise(e: &mut Emitter, earlier: Value, peak: Value) -> (Value, Value) {
-    // While all logits are minus infinity, their weights are zero, and must not be NaN.
-    let (is_finite, zero) = (e.b.unary(Unary::IsFinite, peak), e.b.constant(e.b.ty(peak), 0));
-    let shift = e.b.select(is_finite, peak, zero);
+    let shift = shift_for(e, peak);
     (shift, exponential(e, earlier, shift))
 }
 
@@ -178,6 +316,12 @@ fn exponential(e: &mut Emitter, logit: Value, shift: Value) -> Value {
 }
 
 impl Emitter<'_> {
+    /// Shares `0..count` among the threads of the group.
+    fn each_of(&mut self, count: Value, body: impl FnOnce(&mut Self, Value)) {
+        let zero = self.b.u32(0);
+        self.each_lane(zero, count, body);
+    }
+
     /// `variable = variable op value`.
     fn update(&mut self, variable: crate::ir::Variable, op: Binary, value: Value) {
         let earlier = self.b.get(variable);

@@ -1,32 +1,30 @@
-//! Attention for a few queries, as when a model generates text. A group has one row, and its threads
+//! Attention for a few queries on the CPU, as when a model generates text. A group has one row, and its lanes
 //! run along the keys for the weights, and then along the columns for the sums.
 
+use super::super::Variant;
 use super::super::blocks::{each_stretch, fused};
 use super::super::emitter::Emitter;
 use super::super::loops::{Point, split_axes};
-use super::super::{Target, Variant};
 use super::{Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Inner};
 use crate::graph::tensor::Reduction;
-use crate::ir::{Binary, GroupSize, Memory, Size, Value};
+use crate::ir::{Binary, GroupSize, Memory, Value};
 
 const COLUMNS: u32 = 512;
-/// Also the threads of a GPU's group.
 const KEYS: u32 = 256;
 
 pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let e = &mut emitter;
     let tile = Tile::new(e, chain, [1, COLUMNS]);
-    let (zero, nothing, on_cpu) = (e.b.u32(0), tile.no_totals(e), e.target == Target::Cpu);
+    let (zero, nothing) = (e.b.u32(0), tile.no_totals(e));
     let (line, weights, sums) =
         (tile.row(e, zero), e.shared("weights", tile.ty, KEYS), e.shared("sums", tile.ty, COLUMNS));
     let (peak, total) = (e.b.declare("peak", nothing.peak), e.b.declare("total", nothing.total));
     e.each_lane(zero, tile.extent[1], |e, column| e.store(sums, column, nothing.total));
 
     each_stretch(e, tile.keys, KEYS, |e, start, count| {
-        // On a GPU each thread computes its own key's products.
-        let inner = chain.inner.iter().filter(|_| on_cpu);
-        let scores: Vec<Memory> = inner.map(|inner| dot_products(e, &tile, inner, &line, [start, count])).collect();
+        let scores: Vec<Memory> =
+            chain.inner.iter().map(|inner| dot_products(e, &tile, inner, &line, [start, count])).collect();
         let earlier = e.b.get(peak);
         let own_peak = e.b.declare("own_peak", earlier);
         e.each_lane(zero, count, |e, number| {
@@ -74,14 +72,10 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let is_writer = e.is(lane, 0);
     let scale = tile.finish_row(e, &line, totals, is_writer);
     e.each_lane(zero, tile.extent[1], |e, column| {
-        let (point, sum) = (line.and(&tile.column(e, column)), e.load(sums, column));
-        tile.finish_element(e, point, sum, scale);
+        let sum = e.load(sums, column);
+        tile.finish_run(e, &line, column, &[sum], scale);
     });
-    tile.finish(
-        emitter,
-        if on_cpu { GroupSize::Subgroup } else { GroupSize::Fixed([KEYS, 1, 1].map(Size::Literal)) },
-        0,
-    )
+    tile.finish(emitter, GroupSize::Subgroup, 0)
 }
 
 /// An inner product for each key of a stretch, with the lanes along its own depth.

@@ -1,0 +1,314 @@
+//! Attention for a few queries on a GPU, as when a model generates text. Memory is the limit.
+//!
+//! A group has one row and a part of its keys. Each of its teams takes every eighth key, and a team's members
+//! share the width of that key and of its value. If there are several parts, a second launch adds them up.
+
+use super::super::blocks::{each_stretch, fused};
+use super::super::emitter::Emitter;
+use super::super::loops::{Axis, Point, split_axes};
+use super::super::passes::partials_buffer;
+use super::super::{Variant, takes_vectors};
+use super::{Stretch, Tile, Totals, exponential, rise};
+use crate::graph::plan::{Chain, Factor, Inner};
+use crate::graph::tensor::{Dim, Reduction};
+use crate::ir::{Binary, GroupSize, Memory, Size, Space, Value, Variable};
+
+const TEAMS: u32 = 8;
+const MEMBERS: u32 = 16;
+const THREADS: u32 = TEAMS * MEMBERS;
+/// The keys that a thread loads from at once.
+const OWN_KEYS: u32 = 8;
+const KEYS: u32 = TEAMS * OWN_KEYS;
+/// One for each thread.
+const COLUMNS: u32 = THREADS;
+/// The sums of one part, and then its peak and its total.
+const PART: u32 = COLUMNS + 2;
+/// The most parts that the runtime makes.
+const MAX_PARTS: u32 = 256;
+/// The threads that access shared memory together.
+const BANKS: u32 = 32;
+const RESIDENT: u32 = 6;
+
+/// How the threads lie over one factor. Neighbours go along whichever way its memory runs.
+struct Layout {
+    team: Value,
+    member: Value,
+    /// The neighbours that a member takes at a time, along these axes.
+    width: u32,
+    axes: Vec<Axis>,
+    /// How many teams have members among [`BANKS`] neighbouring threads.
+    abreast: u32,
+}
+
+/// The factors that have keys, each with its other dimensions and whether its memory runs along those.
+fn keyed(chain: &Chain) -> impl Iterator<Item = (&Factor, &[Dim], bool)> {
+    let keys = chain.inner.iter().map(|inner| (&inner.factors[1], &inner.over[..], inner.factors[1].along_depth));
+    keys.chain([(&chain.values, &chain.columns[..], !chain.values.along_depth)])
+}
+
+fn suits_vectors((factor, dims, runs_across): (&Factor, &[Dim], bool)) -> bool {
+    runs_across && takes_vectors(&factor.footprint, dims.last())
+}
+
+pub(super) fn has_vectors(chain: &Chain) -> bool {
+    keyed(chain).any(suits_vectors)
+}
+
+struct Group<'a> {
+    tile: Tile<'a>,
+    line: Point,
+    /// Passes the shares of a sum from the threads that have them to the one that adds them.
+    shares: Memory,
+    weights: Memory,
+    /// The row's greatest logit, and this thread's share of its total.
+    peak: Variable,
+    total: Variable,
+}
+
+pub(super) fn emit(mut emitter: Emitter, chain: &Chain, width: u32) -> Variant {
+    let e = &mut emitter;
+    let (tile, part) = Tile::with_part(e, chain, [1, COLUMNS]);
+    let (zero, nothing, thread, partials) = (e.b.u32(0), tile.no_totals(e), e.lane(), partials_buffer(e, tile.ty));
+    let layouts: Vec<Layout> = keyed(chain).map(|factor| Layout::new(e, chain, factor, width)).collect();
+    let group = Group {
+        line: tile.row(e, zero),
+        shares: e.shared("shares", tile.ty, MEMBERS * (KEYS + TEAMS)),
+        weights: e.shared("weights", tile.ty, MAX_PARTS),
+        peak: e.b.declare("peak", nothing.peak),
+        total: e.b.declare("total", nothing.total),
+        tile,
+    };
+    let (tile, tuning, sum) = (&group.tile, e.tuning, e.b.declare("sum", nothing.total));
+    let (is_first, number) = (e.is(tuning.step, 0), e.mul_add(tile.family, tile.down, tile.place));
+    let first_part = e.b.mul(number, tuning.splits);
+    let attend = |e: &mut Emitter| {
+        let range = e.share(part, tile.keys.1);
+        group.attend(e, &layouts, range, sum);
+    };
+    e.if_else(is_first, attend, |e| group.add_parts(e, partials, first_part, sum));
+
+    let (total, sum, is_writer) = (e.b.get(group.total), e.b.get(sum), e.is(thread, 0));
+    let total = if chain.softmax.is_some() { e.combine_group(Reduction::Sum, total) } else { total };
+    let (totals, is_whole) = (Totals { peak: e.b.get(group.peak), total }, e.is(tuning.parts, 1));
+    let finish = |e: &mut Emitter| {
+        let (scale, has_column) = (tile.finish_row(e, &group.line, totals, is_writer), e.below(thread, tile.extent[1]));
+        e.when(has_column, |e| tile.finish_run(e, &group.line, thread, &[sum], scale));
+    };
+    e.if_else(is_whole, finish, |e| {
+        let own = e.b.add(first_part, part);
+        let index = e.scale_add(own, PART, thread);
+        e.store(partials, index, sum);
+        e.when(is_writer, |e| {
+            for (at, value) in [(COLUMNS, totals.peak), (COLUMNS + 1, totals.total)] {
+                let index = e.with(Binary::Add, index, at);
+                e.store(partials, index, value);
+            }
+        });
+    });
+    e.b.fit_groups(RESIDENT);
+    let (partials, size) = (vec![(tile.ty, PART)], GroupSize::Fixed([THREADS, 1, 1].map(Size::Literal)));
+    Variant { partials, phases: 1, ..group.tile.finish(emitter, size, 0) }
+}
+
+impl Layout {
+    fn new(e: &mut Emitter, chain: &Chain, factor: (&Factor, &[Dim], bool), width: u32) -> Layout {
+        let (thread, axes) = (e.lane(), chain.footprint.axes(factor.1));
+        let width = if suits_vectors(factor) { width } else { 1 };
+        e.whole_vectors.extend((width > 1).then(|| split_axes(&axes).1.to_vec()));
+        let (team, member, abreast) = match factor.2 {
+            true => (e.digit(thread, MEMBERS, TEAMS), e.digit(thread, 1, MEMBERS), BANKS / MEMBERS),
+            false => (e.digit(thread, 1, TEAMS), e.digit(thread, TEAMS, MEMBERS), TEAMS),
+        };
+        Layout { team, member, width, axes, abreast }
+    }
+}
+
+/// Some numbers that start as zeros. Only loops that are unrolled use them, so they stay in registers.
+fn zeros(e: &mut Emitter, name: &str, zero: Value, len: u32) -> Memory {
+    let memory = e.array(name, e.b.ty(zero), Space::Local { len: Size::Literal(len) });
+    e.unrolled(len, |e, index| e.store(memory, index, zero));
+    memory
+}
+
+fn accumulate(e: &mut Emitter, sums: Memory, index: Value, [a, b]: [Value; 2]) {
+    let earlier = e.load(sums, index);
+    let sum = fused(e, a, b, earlier);
+    e.store(sums, index, sum);
+}
+
+impl Group<'_> {
+    /// Leaves the sum of this thread's column in `sum`.
+    fn attend(&self, e: &mut Emitter, layouts: &[Layout], range: (Value, Value), sum: Variable) {
+        let (tile, layout, zero) = (&self.tile, &layouts[layouts.len() - 1], e.b.constant(self.tile.ty, 0));
+        let sums = zeros(e, "sums", zero, COLUMNS / MEMBERS);
+        each_stretch(e, range, KEYS, |e, start, count| {
+            let keys = Stretch { start, count };
+            let products =
+                tile.chain.inner.iter().zip(layouts).map(|(inner, layout)| self.score(e, inner, layout, keys));
+            let products: Vec<Value> = products.collect();
+            if let Some(factor) = self.weigh(e, &products, keys) {
+                e.unrolled(COLUMNS / MEMBERS, |e, index| {
+                    let earlier = e.load(sums, index);
+                    let scaled = e.b.mul(earlier, factor);
+                    e.store(sums, index, scaled);
+                });
+            }
+            e.b.barrier();
+            self.add_values(e, layout, keys, sums);
+        });
+        let (line, width) = (COLUMNS + BANKS / layout.abreast, layout.width);
+        e.unrolled(COLUMNS / MEMBERS / width, |e, run| {
+            let (access, first) = (e.scale_add(run, MEMBERS, layout.member), e.with(Binary::Mul, run, width));
+            let own = (0..width).map(|at| {
+                let index = e.with(Binary::Add, first, at);
+                e.load(sums, index)
+            });
+            let (own, column) = (own.collect::<Vec<_>>(), e.with(Binary::Mul, access, width));
+            let index = e.scale_add(layout.team, line, column);
+            e.store_run(self.shares, index, &own);
+        });
+        let thread = e.lane();
+        let total = self.add_shares(e, thread, [TEAMS, line]);
+        e.b.set(sum, total);
+    }
+
+    /// Waits for the shares, and adds up one place of this many lines of this length.
+    fn add_shares(&self, e: &mut Emitter, place: Value, [lines, len]: [u32; 2]) -> Value {
+        let zero = e.b.constant(self.tile.ty, 0);
+        let sum = e.b.declare("sum", zero);
+        e.b.barrier();
+        e.unrolled(lines, |e, line| {
+            let index = e.scale_add(line, len, place);
+            let share = e.load(self.shares, index);
+            e.update(sum, Binary::Add, share);
+        });
+        e.b.get(sum)
+    }
+
+    /// Gives `body` each of a team's turns, with its key's number and position. A turn past the end has the last
+    /// key's position, since a branch would keep the loads apart.
+    fn each_key(
+        &self,
+        e: &mut Emitter,
+        team: Value,
+        keys: Stretch,
+        body: impl FnOnce(&mut Emitter, Value, Value, &Point),
+    ) {
+        let last = e.with(Binary::Sub, keys.count, 1);
+        e.unrolled(OWN_KEYS, |e, turn| {
+            let key = e.scale_add(turn, TEAMS, team);
+            let nearest = e.b.binary(Binary::Min, key, last);
+            let point = self.line.and(&self.tile.at(e, &self.tile.chain.depth, keys.start, nearest));
+            body(e, turn, key, &point);
+        });
+    }
+
+    /// The inner product of the key with this thread's number.
+    fn score(&self, e: &mut Emitter, inner: &Inner, layout: &Layout, keys: Stretch) -> Value {
+        let (zero, len, step) = (e.b.constant(self.tile.ty, 0), e.count(&inner.over), e.b.u32(MEMBERS * layout.width));
+        let (scores, first) = (zeros(e, "scores", zero, OWN_KEYS), e.with(Binary::Mul, layout.member, layout.width));
+        e.each(first, len, step, |e, depth| {
+            let points = e.neighbours(&layout.axes, depth, layout.width);
+            let query: Vec<Value> =
+                points.iter().map(|point| e.value(inner.factors[0].node, &self.line.and(point))).collect();
+            self.each_key(e, layout.team, keys, |e, turn, _, key| {
+                for (point, &query) in points.iter().zip(&query) {
+                    let key = e.value(inner.factors[1].node, &key.and(point));
+                    accumulate(e, scores, turn, [query, key]);
+                }
+            });
+        });
+        let (line, thread) = (KEYS + layout.abreast, e.lane());
+        if inner.node != self.tile.chain.inner[0].node {
+            e.b.barrier();
+        }
+        e.unrolled(OWN_KEYS, |e, turn| {
+            let (key, share) = (e.scale_add(turn, TEAMS, layout.team), e.load(scores, turn));
+            let index = e.scale_add(layout.member, line, key);
+            e.store(self.shares, index, share);
+        });
+        let key = e.with(Binary::Rem, thread, KEYS);
+        self.add_shares(e, key, [MEMBERS, line])
+    }
+
+    /// Stores the weights, with zeros for the keys that do not exist. Gives a softmax's factor for the sums.
+    fn weigh(&self, e: &mut Emitter, products: &[Value], keys: Stretch) -> Option<Value> {
+        let (tile, thread, nothing) = (&self.tile, e.lane(), self.tile.no_totals(e));
+        let weight = e.b.declare("weight", if tile.chain.softmax.is_some() { nothing.peak } else { nothing.total });
+        let has_key = e.below(thread, keys.count);
+        e.when(has_key, |e| {
+            let point = self.line.and(&tile.at(e, &tile.chain.depth, keys.start, thread));
+            let value = tile.weight(e, &point, products);
+            e.b.set(weight, value);
+        });
+        let mut weight = e.b.get(weight);
+        let factor = tile.chain.softmax.map(|_| {
+            let (earlier, highest) = (e.b.get(self.peak), e.combine_group(Reduction::Peak, weight));
+            let peak = e.b.binary(Binary::Max, earlier, highest);
+            let (shift, factor) = rise(e, earlier, peak);
+            weight = exponential(e, weight, shift);
+            e.b.set(self.peak, peak);
+            e.update(self.total, Binary::Mul, factor);
+            e.update(self.total, Binary::Add, weight);
+            factor
+        });
+        e.store(self.weights, thread, weight);
+        factor
+    }
+
+    fn add_values(&self, e: &mut Emitter, layout: &Layout, keys: Stretch, sums: Memory) {
+        let (tile, width, zero) = (&self.tile, layout.width, e.b.constant(self.tile.ty, 0));
+        e.unrolled(COLUMNS / MEMBERS / width, |e, run| {
+            let (access, first) = (e.scale_add(run, MEMBERS, layout.member), e.with(Binary::Mul, run, width));
+            let column = e.with(Binary::Mul, access, width);
+            let (has_column, flat) = (e.below(column, tile.extent[1]), e.b.add(tile.origin[1], column));
+            e.when(has_column, |e| {
+                let points = e.neighbours(&layout.axes, flat, width);
+                self.each_key(e, layout.team, keys, |e, _, number, key| {
+                    let (weight, has_key) = (e.load(self.weights, number), e.below(number, keys.count));
+                    for (point, at) in points.iter().zip(0..) {
+                        let (value, index) =
+                            (e.value(tile.chain.values.node, &key.and(point)), e.with(Binary::Add, first, at));
+                        // An infinity would turn the weight of zero into NaN.
+                        let value = e.b.select(has_key, value, zero);
+                        accumulate(e, sums, index, [weight, value]);
+                    }
+                });
+            });
+        });
+    }
+
+    /// Weighs each part by how far its own peak lies below the row's.
+    fn add_parts(&self, e: &mut Emitter, partials: Memory, first_part: Value, sum: Variable) {
+        let (parts, thread, is_softmax) = (e.tuning.splits, e.lane(), self.tile.chain.softmax.is_some());
+        let load = |e: &mut Emitter, part: Value, at: Value| {
+            let part = e.b.add(first_part, part);
+            let index = e.scale_add(part, PART, at);
+            e.load(partials, index)
+        };
+        if is_softmax {
+            let [peak_at, total_at] = [COLUMNS, COLUMNS + 1].map(|at| e.b.u32(at));
+            e.each_of(parts, |e, part| {
+                let peak = load(e, part, peak_at);
+                e.update(self.peak, Binary::Max, peak);
+            });
+            let own = e.b.get(self.peak);
+            let peak = e.combine_group(Reduction::Peak, own);
+            e.b.set(self.peak, peak);
+            e.each_of(parts, |e, part| {
+                let (own, total) = (load(e, part, peak_at), load(e, part, total_at));
+                let factor = rise(e, own, peak).1;
+                let total = e.b.mul(total, factor);
+                e.store(self.weights, part, factor);
+                e.update(self.total, Binary::Add, total);
+            });
+            e.b.barrier();
+        }
+        e.unrolled_by(2 * OWN_KEYS, parts, |e, part| {
+            let factor = if is_softmax { e.load(self.weights, part) } else { e.b.float(self.tile.ty, 1.0) };
+            let share = load(e, part, thread);
+            let share = e.b.mul(share, factor);
+            e.update(sum, Binary::Add, share);
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! Blocks of halves in shared memory, from which attention's tensor cores load their fragments.
+
+use super::super::HALF_VECTOR;
+use super::super::blocks::Part;
+use super::super::emitter::Emitter;
+use super::super::halves::{has_vectors, native, source};
+use super::super::loops::{Point, split_axes};
+use super::element;
+use crate::graph::plan::Factor;
+use crate::graph::tensor::Dim;
+use crate::ir::{Binary, Memory, MemoryInfo, Native, Size, Space, Ty, Value};
+use crate::scalar::Prim;
+
+/// The side of a fragment, and of the four that are loaded together.
+pub(super) const FRAGMENT: u32 = 8;
+pub(super) const SQUARE: u32 = 2 * FRAGMENT;
+
+/// Some stages of a block. It keeps its factor's own layout, and is transposed as it is loaded if need be.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    memory: Memory,
+    half: Prim,
+    /// The lengths of its side and of its depth, and which of them runs along a line of memory.
+    pub shape: [u32; 2],
+    fast: usize,
+}
+
+/// Whether a factor is a tensor of halves that whole vectors can be read from, along the way that it runs.
+pub(super) fn can_copy(e: &mut Emitter, factor: &Factor, dims: [&[Dim]; 2], half: Prim) -> Value {
+    let axes = factor.footprint.axes(dims[usize::from(factor.along_depth)]);
+    let axis = split_axes(&axes).1;
+    let is_plain = source(e, factor.node)
+        .is_some_and(|(slot, axes)| e.plan.slots[slot].element == half && axes.last() == axis.last());
+    if is_plain { has_vectors(e, axis) } else { e.b.bool(false) }
+}
+
+impl Block {
+    pub fn new(e: &mut Emitter, name: &str, factor: &Factor, half: Prim, shape: [u32; 2], stages: u32) -> Block {
+        let fast = usize::from(factor.along_depth);
+        let space = Space::Shared { len: Size::Literal(stages * shape[1 - fast] * (shape[fast] + HALF_VECTOR)) };
+        let memory = e.b.memory(MemoryInfo { name: name.into(), space, format: Some(half.format()), atomic: false });
+        Block { memory, half, shape, fast }
+    }
+
+    /// The same numbers, with the side as the depth.
+    pub fn transposed(self) -> Block {
+        Block { shape: [self.shape[1], self.shape[0]], fast: 1 - self.fast, ..self }
+    }
+
+    /// A line has an odd number of vectors, so that the same one of eight lines covers all the banks.
+    fn index(self, e: &mut Emitter, stage: Value, at: [Value; 2]) -> Value {
+        let line = e.scale_add(stage, self.shape[1 - self.fast], at[1 - self.fast]);
+        e.scale_add(line, self.shape[self.fast] + HALF_VECTOR, at[self.fast])
+    }
+
+    /// The place and the depth of an access, when accesses of this width are counted along the lines.
+    fn position(self, e: &mut Emitter, access: Value, width: u32) -> [Value; 2] {
+        let run = self.shape[self.fast] / width;
+        let (line, within) = (e.with(Binary::Div, access, run), e.with(Binary::Rem, access, run));
+        let mut at = [line; 2];
+        at[self.fast] = e.with(Binary::Mul, within, width);
+        at
+    }
+
+    /// Starts to fill a stage. What lies outside the part is zero.
+    pub fn fill(self, e: &mut Emitter, stage: Value, part: &Part, threads: u32) {
+        let can_copy = can_copy(e, part.factor, part.dims, self.half);
+        e.if_else(can_copy, |e| self.copy(e, stage, part, threads), |e| self.compute(e, stage, part));
+    }
+
+    fn copy(self, e: &mut Emitter, stage: Value, part: &Part, threads: u32) {
+        let (slot, dims) = source(e, part.factor.node).expect("only a tensor is copied");
+        let (thread, lines) = (e.lane(), threads * HALF_VECTOR / self.shape[self.fast]);
+        let (mut at, slow) = (self.position(e, thread, HALF_VECTOR), 1 - self.fast);
+        e.unrolled(self.shape[slow] / lines, |e, turn| {
+            at[slow] = e.scale_add(turn, lines, at[slow]);
+            let (exists, point) = (part.has(e, at), part.point(e, at));
+            let stored: Point =
+                e.plan.slots[slot].axes.iter().copied().zip(dims.iter().map(|&dim| point.at(dim))).collect();
+            let (to, from, nowhere) = (self.index(e, stage, at), e.offset(slot, &stored), e.b.u32(0));
+            let from = e.b.select(exists, from, nowhere);
+            native(e, Native::Copy { to: self.memory, from: e.buffer(slot) }, &[to, from, exists], &[]);
+        });
+    }
+
+    fn compute(self, e: &mut Emitter, stage: Value, part: &Part) {
+        let all = e.b.u32(self.shape[0] * self.shape[1]);
+        e.each_of(all, |e, access| {
+            let at = self.position(e, access, 1);
+            let (value, index) = (element(e, part, at), self.index(e, stage, at));
+            let value = e.b.cast(value, self.half.format().ty());
+            e.store(self.memory, index, value);
+        });
+    }
+
+    /// The fragments of the square at this place and depth, going first along this way. A multiplication takes
+    /// its fragments in neighbouring registers, so any other order than it needs costs a move for each.
+    pub fn square(self, e: &mut Emitter, stage: Value, corner: [Value; 2], first: usize) -> Vec<Value> {
+        let (lane, zero) = (e.lane(), e.b.u32(0));
+        let mut own = [0, 1].map(|way| {
+            let second = e.digit(lane, if way == first { FRAGMENT } else { SQUARE }, 2);
+            e.with(Binary::Mul, second, FRAGMENT)
+        });
+        let line = e.with(Binary::Rem, lane, FRAGMENT);
+        own[1 - self.fast] = e.b.add(own[1 - self.fast], line);
+        let (own, corner) = (self.index(e, stage, own), self.index(e, zero, corner));
+        let (index, transposed) = (e.b.add(own, corner), self.fast == 0);
+        native(e, Native::LoadFragments { memory: self.memory, transposed }, &[index], &[Ty::U32; 4])
+    }
+}

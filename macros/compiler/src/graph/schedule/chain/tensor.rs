@@ -1,0 +1,521 @@
+//! Attention for halves on NVIDIA's tensor cores, with the scores, the weights and the sums in registers.
+//!
+//! The queries stay in shared memory. Stretches of keys and values take turns in two stages of it, so the
+//! next is on its way while one is multiplied. A subgroup has its own rows, and four lanes share each of
+//! them. The sums of one product lie in the lanes just as the left factor of the next must.
+
+use super::super::emitter::Emitter;
+use super::super::halves::{has_vectors, native, trade};
+use super::super::loops::{Point, split_axes};
+use super::super::{HALF_VECTOR, Variant};
+use super::mask::any;
+use super::split::{LEAST_PEAK, Splitter, quick_exp};
+use super::staging::{Block, FRAGMENT, SQUARE, can_copy};
+use super::weights::Work;
+use super::{FEWEST_GPU_ROWS, Stretch, Tile, Totals, shift_for};
+use crate::graph::plan::{Chain, Side};
+use crate::ir::{Binary, Collective, GroupSize, Memory, Native, Size, Space, Stmt, Ty, Unary, Value};
+use crate::scalar::Prim;
+
+/// The widths of heads that there is a variant for. A narrower head is padded with zeros.
+pub(super) const WIDTHS: [u32; 2] = [64, 128];
+const LANES: u32 = 32;
+/// The lanes that share a row.
+const TEAM: u32 = 4;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    width: u32,
+    subgroups: u32,
+    /// The squares of rows that each subgroup has. With two, each load of keys or values feeds twice the work.
+    squares: u32,
+    keys: u32,
+    resident: u32,
+}
+
+impl Shape {
+    /// The largest whose sums and scores leave a thread enough of its 255 registers.
+    fn new(width: u32, inner_products: usize) -> Shape {
+        let (squares, keys) = (128 / width, 64 / inner_products as u32);
+        Shape { width, subgroups: 4, squares, keys, resident: 2 }
+    }
+
+    fn threads(self) -> u32 {
+        self.subgroups * LANES
+    }
+
+    /// The rows that a thread has a share in.
+    fn own_rows(self) -> u32 {
+        self.squares * SQUARE / FRAGMENT
+    }
+}
+
+/// Some numbers for each of a thread's rows. Only loops that are unrolled use them, so they stay in registers.
+#[derive(Clone, Copy)]
+struct Registers {
+    memory: Memory,
+    line: u32,
+    rows: u32,
+}
+
+impl Registers {
+    fn new(e: &mut Emitter, name: &str, [rows, line]: [u32; 2], first: Value) -> Registers {
+        let memory = e.array(name, e.b.ty(first), Space::Local { len: Size::Literal(rows * line) });
+        let registers = Registers { memory, line, rows };
+        registers.fill(e, first);
+        registers
+    }
+
+    fn fill(self, e: &mut Emitter, value: Value) {
+        e.unrolled(self.rows * self.line, |e, index| e.store(self.memory, index, value));
+    }
+
+    fn get(self, e: &mut Emitter, row: Value, at: Value) -> Value {
+        let index = e.scale_add(row, self.line, at);
+        e.load(self.memory, index)
+    }
+
+    fn set(self, e: &mut Emitter, row: Value, at: Value, value: Value) {
+        let (index, ty) = (e.scale_add(row, self.line, at), e.b.body()[self.memory].format.map(|format| format.ty()));
+        let value = e.b.cast(value, ty.expect("an array has one format"));
+        e.store(self.memory, index, value);
+    }
+
+    /// The number of a row that has only one.
+    fn of(self, e: &mut Emitter, row: Value) -> Value {
+        e.load(self.memory, row)
+    }
+
+    /// Gives the first few numbers and moves the rest up, for a loop that is not unrolled.
+    fn take(self, e: &mut Emitter, count: u32) -> Vec<Value> {
+        let first = (0..count).map(|at| {
+            let at = e.b.u32(at);
+            e.load(self.memory, at)
+        });
+        let first = first.collect();
+        e.unrolled(self.rows * self.line - count, |e, index| {
+            let next = e.with(Binary::Add, index, count);
+            let next = e.load(self.memory, next);
+            e.store(self.memory, index, next);
+        });
+        first
+    }
+}
+
+struct Group<'a> {
+    tile: Tile<'a>,
+    shape: Shape,
+    half: Prim,
+    work: Work,
+    splitter: Splitter,
+    /// The first row of this thread's subgroup, and its place among the lanes that share a row.
+    top: Value,
+    member: Value,
+    /// The queries and the keys of each inner product.
+    factors: Vec<[Block; 2]>,
+    /// In a gradient these may be the block of some keys, and then need no filling.
+    values: (Block, bool),
+    /// What the [`Work`] computes ahead.
+    of_rows: Registers,
+    of_keys: Memory,
+    sums: Registers,
+    /// For a softmax, the greatest logit and this thread's share of the total. Otherwise the greatest magnitude.
+    peaks: Registers,
+    totals: Registers,
+}
+
+pub(super) fn emit(mut emitter: Emitter, chain: &Chain, half: Prim, width: u32) -> Variant {
+    let (e, shape) = (&mut emitter, Shape::new(width, chain.inner.len()));
+    e.bounds.extend(chain.inner.iter().map(|inner| (inner.over.clone(), width)));
+    // Only the widest variant computes the scores again for more columns.
+    e.bounds.extend(WIDTHS.iter().any(|&other| other > width).then(|| (chain.columns.clone(), width)));
+    let tile = Tile::heaviest_first(e, chain, [shape.subgroups * shape.squares * SQUARE, width]);
+    let has_vectors = can_copy(e, &chain.values, [&chain.columns, &chain.depth], half);
+    let may_skip = tile.survey(e, shape.keys, (has_vectors, HALF_VECTOR));
+    let group = Group::new(e, tile, shape, half);
+
+    // Only a result that is not finite can be wrong for want of care, so only then is it worked out again.
+    let (done, attempts) = (e.b.label(), e.b.u32(2));
+    let body = e.block(|e| {
+        e.unrolled_by(1, attempts, |e, attempt| {
+            let with_care = e.is(attempt, 1);
+            group.clear(e);
+            group.go_through_keys(e, may_skip, with_care);
+            let is_suspect = group.is_suspect(e);
+            e.if_else(is_suspect, |_| {}, |e| e.b.push(Stmt::Break(done)));
+        });
+    });
+    e.b.push(Stmt::Block { label: done, body });
+    group.epilogue(e);
+    e.b.fit_groups(shape.resident);
+    let size = GroupSize::Fixed([shape.threads(), 1, 1].map(Size::Literal));
+    let variant = group.tile.finish_surveyed(emitter, size, FEWEST_GPU_ROWS);
+    Variant { narrow: if let Prim::Param(param) = half { vec![(param, 2)] } else { Vec::new() }, ..variant }
+}
+
+impl<'a> Group<'a> {
+    /// Starts to fill the blocks of queries.
+    fn new(e: &mut Emitter, tile: Tile<'a>, shape: Shape, half: Prim) -> Group<'a> {
+        let (chain, thread, first, rows) = (tile.chain, e.lane(), e.b.u32(0), shape.own_rows());
+        let factors = chain.inner.iter().map(|inner| {
+            let queries = Block::new(e, "queries", &inner.factors[0], half, [tile.shape[0], shape.width], 1);
+            let part = tile.queries(e, inner);
+            queries.fill(e, first, &part, shape.threads());
+            [queries, Block::new(e, "keys", &inner.factors[1], half, [shape.keys, shape.width], 2)]
+        });
+        let factors: Vec<[Block; 2]> = factors.collect();
+        let same = chain
+            .inner
+            .iter()
+            .position(|inner| inner.factors[1].node == chain.values.node && inner.over == chain.columns);
+        let values = match same {
+            Some(inner) => (factors[inner][1].transposed(), false),
+            None => (Block::new(e, "values", &chain.values, half, [shape.width, shape.keys], 2), true),
+        };
+        let (work, subgroup) = (Work::of(e, chain), e.with(Binary::Div, thread, LANES));
+        let [of_rows, of_keys] = [Side::Rows, Side::Keys].map(|side| work.ahead(side).len().max(1) as u32);
+        let [zero, single, sum] = [tile.ty, Ty::F32, half.format().ty()].map(|ty| e.b.constant(ty, 0));
+        work.hoist(e);
+        let group = Group {
+            splitter: Splitter::new(e, half.format()),
+            top: e.with(Binary::Mul, subgroup, shape.squares * SQUARE),
+            member: e.with(Binary::Rem, thread, TEAM),
+            of_rows: Registers::new(e, "of_rows", [rows, of_rows], zero),
+            of_keys: e.shared("of_keys", tile.ty, 2 * of_keys * shape.keys),
+            sums: Registers::new(e, "sums", [rows, shape.width / TEAM], sum),
+            peaks: Registers::new(e, "peaks", [rows, 1], single),
+            totals: Registers::new(e, "totals", [rows, 1], single),
+            tile,
+            shape,
+            half,
+            work,
+            factors,
+            values,
+        };
+        e.unrolled(rows, |e, own| {
+            let line = group.nearest_row(e, own);
+            for (&node, at) in group.work.ahead(Side::Rows).iter().zip(0..) {
+                let (at, value) = (e.b.u32(at), e.value(node, &line));
+                group.of_rows.set(e, own, at, value);
+            }
+        });
+        group
+    }
+
+    /// One of this thread's rows, among those of the tile.
+    fn row(&self, e: &mut Emitter, own: Value) -> Value {
+        let thread = e.lane();
+        let line = e.digit(thread, TEAM, FRAGMENT);
+        let first = e.b.add(self.top, line);
+        e.scale_add(own, FRAGMENT, first)
+    }
+
+    /// Rows past the end use the last one's position, so that they need no branch.
+    fn nearest_row(&self, e: &mut Emitter, own: Value) -> Point {
+        let (row, last) = (self.row(e, own), e.with(Binary::Sub, self.tile.extent[0], 1));
+        let row = e.b.binary(Binary::Min, row, last);
+        self.tile.row(e, row)
+    }
+
+    /// The key or the column that this number of a thread's row is for: two neighbours from each fragment.
+    fn across(&self, e: &mut Emitter, number: Value) -> Value {
+        let (fragment, second) = (e.with(Binary::Div, number, 2), e.with(Binary::Rem, number, 2));
+        let within = e.scale_add(fragment, FRAGMENT, second);
+        e.scale_add(self.member, 2, within)
+    }
+
+    fn clear(&self, e: &mut Emitter) {
+        let least = if self.tile.chain.softmax.is_some() { f64::NEG_INFINITY } else { LEAST_PEAK };
+        for (registers, ty, first) in
+            [(self.sums, self.half.format().ty(), 0.0), (self.peaks, Ty::F32, least), (self.totals, Ty::F32, 0.0)]
+        {
+            let first = e.b.float(ty, first);
+            registers.fill(e, first);
+        }
+    }
+
+    /// Each turn starts to fetch the next stretch that is needed, and multiplies the one before it.
+    fn go_through_keys(&self, e: &mut Emitter, may_skip: Value, with_care: Value) {
+        let (tile, most, zero, label) = (&self.tile, self.shape.keys, e.b.u32(0), e.b.label());
+        let end = tile.stretches(e, most);
+        let [arrived, wanted, free] =
+            [("arrived", end), ("wanted", zero), ("stage", zero)].map(|(name, first)| e.b.declare(name, first));
+        let body = e.block(|e| {
+            let (from, stage) = (e.b.get(wanted), e.b.get(free));
+            let (current, next) = (e.b.get(arrived), tile.next_needed(e, may_skip, [from, end], most));
+            native(e, Native::Commit, &[], &[]);
+            native(e, Native::Wait(0), &[], &[]);
+            // The current stretch has now arrived for all threads, and none still reads the other stage.
+            e.b.barrier();
+            let (has_current, has_next, other) =
+                (e.below(current, end), e.below(next, end), e.with(Binary::Xor, stage, 1));
+            e.when(has_next, |e| {
+                let keys = tile.stretch(e, next, most);
+                self.fill(e, stage, keys);
+            });
+            e.when(has_current, |e| {
+                let keys = tile.stretch(e, current, most);
+                self.attend(e, other, keys, with_care);
+            });
+            e.if_else(has_next, |_| {}, |e| e.b.push(Stmt::Break(label)));
+            let after = e.with(Binary::Add, next, 1);
+            [(arrived, next), (wanted, after), (free, other)].into_iter().for_each(|(to, value)| e.b.set(to, value));
+        });
+        e.b.push(Stmt::Loop { label, body });
+    }
+
+    fn fill(&self, e: &mut Emitter, stage: Value, keys: Stretch) {
+        let (tile, threads) = (&self.tile, self.shape.threads());
+        for (inner, [_, block]) in tile.chain.inner.iter().zip(&self.factors) {
+            let part = tile.keys(e, inner, keys);
+            block.fill(e, stage, &part, threads);
+        }
+        if let (block, true) = self.values {
+            block.fill(e, stage, &tile.values(keys), threads);
+        }
+        e.each_of(keys.count, |e, key| {
+            let point = tile.batch.and(&tile.at(e, &tile.chain.depth, keys.start, key));
+            for (&node, number) in self.work.ahead(Side::Keys).iter().zip(0..) {
+                let (index, value) = (self.place_of_key(e, stage, number, key), e.value(node, &point));
+                e.store(self.of_keys, index, value);
+            }
+        });
+    }
+
+    fn place_of_key(&self, e: &mut Emitter, stage: Value, number: u32, key: Value) -> Value {
+        let line = e.with(Binary::Add, stage, 2 * number);
+        e.scale_add(line, self.shape.keys, key)
+    }
+
+    fn attend(&self, e: &mut Emitter, stage: Value, keys: Stretch, with_care: Value) {
+        let (tile, chain) = (&self.tile, self.tile.chain);
+        let scores: Vec<Registers> = self.factors.iter().map(|&blocks| self.scores(e, blocks, stage)).collect();
+        // Most stretches are whole and far from the mask's edge, and there no weight needs a test.
+        let (is_whole, is_clear) = (e.is(keys.count, self.shape.keys), tile.is_clear(e, keys));
+        let is_plain = match is_clear {
+            _ if e.graph[chain.weights].faults => e.b.bool(false),
+            Some(is_clear) => e.b.binary(Binary::And, is_whole, is_clear),
+            None => is_whole,
+        };
+        let weigh = |e: &mut Emitter, is_plain| self.weigh(e, &scores, (stage, keys), is_plain, is_clear.is_some());
+        e.if_else(is_plain, |e| weigh(e, true), |e| weigh(e, false));
+        let add_values = |e: &mut Emitter, with_care| {
+            let scales = self.follow_peaks(e, scores[0]);
+            self.add_values(e, [scores[0], scales], stage, with_care);
+        };
+        e.if_else(with_care, |e| add_values(e, true), |e| add_values(e, false));
+    }
+
+    fn scores(&self, e: &mut Emitter, [queries, keys]: [Block; 2], stage: Value) -> Registers {
+        let (zero, first) = (e.b.constant(self.half.format().ty(), 0), e.b.u32(0));
+        let scores = Registers::new(e, "scores", [self.shape.own_rows(), self.shape.keys / TEAM], zero);
+        e.unrolled(self.shape.width / SQUARE, |e, step| {
+            let depth = e.with(Binary::Mul, step, SQUARE);
+            let left = (0..self.shape.squares).map(|square| {
+                let place = e.with(Binary::Add, self.top, square * SQUARE);
+                (square, queries.square(e, first, [place, depth], 0))
+            });
+            let left: Vec<_> = left.collect();
+            self.multiply(e, &left, (keys, stage, depth), scores);
+        });
+        scores
+    }
+
+    /// Adds the products of some squares of rows, each with its number, and a square's depth of a block.
+    fn multiply(&self, e: &mut Emitter, left: &[(u32, Vec<Value>)], right: (Block, Value, Value), sums: Registers) {
+        let (format, (block, stage, depth)) = (self.half.format(), right);
+        e.unrolled(block.shape[0] / SQUARE, |e, step| {
+            let (place, first) = (e.with(Binary::Mul, step, SQUARE), e.with(Binary::Mul, step, SQUARE / TEAM));
+            let right = block.square(e, stage, [place, depth], 1);
+            for ((square, left), side) in left.iter().flat_map(|left| [(left, 0), (left, 1)]) {
+                let places = [0, 1, 2, 3].map(|at| (2 * square + at / 2) * sums.line + 2 * side + at % 2);
+                let places = places.map(|place| e.with(Binary::Add, first, place));
+                let (earlier, side) = (places.map(|place| e.load(sums.memory, place)), side as usize);
+                let operands = [left, &right[2 * side..][..2], &earlier].concat();
+                let next = native(e, Native::Multiply(format), &operands, &[format.ty(); 4]);
+                places.into_iter().zip(next).for_each(|(place, next)| e.store(sums.memory, place, next));
+            }
+        });
+    }
+
+    /// Turns the first scores into logits or weights.
+    fn weigh(&self, e: &mut Emitter, scores: &[Registers], at: (Value, Stretch), is_plain: bool, knows_mask: bool) {
+        let (tile, chain, (stage, keys)) = (&self.tile, self.tile.chain, at);
+        let (nothing, no_lift) = (tile.no_totals(e), e.b.float(Ty::F32, 0.0));
+        let absent = if chain.softmax.is_some() { nothing.peak } else { nothing.total };
+        e.unrolled(scores[0].line, |e, number| {
+            let (key, last) = (self.across(e, number), e.with(Binary::Sub, keys.count, 1));
+            let (has_key, key) = if is_plain {
+                (e.b.bool(true), key)
+            } else {
+                (e.below(key, keys.count), e.b.binary(Binary::Min, key, last))
+            };
+            let column = tile.batch.and(&tile.at(e, &chain.depth, keys.start, key));
+            for (&node, number) in self.work.ahead(Side::Keys).iter().zip(0..) {
+                let index = self.place_of_key(e, stage, number, key);
+                let value = e.load(self.of_keys, index);
+                e.remember(e.key(node, &column), value);
+            }
+            e.unrolled(self.shape.own_rows(), |e, own| {
+                let (point, weight) = (self.nearest_row(e, own).and(&column), e.b.declare("weight", absent));
+                for (&node, at) in self.work.ahead(Side::Rows).iter().zip(0..) {
+                    let at = e.b.u32(at);
+                    let value = self.of_rows.get(e, own, at);
+                    e.remember(e.key(node, &point), value);
+                }
+                if let Some(mask) = chain.mask.filter(|_| is_plain && knows_mask) {
+                    let shows = e.b.bool(mask.truth);
+                    e.remember(e.key(mask.condition, &point), shows);
+                }
+                // The scores of a row or a key that does not exist must cause no fault.
+                let (row, mut is_safe) = (self.row(e, own), e.b.bool(true));
+                if e.graph[chain.weights].faults {
+                    let has_row = e.below(row, tile.extent[0]);
+                    is_safe = e.b.binary(Binary::And, has_row, has_key);
+                }
+                e.when(is_safe, |e| {
+                    let products = scores.iter().map(|scores| {
+                        let score = scores.get(e, own, number);
+                        e.b.cast(score, tile.ty)
+                    });
+                    let products: Vec<Value> = products.collect();
+                    let value = self.work.weight(e, tile, (&point, &products), |e, power| quick_exp(e, power, no_lift));
+                    let value = e.b.select(has_key, value, absent);
+                    e.b.set(weight, value);
+                });
+                let weight = e.b.get(weight);
+                scores[0].set(e, own, number, weight);
+            });
+        });
+    }
+
+    /// Raises each row's peak and scales its sums to match. Gives the shift for its logits, or its weights' scale.
+    fn follow_peaks(&self, e: &mut Emitter, weights: Registers) -> Registers {
+        let (is_softmax, zero) = (self.tile.chain.softmax.is_some(), e.b.float(Ty::F32, 0.0));
+        let scales = Registers::new(e, "scales", [weights.rows, 1], zero);
+        e.unrolled(weights.rows, |e, own| {
+            let earlier = self.peaks.of(e, own);
+            let peak = e.b.declare("peak", earlier);
+            e.unrolled(weights.line, |e, number| {
+                let weight = weights.get(e, own, number);
+                let weight = e.b.cast(weight, Ty::F32);
+                let size = if is_softmax { weight } else { e.b.unary(Unary::Abs, weight) };
+                e.update(peak, Binary::Max, size);
+            });
+            let peak = e.b.get(peak);
+            let peak = across_team(e, Binary::Max, peak);
+            let (scale, factor) = if is_softmax {
+                let shift = shift_for(e, peak);
+                let fall = e.b.sub(earlier, shift);
+                (shift, quick_exp(e, fall, zero))
+            } else {
+                (self.splitter.scales(e, peak)[0], self.splitter.rescale(e, earlier, peak))
+            };
+            e.store(self.peaks.memory, own, peak);
+            e.store(scales.memory, own, scale);
+            for registers in [self.sums, self.totals] {
+                e.unrolled(registers.line, |e, number| {
+                    let sum = registers.get(e, own, number);
+                    let sum = e.b.cast(sum, Ty::F32);
+                    let scaled = e.b.mul(sum, factor);
+                    registers.set(e, own, number, scaled);
+                });
+            }
+        });
+        scales
+    }
+
+    fn add_values(&self, e: &mut Emitter, [weights, scales]: [Registers; 2], stage: Value, with_care: bool) {
+        let lift = self.splitter.lift(e);
+        let scaled = |e: &mut Emitter, own: Value, number: Value| {
+            let (weight, scale) = (weights.get(e, own, number), scales.of(e, own));
+            let weight = e.b.cast(weight, Ty::F32);
+            if self.tile.chain.softmax.is_none() {
+                return e.b.mul(weight, scale);
+            }
+            let shifted = e.b.sub(weight, scale);
+            let (weight, total) = (quick_exp(e, shifted, lift), self.totals.of(e, own));
+            let total = e.b.add(total, weight);
+            e.store(self.totals.memory, own, total);
+            weight
+        };
+        e.unrolled(self.shape.keys / SQUARE, |e, step| {
+            let (depth, first) = (e.with(Binary::Mul, step, SQUARE), e.with(Binary::Mul, step, SQUARE / TEAM));
+            let mut parts = [Vec::new(), Vec::new()];
+            for square in 0..self.shape.squares {
+                let fragments = [0, 1, 2, 3].map(|fragment| {
+                    let own = e.b.u32(2 * square + fragment % 2);
+                    let numbers = [0, 1].map(|second| e.with(Binary::Add, first, fragment / 2 * 2 + second));
+                    let pair = numbers.map(|number| scaled(e, own, number));
+                    self.splitter.split(e, pair, with_care)
+                });
+                (0..2).for_each(|part| parts[part].push((square, fragments.map(|halves| halves[part]).to_vec())));
+            }
+            self.multiply(e, &parts.concat(), (self.values.0, stage, depth), self.sums);
+        });
+    }
+
+    fn is_suspect(&self, e: &mut Emitter) -> Value {
+        any(e, |e, note| {
+            e.unrolled(self.sums.rows * self.sums.line, |e, index| {
+                let sum = e.load(self.sums.memory, index);
+                let is_finite = e.b.unary(Unary::IsFinite, sum);
+                let is_suspect = e.b.unary(Unary::Not, is_finite);
+                note(e, is_suspect);
+            });
+        })
+    }
+
+    fn epilogue(&self, e: &mut Emitter) {
+        let (tile, axes) = (&self.tile, self.tile.chain.footprint.axes(&self.tile.chain.columns));
+        let axis = split_axes(&axes).1;
+        let ends_with_it = |write: &(_, usize)| e.plan.slots[write.1].axes.last() == axis.last();
+        let has_vectors = if e.stage.writes.iter().any(ends_with_it) { has_vectors(e, axis) } else { e.b.bool(false) };
+        let [rows, line, run] = [self.sums.rows, self.sums.line, FRAGMENT].map(|count| e.b.u32(count));
+        e.unrolled_by(1, rows, |e, own| {
+            let (row, peak, total) = (self.row(e, own), self.peaks.take(e, 1)[0], self.totals.take(e, 1)[0]);
+            let undo =
+                if tile.chain.softmax.is_some() { self.splitter.unlift(e) } else { self.splitter.scales(e, peak)[1] };
+            let total = across_team(e, Binary::Add, total);
+            let [peak, total, undo] = [peak, e.b.mul(total, undo), undo].map(|value| e.b.cast(value, tile.ty));
+            let (has_row, is_first, point) =
+                (e.below(row, tile.extent[0]), e.is(self.member, 0), self.nearest_row(e, own));
+            let is_writer = e.b.binary(Binary::And, has_row, is_first);
+            let scale = tile.finish_row(e, &point, Totals { peak, total }, is_writer);
+            let scale = e.b.mul(scale, undo);
+            let finish = |e: &mut Emitter, column: Value, sums: &[Value]| {
+                let has_column = e.below(column, tile.extent[1]);
+                let exists = e.b.binary(Binary::And, has_row, has_column);
+                e.when(exists, |e| tile.finish_run(e, &point, column, sums, scale));
+            };
+            let runs = e.b.binary(Binary::Div, line, run);
+            e.unrolled_by(1, runs, |e, number| {
+                let (sums, first) = (self.sums.take(e, FRAGMENT), e.with(Binary::Mul, number, FRAGMENT));
+                let sums: Vec<Value> = sums.into_iter().map(|sum| e.b.cast(sum, tile.ty)).collect();
+                let as_vector = |e: &mut Emitter| {
+                    let (neighbours, vector) =
+                        (trade(e, sums.clone(), self.member), e.scale_add(number, TEAM, self.member));
+                    let column = e.with(Binary::Mul, vector, FRAGMENT);
+                    finish(e, column, &neighbours);
+                };
+                e.if_else(has_vectors, as_vector, |e| {
+                    let sums: Vec<_> = sums.iter().map(|&sum| e.b.declare("sum", sum)).collect();
+                    e.each_run(&sums, 1, |e, at, sum| {
+                        let (number, sum) = (e.b.add(first, at), e.b.get(sum[0]));
+                        let column = self.across(e, number);
+                        finish(e, column, &[sum]);
+                    });
+                });
+            });
+        });
+    }
+}
+
+/// Combines a number from each of the lanes that share a row.
+fn across_team(e: &mut Emitter, op: Binary, value: Value) -> Value {
+    [1, 2].into_iter().fold(value, |value, bit| {
+        let mask = e.b.u32(bit);
+        let other = e.b.collective(Collective::ShuffleXor(mask), value);
+        e.b.binary(op, value, other)
+    })
+}

@@ -1,0 +1,82 @@
+//! Takes work out of a GPU's innermost loop, where each pair of a row and a key gets its weight.
+
+use std::collections::BTreeSet;
+
+use super::super::emitter::Emitter;
+use super::super::loops::Point;
+use super::Tile;
+use crate::graph::plan::{Chain, Side};
+use crate::graph::tensor::{Node, Op, overlap};
+use crate::ir::{Binary, Value};
+
+/// The most nodes of each side that are computed ahead. Each takes registers or shared memory.
+const MAX_AHEAD: usize = 4;
+
+pub(super) struct Work {
+    /// The element-wise nodes that depend on both the row and the key, each after its operands.
+    pairs: Vec<Node>,
+    /// The numbers that those read which depend on the row alone, and on the key alone.
+    ahead: [Vec<Node>; 2],
+}
+
+impl Work {
+    pub fn of(e: &Emitter, chain: &Chain) -> Work {
+        let (graph, mut pending, mut seen) = (e.graph, vec![chain.weights], BTreeSet::new());
+        let has = |node: Node| [&chain.rows, &chain.depth].map(|dims| overlap(&graph[node].dims, dims));
+        let is_pair =
+            |node| has(node) == [true; 2] && graph[node].op.is_elementwise() && e.stage.slot_of(node).is_none();
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) && is_pair(node) {
+                pending.extend(&graph[node].operands);
+            }
+        }
+        let safe = || seen.iter().copied().filter(|&node| !graph[node].faults);
+        let is_number = |node: Node| graph[node].data && graph[node].prim == graph[chain.product].prim;
+        let ahead = [[true, false], [false, true]]
+            .map(|side| safe().filter(|&node| has(node) == side && is_number(node)).take(MAX_AHEAD).collect());
+        Work { pairs: safe().filter(|&node| is_pair(node)).collect(), ahead }
+    }
+
+    pub fn ahead(&self, side: Side) -> &[Node] {
+        &self.ahead[side as usize]
+    }
+
+    /// The reciprocal of a node's divisor, if that is one float for all scores, such as the root of a width.
+    fn reciprocal(e: &mut Emitter, node: Node) -> Option<Value> {
+        let info = &e.graph[node];
+        let (Op::Binary(Binary::Div), &[_, divisor]) = (&info.op, &info.operands[..]) else { return None };
+        (e.graph.is_float(info.prim.ty()) && e.graph.is_scalar(divisor)).then(|| {
+            let (one, divisor) = (e.b.float(info.prim.ty(), 1.0), e.value(divisor, &Point::default()));
+            e.b.binary(Binary::Div, one, divisor)
+        })
+    }
+
+    /// Computes now what is the same for the whole group.
+    pub fn hoist(&self, e: &mut Emitter) {
+        self.pairs.iter().for_each(|&node| _ = Work::reciprocal(e, node));
+    }
+
+    /// As [`Tile::weight`], with no division by a scalar, and with `exp` for the exponential of a softmax.
+    pub fn weight(
+        &self,
+        e: &mut Emitter,
+        tile: &Tile,
+        (point, products): (&Point, &[Value]),
+        exp: impl Fn(&mut Emitter, Value) -> Value,
+    ) -> Value {
+        let graph = e.graph;
+        tile.remember_products(e, point, products);
+        for &node in &self.pairs {
+            if let Some(reciprocal) = Work::reciprocal(e, node) {
+                let dividend = e.value(graph[node].operands[0], point);
+                let quotient = e.b.mul(dividend, reciprocal);
+                e.remember(e.key(node, point), quotient);
+            } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
+                let shifted = e.value(graph[node].operands[0], point);
+                let weight = exp(e, shifted);
+                e.remember(e.key(node, point), weight);
+            }
+        }
+        e.value(tile.chain.weights, point)
+    }
+}

@@ -1,0 +1,176 @@
+//! Attention in halves and under masks that hide whole tiles, with results in `f32` so that no rounding of
+//! the weights can go unseen.
+
+use kernova::prelude::*;
+
+use crate::data::*;
+
+graph! {
+    /// Query heads share keys. A query sees the first keys, and the blocks of 16 in a window that ends at its own.
+    fn windowed<T: Float>(q: T[H, R, Q, D], k: T[H, K, D], v: T[H, K, E], window: i32) -> T[H, R, Q, E] {
+        let own = Q.index() + K.len() - Q.len();
+        let age = own as i32 - (K.index() / 16 * 16) as i32;
+        let visible = K.index() < 2 || (K.index() <= own && !(age >= window));
+        let scores = (q * k).sum(D) / 3.0;
+        ((if visible { scores } else { f32::NEG_INFINITY }).softmax(K) * v).sum(K)
+    }
+
+    fn with_gradients<T: Float>(
+        g: T[H, R, Q, E], q: T[H, R, Q, D], k: T[H, K, D], v: T[H, K, E], window: i32,
+    ) -> (f32[H, R, Q, E], f32[H, R, Q, D], f32[H, K, D], f32[H, K, E]) {
+        let out = windowed(q, k, v, window);
+        let loss = (out * g).sum();
+        (out as f32, loss.grad(q) as f32, loss.grad(k) as f32, loss.grad(v) as f32)
+    }
+
+    /// The corners of a tile say nothing about this mask, the keys are transposed, and the values are computed.
+    fn striped(q: f16[Q, D], k: f16[D, K], v: f32[K, E]) -> f32[Q, E] {
+        let hidden = (K.index() / 128 + Q.index() / 128) % 2 == 1;
+        ((if hidden { f32::NEG_INFINITY } else { (q * k).sum(D) }).softmax(K) * (v as f16)).sum(K) as f32
+    }
+}
+
+const WINDOW: usize = 70;
+const TOLERANCE: f64 = 2e-5;
+
+/// The inputs of [`with_gradients`] in that order, for one head of keys and two of queries.
+struct Case {
+    /// Queries, keys, and the widths of keys and of values.
+    sizes: [usize; 4],
+    inputs: [Vec<f64>; 4],
+}
+
+impl Case {
+    /// The inputs are exact in `T`.
+    fn new<T: Float>(sizes: [usize; 4]) -> Case {
+        let mut case = Case { sizes, inputs: Default::default() };
+        for (at, shape) in case.shapes().iter().enumerate() {
+            let values = noise(at as u64 + 1, shape.iter().product());
+            case.inputs[at] = values.into_iter().map(|value| T::from_f64(value).to_f64()).collect();
+        }
+        case
+    }
+
+    fn shapes(&self) -> [Vec<usize>; 4] {
+        let [queries, keys, width, wide] = self.sizes;
+        [vec![1, 2, queries, wide], vec![1, 2, queries, width], vec![1, keys, width], vec![1, keys, wide]]
+    }
+
+    /// The output, and the three gradients.
+    fn expected(&self) -> [Vec<f64>; 4] {
+        let ([queries, keys, width, wide], [g, q, k, v]) = (self.sizes, &self.inputs);
+        let rows = 2 * queries;
+        let is_visible = |i: usize, j: usize| {
+            let own = i % queries + keys - queries;
+            j < 2 || (j <= own && own - j / 16 * 16 < WINDOW)
+        };
+        let scores = table([rows, keys], |[i, j]| match is_visible(i, j) {
+            true => sum(width, |d| q[i * width + d] * k[j * width + d]) / 3.0,
+            false => f64::NEG_INFINITY,
+        });
+        let p: Vec<f64> = scores.chunks(keys).flat_map(softmax).collect();
+        let out = table([rows, wide], |[i, e]| sum(keys, |j| p[i * keys + j] * v[j * wide + e]));
+        let means = table([rows], |[i]| sum(wide, |e| g[i * wide + e] * out[i * wide + e]));
+        let ds = table([rows, keys], |[i, j]| match is_visible(i, j) {
+            true => p[i * keys + j] * (sum(wide, |e| g[i * wide + e] * v[j * wide + e]) - means[i]) / 3.0,
+            false => 0.0,
+        });
+        [
+            out,
+            table([rows, width], |[i, d]| sum(keys, |j| ds[i * keys + j] * k[j * width + d])),
+            table([keys, width], |[j, d]| sum(rows, |i| ds[i * keys + j] * q[i * width + d])),
+            table([keys, wide], |[j, e]| sum(rows, |i| p[i * keys + j] * g[i * wide + e])),
+        ]
+    }
+
+    fn found<T: Float>(&self, device: &Device) -> [Vec<f64>; 4] {
+        let [g, q, k, v] = [0, 1, 2, 3].map(|at| upload::<T>(device, &self.inputs[at], &self.shapes()[at]));
+        let (out, dq, dk, dv) = with_gradients(&g, &q, &k, &v, WINDOW as i32).unwrap();
+        [out, dq, dk, dv].map(|result| download(&result))
+    }
+
+    fn check<T: Float>(&self, devices: impl Iterator<Item = Device>) {
+        let expected = self.expected();
+        for device in devices {
+            let found = self.found::<T>(&device);
+            found.iter().zip(&expected).for_each(|(found, expected)| assert_within(found, expected, TOLERANCE));
+        }
+    }
+}
+
+fn cuda() -> impl Iterator<Item = Device> {
+    crate::devices::device("cuda").into_iter()
+}
+
+/// Long enough for a survey in a launch of its own, and for stretches that are hidden, partly hidden and clear.
+const LONG: [usize; 4] = [150, 400, 8, 16];
+
+#[test]
+fn a_window_matches_on_every_device() {
+    for sizes in [LONG, [2, 700, 12, 8]] {
+        Case::new::<f32>(sizes).check::<f32>(crate::devices::with_baseline());
+    }
+}
+
+#[test]
+fn halves_lose_nothing_to_the_tensor_cores() {
+    // Each width of head, with whole vectors and without, and more columns than a tile has.
+    for sizes in [LONG, [40, 90, 64, 64], [33, 70, 17, 5], [20, 40, 128, 72], [9, 33, 70, 136], [1, 300, 128, 132]] {
+        Case::new::<f16>(sizes).check::<f16>(cuda());
+    }
+    Case::new::<bf16>(LONG).check::<bf16>(cuda());
+}
+
+#[test]
+fn gradients_beyond_the_range_of_f16_keep_their_precision() {
+    for scale in [2f64.powi(-11), 2f64.powi(12)] {
+        let mut case = Case::new::<f16>([40, 90, 8, 16]);
+        // The gradients of the scores grow with both of these.
+        for input in [0, 3] {
+            case.inputs[input].iter_mut().for_each(|value| *value = f16::from_f64(*value * scale).to_f64());
+        }
+        let unscaled = |values: &[f64]| values.iter().map(|value| value / scale / scale).collect::<Vec<_>>();
+        for found in cuda().map(|device| case.found::<f16>(&device)) {
+            (1..3).for_each(|at| assert_within(&unscaled(&found[at]), &unscaled(&case.expected()[at]), TOLERANCE));
+        }
+    }
+}
+
+#[test]
+fn what_is_not_finite_spoils_the_same_results_as_it_would_unfused() {
+    let [_, keys, width, wide] = LONG;
+    // An infinite value gives infinities where it is seen and NaN where it is hidden. So does a gradient.
+    // A query that is NaN makes even its hidden weights NaN.
+    for (input, place, value, results) in [
+        (3, (keys - 20) * wide + 1, f64::INFINITY, &[0][..]),
+        (3, 100 * wide, f64::NAN, &[0, 1, 2, 3]),
+        (0, 3, f64::NEG_INFINITY, &[3]),
+        (1, 5 * width, f64::NAN, &[0, 1, 2, 3]),
+        (2, 100 * width, f64::NAN, &[0, 1, 2, 3]),
+    ] {
+        let mut case = Case::new::<f16>(LONG);
+        case.inputs[input][place] = value;
+        let (expected, cpu) = (case.expected(), crate::devices::device("cpu").map(|cpu| case.found::<f32>(&cpu)));
+        for found in cuda().flat_map(|device| [case.found::<f16>(&device), case.found::<f32>(&device)]).chain(cpu) {
+            results.iter().for_each(|&at| assert_within(&found[at], &expected[at], TOLERANCE));
+        }
+    }
+}
+
+#[test]
+fn any_mask_and_computed_factors_match() {
+    for device in crate::devices() {
+        for [queries, keys, width, wide] in [[140, 400, 5, 6], [140, 200, 8, 8], [2, 400, 8, 8]] {
+            let (q, k) = (eighths::<f16>(&device, 1, &[queries, width]), eighths::<f16>(&device, 2, &[width, keys]));
+            let (values, v) = random(&device, 3, &[keys, wide]);
+            let scores = table([queries, keys], |[i, j]| match (i / 128 + j / 128) % 2 {
+                0 => sum(width, |d| q.0[i * width + d] * k.0[d * keys + j]),
+                _ => f64::NEG_INFINITY,
+            });
+            let p: Vec<f64> = scores.chunks(keys).flat_map(softmax).collect();
+            let rounded = |at: usize| f16::from_f64(values[at]).to_f64();
+            let expected = table([queries, wide], |[i, e]| sum(keys, |j| p[i * keys + j] * rounded(j * wide + e)));
+            assert_close(&striped(&q.1, &k.1, &v).unwrap(), &expected);
+        }
+    }
+}
