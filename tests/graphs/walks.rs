@@ -26,6 +26,23 @@ graph! {
         let centred = (x - x.amax(D)) * weight;
         centred - centred.amin(D) + x
     }
+
+    #[max_stages(1)]
+    fn peaks_of_rows(x: f32[R, C]) -> (u32[R], f32[R]) {
+        (x.argmax(C), (x - x.amax(C)).exp().sum(C))
+    }
+
+    #[max_stages(1)]
+    fn peaks_of_columns(x: f32[C, R]) -> (u32[R], f32[R]) {
+        (x.argmax(C), (x - x.amax(C)).exp().sum(C))
+    }
+
+    #[max_stages(1)]
+    fn add_pooled(x: f32[B, N], y: &mut f32[B, Out], size: u32, stride: u32) {
+        let K = dim(size);
+        let Out = dim((N.len() - size) / stride + 1);
+        *y += x.gather(N, Out.index() * stride + K.index()).amax(K);
+    }
 }
 
 /// The sums and products of eighths are exact, so only the store rounds.
@@ -59,7 +76,7 @@ fn check_columns<T: Float>(device: &Device) {
 }
 
 fn check_rows<T: Float>(device: &Device) {
-    for [r, d] in [[5, 8], [3, 12], [512, 520], [2, 4095], [2, 4099], [2, 8192], [2, 8200]] {
+    for [r, d] in [[5, 8], [3, 12], [259, 520], [257, 21], [2, 4099], [2, 16_384], [1, 16_392]] {
         let (x, weight) = (eighths::<T>(device, 5, &[r, d]), eighths::<T>(device, 6, &[d]));
         let rows = x.0.chunks(d).flat_map(|row| {
             let peak = row.iter().copied().fold(-1.0, f64::max);
@@ -90,6 +107,54 @@ for_each_float! {
     a_transpose_fuses_with_the_work_around_it: check_transposes,
     threads_share_the_length_of_a_column: check_columns,
     rows_match_on_both_sides_of_the_longest_that_is_kept: check_rows,
+}
+
+#[test]
+fn totals_that_follow_a_running_maximum_keep_the_rules_for_ties_and_nan() {
+    const LOW: f64 = f64::NEG_INFINITY;
+    for len in [40, 2100, 33_000] {
+        // Rising, tied, masked at first, masked throughout, with NaN among masks and after the peak, and infinite.
+        let rows = table([8, len], |[row, at]| match row {
+            0 => (at * 64 / len) as f64 / 8.0,
+            1 => f64::from(at % 13 == 11),
+            2 if at + 3 >= len => -200.0,
+            4 if at == 1 || at + 1 == len => f64::NAN,
+            5 if at >= len / 2 && at % 2 == 1 => f64::NAN,
+            6 if at % 19 == 18 => f64::INFINITY,
+            2..=4 => LOW,
+            _ => -((at % 100) as f64),
+        });
+        let peak = |row: &[f64]| row.iter().copied().fold(LOW, f64::max);
+        let place = |row: &[f64]| {
+            let peak = peak(row);
+            row.iter().position(|x| x.is_nan()).or(row.iter().position(|&x| x == peak))
+        };
+        let total = |(row, peak): (&[f64], f64)| row.iter().map(|x| (x - peak).exp()).sum();
+        let places: Vec<u32> = rows.chunks(len).map(|row| place(row).unwrap() as u32).collect();
+        let totals: Vec<f64> = rows.chunks(len).map(|row| (row, peak(row))).map(total).collect();
+        let columns = table([len, 8], |[at, row]| rows[row * len + at]);
+        for device in crate::devices() {
+            let (rows, columns) = (upload(&device, &rows, &[8, len]), upload(&device, &columns, &[len, 8]));
+            for (found_places, found_totals) in [peaks_of_rows(&rows).unwrap(), peaks_of_columns(&columns).unwrap()] {
+                assert_eq!(found_places.to_vec().unwrap(), places);
+                assert_close(&found_totals, &totals);
+            }
+        }
+    }
+}
+
+#[test]
+fn each_window_counts_once_whatever_its_size_and_stride() {
+    for device in crate::devices() {
+        for [b, n, size, stride] in [[6, 37, 3, 2], [4, 9, 1, 1], [3, 20, 2, 2], [5, 60, 17, 3], [7, 60, 2, 17]] {
+            let ((x, tensor), out) = (eighths::<f32>(&device, 7, &[b, n]), (n - size) / stride + 1);
+            let mut y = upload(&device, &vec![1.0; b * out], &[b, out]);
+            add_pooled(&tensor, &mut y, size as u32, stride as u32).unwrap();
+            let window =
+                |[row, at]: [usize; 2]| x[row * n + at * stride..][..size].iter().copied().fold(-1.0, f64::max);
+            assert_rounded(&y, &table([b, out], |place| 1.0 + window(place)));
+        }
+    }
 }
 
 #[test]

@@ -35,6 +35,11 @@ graph! {
 
     /// The gradient of the logits of [`cross_entropy`]. `grad` holds 1, or a loss scale. A graph.
     pub fn cross_entropy_backward<T: Float>(grad: f32[], logits: T[N, Classes], target: u32[N]) -> T[N, Classes] {
-        (cross_entropy(logits, target) * grad).grad(logits)
+        let counts = target != IGNORE_INDEX;
+        let scale = grad / (counts as u32).sum(N) as f32;
+        // The gather is what makes a fault of a bad target.
+        let class = if counts { Classes.index().gather(Classes, target) } else { IGNORE_INDEX };
+        let slope = (logits.softmax(Classes) - (Classes.index() == class) as u32 as T) * scale;
+        if counts { slope } else { 0.0 }
     }
 }

@@ -66,6 +66,13 @@ fn broadcasting<T: Float, const OP: u32>(a: &impl AsView<T>, b: &impl AsView<T>)
         [Axis { size: rows, b: 0, .. }, Axis { a: 1, b: 1, .. }] => {
             rowwise::<T, OP>(&flat_a.reshape([rows as usize, b.len()])?, &flat_b)
         }
+        // `a` is whole, and `b` is one number, a column, or has a number for each channel.
+        [Axis { size: inner, a: 1, b: 0 }]
+        | [Axis { a: 1.., b: 1, .. }, Axis { size: inner, a: 1, b: 0 }]
+        | [Axis { a: 1.., b: 0, .. }, Axis { a: 1.., b: 1, .. }, Axis { size: inner, a: 1, b: 0 }] => {
+            let inner = inner as usize;
+            columnwise::<T, OP>(&flat_a.reshape([a.len() / b.len() / inner, b.len(), inner])?, &flat_b)
+        }
         ref axes if axes.len() <= 4 => {
             let mut padded = [Axis { size: 1, a: 0, b: 0 }; 4];
             padded[4 - axes.len()..].copy_from_slice(axes);
@@ -109,6 +116,10 @@ graph! {
     }
 
     fn rowwise<T: Float, const OP: u32>(a: T[Rows, D], b: T[D]) -> T[Rows, D] {
+        operate::<T, OP>(a, b)
+    }
+
+    fn columnwise<T: Float, const OP: u32>(a: T[Outer, Rows, Inner], b: T[Rows]) -> T[Outer, Rows, Inner] {
         operate::<T, OP>(a, b)
     }
 

@@ -15,8 +15,7 @@ pub fn layers<T: Float>(bench: &Bench) -> Result<()> {
     bench.moves::<T, _>("layer_norm_backward", 4 * n, 1.8, || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
     bench.moves::<T, _>("rms_norm_backward", 4 * n, 1.8, || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
     bench.count("embedding_backward", || nn::embedding_backward(&x, &ids, &x))?;
-    bench.count("argmax_dim, columns", || ops::argmax_dim(&x, 0, false))?;
-    bench.count("add, strided", || ops::add(&x, &bench.zeros::<T>(&[64, 1])))?;
+    bench.count("add, strided", || ops::add(&bench.zeros::<T>(&[64, 1]), &row))?;
     bench.count("rand", || ops::rand::<T>(&bench.device, [64], &mut ops::Generator::new(1)))?;
     bench.count("randn", || ops::randn::<T>(&bench.device, [64], &mut ops::Generator::new(1)))?;
 

@@ -25,6 +25,8 @@ pub fn elementwise<T: Float>(bench: &Bench) -> Result<()> {
         3: nn::silu_backward(&x, &x), nn::gelu_backward(&x, &x), nn::gelu_tanh_backward(&x, &x);
         3: ops::add(&x, &x), ops::div(&x, &x), ops::mul(&x, &row);
     }
+    // Each warp reads a sector of the column.
+    bench.streams::<T, _>("add, a column", 2 * n, || ops::add(&x, &bench.zeros::<T>(&[16, 1])))?;
     let (ids, grad) = (bench.zeros::<u32>(&[16]), bench.zeros::<f32>(&[]));
     bench.streams::<T, _>("embedding", 2 * n, || nn::embedding(&ids, &x))?;
     bench.streams::<T, _>("mse_loss_backward", 3 * n, || nn::mse_loss_backward(&grad, &x, &x))?;
@@ -39,8 +41,8 @@ pub fn elementwise<T: Float>(bench: &Bench) -> Result<()> {
 }
 
 pub fn rows<T: Float>(bench: &Bench) -> Result<()> {
-    for len in [512, 1024, 8192] {
-        let (x, row) = (bench.zeros::<T>(&[8, len]), bench.zeros::<T>(&[len]));
+    for [rows, len] in [[8, 512], [256, 768], [2, 16_384]] {
+        let (x, row) = (bench.zeros::<T>(&[rows, len]), bench.zeros::<T>(&[len]));
         let n = x.len();
         bench.streams::<T, _>("softmax", 2 * n, || nn::softmax(&x))?;
         bench.streams::<T, _>("log_softmax", 2 * n, || nn::log_softmax(&x))?;
@@ -66,10 +68,16 @@ pub fn reductions<T: Float>(bench: &Bench) -> Result<()> {
     bench.streams::<T, _>("argmax_dim, rows", n, || ops::argmax_dim(&wide, 1, false))?;
     bench.streams::<T, _>("sum_dim, columns", tall.len(), || ops::sum_dim(&tall, 0, false))?;
     bench.streams::<T, _>("max_dim, columns", tall.len(), || ops::max_dim(&tall, 0, false))?;
-    let (target, grad) = (bench.zeros::<u32>(&[32]), bench.zeros::<f32>(&[]));
-    bench.streams::<T, _>("cross_entropy", n, || nn::cross_entropy(&wide, &target))?;
-    // The mean needs the count of all targets, which is a stage after that of the rows' totals.
-    bench.moves::<T, _>("cross_entropy_backward", 2 * n, 1.6, || nn::cross_entropy_backward(&grad, &wide, &target))?;
+    bench.streams::<T, _>("argmax_dim, columns", tall.len(), || ops::argmax_dim(&tall, 0, false))?;
+    bench.streams::<T, _>("argmax", n, || ops::argmax(&wide))?;
+    let (logits, target, grad) = (bench.zeros::<T>(&[256, 1024]), bench.zeros::<u32>(&[256]), bench.zeros::<f32>(&[]));
+    let n = logits.len();
+    bench.streams::<T, _>("cross_entropy", n, || nn::cross_entropy(&logits, &target))?;
+    bench.streams::<T, _>("cross_entropy_backward", 2 * n, || nn::cross_entropy_backward(&grad, &logits, &target))?;
+    // The sum follows a running maximum, so a row that is too long to keep is read only once for both.
+    let (long, target) = (bench.zeros::<T>(&[2, 40_000]), bench.zeros::<u32>(&[2]));
+    bench.streams::<T, _>("cross_entropy, long rows", long.len(), || nn::cross_entropy(&long, &target))?;
+    bench.streams::<T, _>("softmax, long rows", 3 * long.len(), || nn::softmax(&long))?;
     Ok(())
 }
 

@@ -24,6 +24,8 @@ pub struct DeviceInfo {
     pub limits: Limits,
     /// What it has natively.
     pub features: Features,
+    /// No subgroup of a GPU has fewer threads.
+    pub(crate) least_subgroup: u32,
     pub(crate) cores: Cores,
     /// The shared memory that a kernel for those may have.
     pub(crate) dynamic_shared_memory: u32,
@@ -105,6 +107,7 @@ impl DeviceInfo {
             compute_capability: None,
             limits: Limits::default(),
             features: Features::default(),
+            least_subgroup: 32,
             cores: Cores::None,
             dynamic_shared_memory: 0,
         }

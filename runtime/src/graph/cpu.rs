@@ -26,7 +26,7 @@ impl Grid {
                 self.items = a * b.div_ceil(CPU_SQUARE) * c.div_ceil(CPU_SQUARE);
                 self.cpu_batches(work);
             }
-            Walk::Chain { .. } | Walk::Lines => {}
+            Walk::Chain { .. } | Walk::Lines | Walk::KeptRows { .. } | Walk::Windows => {}
         }
     }
 
@@ -78,7 +78,7 @@ pub(super) fn splits(walk: Walk, rows: u64, len: u64) -> u64 {
         Walk::Rows { .. } => (32 / rows, 1 << 15, 1 << 19),
         Walk::Columns { .. } => (32 / rows.div_ceil(16), ((1 << 17) / rows).max(512), 1 << 15),
         Walk::Tiles { .. } => (16 / rows.div_ceil(1 << 11), 1 << 12, 1 << 18),
-        Walk::Squares { .. } | Walk::Chain { .. } | Walk::Lines | Walk::LineGroups => return 1,
+        _ => return 1,
     };
     filling.min(len / shortest).max(len.div_ceil(longest))
 }

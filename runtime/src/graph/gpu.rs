@@ -1,13 +1,17 @@
 //! Sizes the grid of a stage on a GPU, and says which of its schedules some sizes suit.
 
 use super::schedule::Grid;
-use super::{Tiling, Walk};
+use super::{Tiling, Variant, Walk};
 use crate::DeviceInfo;
 
 const GROUP: u64 = 256;
 const SUBGROUP: u64 = 32;
 /// The side of the squares of a transpose.
 const SQUARE: u64 = 32;
+/// The windows that a thread takes, the largest of their sizes and steps, and their most elements.
+const STACK: u64 = 4;
+const WINDOW_SIDE: u64 = 16;
+const WINDOW: u64 = 49;
 /// About the threads, and the tiles of a product, that keep a large GPU busy.
 const BUSY_THREADS: u64 = 1 << 17;
 const BUSY_TILES: u64 = 256;
@@ -33,36 +37,18 @@ impl Tiling {
 }
 
 impl Grid {
-    pub(super) fn lay_on_gpu(&mut self, gpu: &DeviceInfo, walk: Walk, [a, b, c, d]: [u64; 4], is_aligned: bool) {
+    pub(super) fn lay_on_gpu(&mut self, gpu: &DeviceInfo, walk: Walk, [a, b, c, _]: [u64; 4], is_aligned: bool) {
         match walk {
             Walk::Columns { width, in_bands: false } => self.items = self.rows / u64::from(width),
             Walk::Columns { width, in_bands: true } => self.bands(width.into()),
-            Walk::Rows { width } => self.teams(width.into(), shuns_barriers(gpu, [a, b, c, d])),
+            Walk::Rows { .. } | Walk::KeptRows { .. } => self.teams(gpu, walk),
+            Walk::Windows => self.items = a * b.div_ceil(STACK) * c,
             Walk::Tiles { tiling, .. } => {
                 (self.items, self.tuning.width) = (tiling.count([a, b, c]), if is_aligned { 8 } else { 1 });
             }
             Walk::Squares { .. } => self.items = a * b.div_ceil(SQUARE) * c.div_ceil(SQUARE),
             Walk::Chain { .. } | Walk::Lines | Walk::LineGroups => {}
         }
-    }
-
-    /// A row gets a whole group once it is long, and a part of a subgroup until then.
-    fn teams(&mut self, width: u64, shuns_barriers: bool) {
-        let (accesses, items) = (self.tuning.chunk.div_ceil(width), self.items * self.tuning.splits);
-        // A subgroup needs no barriers, so where rows are plenty it takes all that its registers can keep.
-        let longest = if items >= BUSY_THREADS / GROUP { 1024 / width.max(2) } else { 128 };
-        // Two threads' vectors make one sector of memory.
-        let least = if width > 1 { accesses.min(2) } else { 1 };
-        let team = if accesses > longest && !shuns_barriers {
-            GROUP
-        } else {
-            accesses.div_ceil(2).max(least).next_power_of_two().min(SUBGROUP)
-        };
-        // Threads are counted in 32 bits.
-        let most = (u64::from(u32::MAX) - GROUP) / items;
-        self.tuning.width = if team <= most { team } else { 1 << most.clamp(1, SUBGROUP).ilog2() };
-        self.per_group = GROUP / self.tuning.width;
-        self.tuning.batch = self.per_group;
     }
 
     /// More threads share each row until the GPU is busy, or each has only a few elements left.
@@ -75,10 +61,9 @@ impl Grid {
     }
 }
 
-/// A software driver runs a kernel with barriers at half the speed, and has a cache for a row that is
-/// read again. So where rows are plenty, a subgroup takes any that its sums can stay accurate over.
-pub(super) fn shuns_barriers(gpu: &DeviceInfo, [rows, _, outer, inner]: [u64; 4]) -> bool {
-    gpu.is_software && gpu.features.subgroups && rows >= GROUP && outer.saturating_mul(inner) <= 1 << 14
+/// Windows are unrolled, and compiled for each value of their settings.
+pub(super) fn are_small_windows([_, down, _, window]: [u64; 4], mut settings: impl Iterator<Item = u64>) -> bool {
+    down >= STACK && window <= WINDOW && settings.all(|setting| (1..=WINDOW_SIDE).contains(&setting))
 }
 
 /// A band is at least one cache line wide, unless the rows are fewer.
@@ -91,9 +76,11 @@ fn parts_of_tiles(tiles: u64, depth: u64) -> u64 {
 }
 
 /// The parts that a reduction of this length should have. The first three extents are not empty.
-pub(super) fn splits(walk: Walk, [a, b, c]: [u64; 3], len: u64) -> u64 {
+pub(super) fn splits(variant: &Variant, [a, b, c]: [u64; 3], len: u64) -> u64 {
     let rows = a.saturating_mul(b);
-    let (filling, shortest, longest) = match walk {
+    let (filling, shortest, longest) = match variant.walk {
+        // A check holds back the loads after it, so a thread waits for memory once for each element.
+        Walk::Rows { .. } if variant.kernel.has_kept_checks => (1024 / rows, 1 << 9, 1 << 22),
         Walk::Rows { .. } => (1024 / rows, 1 << 14, 1 << 22),
         Walk::Columns { width, in_bands: true } => {
             let accesses = rows / u64::from(width);

@@ -5,7 +5,9 @@ mod constant;
 mod cpu;
 mod gpu;
 mod schedule;
+mod settings;
 mod stage;
+mod teams;
 
 pub use constant::{class, constant, convert};
 pub use stage::{Tiling, Variant, Walk};

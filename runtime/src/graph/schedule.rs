@@ -18,12 +18,12 @@ pub(super) struct Tuning {
     pub step: u64,
     /// The parts that this launch has threads for.
     pub parts: u64,
-    /// The length of a part.
+    /// The length of a part, or the room for a row that is kept.
     pub chunk: u64,
     /// The length of a strip, the threads that share a row or go along a band, the columns of a tile, or
     /// for tensor cores the halves in the widest access that every buffer's address allows.
     pub width: u64,
-    /// The items that a group takes, or the rows of a tile.
+    /// The items that a group takes, the threads of a group of teams, or the rows of a tile.
     pub batch: u64,
 }
 
@@ -46,7 +46,7 @@ impl Grid {
     /// Nothing, if the stage has no output.
     pub fn new(variant: &Variant, [a, b, c, d]: [u64; 4], gpu: Option<&DeviceInfo>, is_aligned: bool) -> Option<Grid> {
         let (rows, len) = match variant.walk {
-            Walk::Tiles { .. } | Walk::Squares { .. } => (a.saturating_mul(b).saturating_mul(c), d),
+            Walk::Tiles { .. } | Walk::Squares { .. } | Walk::Windows => (a.saturating_mul(b).saturating_mul(c), d),
             Walk::Chain { tile, .. } => return Grid::of_chain(variant, tile, [a, b, c, d], is_aligned),
             _ => (a.saturating_mul(b), c.saturating_mul(d)),
         };
@@ -58,7 +58,7 @@ impl Grid {
         let wanted = match gpu {
             _ if variant.partials.is_empty() => 1,
             None => cpu::splits(variant.walk, rows, len),
-            Some(_) => gpu::splits(variant.walk, [a, b, c], len),
+            Some(_) => gpu::splits(variant, [a, b, c], len),
         };
         // A multiple of 16 keeps vectors whole.
         let chunk = len.div_ceil(wanted.clamp(1, (MAX_PARTIALS / rows).max(1))).next_multiple_of(16).min(len);

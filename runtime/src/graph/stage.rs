@@ -1,8 +1,9 @@
 //! Runs one stage of a graph: picks a variant, and launches it once, or once for each pass if its
 //! reductions are split.
 
-use super::gpu::shuns_barriers;
+use super::gpu::are_small_windows;
 use super::schedule::{Grid, Tuning};
+use super::teams::Team;
 use super::{Call, Cores};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
@@ -28,13 +29,15 @@ pub struct Variant {
     pub stores_elements: bool,
     /// About how many simple operations an element takes.
     pub cost: u32,
-    /// It suits only a last extent, or for a GPU's teams a row, of at least this size.
+    /// It suits only a last extent of at least this size.
     pub shortest: u32,
     /// More lists of positions. Unless there is none, it suits only aligned buffers, and products that are
     /// multiples of four.
     pub whole_vectors: &'static [&'static [u16]],
     /// More lists of positions, each with the greatest product that it suits.
     pub bounds: &'static [(&'static [u16], u32)],
+    /// Each hole of the kernel that takes the value of a scalar, and that scalar.
+    pub settings: &'static [(u16, u16)],
     /// The shared memory that its own arrays take.
     pub shared_bytes: u32,
     pub cores: Cores,
@@ -49,6 +52,11 @@ pub enum Walk {
     /// Neighbouring threads share a row, and take `width` elements at a time. The extents are the rows,
     /// one, the outer axes of the reduction, and its last axis.
     Rows { width: u32 },
+    /// The same on a GPU, where each thread keeps at most so many elements between passes, in each of its arrays.
+    KeptRows { width: u32, most: u32, arrays: u32 },
+    /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
+    /// their last two, and the window.
+    Windows,
     /// A matrix product, whose extents are the batches, rows, columns and depth. A later variant is
     /// better if a side is only a few long.
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
@@ -97,7 +105,7 @@ impl Call {
             for step in 0..launches {
                 let parts = if step < variant.phases || variant.stores_elements { grid.tuning.splits } else { 1 };
                 Tuning { step: step.into(), parts, ..grid.tuning }.write(scalars);
-                launch(variant.kernel, [grid.size(parts) as usize, 1, 1], buffers, scalars)?;
+                launch(variant.settled(scalars, grid.tuning), [grid.size(parts) as usize, 1, 1], buffers, scalars)?;
             }
             Ok(())
         })
@@ -130,6 +138,11 @@ impl Variant {
         let suits_walk = match self.walk {
             Walk::Columns { width, .. } => has_vectors(width, extents[1]),
             Walk::Rows { width } => has_vectors(width, extents[3]),
+            Walk::KeptRows { width, .. } => {
+                let team = |gpu| Team::of(gpu, self.walk, extents[0], extents[2].saturating_mul(extents[3]));
+                has_vectors(width, extents[3]) && gpu.and_then(team).is_some()
+            }
+            Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let few = if gpu.is_none() || tiling == Tiling::Tensor { 2 } else { 8 };
                 !(unless_few_rows && extents[1] <= few || unless_few_columns && extents[2] <= few)
@@ -139,14 +152,8 @@ impl Variant {
             Walk::Chain { fewest_rows, .. } => extents[1] >= fewest_rows.into(),
             Walk::Lines | Walk::LineGroups => true,
         };
-        let len = match (gpu, self.walk) {
-            // The instance for short rows is the one without barriers.
-            (Some(gpu), Walk::Rows { .. }) if shuns_barriers(gpu, extents) => 0,
-            (Some(_), Walk::Rows { .. }) => extents[2].saturating_mul(extents[3]),
-            _ => extents[3],
-        };
         suits_walk
-            && len >= self.shortest.into()
+            && extents[3] >= self.shortest.into()
             && self.whole_vectors.iter().all(|positions| has_vectors(4, product(positions, scalars)))
             && self.bounds.iter().all(|&(positions, most)| product(positions, scalars) <= most.into())
             && gpu.is_none_or(|gpu| self.fits(gpu))

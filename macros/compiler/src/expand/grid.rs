@@ -115,7 +115,7 @@ pub(super) fn group_size(
             let function = respan(quote!(#private::group_axis), axis.span());
             let bits = quote_spanned!(axis.span()=> #function(#axis, #along));
             *size = Size::Hole(Hole(body.holes.len() as u32));
-            body.holes.push(HoleInfo { name: "GROUP_SIZE".to_owned(), ty: Ty::U32, bits, generic });
+            body.holes.push(HoleInfo { name: "GROUP_SIZE".to_owned(), ty: Ty::U32, bits, generic, setting: None });
         }
     }
     Ok(sizes)

@@ -17,7 +17,7 @@ pub struct Builder {
     known_order: Vec<(Ty, Op)>,
     checked: HashSet<Condition>,
     checked_order: Vec<Condition>,
-    hole_by_bits: HashMap<(Ty, String), Hole>,
+    hole_by_bits: HashMap<(Ty, String, Option<Input>), Hole>,
     table_by_bits: HashMap<(Option<Format>, Size, String), Memory>,
     /// The source of whatever is built next.
     pub span: Span,
@@ -175,7 +175,7 @@ impl Builder {
     }
 
     pub fn hole(&mut self, info: HoleInfo) -> Hole {
-        *self.hole_by_bits.entry((info.ty, info.bits.to_string())).or_insert_with(|| {
+        *self.hole_by_bits.entry((info.ty, info.bits.to_string(), info.setting)).or_insert_with(|| {
             self.body.holes.push(info);
             Hole(self.body.holes.len() as u32 - 1)
         })

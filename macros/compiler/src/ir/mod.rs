@@ -159,6 +159,9 @@ pub struct HoleInfo {
     pub bits: TokenStream,
     /// `bits` names a generic parameter, so it cannot size a Rust array.
     pub generic: bool,
+    /// The hole is a *setting*: the runtime compiles the kernel for each value of this input, with that
+    /// value in the hole. `bits` then serves only for text that is not launched.
+    pub setting: Option<Input>,
 }
 
 /// The text of a fault or of a printed line. The host formats it from the recorded values.

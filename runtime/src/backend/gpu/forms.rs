@@ -31,7 +31,8 @@ pub(crate) fn dump_forms(kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
 
 #[cold]
 fn write_forms(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
-    static WRITTEN: Mutex<BTreeSet<(TypeId, [u32; 3])>> = Mutex::new(BTreeSet::new());
+    type Form = (TypeId, &'static [u64], [u32; 3]);
+    static WRITTEN: Mutex<BTreeSet<Form>> = Mutex::new(BTreeSet::new());
     let group_size = match kernel.group_size {
         GroupSize::Fixed(size) => size,
         GroupSize::Open | GroupSize::Subgroup => {
@@ -39,7 +40,7 @@ fn write_forms(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u3
             open_group_size(grid.map(|axis| axis.try_into().unwrap_or(u32::MAX)), &limits)
         }
     };
-    if !lock(&WRITTEN).insert(((kernel.id)(), group_size)) {
+    if !lock(&WRITTEN).insert(((kernel.id)(), kernel.holes, group_size)) {
         return;
     }
     let checks: &[bool] = if kernel.proof.is_some() { &[false, true] } else { &[false] };

@@ -106,6 +106,11 @@ fn describe_as(
             subgroups: features.contains(wgpu::Features::SUBGROUP),
             tensor_cores: false,
         },
+        least_subgroup: if features.contains(wgpu::Features::SUBGROUP) {
+            about.subgroup_min_size.clamp(4, 32)
+        } else {
+            32
+        },
         ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
     }
 }

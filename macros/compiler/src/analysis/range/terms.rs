@@ -167,11 +167,15 @@ impl<'a> Terms<'a> {
         Some(self.formula.leaf(step, Interval::new(1, u32::MAX.into())))
     }
 
+    fn hole(&mut self, hole: crate::ir::Hole) -> Number {
+        self.argument(self.body[hole].setting.map_or(Step::Hole(hole.index()), |input| Step::Scalar(input.index())))
+    }
+
     fn group_size(&mut self, axis: Axis) -> Number {
         match self.group_size {
             GroupSize::Fixed(sizes) => match sizes[axis as usize] {
                 Size::Literal(size) => self.formula.constant(size.into()),
-                Size::Hole(hole) => self.argument(Step::Hole(hole.index())),
+                Size::Hole(hole) => self.hole(hole),
             },
             GroupSize::Open | GroupSize::Subgroup => {
                 self.formula.leaf(Step::GroupSize(axis as usize), Interval::new(1, u32::MAX.into()))
@@ -249,7 +253,7 @@ impl<'a> Terms<'a> {
         let one = self.formula.constant(1);
         let bits = match *op {
             Op::Input(input) => Some(self.argument(Step::Scalar(input.index()))),
-            Op::Hole(hole) => Some(self.argument(Step::Hole(hole.index()))),
+            Op::Hole(hole) => Some(self.hole(hole)),
             Op::Builtin(Builtin::GroupSize(axis)) => return Some(self.group_size(axis)),
             Op::Builtin(Builtin::GroupCount(axis)) => return self.extent(Builtin::GroupId(axis)),
             _ => None,

@@ -29,7 +29,7 @@ impl Lowering<'_> {
             return self.integer(bits.into(), prim);
         }
         let Bits { name, tokens, generic } = self.bits(constant)?;
-        let hole = self.builder.hole(HoleInfo { name, ty: prim.ty(), bits: tokens, generic });
+        let hole = self.builder.hole(HoleInfo { name, ty: prim.ty(), bits: tokens, generic, setting: None });
         Ok(self.builder.value(prim.ty(), Op::Hole(hole)))
     }
 
@@ -126,7 +126,13 @@ impl Lowering<'_> {
         });
         let (private, result) = (&self.private, later(&a.0, &b.0));
         let bits = link::respan(quote!(#private::constant::length(#result)), self.builder.span);
-        Ok(Size::Hole(self.builder.hole(HoleInfo { name: "SIZE".to_owned(), ty: Ty::U32, bits, generic: a.1 || b.1 })))
+        Ok(Size::Hole(self.builder.hole(HoleInfo {
+            name: "SIZE".to_owned(),
+            ty: Ty::U32,
+            bits,
+            generic: a.1 || b.1,
+            setting: None,
+        })))
     }
 
     pub(super) fn times(&mut self, a: Size, b: Size) -> Flow<Size> {
@@ -166,8 +172,13 @@ impl Lowering<'_> {
                 let Some(index) = numbers.next() else { return self.invalid("a constant has too few numbers") };
                 if arrays.is_empty() {
                     let bits = item.value(&self.private, index);
-                    let hole =
-                        self.builder.hole(HoleInfo { name: name.to_owned(), ty: prim.ty(), bits, generic: false });
+                    let hole = self.builder.hole(HoleInfo {
+                        name: name.to_owned(),
+                        ty: prim.ty(),
+                        bits,
+                        generic: false,
+                        setting: None,
+                    });
                     return Ok(Val::number(prim, self.builder.value(prim.ty(), Op::Hole(hole))));
                 }
                 let (len, strides) = self.strides(arrays)?;

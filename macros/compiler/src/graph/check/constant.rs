@@ -166,7 +166,7 @@ impl Checker<'_> {
     fn hole(&mut self, name: String, prim: Prim, bits: TokenStream, generic: bool) -> Tensor {
         let text = bits.to_string();
         let hole = self.graph.holes.iter().position(|hole| hole.bits.to_string() == text).unwrap_or_else(|| {
-            self.graph.holes.push(HoleInfo { name, ty: prim.ty(), bits, generic });
+            self.graph.holes.push(HoleInfo { name, ty: prim.ty(), bits, generic, setting: None });
             self.graph.holes.len() - 1
         });
         let node = self.graph.node(Op::Hole(hole), &[], prim, Vec::new());

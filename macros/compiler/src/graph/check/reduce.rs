@@ -108,5 +108,5 @@ fn argmax(graph: &mut Graph, x: Node, dim: Dim) -> Node {
     }
     let (position, last) = (graph.position(dim), graph.u32(u32::MAX));
     let candidates = graph.select(is_most, position, last);
-    graph.reduce(Reduction::Min, candidates, &[dim])
+    graph.reduce(Reduction::First, candidates, &[dim])
 }

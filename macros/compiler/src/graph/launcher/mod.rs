@@ -172,7 +172,6 @@ impl Writer<'_> {
         });
         let scalars: Vec<TokenStream> = std::iter::repeat_n(quote!(0), TUNING).chain(scalars).collect();
         let variants = lowered.variants.into_iter().map(|variant| self.variant(variant)).collect::<Result<Vec<_>>>()?;
-        let variants = variants.concat();
         Ok(quote!(call.stage(const { &[#(#variants),*] }, &[#(#buffers),*], &mut [#(#scalars),*])?;))
     }
 }

@@ -6,13 +6,12 @@ use quote::{format_ident, quote};
 use super::{TUNING, Writer};
 use crate::diagnostics::Result;
 use crate::expand::{Targets, descriptor_where};
-use crate::graph::schedule::{SETTING, Target, Variant, Walk};
+use crate::graph::schedule::{Target, Variant, Walk};
 use crate::ir::{Body, Format, Size, Space};
 use crate::scalar::Prim;
 
 impl Writer<'_> {
-    /// Gives an expression for each of its settings.
-    pub(super) fn variant(&mut self, variant: Variant) -> Result<Vec<TokenStream>> {
+    pub(super) fn variant(&mut self, variant: Variant) -> Result<TokenStream> {
         let Variant { kernel, target, walk, extents, partials, phases, stores_elements, cost, shortest, .. } = variant;
         let (private, scalars) = (&self.context.private, kernel.body.inputs.len());
         let shared_bytes = self.shared_bytes(&kernel.body);
@@ -24,10 +23,18 @@ impl Writer<'_> {
         // Schedules are tested on every device, so reading their WGSL again would only slow builds.
         let targets = Targets { cpu: target != Target::Gpu, gpu: target != Target::Cpu, validate: false };
         let conditions: Vec<TokenStream> = conditions.collect();
-        let descriptor = descriptor_where(&crate::compile(kernel)?, &self.context, targets, &conditions)?;
+        let checked = crate::compile(kernel)?;
+        let descriptor = descriptor_where(&checked, &self.context, targets, &conditions)?;
+        let holes = checked.kernel().body.holes.iter().enumerate();
+        let settings = holes.filter_map(|(hole, info)| {
+            let [hole, scalar] = [hole, info.setting?.index()].map(Literal::usize_unsuffixed);
+            Some(quote!((#hole, #scalar)))
+        });
         let walk = match walk {
             Walk::Columns { width, in_bands } => quote!(Columns { width: #width, in_bands: #in_bands }),
             Walk::Rows { width } => quote!(Rows { width: #width }),
+            Walk::KeptRows { width, most, arrays } => quote!(KeptRows { width: #width, most: #most, arrays: #arrays }),
+            Walk::Windows => quote!(Windows),
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let tiling = format_ident!("{}", format!("{tiling:?}"));
                 quote!(Tiles {
@@ -62,22 +69,13 @@ impl Writer<'_> {
             cost: #cost,
             whole_vectors: &[#(#whole_vectors),*],
             bounds: &[#(#bounds),*],
+            settings: &[#(#settings),*],
             shared_bytes: #shared_bytes,
             cores: #private::graph::Cores::#cores,
         };
-        let mut publish = |descriptor: TokenStream, shortest: u32| {
-            self.kernels.push(descriptor);
-            let kernel = self.program.own_kernel(&self.context.generics, self.kernels.len() - 1);
-            quote!(#private::graph::Variant { kernel: #kernel, shortest: #shortest, #fields })
-        };
-        if variant.settings.is_empty() {
-            return Ok(vec![publish(descriptor, shortest)]);
-        }
-        let copies = variant.settings.into_iter().map(|(value, shortest)| {
-            let (name, value) = (format_ident!("{SETTING}"), u64::from(value));
-            publish(quote!({ const #name: u64 = #value; #descriptor }), shortest)
-        });
-        Ok(copies.collect())
+        self.kernels.push(descriptor);
+        let kernel = self.program.own_kernel(&self.context.generics, self.kernels.len() - 1);
+        Ok(quote!(#private::graph::Variant { kernel: #kernel, shortest: #shortest, #fields }))
     }
 
     /// An expression for the size of a format, as a `u32`.

@@ -86,7 +86,8 @@ pub(crate) fn plan(graph: &Graph) -> Plan {
     sharing::cut_long_chains(graph, &live, &mut roles);
     let mut groups = group::group(graph, &live, &mut roles);
     // What is worth storing depends on the stages, and the stages on what is stored.
-    if sharing::store_shared_work(graph, &live, &groups, &mut roles) {
+    let stores_work = sharing::store_shared_work(graph, &live, &groups, &mut roles);
+    if sharing::store_finished_totals(graph, &live, &groups, &mut roles) || stores_work {
         groups = group::group(graph, &live, &mut roles);
     }
     storage::assign(graph, groups, &roles)

@@ -5,8 +5,8 @@
 
 use std::collections::HashSet;
 
-use super::Role;
 use super::group::Groups;
+use super::{Kind, Role};
 use crate::graph::tensor::{Graph, Node, Op, same_names};
 use crate::ir::Binary;
 use crate::scalar::Prim;
@@ -84,6 +84,47 @@ pub(super) fn store_shared_work(graph: &Graph, live: &[Node], groups: &Groups, r
         if saving > 0.0 || is_free {
             roles[node.index()] = if saving > LAUNCH { Role::Root } else { Role::Optional };
             changed = true;
+        }
+    }
+    changed
+}
+
+/// Where another stage needs a mean or a scale, stores that in place of the total that it comes from. Says
+/// whether there were any. That stage's threads would each divide again, for only a few elements.
+pub(super) fn store_finished_totals(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
+    // The last stage that computes each node, and whether it meets a larger value.
+    let (mut stages, mut is_spread) = (vec![0; roles.len()], vec![false; roles.len()]);
+    for &node in live.iter().rev() {
+        let last = groups.stage_of(node).unwrap_or(stages[node.index()]);
+        for operand in &graph[node].operands {
+            stages[operand.index()] = last.max(stages[operand.index()]);
+            is_spread[operand.index()] |= graph[node].dims.len() > graph[*operand].dims.len();
+        }
+    }
+    // The one total that each node comes from, and whether the way there is costly.
+    let (mut origins, mut changed) = (vec![None::<(Node, bool)>; roles.len()], false);
+    for &node in live {
+        let info = &graph[node];
+        let mut data =
+            info.operands.iter().filter(|&&operand| graph[operand].data).map(|operand| origins[operand.index()]);
+        origins[node.index()] = match groups.stage_of(node) {
+            Some(stage) => (groups.stages[stage].kind == Kind::Reduce && info.has_stage).then_some((node, false)),
+            None if info.op.is_elementwise() && !info.faults => {
+                data.next().flatten().and_then(|(total, was_costly)| {
+                    let is_costly = was_costly || matches!(info.op, Op::Binary(Binary::Div) | Op::Call { .. });
+                    let is_alone = data.all(|other| other.is_some_and(|other| other.0 == total));
+                    (is_alone && same_names(&info.dims, &graph[total].dims)).then_some((total, is_costly))
+                })
+            }
+            None => None,
+        };
+        if let Some((total, true)) = origins[node.index()]
+            && matches!(graph[total].op, Op::Reduce(..))
+            && (is_spread[node.index()] && !info.on_chip && info.exposure == 0 && !info.dims.is_empty())
+            && groups.stage_of(total) < Some(stages[node.index()])
+            && roles[node.index()] == Role::Inline
+        {
+            (roles[node.index()], changed) = (Role::Optional, true);
         }
     }
     changed

@@ -5,7 +5,7 @@ use super::columns::{BLOCK, finish};
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
-use super::teams::GPU_GROUP;
+use super::teams::{GPU_GROUP, turns_at_once};
 use super::{Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::tensor::{Node, Reduction};
@@ -60,22 +60,27 @@ impl Walker for Band {
         body(emitter, &self.rows);
     }
 
-    fn block_len(&self, emitter: &mut Emitter) -> Value {
-        emitter.with(Binary::Mul, self.members, BLOCK)
+    fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
+        Some(emitter.with(Binary::Mul, self.members, BLOCK))
     }
 
     fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
-        let len = emitter.b.sub(end, start);
-        emitter.each(self.member, len, self.members, |emitter, offset| {
-            let place = emitter.b.add(start, offset);
-            let position = emitter.point(&self.over, place);
-            let elements = self.rows.points.iter().enumerate().map(|(row, point)| Element {
-                row,
-                point: point.and(&position),
-                place,
-            });
-            body(emitter, &self.rows, &elements.collect::<Vec<_>>());
-        });
+        let (len, exists) = (emitter.b.sub(end, start), emitter.b.bool(true));
+        emitter.unrolled_steps(
+            turns_at_once(self.rows.points.len() as u32),
+            [self.member, len, self.members],
+            |emitter, offset| {
+                let place = emitter.b.add(start, offset);
+                let position = emitter.point(&self.over, place);
+                let elements = self.rows.points.iter().enumerate().map(|(row, point)| Element {
+                    row,
+                    point: point.and(&position),
+                    place,
+                    exists,
+                });
+                body(emitter, &self.rows, &elements.collect::<Vec<_>>());
+            },
+        );
     }
 
     fn partials(&self, _: &mut Emitter) -> (Value, Value) {

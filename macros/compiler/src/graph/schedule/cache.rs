@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Target;
 use super::emitter::Emitter;
 use super::passes::Element;
 use crate::graph::plan::Footprint;
-use crate::graph::tensor::{Node, overlap};
+use crate::graph::tensor::{Node, Op, overlap};
 use crate::ir::{Memory, Space, Value};
 
 const MAX_CACHED: usize = 4;
@@ -30,9 +31,19 @@ impl Cache {
         let (graph, stage) = (emitter.graph, emitter.stage);
         let (mut entries, mut computed_in) = (Vec::<Entry>::new(), HashMap::new());
         for (pass, nodes) in work.iter().enumerate() {
-            let (mut pending, mut seen) = (nodes.clone(), HashSet::new());
-            while let Some(node) = pending.pop() {
-                if !graph[node].data || !overlap(&graph[node].dims, &stage.over) || !seen.insert(node) {
+            // Each node, and whether it is needed only inside a branch.
+            let (mut pending, mut seen) = (Vec::from_iter(nodes.iter().map(|&node| (node, false))), HashSet::new());
+            while let Some((node, is_guarded)) = pending.pop() {
+                let is_guarded = is_guarded && emitter.may_fault(node);
+                if !graph[node].data || !overlap(&graph[node].dims, &stage.over) || !seen.insert((node, is_guarded)) {
+                    continue;
+                }
+                let eager = emitter.eager_operands(node);
+                let is_choice = graph[node].op == Op::Select && !eager.is_empty();
+                let operands = if is_choice { &graph[node].operands } else { eager };
+                let operands = operands.iter().enumerate().map(|(at, &each)| (each, is_guarded || at >= eager.len()));
+                if is_guarded {
+                    pending.extend(operands);
                     continue;
                 }
                 let written_in = *computed_in.entry(node).or_insert(pass);
@@ -42,9 +53,16 @@ impl Cache {
                 } else if written_in < pass && entries.len() < MAX_CACHED && (least == 0 || cost() >= least) {
                     entries.push(Entry { node, written_in, read_in: vec![pass] });
                 } else {
-                    pending.extend(emitter.eager_operands(node));
+                    pending.extend(operands);
                 }
             }
+        }
+        if emitter.target == Target::Gpu {
+            // A load that waited for the totals before it would leave memory idle.
+            entries.iter_mut().filter(|entry| stage.slot_of(entry.node).is_some()).for_each(|entry| {
+                entry.read_in.extend((entry.written_in > 0).then_some(entry.written_in));
+                entry.written_in = 0;
+            });
         }
         // A pass reads an element before it writes any, so an entry can take over from one that ends there.
         entries.sort_by_key(|entry| entry.written_in);

@@ -6,7 +6,7 @@ use super::loops::{Axis, Point, split_axes};
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
 use super::{Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
-use crate::graph::tensor::{Dim, Node, Reduction};
+use crate::graph::tensor::{Dim, Node};
 use crate::ir::{Binary, GroupSize, Value};
 
 pub(super) const BLOCK: u32 = 128;
@@ -107,8 +107,8 @@ impl Walker for Columns<'_> {
         }
     }
 
-    fn block_len(&self, emitter: &mut Emitter) -> Value {
-        emitter.b.u32(BLOCK)
+    fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
+        Some(emitter.b.u32(BLOCK))
     }
 
     fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
@@ -117,25 +117,15 @@ impl Walker for Columns<'_> {
                 emitter.hoist(nodes, &outer.and(position));
             }
             self.each_row(emitter, &mut |emitter, rows| {
+                let exists = emitter.b.bool(true);
                 let elements = rows.points.iter().enumerate().map(|(row, point)| Element {
                     row,
                     point: point.and(position),
                     place,
+                    exists,
                 });
                 body(emitter, rows, &elements.collect::<Vec<_>>());
             });
         });
-    }
-
-    fn partials(&self, emitter: &mut Emitter) -> (Value, Value) {
-        (emitter.b.u32(0), emitter.b.u32(1))
-    }
-
-    fn across(&self, _: &mut Emitter, _: Reduction, value: Value) -> Value {
-        value
-    }
-
-    fn is_writer(&self, emitter: &mut Emitter) -> Value {
-        emitter.b.bool(true)
     }
 }

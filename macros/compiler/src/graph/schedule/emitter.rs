@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 
-use quote::{format_ident, quote};
+use quote::quote;
 
-use super::{Argument, Job, SETTING, Target, Variant, Walk};
+use super::{Argument, Job, Target, Variant, Walk};
 use crate::graph::plan::{Plan, Stage};
 use crate::graph::tensor::{Dim, Graph, Node};
 use crate::ir::{self, Builder, Builtin, GridKind, GroupSize, Memory, MemoryInfo, Size, Space, Stmt};
@@ -117,7 +117,6 @@ impl<'a> Emitter<'a> {
             stores_elements: false,
             cost: cost.max(1),
             shortest: 0,
-            settings: Vec::new(),
             narrow: Vec::new(),
         }
     }
@@ -153,11 +152,22 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// This many times the variant's setting.
-    pub fn setting(&mut self, name: &str, times: u32) -> Size {
-        let (setting, times) = (format_ident!("{SETTING}"), u64::from(times));
-        let (name, bits) = (name.to_owned(), quote!(#setting * #times));
-        Size::Hole(self.b.hole(ir::HoleInfo { name, ty: Ty::U32, bits, generic: false }))
+    /// Makes a constant of an input that takes few values, such as `usual`. Each is compiled when first met.
+    pub fn setting(&mut self, input: Value, name: &str, usual: u32) -> Size {
+        let ir::Op::Input(input) = self.b.body()[input].op else { unreachable!("only an input is settled") };
+        let (name, usual) = (name.to_uppercase(), u64::from(usual));
+        let info = ir::HoleInfo { name, ty: Ty::U32, bits: quote!(#usual), generic: false, setting: Some(input) };
+        Size::Hole(self.b.hole(info))
+    }
+
+    /// Makes a [setting](Emitter::setting) of a size or a scalar, for all later uses.
+    pub fn settle(&mut self, argument: Argument, usual: u32) {
+        let position = self.position_of(argument);
+        if let ir::Op::Input(input) = self.b.body()[self.inputs[position]].op {
+            let name = self.b.body()[input].name.clone();
+            let setting = self.setting(self.inputs[position], &name, usual);
+            self.inputs[position] = self.b.size(setting);
+        }
     }
 
     /// The product of some sizes.
@@ -268,7 +278,13 @@ impl<'a> Emitter<'a> {
 
     /// `for index in 0..end`, of which the GPU's compiler unrolls this many turns at a time.
     pub fn unrolled_by(&mut self, turns: u32, end: Value, body: impl FnOnce(&mut Self, Value)) {
-        let (label, range) = (self.b.unrolled_label(turns), [self.b.u32(0), end, self.b.u32(1)]);
+        let range = [self.b.u32(0), end, self.b.u32(1)];
+        self.unrolled_steps(turns, range, body);
+    }
+
+    /// As [`Emitter::unrolled_by`], with a start, an end and a step.
+    pub fn unrolled_steps(&mut self, turns: u32, range: [Value; 3], body: impl FnOnce(&mut Self, Value)) {
+        let label = self.b.unrolled_label(turns);
         self.counted(label, range, body);
     }
 

@@ -52,7 +52,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn may_fault(&self, node: Node) -> bool {
+    pub fn may_fault(&self, node: Node) -> bool {
         self.graph[node].faults && self.stage.slot_of(node).is_none()
     }
 
@@ -184,8 +184,8 @@ impl Emitter<'_> {
     pub fn identity(&mut self, how: Reduction, prim: Prim) -> Value {
         let name = match (how, prim.is_float()) {
             (Reduction::Sum, _) => return self.b.constant(prim.ty(), 0),
-            (Reduction::Min, true) => "INFINITY",
-            (Reduction::Min, false) => "MAX",
+            (Reduction::Min | Reduction::First, true) => "INFINITY",
+            (Reduction::Min | Reduction::First, false) => "MAX",
             (Reduction::Max | Reduction::Peak, true) => "NEG_INFINITY",
             (Reduction::Max | Reduction::Peak, false) => "MIN",
         };
@@ -251,6 +251,6 @@ fn operator(how: Reduction) -> Binary {
     match how {
         Reduction::Sum => Binary::Add,
         Reduction::Max | Reduction::Peak => Binary::Max,
-        Reduction::Min => Binary::Min,
+        Reduction::Min | Reduction::First => Binary::Min,
     }
 }

@@ -19,12 +19,15 @@ mod lines;
 mod loops;
 mod passes;
 mod rows;
+mod running;
 mod squares;
 mod teams;
 mod tiles;
 mod tiles_cpu;
 mod tiles_gpu;
 mod tiles_tensor;
+mod totals;
+mod windows;
 
 use emitter::Emitter;
 use squares::Turning;
@@ -42,9 +45,6 @@ const HALF_VECTOR: u32 = 8;
 const SHORT_COLUMN: u32 = 32;
 /// A vector variant repeats the work for each number, which pays only while memory is the limit.
 const MAX_VECTOR_COST: u32 = 160;
-
-/// The name of a `u64` constant that the launcher defines around a kernel.
-pub(crate) const SETTING: &str = "KERNOVA_SETTING";
 
 /// The kernels of one stage. All take the same buffers, and the start of one list of scalars.
 pub(crate) struct Lowered {
@@ -74,11 +74,8 @@ pub(crate) struct Variant {
     /// A last pass stores a value for each element.
     pub stores_elements: bool,
     pub cost: u32,
-    /// It suits only a last extent, or for a GPU's teams a row, of at least this size.
+    /// It suits only a last extent of at least this size.
     pub shortest: u32,
-    /// Unless this is empty, the kernel has holes that name [`SETTING`], and is published once for each of
-    /// these values of it, with the `shortest` beside it. It is compiled and printed only once.
-    pub settings: Vec<(u32, u32)>,
     /// More lists of positions. It suits only aligned buffers and products that are multiples of [`VECTOR`].
     pub whole_vectors: Vec<Vec<usize>>,
     /// More lists of positions, each with the greatest product that it suits.
@@ -99,6 +96,8 @@ pub(crate) enum Target {
 pub(crate) enum Walk {
     Columns { width: u32, in_bands: bool },
     Rows { width: u32 },
+    KeptRows { width: u32, most: u32, arrays: u32 },
+    Windows,
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     Squares { width: u32 },
     Chain { tile: [u32; 2], fewest_rows: u32 },
@@ -204,13 +203,19 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
         let is_short = job.graph.fixed_count(&order.over).is_some_and(|count| count <= SHORT_COLUMN);
         let on_gpu = if !is_short && footprint.axes(&order.over).len() == 1 { bands::on_gpu } else { columns::on_gpu };
         lowered.add(job, Target::Cpu, |emitter| columns::on_cpu(emitter, footprint, order));
+        if windows::suit(job, footprint, order) {
+            lowered.add(job, Target::Gpu, |emitter| windows::on_gpu(emitter, footprint, order));
+        }
         return lowered.add_widths(job, has_vectors, |emitter, width| on_gpu(emitter, footprint, order, width));
     }
     // Nothing says whether a window is a few elements or a whole head, so both get a schedule.
     let is_window = !order.dims.is_empty() && lane.is_some_and(|&lane| footprint.slides_along(lane));
     let shortest = if is_window { 8 } else { 0 };
     lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
-    lowered.add_widths(job, has_vectors, |emitter, width| teams::on_gpu(emitter, footprint, order, width));
+    if teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu)) {
+        lowered.add_widths(job, has_vectors, |emitter, width| teams::keeping(emitter, footprint, order, width));
+    }
+    lowered.add_widths(job, has_vectors, |emitter, width| teams::streaming(emitter, footprint, order, width));
     if is_window {
         lowered.add(job, Target::Cpu, |emitter| columns::on_cpu(emitter, footprint, order));
     }

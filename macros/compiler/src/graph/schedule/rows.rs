@@ -40,10 +40,10 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
         passes.emit(emitter, Share { walker: &walker, fixed, part, range, cache });
         emitter.b.barrier();
     });
-    passes.describe(finish(emitter, GroupSize::Subgroup, 1, footprint, order, &over))
+    passes.describe(finish(emitter, GroupSize::Subgroup, Walk::Rows { width: 1 }, footprint, order, &over))
 }
 
-pub(super) fn fits(emitter: &mut Emitter, len: Value, limit: Value) -> Value {
+fn fits(emitter: &mut Emitter, len: Value, limit: Value) -> Value {
     let is_short = emitter.b.compare(crate::ir::Compare::Le, len, limit);
     let is_whole = emitter.is(emitter.tuning.splits, 1);
     emitter.b.binary(Binary::And, is_short, is_whole)
@@ -52,13 +52,13 @@ pub(super) fn fits(emitter: &mut Emitter, len: Value, limit: Value) -> Value {
 pub(super) fn finish(
     emitter: Emitter,
     size: GroupSize,
-    width: u32,
+    walk: Walk,
     footprint: &Footprint,
     order: &Order,
     over: &[Axis],
 ) -> Variant {
     let (outer, inner) = split_axes(over);
-    emitter.finish(size, Walk::Rows { width }, [&order.dims, &[], &outer.concat(), inner], footprint.cost)
+    emitter.finish(size, walk, [&order.dims, &[], &outer.concat(), inner], footprint.cost)
 }
 
 impl Walker for Vectors {
@@ -70,8 +70,8 @@ impl Walker for Vectors {
         body(emitter, &self.rows);
     }
 
-    fn block_len(&self, emitter: &mut Emitter) -> Value {
-        emitter.b.u32(CPU_BLOCK)
+    fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
+        Some(emitter.b.u32(CPU_BLOCK))
     }
 
     fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
@@ -86,6 +86,7 @@ impl Walker for Vectors {
                 row: 0,
                 point: outer.and(&emitter.along(inner, position)),
                 place: emitter.b.add(segment.origin, position),
+                exists: emitter.b.bool(true),
             };
             let mut rest = segment.start;
             if unrolls {

@@ -1,87 +1,120 @@
 //! A GPU's walk for reductions along the innermost dimension: a team of threads shares a row.
+//!
+//! The sizes of the team and of the group are settings, and so is the length of a row that is kept. So the
+//! turns of a pass have no branch between them, and a thread's loads are all under way at once.
 
 use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::Axis;
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
-use super::rows::{finish, fits};
-use super::{MAX_VECTOR_COST, Variant};
+use super::rows::finish;
+use super::{MAX_VECTOR_COST, Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::tensor::{Node, Reduction};
-use crate::ir::{Binary, Builtin, Collective, GroupSize, Size, Space, Unary, Value};
+use crate::ir::{Binary, Builtin, Collective, Compare, GroupSize, Size, Space, Unary, Value};
 
 pub(super) const GPU_GROUP: u32 = 256;
-/// The accesses that a thread makes in one block, unless it keeps the row between passes.
-const TURNS: u32 = 4;
-/// The most numbers of a row that a thread keeps, and the most accesses that it takes for them. Each
-/// access is unrolled, so that a cache stays in registers.
+/// The accesses that a thread makes in one block of a row that is not kept.
+const BLOCK_TURNS: u32 = 32;
+/// The most numbers of a row that a thread keeps. The work is unrolled for each, so costly work has fewer.
 const KEPT: u32 = 32;
-const MAX_TURNS: u32 = 16;
-/// Rows that a subgroup covers in this many turns get an instance of their own, which needs fewer
-/// registers, has no barriers, and compiles several times faster.
-const SHORT_TURNS: u32 = 2;
-const SUBGROUP: u32 = 32;
+const KEPT_IF_COSTLY: u32 = 4;
 
 /// The threads that share a row: the whole group, or a power of two within one subgroup.
 struct Team {
     rows: Rows,
     over: Vec<Axis>,
     width: u32,
-    turns: Value,
-    most_turns: u32,
+    /// If the row is kept: the accesses of each thread, and the most that they can be.
+    turns: Option<(Value, u32)>,
     is_group: Value,
     size: Value,
     member: Value,
     is_active: Value,
 }
 
-/// Each thread takes `width` neighbours at a time. The runtime picks the size of a team.
-pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
-    let (passes, dims, over) = (Passes::new(&mut emitter), footprint.axes(&order.dims), footprint.axes(&order.over));
-    let e = &mut emitter;
-    let (len, rows, asked) = (e.count(&order.over), e.count(&order.dims), e.tuning.width);
-    let [subgroup, lanes, lane] =
-        [Builtin::SubgroupId, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|b| e.b.builtin(b));
-    let work = passes.work(e);
-    let keeps_long_rows = work.len() > 1 && footprint.cost <= MAX_VECTOR_COST;
-    let most_turns = if keeps_long_rows { MAX_TURNS.min(KEPT / width) } else { TURNS };
-    let [turns, kept] = [("TURNS", 1), ("KEPT", width)]
-        .map(|(name, times)| if keeps_long_rows { e.setting(name, times) } else { Size::Literal(TURNS * times) });
-    let (turns, short) = (e.b.size(turns), e.b.u32(SHORT_TURNS));
-    let (is_long, is_asked) = (e.below(short, turns), e.is(asked, GPU_GROUP));
-    let (is_group, local, packed) =
-        (e.b.binary(Binary::And, is_long, is_asked), e.lane(), e.mul_add(subgroup, lanes, lane));
-    // Where subgroups are smaller than the runtime assumed, so are the teams, and the spare ones idle.
-    let small = e.b.binary(Binary::Min, asked, lanes);
-    let (size, thread) = (e.b.select(is_group, asked, small), e.b.select(is_group, local, packed));
-    let (team, member) = e.div_rem(thread, size);
-    let (group, teams, items) = (e.group(), e.tuning.batch, e.b.mul(rows, e.tuning.parts));
-    let item = e.mul_add(group, teams, team);
-    let (is_used, exists) = (e.below(team, teams), e.below(item, items));
-    let (is_active, zero) = (e.b.binary(Binary::And, is_used, exists), e.b.u32(0));
-    let item = e.b.select(is_active, item, zero);
-    let (first, part) = e.div_rem(item, e.tuning.parts);
-    let (fixed, (start, end)) = (e.point(&dims, first), e.share(part, len));
-    let range = (start, e.b.select(is_active, end, start));
-    let rows = Rows { points: vec![fixed.clone()], first, place: first };
-    let walker = Team { rows, over: over.clone(), width, turns, most_turns, is_group, size, member, is_active };
-    let limit = walker.block_len(e);
-    let (fits, space) = (fits(e, len, limit), Space::Local { len: kept });
-    let cache = Cache::new(e, &work, fits, &space, 0);
-    // Three groups leave a thread 80 registers and two leave it 128, of which each array takes up to 32.
-    e.b.fit_groups(match cache.array_count() {
-        0 | 1 if footprint.cost <= MAX_VECTOR_COST => 3,
-        0..=2 => 2,
-        _ => 1,
+/// The turns of a loop over memory that are unrolled, so that enough loads are under way.
+pub(super) fn turns_at_once(width: u32) -> u32 {
+    if width == 1 { 8 } else { 4 }
+}
+
+pub(super) fn has_row_to_keep(emitter: Emitter) -> bool {
+    Passes::on_chip(&emitter).work(&emitter).len() > 1
+}
+
+/// For a row that fits the registers of a team. Each thread takes `width` neighbours at a time.
+pub(super) fn keeping(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
+    let (passes, e) = (Passes::on_chip(&emitter), &mut emitter);
+    let most = if footprint.cost <= MAX_VECTOR_COST { KEPT } else { KEPT_IF_COSTLY };
+    let (part, rows, len) = (e.b.u32(0), e.count(&order.dims), e.count(&order.over));
+    let (mut team, size) = Team::new(e, footprint, order, width, rows, |_, item| item);
+    let room = e.setting(e.tuning.chunk, "room", GPU_GROUP * most);
+    let (room, turn) = (e.b.size(room), e.with(Binary::Mul, team.size, width));
+    team.turns = Some((e.b.binary(Binary::Div, room, turn), most / width));
+    let (fits, space) = (e.b.bool(true), Space::Local { len: Size::Literal(most) });
+    let cache = Cache::new(e, &passes.work(e), fits, &space, 0);
+    let walk = Walk::KeptRows { width, most, arrays: cache.array_count() as u32 };
+    let (fixed, range) = (team.rows.points[0].clone(), (part, e.b.select(team.is_active, len, part)));
+    passes.emit(e, Share { walker: &team, fixed, part, range, cache: Some(cache) });
+    passes.describe(finish(emitter, size, walk, footprint, order, &team.over))
+}
+
+/// For any row, which each pass reads again.
+pub(super) fn streaming(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
+    let (passes, e) = (Passes::new(&mut emitter), &mut emitter);
+    let (rows, len, mut part) = (e.count(&order.dims), e.count(&order.over), e.b.u32(0));
+    let items = e.b.mul(rows, e.tuning.parts);
+    let (team, size) = Team::new(e, footprint, order, width, items, |e, item| {
+        let row;
+        (row, part) = e.div_rem(item, e.tuning.parts);
+        row
     });
-    passes.emit(e, Share { walker: &walker, fixed, part, range, cache: Some(cache) });
-    let size = GroupSize::Fixed([GPU_GROUP, 1, 1].map(Size::Literal));
-    let settings = if keeps_long_rows {
-        vec![(most_turns, SHORT_TURNS * SUBGROUP * width + 1), (SHORT_TURNS, 0)]
-    } else {
-        Vec::new()
-    };
-    Variant { settings, ..passes.describe(finish(emitter, size, width, footprint, order, &over)) }
+    let (fixed, (start, end)) = (team.rows.points[0].clone(), e.share(part, len));
+    let range = (start, e.b.select(team.is_active, end, start));
+    passes.emit(e, Share { walker: &team, fixed, part, range, cache: None });
+    passes.describe(finish(emitter, size, Walk::Rows { width }, footprint, order, &team.over))
+}
+
+impl Team {
+    /// This thread's team, when each takes one of `items`, and the size of a group.
+    fn new(
+        e: &mut Emitter,
+        footprint: &Footprint,
+        order: &Order,
+        width: u32,
+        items: Value,
+        row_of: impl FnOnce(&mut Emitter, Value) -> Value,
+    ) -> (Team, GroupSize) {
+        let (size, group) =
+            (e.setting(e.tuning.width, "team", GPU_GROUP), e.setting(e.tuning.batch, "threads", GPU_GROUP));
+        let (size, threads) = (e.b.size(size), e.b.size(group));
+        let [subgroup, lanes, lane] =
+            [Builtin::SubgroupId, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|b| e.b.builtin(b));
+        let (is_group, local, packed) =
+            (e.b.compare(Compare::Eq, size, threads), e.lane(), e.mul_add(subgroup, lanes, lane));
+        let (thread, teams, number) =
+            (e.b.select(is_group, local, packed), e.b.binary(Binary::Div, threads, size), e.group());
+        let (team, member) = e.div_rem(thread, size);
+        let (item, zero) = (e.mul_add(number, teams, team), e.b.u32(0));
+        let is_active = e.below(item, items);
+        let item = e.b.select(is_active, item, zero);
+        let first = row_of(e, item);
+        let rows = Rows { points: vec![e.point(&footprint.axes(&order.dims), first)], first, place: first };
+        // With no budget of registers, the assembler would spill to meet one of its own.
+        e.b.fit_groups(1);
+        let team =
+            Team { rows, over: footprint.axes(&order.over), width, turns: None, is_group, size, member, is_active };
+        (team, GroupSize::Fixed([group, Size::Literal(1), Size::Literal(1)]))
+    }
+
+    fn elements(&self, emitter: &mut Emitter, flat: Value, place: Value, exists: Value) -> Vec<Element> {
+        let points = emitter.neighbours(&self.over, flat, self.width).into_iter().zip(0..);
+        let elements = points.map(|(point, at)| {
+            let place = emitter.with(Binary::Add, place, at);
+            Element { row: 0, point: self.rows.points[0].and(&point), place, exists }
+        });
+        elements.collect()
+    }
 }
 
 impl Walker for Team {
@@ -93,28 +126,27 @@ impl Walker for Team {
         body(emitter, &self.rows);
     }
 
-    fn block_len(&self, emitter: &mut Emitter) -> Value {
-        let each = emitter.with(Binary::Mul, self.turns, self.width);
-        emitter.b.mul(self.size, each)
+    fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
+        self.turns.is_none().then(|| emitter.with(Binary::Mul, self.size, BLOCK_TURNS * self.width))
     }
 
-    fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
-        let len = emitter.b.sub(end, start);
-        emitter.unrolled_by(self.most_turns, self.turns, |emitter, turn| {
-            let access = emitter.mul_add(turn, self.size, self.member);
-            let offset = emitter.with(Binary::Mul, access, self.width);
-            let is_inside = emitter.below(offset, len);
-            emitter.when(is_inside, |emitter| {
-                let (flat, place) = (emitter.b.add(start, offset), emitter.with(Binary::Mul, turn, self.width));
-                let elements =
-                    emitter.neighbours(&self.over, flat, self.width).into_iter().zip(0..).map(|(point, at)| Element {
-                        row: 0,
-                        point: self.rows.points[0].and(&point),
-                        place: emitter.with(Binary::Add, place, at),
-                    });
-                let elements: Vec<Element> = elements.collect();
-                body(emitter, &self.rows, &elements);
+    fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
+        let [first, step] = [self.member, self.size].map(|threads| e.with(Binary::Mul, threads, self.width));
+        let len = e.b.sub(end, start);
+        let Some((turns, most)) = self.turns else {
+            return e.unrolled_steps(turns_at_once(self.width), [first, len, step], |e, offset| {
+                let (flat, exists) = (e.b.add(start, offset), e.b.bool(true));
+                let elements = self.elements(e, flat, flat, exists);
+                body(e, &self.rows, &elements);
             });
+        };
+        let last = e.with(Binary::Sub, len, self.width);
+        e.unrolled_by(most, turns, |e, turn| {
+            // A thread past the end takes the last access again, where a branch would hold back later loads.
+            let (offset, place) = (e.mul_add(turn, step, first), e.with(Binary::Mul, turn, self.width));
+            let (flat, exists) = (e.b.binary(Binary::Min, offset, last), e.below(offset, len));
+            let elements = self.elements(e, flat, place, exists);
+            body(e, &self.rows, &elements);
         });
     }
 

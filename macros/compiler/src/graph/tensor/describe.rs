@@ -43,7 +43,7 @@ impl Graph {
                     Reduction::Sum if self.factors(node).is_some() => "product",
                     Reduction::Sum => "sum",
                     Reduction::Max | Reduction::Peak => "maximum",
-                    Reduction::Min => "minimum",
+                    Reduction::Min | Reduction::First => "minimum",
                 };
                 format!("the {noun} over {}", self.names_text(over))
             }

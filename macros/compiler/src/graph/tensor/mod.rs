@@ -188,6 +188,8 @@ pub(crate) enum Reduction {
     Min,
     /// A maximum that skips NaN, which is cheaper.
     Peak,
+    /// The minimum that ends an `argmax`: of the positions that hold the maximum.
+    First,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,120 @@
+//! A GPU's walk for reductions over small windows, as in pooling and depthwise convolution.
+//!
+//! A window's sizes and steps are settings, so its loops are unrolled and its divisions are by constants.
+//! A thread takes a few results, one below the other, which share the work of finding their place.
+
+use std::collections::BTreeSet;
+
+use super::emitter::Emitter;
+use super::loops::{Axis, Point};
+use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::{Argument, Job, Variant, Walk};
+use crate::graph::plan::{Footprint, Kind, Order};
+use crate::graph::tensor::{Dim, Node, Op, includes};
+use crate::ir::{Binary, Compare, GroupSize, Value};
+use crate::scalar::Prim;
+
+/// The results of a thread.
+const STACK: u32 = 4;
+/// The largest size or step of a window, and the most of them that the runtime can settle.
+const MAX_SIDE: u32 = 16;
+const MAX_SETTINGS: usize = 12;
+
+struct Stack<'a> {
+    rows: Rows,
+    over: &'a [Dim],
+    /// The last stack of an axis moves up to fit, and the results that it then repeats are not its own.
+    is_own: Vec<Value>,
+}
+
+pub(super) fn suit(Job { graph, stage, .. }: Job, footprint: &Footprint, order: &Order) -> bool {
+    stage.kind == Kind::Reduce
+        && order.over.len() <= 3
+        && order.over.iter().all(|&dim| graph.shortness(dim) > 0)
+        && order.over.iter().any(|&dim| footprint.slides_along(dim))
+        && footprint.axes(&order.dims).len() >= 2
+        && stage.writes.iter().all(|write| includes(&stage.dims, &graph[write.0].dims))
+}
+
+pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order) -> Variant {
+    let (passes, axes, e) = (Passes::on_chip(&emitter), footprint.axes(&order.dims), &mut emitter);
+    let sides = order.over.iter().filter(|&&dim| e.graph.fixed_size(dim).is_none());
+    let sides: Vec<_> = sides.map(|&dim| (Argument::Size(e.graph.original(dim)), 3)).collect();
+    let steps = steps(e).into_iter().map(|param| (Argument::Scalar(param), 1));
+    sides.into_iter().chain(steps).take(MAX_SETTINGS).for_each(|(argument, usual)| e.settle(argument, usual));
+
+    let [outer @ .., down, across] = &axes[..] else { unreachable!("the stage has two axes") };
+    let stack = Stack::new(e, outer, [down, across], &order.over);
+    let (part, len) = (e.b.u32(0), e.count(&order.over));
+    passes.emit(e, Share { walker: &stack, fixed: Point::default(), part, range: (part, len), cache: None });
+    let extents = [&outer.concat()[..], down, across, &order.over];
+    passes.describe(emitter.finish(GroupSize::Open, Walk::Windows, extents, footprint.cost))
+}
+
+/// The scalars that the stage multiplies positions by: strides and dilations.
+fn steps(emitter: &Emitter) -> BTreeSet<usize> {
+    let (graph, mut steps) = (emitter.graph, BTreeSet::new());
+    let (mut pending, mut seen) = (emitter.stage.members.clone(), BTreeSet::new());
+    while let Some(node) = pending.pop() {
+        let info = &graph[node];
+        if emitter.stage.slot_of(node).is_some() || !seen.insert(node) {
+            continue;
+        }
+        if info.op == Op::Binary(Binary::Mul) && info.prim == Prim::U32 && !info.data && !info.dims.is_empty() {
+            let scalar = |&operand: &Node| if let Op::Scalar(param) = graph[operand].op { Some(param) } else { None };
+            steps.extend(info.operands.iter().filter_map(scalar));
+        }
+        pending.extend(&info.operands);
+    }
+    steps
+}
+
+impl<'a> Stack<'a> {
+    fn new(e: &mut Emitter, outer: &[Axis], [down, across]: [&Axis; 2], over: &'a [Dim]) -> Stack<'a> {
+        let (thread, height, width, len) = (e.thread(), e.count(down), e.count(across), e.b.u32(STACK));
+        let ((rest, column), stacks) = (e.div_rem(thread, width), e.div_ceil(height, len));
+        let (rest, stack) = e.div_rem(rest, stacks);
+        let (own, lowest) = (e.b.mul(stack, len), e.b.sub(height, len));
+        let (top, fixed) = (e.b.binary(Binary::Min, own, lowest), e.point(outer, rest).and(&e.along(across, column)));
+        let results = (0..STACK).map(|step| {
+            let position = e.with(Binary::Add, top, step);
+            (fixed.and(&e.along(down, position)), e.b.compare(Compare::Ge, position, own))
+        });
+        let (points, is_own) = results.unzip();
+        Stack { rows: Rows { points, first: thread, place: thread }, over, is_own }
+    }
+
+    fn visit(&self, e: &mut Emitter, dims: &[Dim], position: &Point, body: EachElement) {
+        if let Some((&dim, rest)) = dims.split_first() {
+            let len = e.size(dim);
+            return e.unrolled_by(MAX_SIDE, len, |e, at| self.visit(e, rest, &position.with(dim, at), body));
+        }
+        let (place, exists, points) = (self.rows.place, e.b.bool(true), self.rows.points.iter().enumerate());
+        let elements = points.map(|(row, point)| Element { row, point: point.and(position), place, exists });
+        body(e, &self.rows, &elements.collect::<Vec<_>>());
+    }
+}
+
+impl Walker for Stack<'_> {
+    fn resident(&self) -> Option<&Rows> {
+        Some(&self.rows)
+    }
+
+    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
+        body(emitter, &self.rows);
+    }
+
+    fn block_len(&self, _: &mut Emitter) -> Option<Value> {
+        None
+    }
+
+    fn each_element(&self, emitter: &mut Emitter, _: (Value, Value), _: &[Node], body: EachElement) {
+        self.visit(emitter, self.over, &Point::default(), body);
+    }
+
+    fn write_rows(&self, emitter: &mut Emitter, outputs: &[(Node, usize)], rows: &Rows) {
+        for (point, &is_own) in rows.points.iter().zip(&self.is_own) {
+            emitter.when(is_own, |emitter| emitter.write(outputs, std::slice::from_ref(point)));
+        }
+    }
+}
