@@ -27,6 +27,12 @@ graph! {
         centred - centred.amin(D) + x
     }
 
+    #[max_stages(2)]
+    fn along_and_down<T: Float>(x: T[R, D], y: T[R, D]) -> (T[R, D], T[D], T[D]) {
+        let centred = x - x.amax(D);
+        (centred + y, (centred * y).sum(R), y.sum(R) + 1.0)
+    }
+
     #[max_stages(1)]
     fn peaks_of_rows(x: f32[R, C]) -> (u32[R], f32[R]) {
         (x.argmax(C), (x - x.amax(C)).exp().sum(C))
@@ -88,6 +94,19 @@ fn check_rows<T: Float>(device: &Device) {
     }
 }
 
+fn check_riders<T: Float>(device: &Device) {
+    for [r, d] in [[4, 8], [16_411, 8], [1031, 264], [67, 4104], [1031, 7]] {
+        let (x, y) = (eighths::<T>(device, 7, &[r, d]), eighths::<T>(device, 8, &[r, d]));
+        let peaks: Vec<f64> = x.0.chunks(d).map(|row| row.iter().copied().fold(-1.0, f64::max)).collect();
+        let centred = |at: usize| x.0[at] - peaks[at / d];
+        let down = |term: &dyn Fn(usize) -> f64| table([d], |[column]| sum(r, |row| term(row * d + column)));
+        let (sums, weighted, plain) = along_and_down(&x.1, &y.1).unwrap();
+        assert_rounded(&sums, &table([r * d], |[at]| centred(at) + y.0[at]));
+        assert_rounded(&weighted, &down(&|at| centred(at) * y.0[at]));
+        assert_rounded(&plain, &down(&|at| y.0[at] + f64::from(at < d)));
+    }
+}
+
 macro_rules! for_each_float {
     ($($test:ident: $check:ident,)*) => {$(
         #[test]
@@ -107,6 +126,7 @@ for_each_float! {
     a_transpose_fuses_with_the_work_around_it: check_transposes,
     threads_share_the_length_of_a_column: check_columns,
     rows_match_on_both_sides_of_the_longest_that_is_kept: check_rows,
+    sums_down_the_columns_ride_with_a_stage_along_the_rows: check_riders,
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::bench::Bench;
 pub fn layers<T: Float>(bench: &Bench) -> Result<()> {
     let (x, row, ids) = (bench.zeros::<T>(&[64, 1024]), bench.zeros::<T>(&[1024]), bench.zeros::<u32>(&[64]));
     let n = x.len();
-    // One stage goes along the rows, and another along the columns for the parameters' gradients.
+    // With so few rows, one stage goes along them, and another along the columns for the parameters' gradients.
     bench.moves::<T, _>("layer_norm_backward", 4 * n, 1.8, || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
     bench.moves::<T, _>("rms_norm_backward", 4 * n, 1.8, || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
     bench.count("embedding_backward", || nn::embedding_backward(&x, &ids, &x))?;

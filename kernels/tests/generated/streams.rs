@@ -51,6 +51,10 @@ pub fn rows<T: Float>(bench: &Bench) -> Result<()> {
         bench.streams::<T, _>("rms_norm", 3 * n, || nn::rms_norm(&x, &row, 1e-5))?;
         bench.streams::<T, _>("layer_norm", 4 * n, || nn::layer_norm(&x, &row, &row, 1e-5))?;
     }
+    // The parameters' gradients are added up along the way.
+    let (x, row) = (bench.zeros::<T>(&[1024, 1024]), bench.zeros::<T>(&[1024]));
+    bench.streams::<T, _>("layer_norm_backward", 4 * x.len(), || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
+    bench.streams::<T, _>("rms_norm_backward", 4 * x.len(), || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
     // A row that starts inside a sector touches one more with each request, so its requests are counted.
     let (x, row) = (bench.zeros::<T>(&[3, 4095]), bench.zeros::<T>(&[4095]));
     assert_eq!(bench.count("softmax", || nn::softmax(&x))?.load_requests, 3 * 128);

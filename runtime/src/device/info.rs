@@ -26,6 +26,8 @@ pub struct DeviceInfo {
     pub features: Features,
     /// No subgroup of a GPU has fewer threads.
     pub(crate) least_subgroup: u32,
+    /// The multiprocessors of a GPU, or a guess where its driver does not say.
+    pub(crate) multiprocessors: u32,
     pub(crate) cores: Cores,
     /// The shared memory that a kernel for those may have.
     pub(crate) dynamic_shared_memory: u32,
@@ -108,6 +110,7 @@ impl DeviceInfo {
             limits: Limits::default(),
             features: Features::default(),
             least_subgroup: 32,
+            multiprocessors: 128,
             cores: Cores::None,
             dynamic_shared_memory: 0,
         }

@@ -4,10 +4,13 @@ mod chain;
 mod constant;
 mod cpu;
 mod gpu;
+mod riders;
 mod schedule;
 mod settings;
 mod stage;
 mod teams;
+
+use std::cell::Cell;
 
 pub use constant::{class, constant, convert};
 pub use stage::{Tiling, Variant, Walk};
@@ -36,13 +39,15 @@ pub struct Call {
     device: Device,
     /// What `..` stands for, and the argument that said so.
     leading: Option<(&'static str, Shape)>,
+    /// What the last stage has added up for the next.
+    carried: Cell<Option<riders::Carried>>,
 }
 
 impl Call {
     /// `devices` has each tensor's name and device, and is not empty.
     pub fn new(name: &'static str, devices: &[(&'static str, &Device)]) -> Result<Call> {
         same_device(name, devices)?;
-        Ok(Call { name, device: devices[0].1.clone(), leading: None })
+        Ok(Call { name, device: devices[0].1.clone(), leading: None, carried: Cell::new(None) })
     }
 
     /// The size of each declared axis of an argument. That of `..` is the product of its axes.

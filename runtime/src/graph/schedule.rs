@@ -7,7 +7,7 @@ use super::{Variant, Walk, cpu, gpu};
 use crate::DeviceInfo;
 
 /// The most partial totals of one reduction.
-const MAX_PARTIALS: u64 = 1 << 22;
+pub(super) const MAX_PARTIALS: u64 = 1 << 22;
 
 /// The first scalars of each kernel of a graph.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Grid {
         // A reduction is split if it has too few rows to fill the device, or is so long that one total
         // would lose accuracy.
         let wanted = match gpu {
-            _ if variant.partials.is_empty() => 1,
+            _ if variant.partials.is_empty() || variant.has_riders() => 1,
             None => cpu::splits(variant.walk, rows, len),
             Some(_) => gpu::splits(variant, [a, b, c], len),
         };

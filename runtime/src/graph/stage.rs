@@ -4,7 +4,7 @@
 use super::gpu::are_small_windows;
 use super::schedule::{Grid, Tuning};
 use super::teams::Team;
-use super::{Call, Cores};
+use super::{Call, Cores, riders};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
 use crate::tensor::uninit;
@@ -98,8 +98,14 @@ impl Call {
             variant.suits(extents, gpu, is_aligned, scalars).then_some((variant, extents))
         });
         let (variant, extents) = choice.expect("each stage has a variant that suits any sizes");
+        let (scalars, [a, b, c, d]) = (&mut scalars[..variant.scalars], extents);
+        if let Some((carried, gpu)) = self.carried.take().zip(gpu) {
+            return carried.finish(variant, gpu, [a, b], buffers, scalars);
+        }
         let Some(grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
-        let scalars = &mut scalars[..variant.scalars];
+        if variant.has_riders() {
+            return self.carry(variant, &grid, c * d, buffers, scalars);
+        }
         self.with_partials(variant.partials, &grid, buffers, &mut |buffers| {
             let launches = if grid.tuning.splits == 1 { 1 } else { variant.phases + 1 };
             for step in 0..launches {
@@ -122,14 +128,17 @@ impl Call {
         let Some((&first, rest)) = words.split_first() else { return run(buffers) };
         let len = if grid.tuning.splits == 1 { 0 } else { grid.rows * grid.tuning.splits * u64::from(first) };
         let mut partials: Tensor<u32> = uninit(&self.device, &[len as usize])?;
-        let last = output(&mut partials);
-        if buffers.len() >= INLINE_BUFFERS {
-            return self.with_partials(rest, grid, &[buffers, &[last]].concat(), run);
-        }
-        let mut all = [last; INLINE_BUFFERS];
-        all[..buffers.len()].copy_from_slice(buffers);
-        self.with_partials(rest, grid, &all[..=buffers.len()], run)
+        with_buffer(buffers, output(&mut partials), |buffers| self.with_partials(rest, grid, buffers, run))
     }
+}
+
+pub(super) fn with_buffer<'a, R>(buffers: &[Buffer<'a>], last: Buffer<'a>, run: impl FnOnce(&[Buffer<'a>]) -> R) -> R {
+    if buffers.len() >= INLINE_BUFFERS {
+        return run(&[buffers, &[last]].concat());
+    }
+    let mut all = [last; INLINE_BUFFERS];
+    all[..buffers.len()].copy_from_slice(buffers);
+    run(&all[..=buffers.len()])
 }
 
 impl Variant {
@@ -139,8 +148,10 @@ impl Variant {
             Walk::Columns { width, .. } => has_vectors(width, extents[1]),
             Walk::Rows { width } => has_vectors(width, extents[3]),
             Walk::KeptRows { width, .. } => {
-                let team = |gpu| Team::of(gpu, self.walk, extents[0], extents[2].saturating_mul(extents[3]));
-                has_vectors(width, extents[3]) && gpu.and_then(team).is_some()
+                let (rows, len) = (extents[0], extents[2].saturating_mul(extents[3]));
+                let carries = |gpu, team| !self.has_riders() || riders::parts(gpu, &team, rows, len).is_some();
+                let has_team = |gpu| Team::of(gpu, self.walk, rows, len).is_some_and(|team| carries(gpu, team));
+                has_vectors(width, extents[3]) && gpu.is_some_and(has_team)
             }
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {

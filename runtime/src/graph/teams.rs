@@ -14,7 +14,7 @@ const GROUP: u64 = 256;
 const FEW_ROWS: u64 = 256;
 
 pub(super) struct Team {
-    threads: u64,
+    pub threads: u64,
     /// The elements of a row that its threads keep, in whole turns.
     room: Option<u64>,
 }
@@ -23,10 +23,11 @@ impl Team {
     /// For so many rows of this length, unless the walk keeps rows and these are too long.
     pub fn of(gpu: &DeviceInfo, walk: Walk, rows: u64, len: u64) -> Option<Team> {
         let (width, comfortable, largest) = match walk {
-            // The arrays take half of the 128 registers that a thread of a larger group has.
             Walk::KeptRows { width, most, arrays } => {
-                let comfortable = (32 / arrays.next_power_of_two()).min(if width == 1 { 16 } else { 32 });
-                (width, comfortable.min(most), if arrays <= 2 { 2 * GROUP } else { GROUP })
+                let comfortable = (32 / arrays.next_power_of_two()).clamp(8, if width == 1 { 16 } else { 32 });
+                // The arrays may take half of the 128 registers that a thread of a larger group has.
+                let fits = len.saturating_mul(arrays.into()) <= 64 * 2 * GROUP;
+                (width, comfortable.min(most), if fits { 2 * GROUP } else { GROUP })
             }
             Walk::Rows { width } => (width, (8 * width).max(32), GROUP),
             _ => return None,

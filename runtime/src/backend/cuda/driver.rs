@@ -149,6 +149,7 @@ impl Driver {
                 subgroups: true,
                 tensor_cores: capability >= (7, 0),
             },
+            multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1),
             cores: match capability {
                 (9, 0) => Cores::Warpgroups,
                 (8.., _) => Cores::Warps,

@@ -111,6 +111,7 @@ fn describe_as(
         } else {
             32
         },
+        multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },
         ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
     }
 }

@@ -18,6 +18,7 @@ mod halves;
 mod lines;
 mod loops;
 mod passes;
+mod riders;
 mod rows;
 mod running;
 mod squares;
@@ -213,6 +214,11 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
     let shortest = if is_window { 8 } else { 0 };
     lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
     if teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu)) {
+        if let Some(riders) = has_vectors.then(|| riders::find(job, order)).flatten() {
+            lowered.add_widths(job, true, |emitter, width| teams::carrying(emitter, footprint, order, width, &riders));
+            // Rows in single numbers are too rare to build it for.
+            lowered.variants.pop();
+        }
         lowered.add_widths(job, has_vectors, |emitter, width| teams::keeping(emitter, footprint, order, width));
     }
     lowered.add_widths(job, has_vectors, |emitter, width| teams::streaming(emitter, footprint, order, width));
@@ -257,9 +263,18 @@ impl Lowered {
         let mut emit = |width| emit(Emitter::new(job, &self.buffers, &mut self.arguments, Target::Gpu), width);
         self.variants.push(emit(1));
         let Some(variant) = has_vectors.then(|| emit(VECTOR)) else { return };
-        let is_aligned = |memory: &&MemoryInfo| matches!(memory.space, Space::Buffer { aligned: true, .. });
-        let formats: Vec<Format> =
-            variant.kernel.body.memories.iter().filter(is_aligned).filter_map(|memory| memory.format).collect();
+        // What a row has only one of is too little to matter: its results, and the partials after the stage's buffers.
+        let stores_little = variant.phases > 0 && !variant.stores_elements;
+        let is_aligned = |memory: &&MemoryInfo| matches!(memory.space, Space::Buffer { aligned: true, writable } if !(writable && stores_little));
+        let formats: Vec<Format> = variant
+            .kernel
+            .body
+            .memories
+            .iter()
+            .take(self.buffers.len())
+            .filter(is_aligned)
+            .filter_map(|memory| memory.format)
+            .collect();
         let suits = |width| at_most(formats.iter().copied(), VECTOR_BYTES / width).filter(|_| !formats.is_empty());
         if let Some(narrow) = suits(VECTOR) {
             self.variants.insert(first, Variant { narrow, ..variant });

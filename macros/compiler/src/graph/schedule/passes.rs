@@ -79,6 +79,8 @@ pub(super) struct Passes {
     pub narrow: Vec<(Node, usize)>,
     /// The buffer of partial totals for each type, and the totals in it. Without any, rows are never split.
     pub partials: Vec<(Ty, Memory, Vec<Node>)>,
+    /// The terms of the next stage's sums, which the last pass adds to these arrays.
+    pub riders: Vec<(Node, Memory)>,
 }
 
 /// The part of the work that one thread, or one team of them, has.
@@ -132,7 +134,7 @@ impl Passes {
         }
         let is_narrow = |write: &(Node, usize)| stage.over.is_empty() || includes(&stage.dims, &graph[write.0].dims);
         let (narrow, wide) = stage.writes.iter().copied().partition(is_narrow);
-        Passes { phases, leaders, wide, narrow, partials: Vec::new() }
+        Passes { phases, leaders, wide, narrow, partials: Vec::new(), riders: Vec::new() }
     }
 
     /// The position of a total's leader, which comes before it.
@@ -143,7 +145,8 @@ impl Passes {
     /// What each pass over the elements computes.
     pub fn work(&self, emitter: &Emitter) -> Vec<Vec<Node>> {
         let sources = |phase: &Vec<Node>| phase.iter().map(|&total| emitter.graph[total].operands[0]).collect();
-        let stored: Vec<Node> = self.wide.iter().map(|write| write.0).collect();
+        let stored: Vec<Node> =
+            self.wide.iter().map(|write| write.0).chain(self.riders.iter().map(|rider| rider.0)).collect();
         self.phases.iter().map(sources).chain((!stored.is_empty()).then_some(stored)).collect()
     }
 

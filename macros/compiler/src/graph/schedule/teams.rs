@@ -6,7 +6,7 @@
 use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::Axis;
-use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker, partials_buffer};
 use super::rows::finish;
 use super::{MAX_VECTOR_COST, Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
@@ -20,16 +20,25 @@ const BLOCK_TURNS: u32 = 32;
 const KEPT: u32 = 32;
 const KEPT_IF_COSTLY: u32 = 4;
 
-/// The threads that share a row: the whole group, or a power of two within one subgroup.
+/// A thread's place in its team, which is the whole group or a power of two within one subgroup.
+#[derive(Clone, Copy)]
+struct Seat {
+    group: GroupSize,
+    is_group: Value,
+    size: Value,
+    member: Value,
+    /// The number of the team.
+    item: Value,
+}
+
+/// The threads that share a row.
 struct Team {
+    seat: Seat,
     rows: Rows,
     over: Vec<Axis>,
     width: u32,
     /// If the row is kept: the accesses of each thread, and the most that they can be.
     turns: Option<(Value, u32)>,
-    is_group: Value,
-    size: Value,
-    member: Value,
     is_active: Value,
 }
 
@@ -44,67 +53,123 @@ pub(super) fn has_row_to_keep(emitter: Emitter) -> bool {
 
 /// For a row that fits the registers of a team. Each thread takes `width` neighbours at a time.
 pub(super) fn keeping(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
-    let (passes, e) = (Passes::on_chip(&emitter), &mut emitter);
-    let most = if footprint.cost <= MAX_VECTOR_COST { KEPT } else { KEPT_IF_COSTLY };
-    let (part, rows, len) = (e.b.u32(0), e.count(&order.dims), e.count(&order.over));
-    let (mut team, size) = Team::new(e, footprint, order, width, rows, |_, item| item);
-    let room = e.setting(e.tuning.chunk, "room", GPU_GROUP * most);
-    let (room, turn) = (e.b.size(room), e.with(Binary::Mul, team.size, width));
-    team.turns = Some((e.b.binary(Binary::Div, room, turn), most / width));
-    let (fits, space) = (e.b.bool(true), Space::Local { len: Size::Literal(most) });
-    let cache = Cache::new(e, &passes.work(e), fits, &space, 0);
-    let walk = Walk::KeptRows { width, most, arrays: cache.array_count() as u32 };
-    let (fixed, range) = (team.rows.points[0].clone(), (part, e.b.select(team.is_active, len, part)));
-    passes.emit(e, Share { walker: &team, fixed, part, range, cache: Some(cache) });
-    passes.describe(finish(emitter, size, walk, footprint, order, &team.over))
+    let (passes, seat) = (Passes::on_chip(&emitter), Seat::new(&mut emitter));
+    let team = Team::keeping(&mut emitter, &seat, footprint, order, width, seat.item);
+    let walk = team.keep_row(&mut emitter, &passes);
+    passes.describe(finish(emitter, seat.group, walk, footprint, order, &team.over))
+}
+
+/// The same, with [riders](super::riders). A team takes one row in each of `parts`, and leaves one part of
+/// each of their sums.
+pub(super) fn carrying(
+    mut emitter: Emitter,
+    footprint: &Footprint,
+    order: &Order,
+    width: u32,
+    riders: &[Node],
+) -> Variant {
+    let (mut passes, seat, e) = (Passes::on_chip(&emitter), Seat::new(&mut emitter), &mut emitter);
+    let (rows, len, parts, ty) =
+        (e.count(&order.dims), e.count(&order.over), e.tuning.parts, e.graph[riders[0]].prim.ty());
+    let (partials, zero) = (partials_buffer(e, ty), e.b.u32(0));
+    let space = Space::Local { len: Size::Literal(KEPT) };
+    passes.riders = riders.iter().map(|&node| (node, e.array("column", ty, space.clone()))).collect();
+    e.unrolled(KEPT, |e, place| {
+        let nothing = e.b.constant(ty, 0);
+        passes.riders.iter().for_each(|rider| e.store(rider.1, place, nothing));
+    });
+    let mut walk = Walk::Rows { width };
+    e.each(zero, rows, parts, |e, first| {
+        let row = e.end_of(first, seat.item, rows);
+        walk = Team::keeping(e, &seat, footprint, order, width, row).keep_row(e, &passes);
+    });
+    let team = Team::keeping(e, &seat, footprint, order, width, zero);
+    team.each_turn(e, len, |e, [flat, place, exists]| {
+        e.when(exists, |e| {
+            for (&(_, sums), at) in passes.riders.iter().zip(0..) {
+                let values = (0..width).map(|step| {
+                    let place = e.with(Binary::Add, place, step);
+                    e.load(sums, place)
+                });
+                let (values, line) = (values.collect::<Vec<_>>(), e.scale_add(parts, at, seat.item));
+                let index = e.mul_add(line, len, flat);
+                e.store_run(partials, index, &values);
+            }
+        });
+    });
+    let variant = passes.describe(finish(emitter, seat.group, walk, footprint, order, &team.over));
+    Variant { partials: vec![(ty, riders.len() as u32)], ..variant }
 }
 
 /// For any row, which each pass reads again.
 pub(super) fn streaming(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
-    let (passes, e) = (Passes::new(&mut emitter), &mut emitter);
-    let (rows, len, mut part) = (e.count(&order.dims), e.count(&order.over), e.b.u32(0));
-    let items = e.b.mul(rows, e.tuning.parts);
-    let (team, size) = Team::new(e, footprint, order, width, items, |e, item| {
-        let row;
-        (row, part) = e.div_rem(item, e.tuning.parts);
-        row
-    });
+    let (passes, seat, e) = (Passes::new(&mut emitter), Seat::new(&mut emitter), &mut emitter);
+    let (len, (row, part)) = (e.count(&order.over), e.div_rem(seat.item, e.tuning.parts));
+    let team = Team::new(e, &seat, footprint, order, width, row);
     let (fixed, (start, end)) = (team.rows.points[0].clone(), e.share(part, len));
     let range = (start, e.b.select(team.is_active, end, start));
     passes.emit(e, Share { walker: &team, fixed, part, range, cache: None });
-    passes.describe(finish(emitter, size, Walk::Rows { width }, footprint, order, &team.over))
+    passes.describe(finish(emitter, seat.group, Walk::Rows { width }, footprint, order, &team.over))
 }
 
-impl Team {
-    /// This thread's team, when each takes one of `items`, and the size of a group.
-    fn new(
-        e: &mut Emitter,
-        footprint: &Footprint,
-        order: &Order,
-        width: u32,
-        items: Value,
-        row_of: impl FnOnce(&mut Emitter, Value) -> Value,
-    ) -> (Team, GroupSize) {
+impl Seat {
+    fn new(e: &mut Emitter) -> Seat {
         let (size, group) =
             (e.setting(e.tuning.width, "team", GPU_GROUP), e.setting(e.tuning.batch, "threads", GPU_GROUP));
-        let (size, threads) = (e.b.size(size), e.b.size(group));
+        let (size, threads, number) = (e.b.size(size), e.b.size(group), e.group());
         let [subgroup, lanes, lane] =
             [Builtin::SubgroupId, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|b| e.b.builtin(b));
         let (is_group, local, packed) =
             (e.b.compare(Compare::Eq, size, threads), e.lane(), e.mul_add(subgroup, lanes, lane));
-        let (thread, teams, number) =
-            (e.b.select(is_group, local, packed), e.b.binary(Binary::Div, threads, size), e.group());
+        let (thread, teams) = (e.b.select(is_group, local, packed), e.b.binary(Binary::Div, threads, size));
         let (team, member) = e.div_rem(thread, size);
-        let (item, zero) = (e.mul_add(number, teams, team), e.b.u32(0));
-        let is_active = e.below(item, items);
-        let item = e.b.select(is_active, item, zero);
-        let first = row_of(e, item);
-        let rows = Rows { points: vec![e.point(&footprint.axes(&order.dims), first)], first, place: first };
         // With no budget of registers, the assembler would spill to meet one of its own.
         e.b.fit_groups(1);
-        let team =
-            Team { rows, over: footprint.axes(&order.over), width, turns: None, is_group, size, member, is_active };
-        (team, GroupSize::Fixed([group, Size::Literal(1), Size::Literal(1)]))
+        let group = GroupSize::Fixed([group, Size::Literal(1), Size::Literal(1)]);
+        Seat { group, is_group, size, member, item: e.mul_add(number, teams, team) }
+    }
+}
+
+impl Team {
+    /// A team whose row is past the last has no elements, but still meets the others of its subgroup.
+    fn new(e: &mut Emitter, seat: &Seat, footprint: &Footprint, order: &Order, width: u32, row: Value) -> Team {
+        let (count, zero) = (e.count(&order.dims), e.b.u32(0));
+        let is_active = e.below(row, count);
+        let first = e.b.select(is_active, row, zero);
+        let rows = Rows { points: vec![e.point(&footprint.axes(&order.dims), first)], first, place: first };
+        Team { seat: *seat, rows, over: footprint.axes(&order.over), width, turns: None, is_active }
+    }
+
+    fn keeping(e: &mut Emitter, seat: &Seat, footprint: &Footprint, order: &Order, width: u32, row: Value) -> Team {
+        let most = if footprint.cost <= MAX_VECTOR_COST { KEPT } else { KEPT_IF_COSTLY };
+        let room = e.setting(e.tuning.chunk, "room", GPU_GROUP * most);
+        let (room, turn) = (e.b.size(room), e.with(Binary::Mul, seat.size, width));
+        let turns = Some((e.b.binary(Binary::Div, room, turn), most / width));
+        Team { turns, ..Team::new(e, seat, footprint, order, width, row) }
+    }
+
+    fn keep_row(&self, e: &mut Emitter, passes: &Passes) -> Walk {
+        let (most, part, len) =
+            (self.turns.map_or(0, |turns| turns.1 * self.width), e.b.u32(0), e.count(&self.over.concat()));
+        let (fits, space) = (e.b.bool(true), Space::Local { len: Size::Literal(most) });
+        let cache = Cache::new(e, &passes.work(e), fits, &space, 0);
+        let arrays = (cache.array_count() + passes.riders.len()) as u32;
+        let (fixed, range) = (self.rows.points[0].clone(), (part, e.b.select(self.is_active, len, part)));
+        passes.emit(e, Share { walker: self, fixed, part, range, cache: Some(cache) });
+        Walk::KeptRows { width: self.width, most, arrays }
+    }
+
+    /// Gives `body` each access to a row that is kept: its place in the row and in an array, and whether it exists.
+    fn each_turn(&self, e: &mut Emitter, len: Value, body: impl FnOnce(&mut Emitter, [Value; 3])) {
+        let Some((turns, most)) = self.turns else { return };
+        let last = e.with(Binary::Sub, len, self.width);
+        e.unrolled_by(most, turns, |e, turn| {
+            let access = e.mul_add(turn, self.seat.size, self.seat.member);
+            let [offset, place] = [access, turn].map(|count| e.with(Binary::Mul, count, self.width));
+            // A thread past the end takes the last access again, where a branch would hold back later loads.
+            let (flat, exists) = (e.b.binary(Binary::Min, offset, last), e.below(offset, len));
+            body(e, [flat, place, exists]);
+        });
     }
 
     fn elements(&self, emitter: &mut Emitter, flat: Value, place: Value, exists: Value) -> Vec<Element> {
@@ -127,31 +192,26 @@ impl Walker for Team {
     }
 
     fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
-        self.turns.is_none().then(|| emitter.with(Binary::Mul, self.size, BLOCK_TURNS * self.width))
+        self.turns.is_none().then(|| emitter.with(Binary::Mul, self.seat.size, BLOCK_TURNS * self.width))
     }
 
     fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
-        let [first, step] = [self.member, self.size].map(|threads| e.with(Binary::Mul, threads, self.width));
         let len = e.b.sub(end, start);
-        let Some((turns, most)) = self.turns else {
-            return e.unrolled_steps(turns_at_once(self.width), [first, len, step], |e, offset| {
-                let (flat, exists) = (e.b.add(start, offset), e.b.bool(true));
-                let elements = self.elements(e, flat, flat, exists);
-                body(e, &self.rows, &elements);
-            });
-        };
-        let last = e.with(Binary::Sub, len, self.width);
-        e.unrolled_by(most, turns, |e, turn| {
-            // A thread past the end takes the last access again, where a branch would hold back later loads.
-            let (offset, place) = (e.mul_add(turn, step, first), e.with(Binary::Mul, turn, self.width));
-            let (flat, exists) = (e.b.binary(Binary::Min, offset, last), e.below(offset, len));
+        let mut visit = |e: &mut Emitter, [offset, place, exists]: [Value; 3]| {
+            let flat = e.b.add(start, offset);
             let elements = self.elements(e, flat, place, exists);
             body(e, &self.rows, &elements);
-        });
+        };
+        if self.turns.is_some() {
+            return self.each_turn(e, len, visit);
+        }
+        let [first, step] = [self.seat.member, self.seat.size].map(|threads| e.with(Binary::Mul, threads, self.width));
+        let exists = e.b.bool(true);
+        e.unrolled_steps(turns_at_once(self.width), [first, len, step], |e, offset| visit(e, [offset, offset, exists]));
     }
 
     fn partials(&self, _: &mut Emitter) -> (Value, Value) {
-        (self.member, self.size)
+        (self.seat.member, self.seat.size)
     }
 
     fn across(&self, emitter: &mut Emitter, how: Reduction, value: Value) -> Value {
@@ -160,8 +220,8 @@ impl Walker for Team {
             let value = emitter.combine_group(how, value);
             emitter.b.set(total, value);
         };
-        emitter.if_else(self.is_group, whole_group, |emitter| {
-            let (rounds, one) = (emitter.b.unary(Unary::TrailingZeros, self.size), emitter.b.u32(1));
+        emitter.if_else(self.seat.is_group, whole_group, |emitter| {
+            let (rounds, one) = (emitter.b.unary(Unary::TrailingZeros, self.seat.size), emitter.b.u32(1));
             emitter.up_to(rounds, 1, |emitter, round| {
                 let (own, mask) = (emitter.b.get(total), emitter.b.binary(Binary::Shl, one, round));
                 let other = emitter.b.collective(Collective::ShuffleXor(mask), own);
@@ -173,7 +233,7 @@ impl Walker for Team {
     }
 
     fn is_writer(&self, emitter: &mut Emitter) -> Value {
-        let is_first = emitter.is(self.member, 0);
+        let is_first = emitter.is(self.seat.member, 0);
         emitter.b.binary(Binary::And, is_first, self.is_active)
     }
 }

@@ -13,8 +13,8 @@ enum Cell {
     Array(Memory),
 }
 
-/// Gives a number for a row among some rows, and a position among some totals.
-type EachTotal<'f> = &'f dyn Fn(&mut Emitter, &Rows, usize, usize) -> Value;
+/// Gives a number for each of some rows, for a position among some totals.
+type EachTotal<'f> = &'f dyn Fn(&mut Emitter, &Rows, usize) -> Vec<Value>;
 
 impl Passes {
     pub fn emit(&self, emitter: &mut Emitter, share: Share) {
@@ -60,9 +60,9 @@ impl Run<'_> {
             |emitter| {
                 let (first, step) = walker.partials(emitter);
                 emitter.each(first, emitter.tuning.splits, step, |emitter, part| {
-                    self.merge(emitter, phase, &cells.iter().collect::<Vec<_>>(), &|emitter, rows, row, at| {
-                        let (memory, index) = self.partial(emitter, phase[at], part, rows, row);
-                        emitter.load(memory, index)
+                    self.merge(emitter, phase, &cells.iter().collect::<Vec<_>>(), &|emitter, rows, at| {
+                        let (memory, index) = self.partials(emitter, phase[at], part, rows);
+                        emitter.load_run(memory, index, rows.points.len() as u32)
                     });
                 });
             },
@@ -111,10 +111,11 @@ impl Run<'_> {
             return;
         }
         self.share.walker.each_row(emitter, &mut |emitter, rows| {
+            let shares: Vec<Vec<Value>> = (0..totals.len()).map(|at| share(emitter, rows, at)).collect();
             for row in 0..rows.points.len() {
                 let mut steps: Vec<[Value; 3]> = Vec::new();
-                for (at, &total) in totals.iter().enumerate() {
-                    let (how, mut other) = (how(emitter, total), share(emitter, rows, row, at));
+                for (at, (&total, shares)) in totals.iter().zip(&shares).enumerate() {
+                    let (how, mut other) = (how(emitter, total), shares[row]);
                     let mut own = cells[at].get(emitter, rows, row);
                     if let Some([own_leader, other_leader, both]) =
                         self.passes.leader_among(totals, total).map(|at| steps[at])
@@ -149,8 +150,8 @@ impl Run<'_> {
             self.each_element(emitter, number, block, &leading, &mut |emitter, rows, elements| {
                 elements.chunk_by(|a, b| a.row == b.row).for_each(|run| self.add(emitter, phase, &cells, rows, run));
             });
-            self.merge(emitter, &blocked, &their_cells, &|emitter, rows, row, at| {
-                subtotals[at].get(emitter, rows, row)
+            self.merge(emitter, &blocked, &their_cells, &|emitter, rows, at| {
+                (0..rows.points.len()).map(|row| subtotals[at].get(emitter, rows, row)).collect()
             });
         });
     }
@@ -207,20 +208,6 @@ impl Run<'_> {
         });
     }
 
-    /// Calls `body` with each row and each position in `totals`.
-    fn each_total(
-        &self,
-        emitter: &mut Emitter,
-        totals: &[Node],
-        body: &mut dyn FnMut(&mut Emitter, &Rows, usize, usize),
-    ) {
-        if !totals.is_empty() {
-            self.share.walker.each_row(emitter, &mut |emitter, rows| {
-                (0..totals.len()).for_each(|at| (0..rows.points.len()).for_each(|row| body(emitter, rows, row, at)));
-            });
-        }
-    }
-
     /// A cell for each total, at its identity.
     fn cells(&self, emitter: &mut Emitter, totals: &[Node], name: &str) -> Vec<Cell> {
         let identity =
@@ -234,10 +221,14 @@ impl Run<'_> {
         }
         let arrays: Vec<Memory> =
             totals.iter().map(|&total| emitter.shared(name, emitter.graph[total].prim.ty(), STRIP)).collect();
-        self.each_total(emitter, totals, &mut |emitter, rows, _, at| {
-            let first = identity(emitter, totals[at]);
-            emitter.store(arrays[at], rows.place, first);
-        });
+        if !totals.is_empty() {
+            self.share.walker.each_row(emitter, &mut |emitter, rows| {
+                for (&total, &array) in totals.iter().zip(&arrays) {
+                    let first = identity(emitter, total);
+                    emitter.store(array, rows.place, first);
+                }
+            });
+        }
         arrays.into_iter().map(Cell::Array).collect()
     }
 
@@ -249,35 +240,47 @@ impl Run<'_> {
         }
     }
 
-    fn partial(&self, emitter: &mut Emitter, total: Node, part: Value, rows: &Rows, row: usize) -> (Memory, Value) {
+    /// Where one part of a total lies for these rows, which are neighbours.
+    fn partials(&self, emitter: &mut Emitter, total: Node, part: Value, rows: &Rows) -> (Memory, Value) {
         let mut places =
             self.passes.partials.iter().flat_map(|p| p.2.iter().enumerate().map(move |(at, &node)| (node, p.1, at)));
         let (_, memory, at) = places.find(|place| place.0 == total).expect("each total has partials");
         let (at, count) = (emitter.b.u32(at as u32), emitter.count(&emitter.stage.dims));
-        let (line, row) =
-            (emitter.mul_add(at, emitter.tuning.splits, part), emitter.with(Binary::Add, rows.first, row as u32));
-        (memory, emitter.mul_add(line, count, row))
+        let line = emitter.mul_add(at, emitter.tuning.splits, part);
+        (memory, emitter.mul_add(line, count, rows.first))
     }
 
     fn store_partials(&self, emitter: &mut Emitter, phase: &[Node]) {
         let is_writer = self.share.walker.is_writer(emitter);
         emitter.when(is_writer, |emitter| {
-            self.each_total(emitter, phase, &mut |emitter, rows, row, at| {
+            self.share.walker.each_row(emitter, &mut |emitter, rows| {
                 self.recall(emitter, rows);
-                let value = emitter.value(phase[at], &rows.points[row]);
-                let (memory, index) = self.partial(emitter, phase[at], self.share.part, rows, row);
-                emitter.store(memory, index, value);
+                for &total in phase {
+                    let values: Vec<Value> = rows.points.iter().map(|point| emitter.value(total, point)).collect();
+                    let (memory, index) = self.partials(emitter, total, self.share.part, rows);
+                    emitter.store_run(memory, index, &values);
+                }
             });
         });
     }
 
     fn store_outputs(&self, emitter: &mut Emitter, work: &[Vec<Node>]) {
-        let (Passes { wide, narrow, phases, .. }, walker) = (self.passes, self.share.walker);
+        let (Passes { wide, narrow, phases, riders, .. }, walker) = (self.passes, self.share.walker);
         if let Some(nodes) = work.get(phases.len()) {
             self.each_block(emitter, nodes, |emitter, block| {
                 self.each_element(emitter, phases.len(), block, nodes, &mut |emitter, _, elements| {
                     let points: Vec<Point> = elements.iter().map(|element| element.point.clone()).collect();
-                    emitter.when(elements[0].exists, |emitter| emitter.write(wide, &points));
+                    emitter.when(elements[0].exists, |emitter| {
+                        for (&(term, sums), element) in
+                            riders.iter().flat_map(|rider| elements.iter().map(move |each| (rider, each)))
+                        {
+                            let (earlier, term) =
+                                (emitter.load(sums, element.place), emitter.value(term, &element.point));
+                            let sum = emitter.b.add(earlier, term);
+                            emitter.store(sums, element.place, sum);
+                        }
+                        emitter.write(wide, &points);
+                    });
                 });
             });
         }
