@@ -140,10 +140,17 @@ impl Printer<'_> {
         if ty == Ty::Bool && !matches!(op, Compare::Eq | Compare::Ne) {
             (a, b) = (convert(Ty::U32, a), convert(Ty::U32, b));
         }
+        let may_be_nan = !ty.is_integer() && ty != Ty::Bool;
+        // The math functions deal with NaN themselves.
+        let is_guarded = may_be_nan && self.syntax.dialect == Dialect::Wgsl && self.when.is_some();
         let symbol = match op {
+            Compare::Lt if is_guarded => return self.call("less", ty, [a, b]),
+            Compare::Gt if is_guarded => return self.call("less", ty, [b, a]),
+            Compare::Le if is_guarded => return self.call("at_most", ty, [a, b]),
+            Compare::Ge if is_guarded => return self.call("at_most", ty, [b, a]),
             Compare::Eq => "==",
             // On Vulkan, `!=` is false for a NaN.
-            Compare::Ne if !ty.is_integer() && ty != Ty::Bool => return Expr::prefix("!", Expr::infix(a, "==", b)),
+            Compare::Ne if may_be_nan => return Expr::prefix("!", Expr::infix(a, "==", b)),
             Compare::Ne => "!=",
             Compare::Lt => "<",
             Compare::Le => "<=",

@@ -23,6 +23,19 @@ fn kn_%O_%T(a: %T, b: %T) -> %T { return %O(a, b); }
 //: {min,max}_{f32,f64}
 fn kn_%O_%T(a: %T, b: %T) -> %T { return select(select(%O(a, b), a, kn_is_nan_%T(b)), b, kn_is_nan_%T(a)); }
 
+//: less_{i32,u32,i64,u64}
+fn kn_less_%T(a: %T, b: %T) -> bool { return a < b; }
+
+//: at_most_{i32,u32,i64,u64}
+fn kn_at_most_%T(a: %T, b: %T) -> bool { return a <= b; }
+
+//: less_{f32,f64}
+// NVIDIA's driver turns a choice by a bare comparison into a minimum or a maximum, which loses a NaN.
+fn kn_less_%T(a: %T, b: %T) -> bool { return (a < b) & !(kn_is_nan_%T(a) | kn_is_nan_%T(b)); }
+
+//: at_most_{f32,f64}
+fn kn_at_most_%T(a: %T, b: %T) -> bool { return (a <= b) & !(kn_is_nan_%T(a) | kn_is_nan_%T(b)); }
+
 //: halves
 fn kn_halves(a: u64) -> vec2<u32> { return vec2(u32(a), u32(a >> 32u)); }
 
