@@ -16,9 +16,9 @@ mod timer;
 #[cfg(target_family = "wasm")]
 pub(crate) mod web;
 
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
 use batch::Batch;
@@ -34,9 +34,13 @@ use crate::descriptor::Kernel;
 use crate::device::{DeviceInfo, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
+/// NVIDIA's Vulkan driver can hang if one thread opens or closes a device while another does so too, or
+/// compiles. The first two take this lock to write, and the last to read. It guards no data, so poison is harmless.
+static DRIVERS: RwLock<()> = RwLock::new(());
+
 struct Wgpu {
     info: DeviceInfo,
-    state: Mutex<State>,
+    state: ManuallyDrop<Mutex<State>>,
 }
 
 struct State {
@@ -58,6 +62,7 @@ pub(crate) fn open(kind: &str, index: usize, options: &Options) -> Result<Device
 
 impl Wgpu {
     fn listed(position: usize, options: &Options) -> Result<Wgpu, String> {
+        let _alone = DRIVERS.write();
         pollster::block_on(Wgpu::new(&adapters::all()[position], position, options))
     }
 
@@ -87,11 +92,22 @@ impl Wgpu {
         adapters::warn_of_old_lavapipe(&device.adapter_info());
         let kernels = Kernels::new(PipelineCache::new(&device, options.disk_cache.as_ref()));
         let memory = Memory::new(Batch::new(device, queue, health)?);
-        Ok(Wgpu { info, state: Mutex::new(State { kernels, handwritten: Handwritten::new(), memory }) })
+        Ok(Wgpu {
+            info,
+            state: ManuallyDrop::new(Mutex::new(State { kernels, handwritten: Handwritten::new(), memory })),
+        })
     }
 
     fn of<'a>(device: &'a Device, operation: &'static str) -> Result<&'a Wgpu> {
         device.queue.backend_as().ok_or_else(|| Error::unsupported(operation, device.info(), "it needs a wgpu device"))
+    }
+}
+
+impl Drop for Wgpu {
+    fn drop(&mut self) {
+        let _alone = DRIVERS.write();
+        // SAFETY: nothing uses it again.
+        unsafe { ManuallyDrop::drop(&mut self.state) };
     }
 }
 

@@ -72,6 +72,7 @@ impl Pipeline {
         cache: Option<&wgpu::PipelineCache>,
     ) -> Result<Pipeline, String> {
         let &Shader { text, entry, slots, immediate_bytes, is_trusted } = shader;
+        let _among_others = super::DRIVERS.read();
         // An automatic layout would drop the bindings that a kernel ignores.
         let layout_entry = |slot: &Slot| wgpu::BindGroupLayoutEntry {
             binding: slot.binding,
