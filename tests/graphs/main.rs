@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+#[path = "../runtime/child.rs"]
+#[allow(dead_code, reason = "the runtime's tests use the rest")]
+mod child;
 #[path = "../support/devices.rs"]
 mod devices;
 

@@ -4,6 +4,7 @@
 
 use kernova::prelude::*;
 
+use crate::child;
 use crate::data::*;
 use crate::devices::{device, with_baseline};
 use crate::products::matmul;
@@ -59,9 +60,9 @@ const SIZES: [[usize; 3]; 9] = [
     [13, 72, 24],
     [16, 21, 40],
     [40, 32, 11],
-    [136, 104, 144],
-    [16, 1064, 24],
-    [9, 1031, 10],
+    [136, 296, 144],
+    [16, 2088, 24],
+    [9, 2055, 10],
     [16, 0, 16],
     [1, 264, 72],
 ];
@@ -214,5 +215,37 @@ fn a_bad_id_in_a_factor_faults_and_a_good_one_is_followed() {
         ids[5] = 7;
         let error = run(&ids).and_then(|found| found.to_vec()).unwrap_err().to_string();
         assert!(error.contains("the len is 7 but the index is 7"), "{error}");
+    }
+}
+
+/// The emulator takes its architecture from the environment, so this needs a process of its own.
+#[test]
+fn products_of_halves_match_in_warpgroups() {
+    let Some(device) = device("cuda") else { return };
+    if std::env::var_os("KERNOVA_CUDA_EMULATED").is_some() && child::role().is_none() {
+        child::run("sm_90", &[("KERNOVA_EMULATOR_SM", &"90"), ("KERNOVA_TEST_DEVICES", &"cuda")]);
+        return;
+    }
+    if child::role().is_some() {
+        products_of_halves_match_in_every_layout();
+        windows_of_halves_match();
+        a_bad_id_in_a_factor_faults_and_a_good_one_is_followed();
+    }
+    // Wide tiles need to be many, and deep. The last of them are partial each way.
+    let wide = [1032, 520, 1816];
+    check_dense::<f16>(&device, 1, wide);
+    check_widened(&device, wide);
+}
+
+#[test]
+fn an_older_target_than_the_gpu_gets_only_its_own_instructions() {
+    let Some(capability) = device("cuda").and_then(|device| device.info().compute_capability) else { return };
+    for (target, least) in [("compute_75", (7, 5)), ("compute_80", (8, 0))] {
+        let mut options = kernova::Options::default();
+        (options.architecture, options.disk_cache) = (Some(target.into()), None);
+        if capability >= least {
+            let device = Device::open_with("cuda", &options).unwrap();
+            [SIZES[2], SIZES[4]].into_iter().for_each(|sizes| check_matmul::<f16>(&device, sizes));
+        }
     }
 }

@@ -47,13 +47,23 @@ pub fn registers<T: Float>(bench: &Bench) -> Result<()> {
 }
 
 pub fn tensor_cores<T: Float>(bench: &Bench) -> Result<()> {
-    let sizes @ [m, k, n] = [256, 96, 128];
+    let sizes @ [m, k, n] = [256, 192, 128];
+    let has_warpgroups = bench.device.info().compute_capability == Some((9, 0));
     each_layout::<T>(bench, sizes, 128, |counts| {
         assert_eq!(counts.load_requests as usize, 2 * m * n * k / 128 / (32 * 8));
         assert_eq!(counts.store_requests as usize, m * n / (32 * 8));
-        // Six loads of fragments feed 16 products of 16 × 8 × 16, and each copy stores once.
-        assert_eq!(counts.shared_requests, (m * n * k / (16 * 8 * 16) * 6 / 16) as u64 + counts.load_requests);
+        // Six loads of fragments feed 16 products of 16 × 8 × 16, or a subgroup reads once for a whole row of those.
+        let reads = m * n * k / (16 * 8 * 16) * if has_warpgroups { 1 } else { 6 } / 16;
+        // Each copy stores once, and the sums are stored in pairs and loaded in fours.
+        assert_eq!(counts.shared_requests, (reads + m * n / 64 + m * n / 128) as u64 + counts.load_requests);
     })?;
+    if has_warpgroups {
+        let ([m, k, n], numbers) = ([1152, 512, 2048], |shape: [usize; 2]| bench.zeros::<T>(&shape));
+        let (x, weight, bias) = (numbers([m, k]), numbers([n, k]), bench.zeros::<T>(&[n]));
+        let (other, least) = (numbers([k, n]), m * n * k / 128 + m * n * k / 256 + m * n);
+        bench.moves::<T, _>("matmul, wide", least, 1.0, || ops::matmul(&x, &other))?;
+        bench.count("linear, wide", || nn::linear(&x, &weight, &bias))?;
+    }
     let (x, weight) = (bench.zeros::<T>(&[37, 45]), bench.zeros::<T>(&[45, 51]));
     bench.count("matmul, unaligned", || ops::matmul(&x, &weight))?;
     Ok(())
@@ -61,7 +71,7 @@ pub fn tensor_cores<T: Float>(bench: &Bench) -> Result<()> {
 
 #[test]
 fn only_halves_get_the_instructions_of_tensor_cores() {
-    for instruction in ["mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async"] {
+    for instruction in ["mma.sync.aligned.m16n8k16", "wgmma.mma_async", "ldmatrix", "cp.async"] {
         assert!(kernova::cuda_source!(nn::linear::<f16>).contains(instruction));
         assert!(!kernova::cuda_source!(nn::linear::<f32>).contains(instruction));
     }

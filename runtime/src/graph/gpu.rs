@@ -1,7 +1,7 @@
 //! Sizes the grid of a stage on a GPU, and says which of its schedules some sizes suit.
 
 use super::schedule::Grid;
-use super::{Tiling, Variant, Walk};
+use super::{Variant, Walk};
 use crate::DeviceInfo;
 
 const GROUP: u64 = 256;
@@ -12,29 +12,8 @@ const SQUARE: u64 = 32;
 const STACK: u64 = 4;
 const WINDOW_SIDE: u64 = 16;
 const WINDOW: u64 = 49;
-/// About the threads, and the tiles of a product, that keep a large GPU busy.
+/// About the threads that keep a large GPU busy.
 const BUSY_THREADS: u64 = 1 << 17;
-const BUSY_TILES: u64 = 256;
-/// With fewer groups than this, four times as many small tiles are faster.
-const FEWEST_LARGE_TILES: u64 = 48;
-
-impl Tiling {
-    fn side(self) -> u64 {
-        if self == Tiling::Small { 64 } else { 128 }
-    }
-
-    /// The tiles of a product with these batches, rows and columns.
-    fn count(self, [batches, rows, columns]: [u64; 3]) -> u64 {
-        batches.saturating_mul(rows.div_ceil(self.side())).saturating_mul(columns.div_ceil(self.side()))
-    }
-
-    /// Large tiles must be many, and hang over the edges little more than small ones would.
-    pub(super) fn suits(self, [batches, rows, columns, depth]: [u64; 4]) -> bool {
-        let [small, large] = [Tiling::Small, Tiling::Large].map(|tiling| tiling.count([batches, rows, columns]));
-        let groups = large.saturating_mul(parts_of_tiles(large.max(1), depth).max(1));
-        self != Tiling::Large || (groups >= FEWEST_LARGE_TILES && small / 3 >= large)
-    }
-}
 
 impl Grid {
     pub(super) fn lay_on_gpu(&mut self, gpu: &DeviceInfo, walk: Walk, [a, b, c, _]: [u64; 4], is_aligned: bool) {
@@ -71,10 +50,6 @@ fn most_members(accesses: u64, width: u64) -> u64 {
     GROUP / accesses.min(if width > 1 { 8 } else { SUBGROUP }).next_power_of_two()
 }
 
-fn parts_of_tiles(tiles: u64, depth: u64) -> u64 {
-    (BUSY_TILES / tiles).min(depth / 512).max(depth.div_ceil(1 << 14))
-}
-
 /// The parts that a reduction of this length should have. The first three extents are not empty.
 pub(super) fn splits(variant: &Variant, [a, b, c]: [u64; 3], len: u64) -> u64 {
     let rows = a.saturating_mul(b);
@@ -88,7 +63,7 @@ pub(super) fn splits(variant: &Variant, [a, b, c]: [u64; 3], len: u64) -> u64 {
         }
         // Each thread of a later pass combines all the parts, so there are no more than their length.
         Walk::Columns { .. } if len >= 1024 => (((1 << 16) / rows).min(len.isqrt()), 32, 1 << 15),
-        Walk::Tiles { tiling, .. } => return parts_of_tiles(tiling.count([a, b, c]), len),
+        Walk::Tiles { tiling, .. } => return tiling.parts([a, b, c], len),
         _ => return 1,
     };
     filling.min(len / shortest).max(len.div_ceil(longest))

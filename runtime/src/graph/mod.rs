@@ -9,6 +9,7 @@ mod schedule;
 mod settings;
 mod stage;
 mod teams;
+mod tiling;
 
 use std::cell::Cell;
 

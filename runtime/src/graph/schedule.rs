@@ -8,6 +8,8 @@ use crate::DeviceInfo;
 
 /// The most partial totals of one reduction.
 pub(super) const MAX_PARTIALS: u64 = 1 << 22;
+/// And of a product on a GPU. In `f64`, they fit the least binding of WebGPU.
+const MAX_PARTIALS_OF_TILES: u64 = 1 << 24;
 
 /// The first scalars of each kernel of a graph.
 #[derive(Clone, Copy)]
@@ -60,8 +62,10 @@ impl Grid {
             None => cpu::splits(variant.walk, rows, len),
             Some(_) => gpu::splits(variant, [a, b, c], len),
         };
+        let is_tiled = gpu.is_some() && matches!(variant.walk, Walk::Tiles { .. });
+        let most = if is_tiled { MAX_PARTIALS_OF_TILES } else { MAX_PARTIALS };
         // A multiple of 16 keeps vectors whole.
-        let chunk = len.div_ceil(wanted.clamp(1, (MAX_PARTIALS / rows).max(1))).next_multiple_of(16).min(len);
+        let chunk = len.div_ceil(wanted.clamp(1, (most / rows).max(1))).next_multiple_of(16).min(len);
         let splits = if len == 0 { 1 } else { len.div_ceil(chunk) };
         let tuning = Tuning { splits, step: 0, parts: splits, chunk, width: 1, batch: 1 };
         let mut grid = Grid { tuning, rows, items: rows, per_group: 1 };

@@ -32,7 +32,7 @@ pub struct Variant {
     /// It suits only a last extent of at least this size.
     pub shortest: u32,
     /// More lists of positions. Unless there is none, it suits only aligned buffers, and products that are
-    /// multiples of four.
+    /// multiples of four, or on tensor cores of eight.
     pub whole_vectors: &'static [&'static [u16]],
     /// More lists of positions, each with the greatest product that it suits.
     pub bounds: &'static [(&'static [u16], u32)],
@@ -80,6 +80,8 @@ pub enum Tiling {
     Large,
     /// 128 × 128, on tensor cores.
     Tensor,
+    /// 128 × 256, on the tensor cores of compute capability 9.0.
+    Wide,
 }
 
 impl Call {
@@ -155,7 +157,7 @@ impl Variant {
             }
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
-                let few = if gpu.is_none() || tiling == Tiling::Tensor { 2 } else { 8 };
+                let few = if gpu.is_none() || self.cores != Cores::None { 2 } else { 8 };
                 !(unless_few_rows && extents[1] <= few || unless_few_columns && extents[2] <= few)
                     && tiling.suits(extents)
             }
@@ -163,9 +165,10 @@ impl Variant {
             Walk::Chain { fewest_rows, .. } => extents[1] >= fewest_rows.into(),
             Walk::Lines | Walk::LineGroups => true,
         };
+        let vector = if self.cores == Cores::None { 4 } else { 8 };
         suits_walk
             && extents[3] >= self.shortest.into()
-            && self.whole_vectors.iter().all(|positions| has_vectors(4, product(positions, scalars)))
+            && self.whole_vectors.iter().all(|positions| has_vectors(vector, product(positions, scalars)))
             && self.bounds.iter().all(|&(positions, most)| product(positions, scalars) <= most.into())
             && gpu.is_none_or(|gpu| self.fits(gpu))
     }

@@ -26,6 +26,16 @@ pub enum Native {
     Unpack(Format),
     /// Two to the power of an `F32`, within two ulps, in one instruction. A subnormal result is zero.
     Exp2,
+    /// Gives the bits of the half at an index of a buffer, as a `U32`.
+    LoadBits(Memory),
+    /// Lets [`Native::StartProduct`] see what this thread has written to shared memory.
+    Publish,
+    /// Four subgroups start to add the product of two blocks of depth 64 to their local `sums`, with `wgmma`.
+    /// The operands are the indices of the blocks, which are swizzled panels. The left one has 64 rows, and
+    /// the right one has two columns for each sum of a thread.
+    StartProduct { format: Format, sums: Memory, memory: Memory, transposed: [bool; 2] },
+    /// Waits until at most this many of the latest products are unfinished. Until none is, `sums` are not for use.
+    AwaitProducts { sums: Memory, unfinished: u32 },
 }
 
 /// As the runtime's type of this name.
@@ -33,6 +43,7 @@ pub enum Native {
 pub enum Cores {
     None,
     Warps,
+    Warpgroups,
 }
 
 impl Body {
@@ -40,6 +51,7 @@ impl Body {
     pub fn cores(&self) -> Cores {
         fn of(block: &[Stmt]) -> Cores {
             let each = block.iter().map(|stmt| match stmt {
+                Stmt::Native { op: Native::StartProduct { .. }, .. } => Cores::Warpgroups,
                 Stmt::Native { .. } => Cores::Warps,
                 _ => stmt.blocks().map(|inner| of(inner)).max().unwrap_or(Cores::None),
             });
@@ -50,16 +62,18 @@ impl Body {
 }
 
 impl Native {
-    /// All lanes of a subgroup must run it together.
+    /// All lanes of a subgroup must run it together, even those that have faulted.
     pub fn is_collective(self) -> bool {
-        matches!(self, Native::LoadFragments { .. } | Native::Multiply(_))
+        !matches!(self, Native::Copy { .. } | Native::LoadBits(_) | Native::Pack(_) | Native::Unpack(_) | Native::Exp2)
     }
 
     pub fn visit_memories(&mut self, mut visit: impl FnMut(&mut Memory)) {
         match self {
             Native::Copy { to, from } => [to, from].into_iter().for_each(visit),
-            Native::LoadFragments { memory, .. } => visit(memory),
-            Native::Commit | Native::Wait(_) | Native::Multiply(_) => {}
+            Native::StartProduct { sums, memory, .. } => [sums, memory].into_iter().for_each(visit),
+            Native::LoadFragments { memory, .. } | Native::LoadBits(memory) => visit(memory),
+            Native::AwaitProducts { sums, .. } => visit(sums),
+            Native::Commit | Native::Wait(_) | Native::Publish | Native::Multiply(_) => {}
             Native::Pack(_) | Native::Unpack(_) | Native::Exp2 => {}
         }
     }

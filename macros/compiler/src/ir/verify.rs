@@ -114,6 +114,9 @@ impl Verifier<'_> {
                 let (takes, gives) = match op {
                     Native::Copy { .. } => (vec![Ty::U32, Ty::U32, Ty::Bool], Vec::new()),
                     Native::Commit | Native::Wait(_) => (Vec::new(), Vec::new()),
+                    Native::Publish | Native::AwaitProducts { .. } => (Vec::new(), Vec::new()),
+                    Native::StartProduct { .. } => (vec![Ty::U32; 2], Vec::new()),
+                    Native::LoadBits(_) => (vec![Ty::U32], vec![Ty::U32]),
                     Native::LoadFragments { .. } => (vec![Ty::U32], vec![Ty::U32; 4]),
                     Native::Multiply(format) => ([&[Ty::U32; 6][..], &[format.ty(); 4]].concat(), vec![format.ty(); 4]),
                     Native::Pack(_) => (vec![Ty::F32; 2], vec![Ty::U32]),
@@ -208,7 +211,13 @@ impl Verifier<'_> {
         ensure!(declared || !matches!(space, Space::Local { .. }), "`{name}` is out of scope");
         ensure!(!(writes && space.is_read_only()), "`{name}` is read-only");
         ensure!(self.body[access.memory].atomic == atomic, "`{name}` mixes atomic and plain accesses");
-        ensure!(format.is_none_or(|format| format == access.format), "`{name}` does not hold {:?}", access.format);
+        // A kernel for tensor cores puts its shared memory to several uses.
+        let is_reused = || matches!(space, Space::Shared { .. }) && self.body.cores() != Cores::None;
+        ensure!(
+            format.is_none_or(|format| format == access.format) || is_reused(),
+            "`{name}` does not hold {:?}",
+            access.format
+        );
         self.typed(&[access.index], Ty::U32)?;
         self.typed(values, access.format.ty())
     }

@@ -100,7 +100,8 @@ impl Marker<'_> {
                 values.iter().for_each(|&value| flow.edge(flow.value(value), node));
                 self.needs(node, values);
             }
-            Stmt::Native { ref results, .. } => {
+            Stmt::Native { mut op, ref results, .. } => {
+                op.visit_memories(|memory| flow.edge(node, flow.memory(*memory)));
                 flow.edge(self.root, node);
                 self.needs(node, results);
             }

@@ -28,7 +28,7 @@ impl Compiler {
         {
             return Err(reason.clone());
         }
-        let wanted = options.architecture.clone().unwrap_or_else(|| format!("sm_{capability}"));
+        let wanted = options.architecture.clone().unwrap_or_else(|| own_target(capability));
         let target = match &nvrtc {
             Ok(nvrtc) if options.architecture.is_none() => target(&nvrtc.architectures, capability),
             _ => wanted.clone(),
@@ -91,8 +91,13 @@ fn includes_headers(text: &str) -> bool {
 fn target(known: &[u32], capability: u32) -> String {
     match known.iter().copied().filter(|&architecture| architecture <= capability).max() {
         Some(older) if older != capability => format!("compute_{older}"),
-        _ => format!("sm_{capability}"),
+        _ => own_target(capability),
     }
+}
+
+/// Only the target that ends in `a` has `wgmma`.
+fn own_target(capability: u32) -> String {
+    format!("sm_{capability}{}", if capability == 90 { "a" } else { "" })
 }
 
 fn flags(options: &Options) -> Vec<String> {

@@ -2,10 +2,8 @@
 //! producers. Neighbouring threads go along whichever way the factor's memory runs.
 
 use super::emitter::Emitter;
-use super::loops::split_axes;
 use super::teams::GPU_GROUP;
 use super::tiles::Tile;
-use crate::graph::tensor::Dim;
 use crate::ir::{Binary, Value};
 
 /// The depth of a slice.
@@ -27,13 +25,6 @@ pub(super) struct Fetch {
     /// Its row or column in the product, and whether there is one.
     flat: Value,
     is_inside: Value,
-}
-
-impl Tile<'_> {
-    /// The axis along which a factor's neighbouring threads go.
-    pub fn lane_axis(&self, side: usize) -> Vec<Dim> {
-        split_axes(&self.axes(side)[usize::from(self.sides.factors[side].along_depth)]).1.to_vec()
-    }
 }
 
 impl Fetcher {

@@ -5,7 +5,7 @@
 
 use super::emitter::Emitter;
 use crate::graph::tensor::Dim;
-use crate::ir::{Binary, Compare, Value};
+use crate::ir::{Binary, Compare, Value, Variable};
 
 /// A position along each of some dimensions. The latest entry for a dimension counts.
 #[derive(Clone, Default)]
@@ -98,22 +98,52 @@ impl Emitter<'_> {
                 body(emitter, &point, flat);
             });
         }
-        let firsts = self.positions(axes, start).into_iter().zip(axes);
-        let counters: Vec<_> =
-            firsts.map(|(first, axis)| self.b.declare(&position_name(self.graph, axis), first)).collect();
+        let counters = self.odometer(axes, start);
         self.each(start, end, one, |emitter, flat| {
-            let positions: Vec<Value> = counters.iter().map(|&counter| emitter.b.get(counter)).collect();
-            let point = emitter.point_at(axes, &positions);
-            body(emitter, &point, flat);
-            let (mut carry, zero) = (one, emitter.b.u32(0));
-            for ((&counter, position), axis) in counters.iter().zip(positions).zip(axes).rev() {
-                let (next, size) = (emitter.b.add(position, carry), emitter.count(axis));
-                let wraps = emitter.b.compare(Compare::Eq, next, size);
-                let next = emitter.b.select(wraps, zero, next);
-                emitter.b.set(counter, next);
-                carry = emitter.b.select(wraps, one, zero);
-            }
+            emitter.turn(axes, &counters, |emitter, point| body(emitter, point, flat))
         });
+    }
+
+    /// Visits `count` flat positions from `start` on, unrolled. `body` also gets the number of each.
+    pub fn each_neighbour(
+        &mut self,
+        axes: &[Axis],
+        start: Value,
+        count: u32,
+        body: impl FnOnce(&mut Self, &Point, Value),
+    ) {
+        if axes.len() < 2 {
+            return self.unrolled(count, |emitter, step| {
+                let flat = emitter.b.add(start, step);
+                let point = emitter.point(axes, flat);
+                body(emitter, &point, step);
+            });
+        }
+        let counters = self.odometer(axes, start);
+        self.unrolled(count, |emitter, step| {
+            emitter.turn(axes, &counters, |emitter, point| body(emitter, point, step))
+        });
+    }
+
+    fn odometer(&mut self, axes: &[Axis], start: Value) -> Vec<Variable> {
+        let firsts = self.positions(axes, start).into_iter().zip(axes);
+        firsts.map(|(first, axis)| self.b.declare(&position_name(self.graph, axis), first)).collect()
+    }
+
+    /// Gives `body` the point that an odometer shows, and moves it on.
+    fn turn(&mut self, axes: &[Axis], counters: &[Variable], body: impl FnOnce(&mut Self, &Point)) {
+        let positions: Vec<Value> = counters.iter().map(|&counter| self.b.get(counter)).collect();
+        let point = self.point_at(axes, &positions);
+        body(self, &point);
+        let (zero, one) = (self.b.u32(0), self.b.u32(1));
+        let mut carry = one;
+        for ((&counter, position), axis) in counters.iter().zip(positions).zip(axes).rev() {
+            let (next, size) = (self.b.add(position, carry), self.count(axis));
+            let wraps = self.b.compare(Compare::Eq, next, size);
+            let next = self.b.select(wraps, zero, next);
+            self.b.set(counter, next);
+            carry = self.b.select(wraps, one, zero);
+        }
     }
 
     /// Cuts the flat positions `start..end` where the last axis starts again.

@@ -17,6 +17,7 @@ mod fetch;
 mod halves;
 mod lines;
 mod loops;
+mod panels;
 mod passes;
 mod riders;
 mod rows;
@@ -35,7 +36,7 @@ use squares::Turning;
 
 use super::plan::{Chain, Footprint, Kind, Order, Plan, Sides, Stage};
 use super::tensor::{Dim, Graph, Node, Op, Scattering};
-use crate::ir::{Format, Kernel, MemoryInfo, Space, Ty};
+use crate::ir::{Cores, Format, Kernel, MemoryInfo, Space, Ty};
 use crate::scalar::Prim;
 
 /// The widest access of a GPU, and the numbers of four and of two bytes that it holds.
@@ -112,6 +113,7 @@ pub(crate) enum Tiling {
     Small,
     Large,
     Tensor,
+    Wide,
 }
 
 /// A stage that is being lowered.
@@ -178,8 +180,18 @@ fn products(job: Job, lowered: &mut Lowered, order: &Order, product: Node) {
     let walk = |tiling| Walk::Tiles { unless_few_rows, unless_few_columns, tiling };
     lowered.add(job, Target::Cpu, |emitter| tiles_cpu::emit(emitter, product, &sides, walk(Tiling::Small)));
     if let Some(half) = halves::half_type(job, product, &sides.factors.each_ref().map(|factor| factor.node)) {
-        lowered
-            .add(job, Target::Gpu, |emitter| tiles_tensor::emit(emitter, product, &sides, half, walk(Tiling::Tensor)));
+        let is_plain = |side: usize| {
+            let (arguments, node) = (&mut Vec::new(), sides.factors[side].node);
+            panels::is_plain(&Emitter::new(job, &[], arguments, Target::Gpu), node, half, sides.lane_axis(side).last())
+        };
+        let wide = (is_plain(0) && is_plain(1)).then_some((Tiling::Wide, Cores::Warpgroups));
+        for (tiling, cores) in
+            wide.into_iter().chain([Cores::Warpgroups, Cores::Warps].map(|cores| (Tiling::Tensor, cores)))
+        {
+            lowered.add(job, Target::Gpu, |emitter| {
+                tiles_tensor::emit(emitter, product, &sides, half, cores, walk(tiling))
+            });
+        }
     }
     // Its sums would take half of a thread's registers in a wider type.
     if let Some(narrow) = at_most([job.graph[product].prim.ty().format()], 4) {

@@ -5,7 +5,7 @@
 //! each part's sums, and a second adds those up and runs the epilogue.
 
 use super::emitter::Emitter;
-use super::loops::{Axis, Point};
+use super::loops::{Axis, Point, split_axes};
 use super::passes::partials_buffer;
 use super::{Target, Variant, Walk};
 use crate::graph::plan::Sides;
@@ -34,6 +34,18 @@ pub(super) struct Tile<'a> {
     partials: Memory,
 }
 
+impl Sides {
+    fn axes(&self, side: usize) -> [Vec<Axis>; 2] {
+        let own = if side == 0 { &self.rows } else { &self.columns };
+        [own, &self.depth].map(|dims| self.factors[side].footprint.axes(dims))
+    }
+
+    /// The axis along which a factor's neighbouring threads go.
+    pub(super) fn lane_axis(&self, side: usize) -> Axis {
+        split_axes(&self.axes(side)[usize::from(self.factors[side].along_depth)]).1.to_vec()
+    }
+}
+
 impl<'a> Tile<'a> {
     /// The tile of this group, when tiles have this many rows and columns.
     pub fn new(emitter: &mut Emitter, product: Node, sides: &'a Sides, shape: [Value; 2]) -> Tile<'a> {
@@ -54,8 +66,7 @@ impl<'a> Tile<'a> {
 
     /// The axes of one factor's own side, and of its depth.
     pub fn axes(&self, side: usize) -> [Vec<Axis>; 2] {
-        let own = if side == 0 { &self.sides.rows } else { &self.sides.columns };
-        [own, &self.sides.depth].map(|dims| self.sides.factors[side].footprint.axes(dims))
+        self.sides.axes(side)
     }
 
     /// The axes of the rows and of the columns, as the epilogue can walk them.

@@ -35,8 +35,8 @@ pub(super) fn emit(mut emitter: Emitter, product: Node, sides: &Sides, walk: Wal
     let len = e.b.u32(side);
     let tile = Tile::new(e, product, sides, [len, len]);
     let [left, right, output] = [
-        (&sides.factors[0].footprint, tile.lane_axis(0)),
-        (&sides.factors[1].footprint, tile.lane_axis(1)),
+        (&sides.factors[0].footprint, sides.lane_axis(0)),
+        (&sides.factors[1].footprint, sides.lane_axis(1)),
         (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec()),
     ]
     .map(|(footprint, axis)| {
@@ -55,12 +55,28 @@ pub(super) fn emit(mut emitter: Emitter, product: Node, sides: &Sides, walk: Wal
     let (corner, zero) = (corner(e), e.b.constant(tile.ty, 0));
     let sums: Vec<Variable> = (0..shape.micro().pow(2)).map(|_| e.b.declare("sum", zero)).collect();
 
+    // Reading a depth ahead takes registers that a factor in single numbers needs for its addresses.
+    let ahead = u32::from(left > 1 && right > 1);
+    let held: Vec<Variable> = (0..2 * shape.micro() * ahead).map(|_| e.b.declare("held", zero)).collect();
+    let step = |e: &mut Emitter, at: [Value; 2]| {
+        let numbers = shape.read(e, slices, at, corner);
+        let earlier: Vec<Value> = held.iter().map(|&variable| e.b.get(variable)).collect();
+        multiply(e, if ahead == 0 { &numbers } else { &earlier }, &sums);
+        held.iter().zip(numbers).for_each(|(&variable, number)| e.b.set(variable, number));
+    };
+
     let turns = tile.turns(e, SLICE, 1);
     e.up_to(turns, 1, |e, turn| {
         let (start, half) = (e.with(Binary::Mul, turn, SLICE), e.with(Binary::Rem, turn, 2));
         let fetched = fetchers.each_ref().map(|fetcher| fetcher.fetch(e, &tile, start));
         let (is_first, other_half) = (e.is(turn, 0), e.with(Binary::Xor, half, 1));
-        e.if_else(is_first, |_| {}, |e| shape.multiply(e, slices, other_half, corner, &sums));
+        let earlier_slice = |e: &mut Emitter| {
+            e.unrolled(SLICE - ahead, |e, depth| {
+                let depth = e.with(Binary::Add, depth, ahead);
+                step(e, [other_half, depth]);
+            });
+        };
+        e.if_else(is_first, |_| {}, earlier_slice);
         for (side, fetcher) in fetchers.iter().enumerate() {
             for (access, values) in fetcher.accesses.iter().zip(&fetched[side]) {
                 let first = shape.index(e, half, fetcher.depth, access.place);
@@ -75,6 +91,10 @@ pub(super) fn emit(mut emitter: Emitter, product: Node, sides: &Sides, walk: Wal
             }
         }
         e.b.barrier();
+        if ahead > 0 {
+            let top = e.b.u32(0);
+            step(e, [half, top]);
+        }
     });
     e.b.fit_groups(RESIDENT_TILES);
     shape.epilogue(e, &tile, corner, &sums, output);
@@ -94,6 +114,15 @@ fn corner(e: &mut Emitter) -> [Value; 2] {
         }
         place
     })
+}
+
+fn multiply(e: &mut Emitter, numbers: &[Value], sums: &[Variable]) {
+    let (left, right) = numbers.split_at(numbers.len() / 2);
+    for ((&a, &b), &sum) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).zip(sums) {
+        let earlier = e.b.get(sum);
+        let next = e.mul_add(a, b, earlier);
+        e.b.set(sum, next);
+    }
 }
 
 impl Shape {
@@ -122,22 +151,15 @@ impl Shape {
         e.scale_add(stretch, VECTOR * ABREAST, within)
     }
 
-    fn multiply(self, e: &mut Emitter, slices: [Memory; 2], half: Value, corner: [Value; 2], sums: &[Variable]) {
-        e.unrolled(SLICE, |e, depth| {
-            let [left, right] = [0, 1].map(|side| {
-                let first = self.index(e, half, depth, corner[side]);
-                let bands = (0..self.side / BAND).flat_map(|band| {
-                    let index = e.with(Binary::Add, first, band * BAND);
-                    e.load_run(slices[side], index, VECTOR)
-                });
-                bands.collect::<Vec<Value>>()
-            });
-            for ((&a, &b), &sum) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).zip(sums) {
-                let earlier = e.b.get(sum);
-                let next = e.mul_add(a, b, earlier);
-                e.b.set(sum, next);
-            }
-        });
+    /// This thread's numbers of the left slice and then of the right one, at one depth of one half.
+    fn read(self, e: &mut Emitter, slices: [Memory; 2], [half, depth]: [Value; 2], corner: [Value; 2]) -> Vec<Value> {
+        let mut numbers = Vec::new();
+        for (side, band) in [0, 1].into_iter().flat_map(|side| (0..self.side / BAND).map(move |band| (side, band))) {
+            let first = self.index(e, half, depth, corner[side]);
+            let index = e.with(Binary::Add, first, band * BAND);
+            numbers.extend(e.load_run(slices[side], index, VECTOR));
+        }
+        numbers
     }
 
     fn epilogue(self, e: &mut Emitter, tile: &Tile, corner: [Value; 2], sums: &[Variable], width: u32) {

@@ -113,12 +113,10 @@ pub(super) fn pointee(body: &Body, buffer: Memory, synchronizes: bool) -> (Strin
 /// The number at a place, as it is stored. `space` is what a pointer to it starts with.
 pub(super) fn cell(printer: &Printer<'_>, place: &Place, space: &str) -> String {
     let (name, index) = (printer.memory_name(place.memory), &place.index);
-    match printer.body[place.memory].format {
-        Some(_) => format!("{name}[{index}]"),
-        None => {
-            format!("(({space}{}{}*){name})[{index}]", constness(printer.body, place.memory), format_name(place.format))
-        }
+    if printer.body[place.memory].format == Some(place.format) {
+        return format!("{name}[{index}]");
     }
+    format!("(({space}{}{}*){name})[{index}]", constness(printer.body, place.memory), format_name(place.format))
 }
 
 fn constness(body: &Body, memory: Memory) -> &'static str {

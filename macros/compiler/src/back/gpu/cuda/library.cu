@@ -132,6 +132,80 @@ __device__ inline kn_Vector<f32, 4> kn_mma_%T(
     return {{sum0, sum1, sum2, sum3}};
 }
 
+//: load_bits
+__device__ inline kn_Vector<u32, 1> kn_load_bits(const unsigned short* half) { return {{*half}}; }
+
+//: publish
+__device__ inline void kn_publish() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+//: describe
+// In units of 16 bytes: where the panels start, the step from one to the next, and that from eight lines
+// to the next eight. The last field says that lines of 128 bytes are swizzled.
+__device__ inline u64 kn_describe(const void* panels) {
+    return (u32(__cvta_generic_to_shared(panels)) & 0x3ffffu) >> 4 | 512ull << 16 | 64ull << 32 | 1ull << 62;
+}
+
+//: start_product_{f16,bf16}
+#define SUMS_4(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3])
+#define SUMS_16(at) SUMS_4(at), SUMS_4(at + 4), SUMS_4(at + 8), SUMS_4(at + 12)
+#define SUMS_32(at) SUMS_16(at), SUMS_16(at + 16)
+// `LEFT` and `RIGHT` say which blocks are transposed.
+template <bool LEFT, bool RIGHT, int SUMS>
+__device__ inline void kn_start_product_%T(const %T* left, const %T* right, f32 (&sums)[SUMS]) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (u32 depth = 0u; depth < 64u; depth += 16u) {
+        const u64 a = kn_describe(left) + (LEFT ? 8u * depth : depth / 8u);
+        const u64 b = kn_describe(right) + (RIGHT ? 8u * depth : depth / 8u);
+        if constexpr (SUMS == 64) {
+            asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.%T.%T {"
+                "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+                "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+                "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+                "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
+                "%64, %65, 1, 1, 1, %66, %67;"
+                : SUMS_32(0), SUMS_32(32)
+                : "l"(a), "l"(b), "n"(int(LEFT)), "n"(int(RIGHT)) : "memory");
+        } else {
+            asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.%T.%T {"
+                "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+                "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+                "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+                "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, "
+                "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, "
+                "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "
+                "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "
+                "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "
+                "%128, %129, 1, 1, 1, %130, %131;"
+                : SUMS_32(0), SUMS_32(32), SUMS_32(64), SUMS_32(96)
+                : "l"(a), "l"(b), "n"(int(LEFT)), "n"(int(RIGHT)) : "memory");
+        }
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#endif
+}
+#undef SUMS_4
+#undef SUMS_16
+#undef SUMS_32
+
+//: await_products
+template <int UNFINISHED, int SUMS>
+__device__ inline void kn_await_products(f32 (&sums)[SUMS]) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(UNFINISHED) : "memory");
+    // Nothing else tells the compiler that the sums may not be read any sooner.
+#pragma unroll
+    for (int at = 0; at < (UNFINISHED == 0 ? SUMS : 0); at += 1) {
+        asm volatile("" : "+f"(sums[at]) :: "memory");
+    }
+#endif
+}
+
 //: pack_pair_{f16,bf16}
 __device__ inline kn_Vector<u32, 1> kn_pack_pair_%T(f32 first, f32 second) {
     u32 pair = 0u;

@@ -30,6 +30,20 @@ impl Printer<'_> {
             Native::Multiply(format) => self.required_for_halves("kn_mma", format),
             Native::Pack(format) => self.required_for_halves("kn_pack_pair", format),
             Native::Unpack(format) => self.required_for_halves("kn_unpack_pair", format),
+            Native::LoadBits(memory) => {
+                point_into(self, 0, memory);
+                self.required("kn_load_bits")
+            }
+            Native::Publish => self.required("kn_publish"),
+            Native::StartProduct { format, sums, memory, transposed: [left, right] } => {
+                (0..2).for_each(|at| point_into(self, at, memory));
+                arguments.push(Expr::tight(self.memory_name(sums)));
+                format!("{}<{left}, {right}>", self.required_for_halves("kn_start_product", format))
+            }
+            Native::AwaitProducts { sums, unfinished } => {
+                arguments.push(Expr::tight(self.memory_name(sums)));
+                format!("{}<{unfinished}>", self.required("kn_await_products"))
+            }
             Native::Exp2 => self.required("kn_quick_exp2"),
         };
         let call = Expr::call(&function, arguments);
