@@ -138,9 +138,9 @@ graph! {
         let patches: T[.., OH, OW, KH, KW] = windows(x, f32::NEG_INFINITY, h, w, sy, sx, py, px, dy, dx);
         // Padding ties with a window of `-inf`, and must not win.
         let is_inside = OH.index() * sy + KH.index() * dy >= py && OW.index() * sx + KW.index() * dx >= px;
-        let is_greatest = is_inside && (patches == patches.amax(KH, KW) || patches.is_nan());
+        let is_greatest = (patches == patches.amax(KH, KW)) | patches.is_nan();
         let position = KH.index() * w + KW.index();
-        let first = (if is_greatest { position } else { u32::MAX }).amin(KH, KW);
+        let first = (if is_greatest & is_inside { position } else { u32::MAX }).amin(KH, KW);
         (if position == first { patches } else { 0.0 }).sum(KH, KW)
     }
 

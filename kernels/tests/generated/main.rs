@@ -54,5 +54,6 @@ suites! {
     attention::tensor_cores as attention_of_halves_reads_only_what_it_sees[f16];
     attention::gradients as the_gradients_of_attention_skip_what_is_hidden[f32, f16];
     attention::one_query as one_query_reads_its_cache_once[f32, f16];
+    others::windows as windows_are_read_once_for_each_tap[f32, f16];
     others::layers as the_other_layers_keep_to_registers[f32, f16];
 }

@@ -6,7 +6,7 @@
 
 use super::{Term, applied, narrowed, outside, whole};
 use crate::graph::tensor::{Affine, Dim, Extent, Graph, Node, NodeInfo, Op, Reduction, Scattering};
-use crate::graph::tensor::{overlap, union, without};
+use crate::graph::tensor::{includes, overlap, union, without};
 use crate::ir::{Binary, Compare};
 use crate::scalar::Prim;
 
@@ -16,6 +16,14 @@ struct Readers {
     solved: Vec<(Dim, Node)>,
     free: Vec<Dim>,
     valid: Node,
+}
+
+impl Readers {
+    /// Reading inside a sum over these dimensions would mistake one of them for its own.
+    fn capture(&self, graph: &Graph, over: &[Dim], dim: Dim) -> bool {
+        let is_solved = self.solved.iter().any(|solved| over.contains(&solved.0));
+        is_solved || over.contains(&dim) || overlap(over, &graph[self.valid].dims)
+    }
 }
 
 /// The gradient of the source of `gather`, with the dimension `dim`.
@@ -45,6 +53,10 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: 
         let product = graph.mul(moved, still);
         return whole(graph.sum(product, &union(&over, &readers.free)));
     }
+    if let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {
+        let moved = read(graph, whole(terms), &readers);
+        return whole(graph.sum(moved, &union(&over, &readers.free)));
+    }
     let moved = read(graph, term, &readers);
     whole(graph.sum(moved, &readers.free))
 }
@@ -70,7 +82,7 @@ fn split_product(graph: &Graph, sum: Node, readers: &Readers, dim: Dim) -> Optio
         return None;
     }
     let solved: Vec<Dim> = readers.solved.iter().map(|solved| solved.0).collect();
-    let is_captured = over.contains(&dim) || overlap(over, &solved) || overlap(over, &graph[readers.valid].dims);
+    let is_captured = readers.capture(graph, over, dim);
     let moves = |factor: Node| overlap(&graph[factor].dims, &solved);
     match product.operands[..] {
         [a, b] if !is_captured && moves(a) != moves(b) => {
@@ -78,6 +90,18 @@ fn split_product(graph: &Graph, sum: Node, readers: &Readers, dim: Dim) -> Optio
         }
         _ => None,
     }
+}
+
+/// The summed dimensions and the terms of a sum over the readers of another gather, as along the other side of a
+/// window. Each of its elements has one reader here, so one sum over both repeats nothing, and stores no windows.
+fn split_readers(graph: &Graph, term: Term, readers: &Readers, added: &[Dim], dim: Dim) -> Option<(Vec<Dim>, Node)> {
+    let sum = &graph[term.value];
+    let (Op::Reduce(Reduction::Sum, over), None) = (&sum.op, term.mask) else { return None };
+    let terms = &graph[sum.operands[0]];
+    let is_read = terms.op == Op::Select && matches!(graph[terms.operands[1]].op, Op::Gather(_)) && terms.exposure == 0;
+    let is_window = !readers.solved.is_empty() && !readers.free.is_empty() && includes(&sum.dims, added);
+    (is_read && is_window && !readers.capture(graph, over, dim) && !overlap(over, added))
+        .then(|| (over.clone(), sum.operands[0]))
 }
 
 /// The term at each reader, or zero where there is none.

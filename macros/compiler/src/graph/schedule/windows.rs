@@ -47,6 +47,7 @@ pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
     let stack = Stack::new(e, outer, [down, across], &order.over);
     let (part, len) = (e.b.u32(0), e.count(&order.over));
     passes.emit(e, Share { walker: &stack, fixed: Point::default(), part, range: (part, len), cache: None });
+    e.b.fit_groups(2);
     let extents = [&outer.concat()[..], down, across, &order.over];
     passes.describe(emitter.finish(GroupSize::Open, Walk::Windows, extents, footprint.cost))
 }
