@@ -14,8 +14,8 @@ use proc_macro2::Span;
 use super::lockstep::Lockstep;
 use super::{contains, is_check};
 use crate::ir::{
-    Access, Binary, Block, Body, Builtin, Collective, Compare, Format, Input, InputInfo, Label, Memory, Op, Size,
-    Space, Stmt, Ty, Unary, Value, ValueInfo, Variable, VariableInfo,
+    Access, Binary, Block, Body, Builtin, Collective, Compare, Cores, Format, Input, InputInfo, Label, Memory, Native,
+    Op, Size, Space, Stmt, Ty, Unary, Value, ValueInfo, Variable, VariableInfo,
 };
 
 /// Rare enough that the vote's barriers cost nothing.
@@ -33,13 +33,23 @@ pub(in crate::back::gpu) struct Guards {
 
 pub(super) fn guard(body: &mut Body) -> Guards {
     let lockstep = Lockstep::of(body);
+    let counters = counters(body);
     let block = std::mem::take(&mut body.block);
     let last_use = LastUse::of(body, &block);
     let renamed = (0..body.values.len() as u32).map(Value).collect();
     let alive = variable(body, "alive", Ty::Bool);
     let guards = Guards { alive, regions: HashSet::new(), capacities: Vec::new() };
-    let mut rewriter =
-        Rewriter { body, lockstep, last_use, renamed, guards, position: 0, may_have_faulted: false, turns: None };
+    let mut rewriter = Rewriter {
+        body,
+        lockstep,
+        last_use,
+        renamed,
+        guards,
+        position: 0,
+        may_have_faulted: false,
+        turns: None,
+        counters,
+    };
 
     let mut guarded = rewriter.block(&block, true);
     let mut start = Vec::new();
@@ -52,6 +62,21 @@ pub(super) fn guard(body: &mut Body) -> Guards {
     start.append(&mut guarded);
     rewriter.body.block = start;
     rewriter.guards
+}
+
+fn counters(body: &Body) -> HashSet<Value> {
+    let mut counters = HashSet::new();
+    let mut visit = |stmt: &Stmt| {
+        if let Stmt::For { label, index, .. } = *stmt
+            && body.unrolled.iter().any(|unrolled| unrolled.0 == label)
+        {
+            counters.insert(index);
+        }
+    };
+    if body.cores() != Cores::None {
+        body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
+    }
+    counters
 }
 
 /// The position of the last statement that names each value and variable, counting in order.
@@ -93,6 +118,8 @@ struct Rewriter<'a> {
     position: usize,
     may_have_faulted: bool,
     turns: Option<Variable>,
+    /// In a kernel for tensor cores, the indices of the loops that its schedule unrolls.
+    counters: HashSet<Value>,
 }
 
 impl Rewriter<'_> {
@@ -176,7 +203,7 @@ impl Rewriter<'_> {
         for stmt in self.copy(stmts) {
             let given = if let Stmt::Define(value) = stmt {
                 vec![value]
-            } else if let Stmt::LoadVector { values, .. } = &stmt {
+            } else if let Stmt::LoadVector { values, .. } | Stmt::Native { results: values, .. } = &stmt {
                 values.clone()
             } else {
                 Vec::new()
@@ -260,7 +287,24 @@ impl Rewriter<'_> {
     fn is_harmless(&self, stmt: &Stmt) -> bool {
         matches!(stmt, Stmt::Declare(..) | Stmt::Set(..) | Stmt::DeclareArray(_))
             || matches!(stmt, Stmt::Define(value) if !matches!(self.body[*value].op, Op::Load(_) | Op::Atomic(..)))
+            || matches!(stmt, Stmt::Native { op: Native::Pack(_) | Native::Unpack(_) | Native::Exp2, .. })
             || stmt.is_jump()
+            || stmt.access(self.body).is_some_and(|(access, count)| count == 1 && self.is_register(access))
+    }
+
+    /// An entry of a local array that unrolling fixes. A guard would hide that, and put the array in memory.
+    fn is_register(&self, access: Access) -> bool {
+        let Space::Local { len: Size::Literal(len) } = self.body[access.memory].space else { return false };
+        !self.counters.is_empty()
+            && self.body.constant(access.index).map_or_else(|| self.is_counted(access.index), |at| at < len.into())
+    }
+
+    fn is_counted(&self, value: Value) -> bool {
+        match self.body[value].op {
+            Op::Const(_) => true,
+            Op::Binary(_, a, b) => self.is_counted(a) && self.is_counted(b),
+            _ => self.counters.contains(&value),
+        }
     }
 
     /// The loop ends soon, whatever a fault has done to its variables.
