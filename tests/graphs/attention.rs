@@ -30,7 +30,7 @@ graph! {
         ((weights * v).sum(K), (weights * v).sum(H, K))
     }
 
-    fn paged(q: f32[Q, D], pages: f32[P, D], ids: u32[K], v: f32[K, E]) -> f32[Q, E] {
+    fn paged<T: Float>(q: T[Q, D], pages: T[P, D], ids: u32[K], v: T[K, E]) -> T[Q, E] {
         let scores = (q * pages.gather(P, ids)).sum(D);
         ((if K.index() <= Q.index() { scores } else { f32::NEG_INFINITY }).softmax(K) * v).sum(K)
     }
@@ -125,7 +125,7 @@ fn check_grouped<T: Float>(device: &Device, [queries, keys, width, wide]: [usize
 fn other_layouts_and_types_match() {
     for device in crate::devices() {
         SIZES.into_iter().for_each(|sizes| check_grouped::<f32>(&device, sizes, 2e-5));
-        check_grouped::<f16>(&device, [20, 40, 8, 8], 1e-3);
+        check_grouped::<f16>(&device, [20, 72, 8, 8], 1e-3);
         if device.info().features.f64 {
             check_grouped::<f64>(&device, [20, 40, 8, 8], 1e-12);
         }
@@ -183,12 +183,15 @@ fn other_uses_of_the_weights_keep_their_values() {
     }
 }
 
+fn check_bad_id<T: Float>(device: &Device) {
+    let ([q, pages], v) = ([1, 2].map(|seed| eighths::<T>(device, seed, &[10, 8]).1), eighths(device, 3, &[200, 2]).1);
+    let ids: Vec<u32> = (0..200).map(|key| if key == 199 { 10 } else { key % 10 }).collect();
+    let result = paged(&q, &pages, &tensor(device, &ids, &[200]), &v).and_then(|out| out.to_vec()).map(drop);
+    assert!(matches!(result, Err(kernova::Error::Fault { .. })), "{result:?}");
+}
+
 #[test]
 fn a_bad_id_among_the_hidden_keys_is_a_fault() {
-    for device in crate::devices() {
-        let ([q, pages], v) = ([1, 2].map(|seed| random(&device, seed, &[10, 2]).1), random(&device, 3, &[200, 2]).1);
-        let ids: Vec<u32> = (0..200).map(|key| if key == 199 { 10 } else { key % 10 }).collect();
-        let result = paged(&q, &pages, &tensor(&device, &ids, &[200]), &v).and_then(|out| out.to_vec());
-        assert!(matches!(result, Err(kernova::Error::Fault { .. })), "{result:?}");
-    }
+    crate::devices().for_each(|device| check_bad_id::<f32>(&device));
+    crate::devices::device("cuda").iter().for_each(check_bad_id::<f16>);
 }

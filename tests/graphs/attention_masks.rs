@@ -23,10 +23,12 @@ graph! {
         (out as f32, loss.grad(q) as f32, loss.grad(k) as f32, loss.grad(v) as f32)
     }
 
-    /// The corners of a tile say nothing about this mask, the keys are transposed, and the values are computed.
-    fn striped(q: f16[Q, D], k: f16[D, K], v: f32[K, E]) -> f32[Q, E] {
+    /// The corners of a tile say nothing about this mask. The keys are transposed, the values are computed,
+    /// and the bias could fault.
+    fn striped(q: f16[Q, D], k: f16[D, K], v: f32[K, E], bias: f16[B]) -> f32[Q, E] {
         let hidden = (K.index() / 128 + Q.index() / 128) % 2 == 1;
-        ((if hidden { f32::NEG_INFINITY } else { (q * k).sum(D) }).softmax(K) * (v as f16)).sum(K) as f32
+        let scores = (q * k).sum(D) + bias.gather(B, Q.index() + K.index());
+        ((if hidden { f32::NEG_INFINITY } else { scores }).softmax(K) * (v as f16)).sum(K) as f32
     }
 }
 
@@ -108,14 +110,14 @@ const LONG: [usize; 4] = [150, 400, 8, 16];
 #[test]
 fn a_window_matches_on_every_device() {
     for sizes in [LONG, [2, 700, 12, 8]] {
-        Case::new::<f32>(sizes).check::<f32>(crate::devices::with_baseline());
+        Case::new::<f32>(sizes).check::<f32>(crate::devices());
     }
 }
 
 #[test]
 fn halves_lose_nothing_to_the_tensor_cores() {
     // Each width of head, with whole vectors and without, and more columns than a tile has.
-    for sizes in [LONG, [40, 90, 64, 64], [33, 70, 17, 5], [20, 40, 128, 72], [9, 33, 70, 136], [1, 300, 128, 132]] {
+    for sizes in [LONG, [33, 70, 64, 5], [20, 70, 128, 72], [9, 33, 17, 136], [1, 300, 128, 132]] {
         Case::new::<f16>(sizes).check::<f16>(cuda());
     }
     Case::new::<bf16>(LONG).check::<bf16>(cuda());
@@ -160,17 +162,18 @@ fn what_is_not_finite_spoils_the_same_results_as_it_would_unfused() {
 #[test]
 fn any_mask_and_computed_factors_match() {
     for device in crate::devices() {
-        for [queries, keys, width, wide] in [[140, 400, 5, 6], [140, 200, 8, 8], [2, 400, 8, 8]] {
+        for [queries, keys, width, wide] in [[140, 400, 5, 6], [140, 201, 8, 8], [2, 400, 8, 8]] {
             let (q, k) = (eighths::<f16>(&device, 1, &[queries, width]), eighths::<f16>(&device, 2, &[width, keys]));
-            let (values, v) = random(&device, 3, &[keys, wide]);
+            let ((values, v), bias) =
+                (random(&device, 3, &[keys, wide]), eighths::<f16>(&device, 4, &[queries + keys - 1]));
             let scores = table([queries, keys], |[i, j]| match (i / 128 + j / 128) % 2 {
-                0 => sum(width, |d| q.0[i * width + d] * k.0[d * keys + j]),
+                0 => sum(width, |d| q.0[i * width + d] * k.0[d * keys + j]) + bias.0[i + j],
                 _ => f64::NEG_INFINITY,
             });
             let p: Vec<f64> = scores.chunks(keys).flat_map(softmax).collect();
             let rounded = |at: usize| f16::from_f64(values[at]).to_f64();
             let expected = table([queries, wide], |[i, e]| sum(keys, |j| p[i * keys + j] * rounded(j * wide + e)));
-            assert_close(&striped(&q.1, &k.1, &v).unwrap(), &expected);
+            assert_close(&striped(&q.1, &k.1, &v, &bias.1).unwrap(), &expected);
         }
     }
 }

@@ -6,6 +6,21 @@ use kernova_kernels::nn;
 
 use crate::bench::Bench;
 
+graph! {
+    /// An id may be bad, so threads that have faulted must keep step with the tensor cores.
+    fn paged<T: Float>(query: T[Q, D], keys: T[P, D], values: T[P, E], ids: u32[K]) -> T[Q, E] {
+        ((query * keys.gather(P, ids)).sum(D).softmax(K) * values.gather(P, ids)).sum(K)
+    }
+}
+
+pub fn gathers<T: Float>(bench: &Bench) -> Result<()> {
+    let (head, ids) = (bench.zeros::<T>(&[128, 64]), bench.zeros::<u32>(&[128]));
+    let counts = bench.count("paged attention", || paged(&head, &head, &head, &ids))?;
+    // Each vector of keys or of values comes with its id.
+    assert_eq!(counts.load_requests as usize, 5 * head.len() / (32 * 8));
+    Ok(())
+}
+
 pub fn tensor_cores<T: Float>(bench: &Bench) -> Result<()> {
     let length = 512;
     for (width, rows) in [(64, 128), (128, 64)] {

@@ -52,6 +52,7 @@ suites! {
     products::registers as products_of_f32_reuse_what_they_load[f32];
     products::tensor_cores as products_of_halves_use_tensor_cores[f16, bf16];
     attention::tensor_cores as attention_of_halves_reads_only_what_it_sees[f16];
+    attention::gathers as attention_gathers_whole_vectors[f16];
     attention::gradients as the_gradients_of_attention_skip_what_is_hidden[f32, f16];
     attention::one_query as one_query_reads_its_cache_once[f32, f16];
     others::windows as windows_are_read_once_for_each_tap[f32, f16];

@@ -3,7 +3,7 @@
 use super::emitter::Emitter;
 use super::{HALF_VECTOR, Job};
 use crate::graph::tensor::{Dim, Node, Op, renamed};
-use crate::ir::{self, Binary, Collective, Native, Stmt, Ty, Value};
+use crate::ir::{self, Binary, Native, Stmt, Ty, Value};
 use crate::scalar::Prim;
 
 /// Bounds the search of [`is_exact`], which follows both sides of each choice.
@@ -62,21 +62,4 @@ pub(super) fn source(e: &Emitter, node: Node) -> Option<(usize, Vec<Dim>)> {
             .map(|(slot, axes)| (slot, axes.into_iter().map(|dim| renamed(dim, pairs)).collect())),
         _ => None,
     }
-}
-
-/// The four lanes of a row each have a pair from each of four fragments, and trade them for one
-/// fragment's eight.
-pub(super) fn trade(e: &mut Emitter, mut sums: Vec<Value>, member: Value) -> Vec<Value> {
-    for bit in [1, 2] {
-        let (mask, side, distance) = (e.b.u32(bit), e.digit(member, bit, 2), 2 * bit as usize);
-        let is_upper = e.is(side, 1);
-        for low in (0..sums.len()).filter(|at| at & distance == 0) {
-            let (lower, upper) = (sums[low], sums[low + distance]);
-            let given = e.b.select(is_upper, lower, upper);
-            let taken = e.b.collective(Collective::ShuffleXor(mask), given);
-            (sums[low], sums[low + distance]) =
-                (e.b.select(is_upper, taken, lower), e.b.select(is_upper, upper, taken));
-        }
-    }
-    sums
 }

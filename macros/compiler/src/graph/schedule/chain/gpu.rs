@@ -1,261 +1,313 @@
-//! Attention on a GPU, in 13 KiB of shared memory so that every device can run it.
+//! Attention in a GPU's ordinary arithmetic, in 15 KiB of shared memory so that every device can run it.
 //!
-//! The group is 16 × 16 threads. Each has four neighbouring rows, and of those every sixteenth key and
-//! every sixteenth column. The weights pass through shared memory between the two products.
+//! The group is 16 × 8 threads. Each has four neighbouring rows, and of those every eighth key and every
+//! eighth column. Both products go through shared memory in slices, and a thread fetches its part of the next
+//! while it multiplies one. The left slices of the second product are the weights, from its registers.
 
-use super::super::Variant;
 use super::super::blocks::{Part, each_stretch};
 use super::super::emitter::Emitter;
+use super::super::loops::Point;
 use super::super::tiles::RESIDENT_TILES;
+use super::super::{VECTOR, Variant};
+use super::weights::{Pair, Work};
 use super::{FEWEST_GPU_ROWS, Stretch, Tile, Totals, exponential, rise};
-use crate::graph::plan::{Chain, Inner};
+use crate::graph::plan::{Chain, Inner, Side};
+use crate::intrinsics::Math;
 use crate::ir::{Binary, GroupSize, Memory, Size, Value, Variable};
 
-const THREADS: u32 = 16;
-const OWN_ROWS: u32 = 4;
-const ROWS: u32 = THREADS * OWN_ROWS;
-const KEYS: u32 = 32;
-/// The columns are taken in two halves, since most heads need only the first.
-const HALF: u32 = 64;
-/// The depth of a block in shared memory.
+/// The threads that share a row, and all of them.
+const TEAM: u32 = 8;
+const THREADS: u32 = 128;
+/// The rows and the keys of a tile, and half of its columns. Most heads need only the first half.
+const SIDE: u32 = 64;
+const OWN: u32 = SIDE / TEAM;
+/// The depth of a slice.
 const STEP: u32 = 16;
-/// A line of a block, with padding against bank conflicts that keeps vectors aligned.
-const LINE: u32 = ROWS + 4;
+/// The lines of the left and the right slice, with padding against bank conflicts that keeps vectors aligned.
+const LINES: [u32; 2] = [SIDE + VECTOR, 2 * SIDE + VECTOR];
 
 /// A variable for each of a thread's rows.
-type Column = [Variable; OWN_ROWS as usize];
+type Column = [Variable; VECTOR as usize];
 
 struct Group<'a> {
     tile: Tile<'a>,
-    y: Value,
-    x: Value,
-    /// Holds the queries, and later the values.
-    block: Memory,
-    /// Holds the keys, and later the weights.
-    weights: Memory,
+    work: Work,
+    /// This thread's first row, and its place among those that share it.
+    top: Value,
+    member: Value,
+    /// The position of each of its rows. Those past the end have the last one's.
+    lines: Vec<Point>,
+    slices: [Memory; 2],
+    /// A number from each thread for each of its rows.
+    shares: Memory,
     sums: Vec<Column>,
     peaks: Column,
+    /// This thread's share of each total.
     totals: Column,
 }
 
 pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let e = &mut emitter;
-    let (tile, thread, threads) = (Tile::heaviest_first(e, chain, [ROWS, 2 * HALF]), e.lane(), e.b.u32(THREADS));
-    let no = e.b.bool(false);
-    let may_skip = tile.survey(e, KEYS, (no, 1));
-    let ((y, x), nothing) = (e.div_rem(thread, threads), tile.no_totals(e));
-    let group = Group {
-        block: e.shared("block", tile.ty, STEP * LINE),
-        weights: e.shared("weights", tile.ty, KEYS * LINE),
-        sums: (0..2 * HALF / THREADS).map(|_| column(e, "sum", nothing.total)).collect(),
-        peaks: column(e, "peak", nothing.peak),
-        totals: column(e, "total", nothing.total),
-        tile,
-        y,
-        x,
-    };
-    each_stretch(e, group.tile.keys, KEYS, |e, start, count| {
-        let skips = group.tile.skips(e, may_skip, Stretch { start, count });
-        let is_needed = e.b.unary(crate::ir::Unary::Not, skips);
-        e.when(is_needed, |e| {
-            let scores: Vec<_> = chain.inner.iter().map(|inner| group.scores(e, inner, start, count)).collect();
-            group.weigh(e, &scores, start, count);
-            group.add_values(e, 0, start, count);
-            let half = e.b.u32(HALF);
-            let is_wide = e.below(half, group.tile.extent[1]);
-            e.when(is_wide, |e| group.add_values(e, 1, start, count));
-        });
+    let (tile, no) = (Tile::heaviest_first(e, chain, [SIDE, 2 * SIDE]), e.b.bool(false));
+    let may_skip = tile.survey(e, SIDE, (no, 1));
+    let group = Group::new(e, tile);
+    each_stretch(e, group.tile.keys, SIDE, |e, start, count| {
+        let keys = Stretch { start, count };
+        let skips = group.tile.skips(e, may_skip, keys);
+        let attend = |e: &mut Emitter| {
+            let scores: Vec<_> = chain.inner.iter().map(|inner| group.scores(e, inner, keys)).collect();
+            group.weigh(e, &scores, keys);
+            let shifts = chain.softmax.map(|_| group.follow_peaks(e, &scores[0]));
+            group.add_values(e, &scores[0], shifts, keys);
+        };
+        e.if_else(skips, |_| {}, attend);
     });
     group.epilogue(e);
     e.b.fit_groups(RESIDENT_TILES);
-    group.tile.finish_surveyed(emitter, GroupSize::Fixed([THREADS * THREADS, 1, 1].map(Size::Literal)), FEWEST_GPU_ROWS)
+    group.tile.finish_surveyed(emitter, GroupSize::Fixed([THREADS, 1, 1].map(Size::Literal)), FEWEST_GPU_ROWS)
 }
 
-fn column(e: &mut Emitter, name: &str, first: Value) -> Column {
-    std::array::from_fn(|_| e.b.declare(name, first))
+fn columns(e: &mut Emitter, name: &str, count: u32, first: Value) -> Vec<Column> {
+    (0..count).map(|_| std::array::from_fn(|_| e.b.declare(name, first))).collect()
 }
 
-impl Group<'_> {
-    /// Computes [`STEP`] lines of `side` elements into shared memory. Eight neighbouring threads read
-    /// one sector, whichever way the factor's memory runs.
-    fn fetch(&self, e: &mut Emitter, memory: Memory, side: u32, part: Part) {
-        let (zero, all) = (e.b.u32(0), e.b.u32(side * STEP));
-        e.each_lane(zero, all, |e, flat| {
-            let (own, k) = if part.factor.along_depth {
-                let (rest, low) = (e.with(Binary::Div, flat, 8), e.with(Binary::Rem, flat, 8));
-                let (high, eight) = (e.with(Binary::Div, rest, side), e.b.u32(8));
-                (e.with(Binary::Rem, rest, side), e.mul_add(high, eight, low))
-            } else {
-                (e.with(Binary::Rem, flat, side), e.with(Binary::Div, flat, side))
-            };
-            let (has_own, has_depth) = (e.below(own, part.count[0]), e.below(k, part.count[1]));
-            let exists = e.b.binary(Binary::And, has_own, has_depth);
-            let value = e.or_zero(exists, self.tile.ty, |e| {
-                let point = [own, k].into_iter().enumerate().fold(part.batch.clone(), |point, (way, offset)| {
-                    let flat = e.b.add(part.start[way], offset);
-                    point.and(&e.point(&part.factor.footprint.axes(part.dims[way]), flat))
-                });
-                e.value(part.factor.node, &point)
-            });
-            let place = self.place(e, k, own);
-            e.store(memory, place, value);
+/// Moves the contents of some columns up, and puts these at the end. A loop can then treat the first few on
+/// each turn, with no array.
+fn rotate(e: &mut Emitter, columns: &[Column], by: usize, last: &[Value]) {
+    let variables = columns.concat();
+    let moved: Vec<Value> = columns[by..].concat().into_iter().map(|variable| e.b.get(variable)).collect();
+    variables.into_iter().zip(moved.iter().chain(last)).for_each(|(variable, &value)| e.b.set(variable, value));
+}
+
+/// Takes `depth` in slices. `fetch` gets the start of each, and `store` gets what was fetched.
+fn each_slice<Fetched>(
+    e: &mut Emitter,
+    depth: Value,
+    fetch: impl FnOnce(&mut Emitter, Value) -> Fetched,
+    store: impl FnOnce(&mut Emitter, Fetched),
+    multiply: impl FnOnce(&mut Emitter),
+) {
+    let slices = e.stretches(depth, STEP);
+    let turns = e.with(Binary::Add, slices, 1);
+    e.up_to(turns, 1, |e, turn| {
+        let start = e.with(Binary::Mul, turn, STEP);
+        let (fetched, is_first, has_more) = (fetch(e, start), e.is(turn, 0), e.below(turn, slices));
+        let multiply = |e: &mut Emitter| {
+            multiply(e);
+            e.b.barrier();
+        };
+        e.if_else(is_first, |_| {}, multiply);
+        e.when(has_more, |e| {
+            store(e, fetched);
+            e.b.barrier();
         });
-    }
+    });
+}
 
-    fn place(&self, e: &mut Emitter, line: Value, position: Value) -> Value {
-        let len = e.b.u32(LINE);
-        e.mul_add(line, len, position)
-    }
+/// The places and depths of a slice that this thread fetches. Eight neighbouring threads read one sector,
+/// whichever way the factor's memory runs.
+fn own_places(e: &mut Emitter, part: &Part) -> Vec<[Value; 2]> {
+    let (thread, abreast) = (e.thread_among(THREADS), if part.factor.along_depth { 8 } else { SIDE });
+    let (slow, fast) = (e.with(Binary::Div, thread, abreast), e.with(Binary::Rem, thread, abreast));
+    let (first, steps) =
+        if part.factor.along_depth { ([slow, fast], [THREADS / 8, 8]) } else { ([fast, slow], [SIDE, THREADS / SIDE]) };
+    let offsets = (0..SIDE / steps[0]).flat_map(|place| (0..STEP / steps[1]).map(move |depth| [place, depth]));
+    offsets.map(|offset| [0, 1].map(|way| e.with(Binary::Add, first[way], offset[way] * steps[way]))).collect()
+}
 
-    fn own_rows(&self, e: &mut Emitter, line: Value) -> Value {
-        let first = e.with(Binary::Mul, self.y, OWN_ROWS);
-        self.place(e, line, first)
-    }
+/// This thread's numbers of the slice that starts at this place and depth of a part, with zeros outside it.
+/// A vector of the right slice holds keys or columns that are [`TEAM`] apart.
+fn fetch(e: &mut Emitter, part: &Part, side: usize, start: [Value; 2]) -> Vec<Value> {
+    let each = own_places(e, part).into_iter().map(|[mut place, depth]| {
+        if side == 1 {
+            let (step, member) = (e.digit(place, 1, VECTOR), e.digit(place, VECTOR, TEAM));
+            let (band, within) = (e.with(Binary::Div, place, VECTOR * TEAM), e.scale_add(step, TEAM, member));
+            place = e.scale_add(band, VECTOR * TEAM, within);
+        }
+        let at = [e.b.add(start[0], place), e.b.add(start[1], depth)];
+        let (exists, ty) = (part.has(e, at), e.graph[part.factor.node].prim.ty());
+        e.or_zero(exists, ty, |e| {
+            let point = part.point(e, at);
+            e.value(part.factor.node, &point)
+        })
+    });
+    each.collect()
+}
 
-    fn load_rows(&self, e: &mut Emitter, memory: Memory, line: Value) -> Vec<Value> {
-        let place = self.own_rows(e, line);
-        e.load_run(memory, place, OWN_ROWS)
-    }
-
-    /// Adds the products of this thread's rows and its positions in one line of `memory`.
-    fn accumulate(&self, e: &mut Emitter, rows: &[Value], memory: Memory, line: Value, sums: &[Column]) {
-        for (sums, step) in sums.iter().zip(0..) {
-            let position = e.with(Binary::Add, self.x, step * THREADS);
-            let place = self.place(e, line, position);
-            let number = e.load(memory, place);
-            for (&row, &sum) in rows.iter().zip(sums) {
-                let product = e.b.mul(row, number);
-                e.update(sum, Binary::Add, product);
-            }
+impl<'a> Group<'a> {
+    fn new(e: &mut Emitter, tile: Tile<'a>) -> Group<'a> {
+        // In this order NVIDIA's shared memory serves pairs of lanes with one vector, and stores have no conflicts.
+        let (thread, nothing, work) = (e.thread_among(THREADS), tile.no_totals(e), Work::of(e, tile.chain));
+        let [odd_row, pair, odd_member] = [(1, 2), (2, 4), (8, 2)].map(|(unit, base)| e.digit(thread, unit, base));
+        let rows = e.with(Binary::Div, thread, 2 * TEAM);
+        let (team, member) = (e.scale_add(rows, 2, odd_row), e.scale_add(pair, 2, odd_member));
+        let top = e.with(Binary::Mul, team, VECTOR);
+        let lines = (0..VECTOR).map(|own| {
+            let row = e.with(Binary::Add, top, own);
+            let line = tile.nearest_row(e, row);
+            work.ahead(Side::Rows).iter().for_each(|&node| _ = e.value(node, &line));
+            line
+        });
+        let lines = lines.collect();
+        work.hoist(e);
+        Group {
+            slices: [("left", LINES[0]), ("right", LINES[1])].map(|(name, line)| e.shared(name, tile.ty, STEP * line)),
+            shares: e.shared("shares", tile.ty, TEAM * LINES[0]),
+            sums: columns(e, "sum", 2 * OWN, nothing.total),
+            peaks: columns(e, "peak", 1, nothing.peak)[0],
+            totals: columns(e, "total", 1, nothing.total)[0],
+            tile,
+            work,
+            top,
+            member,
+            lines,
         }
     }
 
-    fn scores(&self, e: &mut Emitter, inner: &Inner, first_key: Value, keys: Value) -> Vec<Column> {
-        let (Tile { chain, ty, batch, origin, extent, .. }, range) = (&self.tile, (e.b.u32(0), e.count(&inner.over)));
-        let (zero, step) = (e.b.constant(*ty, 0), e.b.u32(STEP));
-        let scores: Vec<Column> = (0..KEYS / THREADS).map(|_| column(e, "score", zero)).collect();
-        each_stretch(e, range, STEP, |e, start, depth| {
-            let sides = [
-                (self.block, ROWS, &chain.rows, origin[0], extent[0]),
-                (self.weights, KEYS, &chain.depth, first_key, keys),
-            ];
-            for ((memory, side, own, first, count), factor) in sides.into_iter().zip(&inner.factors) {
-                let part =
-                    Part { factor, dims: [own, &inner.over], batch, start: [first, start], count: [count, depth] };
-                self.fetch(e, memory, side, part);
+    /// Stores what was fetched in one half of a slice.
+    fn store(&self, e: &mut Emitter, part: &Part, [side, half]: [usize; 2], fetched: &[Value]) {
+        for ([place, depth], &value) in own_places(e, part).into_iter().zip(fetched) {
+            let place = e.with(Binary::Add, place, half as u32 * SIDE);
+            let index = e.scale_add(depth, LINES[side], place);
+            e.store(self.slices[side], index, value);
+        }
+    }
+
+    /// Adds the product of the left slice and one half of the right one.
+    fn multiply(&self, e: &mut Emitter, half: u32, sums: &[Column]) {
+        e.unrolled(STEP, |e, depth| {
+            let (left, own) = (e.scale_add(depth, LINES[0], self.top), e.with(Binary::Mul, self.member, VECTOR));
+            let (rows, right) = (e.load_run(self.slices[0], left, VECTOR), e.scale_add(depth, LINES[1], own));
+            for (sums, band) in sums.chunks(VECTOR as usize).zip(0..) {
+                let index = e.with(Binary::Add, right, half * SIDE + band * VECTOR * TEAM);
+                for (number, sums) in e.load_run(self.slices[1], index, VECTOR).into_iter().zip(sums) {
+                    for (&row, &sum) in rows.iter().zip(sums) {
+                        let product = e.b.mul(row, number);
+                        e.update(sum, Binary::Add, product);
+                    }
+                }
             }
-            e.b.barrier();
-            e.up_to(step, 1, |e, k| {
-                let queries = self.load_rows(e, self.block, k);
-                self.accumulate(e, &queries, self.weights, k, &scores);
-            });
-            e.b.barrier();
         });
+    }
+
+    fn scores(&self, e: &mut Emitter, inner: &'a Inner, keys: Stretch) -> Vec<Column> {
+        let (zero, first) = (e.b.constant(self.tile.ty, 0), e.b.u32(0));
+        let (scores, parts) =
+            (columns(e, "score", OWN, zero), [self.tile.queries(e, inner), self.tile.keys(e, inner, keys)]);
+        each_slice(
+            e,
+            parts[0].count[1],
+            |e, start| [0, 1].map(|side| fetch(e, &parts[side], side, [first, start])),
+            |e, fetched| (0..2).for_each(|side| self.store(e, &parts[side], [side, 0], &fetched[side])),
+            |e| self.multiply(e, 0, &scores),
+        );
         scores
     }
 
-    fn store_weights(&self, e: &mut Emitter, weights: &[Vec<Value>]) {
-        for (values, step) in weights.iter().zip(0..) {
-            let key = e.with(Binary::Add, self.x, step * THREADS);
-            let place = self.own_rows(e, key);
-            e.store_run(self.weights, place, values);
-        }
-    }
-
-    /// Leaves the weights in shared memory, with zeros for the keys and the rows that do not exist.
-    fn weigh(&self, e: &mut Emitter, scores: &[Vec<Column>], start: Value, count: Value) {
-        let (tile, first_row) = (&self.tile, e.with(Binary::Mul, self.y, OWN_ROWS));
-        let nothing = tile.no_totals(e);
-        let absent = if tile.chain.softmax.is_some() { nothing.peak } else { nothing.total };
-        let mut weights = vec![Vec::new(); scores[0].len()];
-        for (step, own) in (0..weights.len()).flat_map(|step| (0..OWN_ROWS).map(move |own| (step, own))) {
-            let (row, key) = (e.with(Binary::Add, first_row, own), e.with(Binary::Add, self.x, step as u32 * THREADS));
-            let (has_row, has_key, weight) =
-                (e.below(row, tile.extent[0]), e.below(key, count), e.b.declare("weight", absent));
-            let exists = e.b.binary(Binary::And, has_row, has_key);
-            e.when(exists, |e| {
-                let products: Vec<Value> = scores.iter().map(|scores| e.b.get(scores[step][own as usize])).collect();
-                let point = tile.row(e, row).and(&tile.at(e, &tile.chain.depth, start, key));
-                let value = tile.weight(e, &point, &products);
-                e.b.set(weight, value);
-            });
-            weights[step].push(e.b.get(weight));
-        }
-        self.store_weights(e, &weights);
-        if tile.chain.softmax.is_none() {
-            return;
-        }
-        e.b.barrier();
-        let earlier = self.peaks.map(|peak| e.b.get(peak));
-        e.up_to(count, 1, |e, key| {
-            let logits = self.load_rows(e, self.weights, key);
-            self.peaks.iter().zip(logits).for_each(|(&peak, logit)| e.update(peak, Binary::Max, logit));
-        });
-        e.b.barrier();
-        for (own, earlier) in earlier.into_iter().enumerate() {
-            let peak = e.b.get(self.peaks[own]);
-            let (shift, factor) = rise(e, earlier, peak);
-            weights.iter_mut().for_each(|weights| weights[own] = exponential(e, weights[own], shift));
-            self.sums.iter().chain([&self.totals]).for_each(|sums| e.update(sums[own], Binary::Mul, factor));
-        }
-        self.store_weights(e, &weights);
-    }
-
-    fn add_values(&self, e: &mut Emitter, half: u32, first_key: Value, keys: Value) {
-        let Tile { chain, batch, origin, extent, .. } = &self.tile;
-        let (first, columns) =
-            (e.with(Binary::Add, origin[1], half * HALF), e.with(Binary::Sub, extent[1], half * HALF));
-        let (zero, step, own) = (e.b.u32(0), e.b.u32(STEP), (HALF / THREADS) as usize);
-        each_stretch(e, (zero, keys), STEP, |e, done, depth| {
-            let (start, dims) = ([first, e.b.add(first_key, done)], [&chain.columns[..], &chain.depth]);
-            self.fetch(
-                e,
-                self.block,
-                HALF,
-                Part { factor: &chain.values, dims, batch, start, count: [columns, depth] },
-            );
-            e.b.barrier();
-            e.up_to(step, 1, |e, k| {
-                let key = e.b.add(done, k);
-                let weights = self.load_rows(e, self.weights, key);
-                self.accumulate(e, &weights, self.block, k, &self.sums[half as usize * own..][..own]);
-                if half == 0 && chain.softmax.is_some() {
-                    self.totals.iter().zip(weights).for_each(|(&total, weight)| e.update(total, Binary::Add, weight));
+    /// Turns the first scores into logits or weights, a slice's keys at a time.
+    fn weigh(&self, e: &mut Emitter, scores: &[Vec<Column>], keys: Stretch) {
+        let (tile, slices, run) = (&self.tile, e.b.u32(SIDE / STEP), (STEP / TEAM) as usize);
+        e.unrolled_by(1, slices, |e, slice| {
+            let (first, mut weights) = (e.scale_add(slice, STEP, self.member), Vec::new());
+            for step in 0..run {
+                let key = e.with(Binary::Add, first, step as u32 * TEAM);
+                let (has_key, key) = keys.nearest(e, key);
+                let column = tile.at(e, &tile.chain.depth, keys.start, key);
+                for (own, line) in self.lines.iter().enumerate() {
+                    let products = scores.iter().map(|scores| e.b.get(scores[step][own])).collect();
+                    let row = e.with(Binary::Add, self.top, own as u32);
+                    let pair = Pair { point: line.and(&column), row, has_key, products };
+                    weights.push(self.work.weight(e, tile, pair, |e, power| e.b.math(Math::Exp, &[power])));
                 }
-            });
-            e.b.barrier();
+            }
+            rotate(e, &scores[0], run, &weights);
+            scores[1..].iter().for_each(|scores| rotate(e, scores, run, &[]));
         });
     }
 
-    /// The variables move up by one on each turn, so the epilogue's code appears once and needs no array.
+    /// Combines a number for each row among the threads that share it. A barrier must come before the next call.
+    fn across_team(&self, e: &mut Emitter, op: Binary, own: Column) -> [Value; VECTOR as usize] {
+        let (values, index) = (own.map(|own| e.b.get(own)), e.scale_add(self.member, LINES[0], self.top));
+        e.store_run(self.shares, index, &values);
+        e.b.barrier();
+        let mut all: Vec<Value> = e.load_run(self.shares, self.top, VECTOR);
+        for member in 1..TEAM {
+            let index = e.with(Binary::Add, self.top, member * LINES[0]);
+            let shares = e.load_run(self.shares, index, VECTOR);
+            all.iter_mut().zip(shares).for_each(|(all, share)| *all = e.b.binary(op, *all, share));
+        }
+        std::array::from_fn(|own| all[own])
+    }
+
+    /// Raises each row's peak and scales its sums to match. Gives what to take from its logits.
+    fn follow_peaks(&self, e: &mut Emitter, logits: &[Column]) -> [Value; VECTOR as usize] {
+        let earlier = self.peaks.map(|peak| e.b.get(peak));
+        for (&peak, &logit) in logits.iter().flat_map(|logits| self.peaks.iter().zip(logits)) {
+            let logit = e.b.get(logit);
+            e.update(peak, Binary::Max, logit);
+        }
+        let peaks = self.across_team(e, Binary::Max, self.peaks);
+        std::array::from_fn(|own| {
+            let (shift, factor) = rise(e, earlier[own], peaks[own]);
+            e.b.set(self.peaks[own], peaks[own]);
+            self.sums.iter().chain([&self.totals]).for_each(|sums| e.update(sums[own], Binary::Mul, factor));
+            shift
+        })
+    }
+
+    fn add_values(&self, e: &mut Emitter, weights: &[Column], shifts: Option<[Value; 4]>, keys: Stretch) {
+        let (part, [first, second], run) =
+            (self.tile.values(keys), [0, SIDE].map(|at| e.b.u32(at)), (STEP / TEAM) as usize);
+        let (is_wide, (narrow, wide)) = (e.below(second, self.tile.extent[1]), self.sums.split_at(OWN as usize));
+        let store = |e: &mut Emitter, (fetched, start): (Vec<Value>, Value)| {
+            self.store(e, &part, [1, 0], &fetched);
+            // The registers have no room to fetch this half ahead too.
+            e.when(is_wide, |e| {
+                let fetched = fetch(e, &part, 1, [second, start]);
+                self.store(e, &part, [1, 1], &fetched);
+            });
+            for (weights, step) in weights[..run].iter().zip(0..) {
+                let (mut values, key) =
+                    (weights.map(|weight| e.b.get(weight)), e.with(Binary::Add, self.member, step * TEAM));
+                for ((value, shift), total) in values.iter_mut().zip(shifts.into_iter().flatten()).zip(self.totals) {
+                    *value = exponential(e, *value, shift);
+                    e.update(total, Binary::Add, *value);
+                }
+                let index = e.scale_add(key, LINES[0], self.top);
+                e.store_run(self.slices[0], index, &values);
+            }
+            rotate(e, weights, run, &[]);
+        };
+        let multiply = |e: &mut Emitter| {
+            self.multiply(e, 0, narrow);
+            e.when(is_wide, |e| self.multiply(e, 1, wide));
+        };
+        each_slice(e, keys.count, |e, start| (fetch(e, &part, 1, [first, start]), start), store, multiply);
+    }
+
     fn epilogue(&self, e: &mut Emitter) {
-        let (tile, rows, columns) = (&self.tile, e.b.u32(OWN_ROWS), e.b.u32(self.sums.len() as u32));
-        let first_sums: Vec<Variable> = self.sums.iter().map(|sums| sums[0]).collect();
-        e.up_to(rows, 1, |e, own| {
-            let row = e.mul_add(self.y, rows, own);
+        let tile = &self.tile;
+        if tile.chain.softmax.is_some() {
+            let totals = self.across_team(e, Binary::Add, self.totals);
+            self.totals.into_iter().zip(totals).for_each(|(total, value)| e.b.set(total, value));
+        }
+        let columns = [&[self.peaks, self.totals][..], &self.sums].concat();
+        let by_row: Vec<Variable> =
+            (0..VECTOR as usize).flat_map(|own| columns.iter().map(move |all| all[own])).collect();
+        e.each_run(&by_row, columns.len() as u32, |e, first, variables| {
+            let own = e.with(Binary::Div, first, columns.len() as u32);
+            let row = e.b.add(self.top, own);
             let has_row = e.below(row, tile.extent[0]);
             e.when(has_row, |e| {
-                let totals = Totals { peak: e.b.get(self.peaks[0]), total: e.b.get(self.totals[0]) };
-                let (line, is_writer) = (tile.row(e, row), e.is(self.x, 0));
+                let totals = Totals { peak: e.b.get(variables[0]), total: e.b.get(variables[1]) };
+                let (line, is_writer) = (tile.row(e, row), e.is(self.member, 0));
                 let scale = tile.finish_row(e, &line, totals, is_writer);
-                e.up_to(columns, 1, |e, step| {
-                    let threads = e.b.u32(THREADS);
-                    let (column, sum) = (e.mul_add(step, threads, self.x), e.b.get(first_sums[0]));
+                e.each_run(&variables[2..], 1, |e, step, sum| {
+                    let (column, sum) = (e.scale_add(step, TEAM, self.member), e.b.get(sum[0]));
                     let has_column = e.below(column, tile.extent[1]);
-                    e.when(has_column, |e| {
-                        tile.finish_run(e, &line, column, &[sum], scale);
-                    });
-                    move_up(e, &first_sums);
+                    e.when(has_column, |e| tile.finish_run(e, &line, column, &[sum], scale));
                 });
             });
-            self.sums.iter().chain([&self.peaks, &self.totals]).for_each(|column| move_up(e, column));
         });
-    }
-}
-
-fn move_up(e: &mut Emitter, variables: &[Variable]) {
-    for pair in variables.windows(2) {
-        let next = e.b.get(pair[1]);
-        e.b.set(pair[0], next);
     }
 }

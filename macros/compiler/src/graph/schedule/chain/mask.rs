@@ -110,7 +110,7 @@ impl Tile<'_> {
         let (is_alone, is_first) = (e.is(tuning.splits, 1), e.is(tuning.step, 0));
         let (start, end) = (e.b.declare("start", len), e.b.declare("end", zero));
         let own_hidden_keys = |e: &mut Emitter| {
-            let stretches = self.stretches(e, most);
+            let stretches = e.stretches(self.keys.1, most);
             e.up_to(stretches, 1, |e, number| {
                 let keys = self.stretch(e, number, most);
                 let (is_hidden, next) = (self.is_hidden(e, mask, keys), e.b.add(keys.start, keys.count));

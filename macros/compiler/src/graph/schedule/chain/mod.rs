@@ -7,6 +7,7 @@
 mod cpu;
 mod gpu;
 mod mask;
+mod registers;
 mod sight;
 mod single_cpu;
 mod single_gpu;
@@ -64,11 +65,19 @@ struct Tile<'a> {
     keys: (Value, Value),
 }
 
-/// Some neighbouring keys.
+/// Some neighbouring keys, or rows.
 #[derive(Clone, Copy)]
 struct Stretch {
     start: Value,
     count: Value,
+}
+
+impl Stretch {
+    /// Whether it has one with this number, and the number of the nearest that it does have.
+    fn nearest(self, e: &mut Emitter, number: Value) -> (Value, Value) {
+        let last = e.with(Binary::Sub, self.count, 1);
+        (e.below(number, self.count), e.b.binary(Binary::Min, number, last))
+    }
 }
 
 /// The state of one row's softmax.
@@ -140,13 +149,6 @@ impl<'a> Tile<'a> {
         Tile { chain, ty, shape, batch, family, down, place, origin, extent, keys }
     }
 
-    /// How many stretches of this length the keys make.
-    fn stretches(&self, e: &mut Emitter, most: u32) -> Value {
-        let (whole, rest) = (e.with(Binary::Div, self.keys.1, most), e.with(Binary::Rem, self.keys.1, most));
-        let partial = e.with(Binary::Min, rest, 1);
-        e.b.add(whole, partial)
-    }
-
     fn stretch(&self, e: &mut Emitter, number: Value, most: u32) -> Stretch {
         let start = e.with(Binary::Mul, number, most);
         let left = e.b.sub(self.keys.1, start);
@@ -200,6 +202,12 @@ impl<'a> Tile<'a> {
         self.batch.and(&self.at(e, &self.chain.rows, self.origin[0], row))
     }
 
+    /// The same, or the last row's for one past the end.
+    fn nearest_row(&self, e: &mut Emitter, row: Value) -> Point {
+        let (_, row) = Stretch { start: self.origin[0], count: self.extent[0] }.nearest(e, row);
+        self.row(e, row)
+    }
+
     fn column(&self, e: &mut Emitter, column: Value) -> Point {
         self.at(e, &self.chain.columns, self.origin[1], column)
     }
@@ -225,6 +233,12 @@ impl<'a> Tile<'a> {
 
     fn no_totals(&self, e: &mut Emitter) -> Totals {
         Totals { peak: e.identity(Reduction::Peak, e.graph[self.chain.product].prim), total: e.b.constant(self.ty, 0) }
+    }
+
+    /// The weight or the logit of a key that does not exist.
+    fn no_weight(&self, e: &mut Emitter) -> Value {
+        let nothing = self.no_totals(e);
+        if self.chain.softmax.is_some() { nothing.peak } else { nothing.total }
     }
 
     fn is_total(&self, node: Node) -> bool {
@@ -288,15 +302,6 @@ impl Part<'_> {
     }
 }
 
-/// The number at this place and depth of a part, which is zero outside it.
-fn element(e: &mut Emitter, part: &Part, at: [Value; 2]) -> Value {
-    let (exists, ty) = (part.has(e, at), e.graph[part.factor.node].prim.ty());
-    e.or_zero(exists, ty, |e| {
-        let point = part.point(e, at);
-        e.value(part.factor.node, &point)
-    })
-}
-
 /// What to take from the logits of a row with this maximum.
 fn shift_for(e: &mut Emitter, peak: Value) -> Value {
     // While all logits are minus infinity, their weights are zero, and must not be NaN.
@@ -316,6 +321,20 @@ fn exponential(e: &mut Emitter, logit: Value, shift: Value) -> Value {
 }
 
 impl Emitter<'_> {
+    /// This thread's number in a group of this size. Unless NVRTC sees that an index cannot wrap, it computes
+    /// each address from it anew, where a fixed offset would do.
+    fn thread_among(&mut self, threads: u32) -> Value {
+        let thread = self.lane();
+        self.with(Binary::Rem, thread, threads)
+    }
+
+    /// How many stretches of at most this length make up `len`.
+    fn stretches(&mut self, len: Value, most: u32) -> Value {
+        let (whole, rest) = (self.with(Binary::Div, len, most), self.with(Binary::Rem, len, most));
+        let partial = self.with(Binary::Min, rest, 1);
+        self.b.add(whole, partial)
+    }
+
     /// Shares `0..count` among the threads of the group.
     fn each_of(&mut self, count: Value, body: impl FnOnce(&mut Self, Value)) {
         let zero = self.b.u32(0);

@@ -8,10 +8,11 @@ use super::super::emitter::Emitter;
 use super::super::loops::{Axis, Point, split_axes};
 use super::super::passes::partials_buffer;
 use super::super::{Variant, takes_vectors};
+use super::registers::Registers;
 use super::{Stretch, Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Factor, Inner};
 use crate::graph::tensor::{Dim, Reduction};
-use crate::ir::{Binary, GroupSize, Memory, Size, Space, Value, Variable};
+use crate::ir::{Binary, GroupSize, Memory, Size, Value, Variable};
 
 const TEAMS: u32 = 8;
 const MEMBERS: u32 = 16;
@@ -123,13 +124,6 @@ impl Layout {
     }
 }
 
-/// Some numbers that start as zeros. Only loops that are unrolled use them, so they stay in registers.
-fn zeros(e: &mut Emitter, name: &str, zero: Value, len: u32) -> Memory {
-    let memory = e.array(name, e.b.ty(zero), Space::Local { len: Size::Literal(len) });
-    e.unrolled(len, |e, index| e.store(memory, index, zero));
-    memory
-}
-
 fn accumulate(e: &mut Emitter, sums: Memory, index: Value, [a, b]: [Value; 2]) {
     let earlier = e.load(sums, index);
     let sum = fused(e, a, b, earlier);
@@ -140,7 +134,7 @@ impl Group<'_> {
     /// Leaves the sum of this thread's column in `sum`.
     fn attend(&self, e: &mut Emitter, layouts: &[Layout], range: (Value, Value), sum: Variable) {
         let (tile, layout, zero) = (&self.tile, &layouts[layouts.len() - 1], e.b.constant(self.tile.ty, 0));
-        let sums = zeros(e, "sums", zero, COLUMNS / MEMBERS);
+        let sums = Registers::new(e, "sums", [1, COLUMNS / MEMBERS], zero).memory;
         each_stretch(e, range, KEYS, |e, start, count| {
             let keys = Stretch { start, count };
             let products =
@@ -194,10 +188,9 @@ impl Group<'_> {
         keys: Stretch,
         body: impl FnOnce(&mut Emitter, Value, Value, &Point),
     ) {
-        let last = e.with(Binary::Sub, keys.count, 1);
         e.unrolled(OWN_KEYS, |e, turn| {
             let key = e.scale_add(turn, TEAMS, team);
-            let nearest = e.b.binary(Binary::Min, key, last);
+            let (_, nearest) = keys.nearest(e, key);
             let point = self.line.and(&self.tile.at(e, &self.tile.chain.depth, keys.start, nearest));
             body(e, turn, key, &point);
         });
@@ -206,7 +199,8 @@ impl Group<'_> {
     /// The inner product of the key with this thread's number.
     fn score(&self, e: &mut Emitter, inner: &Inner, layout: &Layout, keys: Stretch) -> Value {
         let (zero, len, step) = (e.b.constant(self.tile.ty, 0), e.count(&inner.over), e.b.u32(MEMBERS * layout.width));
-        let (scores, first) = (zeros(e, "scores", zero, OWN_KEYS), e.with(Binary::Mul, layout.member, layout.width));
+        let (scores, first) =
+            (Registers::new(e, "scores", [1, OWN_KEYS], zero).memory, e.with(Binary::Mul, layout.member, layout.width));
         e.each(first, len, step, |e, depth| {
             let points = e.neighbours(&layout.axes, depth, layout.width);
             let query: Vec<Value> =
@@ -233,8 +227,8 @@ impl Group<'_> {
 
     /// Stores the weights, with zeros for the keys that do not exist. Gives a softmax's factor for the sums.
     fn weigh(&self, e: &mut Emitter, products: &[Value], keys: Stretch) -> Option<Value> {
-        let (tile, thread, nothing) = (&self.tile, e.lane(), self.tile.no_totals(e));
-        let weight = e.b.declare("weight", if tile.chain.softmax.is_some() { nothing.peak } else { nothing.total });
+        let (tile, thread, absent) = (&self.tile, e.lane(), self.tile.no_weight(e));
+        let weight = e.b.declare("weight", absent);
         let has_key = e.below(thread, keys.count);
         e.when(has_key, |e| {
             let point = self.line.and(&tile.at(e, &tile.chain.depth, keys.start, thread));

@@ -1,11 +1,11 @@
 //! Blocks of halves in shared memory, from which attention's tensor cores load their fragments.
 
-use super::super::HALF_VECTOR;
 use super::super::blocks::Part;
 use super::super::emitter::Emitter;
 use super::super::halves::{has_vectors, native, source};
 use super::super::loops::{Point, split_axes};
-use super::element;
+use super::super::panels::is_plain;
+use super::super::{HALF_VECTOR, takes_vectors};
 use crate::graph::plan::Factor;
 use crate::graph::tensor::Dim;
 use crate::ir::{Binary, Memory, MemoryInfo, Native, Size, Space, Ty, Value};
@@ -25,13 +25,14 @@ pub(super) struct Block {
     fast: usize,
 }
 
-/// Whether a factor is a tensor of halves that whole vectors can be read from, along the way that it runs.
-pub(super) fn can_copy(e: &mut Emitter, factor: &Factor, dims: [&[Dim]; 2], half: Prim) -> Value {
-    let axes = factor.footprint.axes(dims[usize::from(factor.along_depth)]);
-    let axis = split_axes(&axes).1;
-    let is_plain = source(e, factor.node)
-        .is_some_and(|(slot, axes)| e.plan.slots[slot].element == half && axes.last() == axis.last());
-    if is_plain { has_vectors(e, axis) } else { e.b.bool(false) }
+fn lane_axis(factor: &Factor, dims: [&[Dim]; 2]) -> Vec<Dim> {
+    split_axes(&factor.footprint.axes(dims[usize::from(factor.along_depth)])).1.to_vec()
+}
+
+/// Whether a factor with this side and depth can be read in vectors of halves.
+pub(super) fn comes_in_vectors(e: &mut Emitter, factor: &Factor, dims: [&[Dim]; 2]) -> Value {
+    let axis = lane_axis(factor, dims);
+    if takes_vectors(&factor.footprint, axis.last()) { has_vectors(e, &axis) } else { e.b.bool(false) }
 }
 
 impl Block {
@@ -64,13 +65,18 @@ impl Block {
 
     /// Starts to fill a stage. What lies outside the part is zero.
     pub fn fill(self, e: &mut Emitter, stage: Value, part: &Part, threads: u32) {
-        let can_copy = can_copy(e, part.factor, part.dims, self.half);
-        e.if_else(can_copy, |e| self.copy(e, stage, part, threads), |e| self.compute(e, stage, part));
+        let is_plain = is_plain(e, part.factor.node, self.half, lane_axis(part.factor, part.dims).last());
+        let in_vectors = |e: &mut Emitter| match is_plain {
+            true => self.copy(e, stage, part, threads),
+            false => self.compute(e, stage, part, HALF_VECTOR),
+        };
+        let has_vectors = comes_in_vectors(e, part.factor, part.dims);
+        e.if_else(has_vectors, in_vectors, |e| self.compute(e, stage, part, 1));
     }
 
     fn copy(self, e: &mut Emitter, stage: Value, part: &Part, threads: u32) {
         let (slot, dims) = source(e, part.factor.node).expect("only a tensor is copied");
-        let (thread, lines) = (e.lane(), threads * HALF_VECTOR / self.shape[self.fast]);
+        let (thread, lines) = (e.thread_among(threads), threads * HALF_VECTOR / self.shape[self.fast]);
         let (mut at, slow) = (self.position(e, thread, HALF_VECTOR), 1 - self.fast);
         e.unrolled(self.shape[slow] / lines, |e, turn| {
             at[slow] = e.scale_add(turn, lines, at[slow]);
@@ -83,13 +89,22 @@ impl Block {
         });
     }
 
-    fn compute(self, e: &mut Emitter, stage: Value, part: &Part) {
-        let all = e.b.u32(self.shape[0] * self.shape[1]);
+    fn compute(self, e: &mut Emitter, stage: Value, part: &Part, width: u32) {
+        let (all, ty) = (e.b.u32(self.shape[0] * self.shape[1] / width), self.half.format().ty());
+        let (axes, zero) = (part.factor.footprint.axes(part.dims[self.fast]), e.b.constant(ty, 0));
         e.each_of(all, |e, access| {
-            let at = self.position(e, access, 1);
-            let (value, index) = (element(e, part, at), self.index(e, stage, at));
-            let value = e.b.cast(value, self.half.format().ty());
-            e.store(self.memory, index, value);
+            let at = self.position(e, access, width);
+            let (exists, index) = (part.has(e, at), self.index(e, stage, at));
+            let computed = |e: &mut Emitter| {
+                let (line, first) = (part.point(e, at), e.b.add(part.start[self.fast], at[self.fast]));
+                let values = e.neighbours(&axes, first, width).into_iter().map(|point| {
+                    let value = e.value(part.factor.node, &line.and(&point));
+                    e.b.cast(value, ty)
+                });
+                let values: Vec<Value> = values.collect();
+                e.store_run(self.memory, index, &values);
+            };
+            e.if_else(exists, computed, |e| e.store_run(self.memory, index, &vec![zero; width as usize]));
         });
     }
 

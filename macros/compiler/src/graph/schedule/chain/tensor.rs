@@ -5,16 +5,18 @@
 //! them. The sums of one product lie in the lanes just as the left factor of the next must.
 
 use super::super::emitter::Emitter;
-use super::super::halves::{has_vectors, native, trade};
+use super::super::halves::{has_vectors, native};
 use super::super::loops::{Point, split_axes};
-use super::super::{HALF_VECTOR, Variant};
+use super::super::{Argument, HALF_VECTOR, Variant};
 use super::mask::any;
+use super::registers::{Registers, across_team, trade};
 use super::split::{LEAST_PEAK, Splitter, quick_exp};
-use super::staging::{Block, FRAGMENT, SQUARE, can_copy};
-use super::weights::Work;
+use super::staging::{Block, FRAGMENT, SQUARE, comes_in_vectors};
+use super::weights::{Pair, Work};
 use super::{FEWEST_GPU_ROWS, Stretch, Tile, Totals, shift_for};
-use crate::graph::plan::{Chain, Side};
-use crate::ir::{Binary, Collective, GroupSize, Memory, Native, Size, Space, Stmt, Ty, Unary, Value};
+use crate::graph::plan::{Chain, Inner, Side};
+use crate::graph::tensor::Dim;
+use crate::ir::{Binary, GroupSize, Memory, Native, Size, Stmt, Ty, Unary, Value};
 use crate::scalar::Prim;
 
 /// The widths of heads that there is a variant for. A narrower head is padded with zeros.
@@ -44,61 +46,16 @@ impl Shape {
         self.subgroups * LANES
     }
 
+    /// The squares that cover a head's width, as a constant.
+    fn squares_across(self, e: &mut Emitter, dims: &[Dim]) -> Value {
+        let len = if dims.len() == 1 { e.count(dims) } else { e.b.u32(self.width) };
+        let len = e.with(Binary::Min, len, self.width);
+        e.stretches(len, SQUARE)
+    }
+
     /// The rows that a thread has a share in.
     fn own_rows(self) -> u32 {
         self.squares * SQUARE / FRAGMENT
-    }
-}
-
-/// Some numbers for each of a thread's rows. Only loops that are unrolled use them, so they stay in registers.
-#[derive(Clone, Copy)]
-struct Registers {
-    memory: Memory,
-    line: u32,
-    rows: u32,
-}
-
-impl Registers {
-    fn new(e: &mut Emitter, name: &str, [rows, line]: [u32; 2], first: Value) -> Registers {
-        let memory = e.array(name, e.b.ty(first), Space::Local { len: Size::Literal(rows * line) });
-        let registers = Registers { memory, line, rows };
-        registers.fill(e, first);
-        registers
-    }
-
-    fn fill(self, e: &mut Emitter, value: Value) {
-        e.unrolled(self.rows * self.line, |e, index| e.store(self.memory, index, value));
-    }
-
-    fn get(self, e: &mut Emitter, row: Value, at: Value) -> Value {
-        let index = e.scale_add(row, self.line, at);
-        e.load(self.memory, index)
-    }
-
-    fn set(self, e: &mut Emitter, row: Value, at: Value, value: Value) {
-        let (index, ty) = (e.scale_add(row, self.line, at), e.b.body()[self.memory].format.map(|format| format.ty()));
-        let value = e.b.cast(value, ty.expect("an array has one format"));
-        e.store(self.memory, index, value);
-    }
-
-    /// The number of a row that has only one.
-    fn of(self, e: &mut Emitter, row: Value) -> Value {
-        e.load(self.memory, row)
-    }
-
-    /// Gives the first few numbers and moves the rest up, for a loop that is not unrolled.
-    fn take(self, e: &mut Emitter, count: u32) -> Vec<Value> {
-        let first = (0..count).map(|at| {
-            let at = e.b.u32(at);
-            e.load(self.memory, at)
-        });
-        let first = first.collect();
-        e.unrolled(self.rows * self.line - count, |e, index| {
-            let next = e.with(Binary::Add, index, count);
-            let next = e.load(self.memory, next);
-            e.store(self.memory, index, next);
-        });
-        first
     }
 }
 
@@ -129,8 +86,16 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain, half: Prim, width: u32) 
     e.bounds.extend(chain.inner.iter().map(|inner| (inner.over.clone(), width)));
     // Only the widest variant computes the scores again for more columns.
     e.bounds.extend(WIDTHS.iter().any(|&other| other > width).then(|| (chain.columns.clone(), width)));
+    // A model has few widths of heads. As constants they save the tests around copies, and the work on padding.
+    for dims in chain.inner.iter().map(|inner| &inner.over).chain([&chain.columns]) {
+        if let [dim] = dims[..]
+            && e.graph.fixed_size(dim).is_none()
+        {
+            e.settle(Argument::Size(e.graph.original(dim)), width);
+        }
+    }
     let tile = Tile::heaviest_first(e, chain, [shape.subgroups * shape.squares * SQUARE, width]);
-    let has_vectors = can_copy(e, &chain.values, [&chain.columns, &chain.depth], half);
+    let has_vectors = comes_in_vectors(e, &chain.values, [&chain.columns, &chain.depth]);
     let may_skip = tile.survey(e, shape.keys, (has_vectors, HALF_VECTOR));
     let group = Group::new(e, tile, shape, half);
 
@@ -172,7 +137,7 @@ impl<'a> Group<'a> {
             Some(inner) => (factors[inner][1].transposed(), false),
             None => (Block::new(e, "values", &chain.values, half, [shape.width, shape.keys], 2), true),
         };
-        let (work, subgroup) = (Work::of(e, chain), e.with(Binary::Div, thread, LANES));
+        let (work, subgroup) = (Work::of(e, chain), e.digit(thread, LANES, shape.subgroups));
         let [of_rows, of_keys] = [Side::Rows, Side::Keys].map(|side| work.ahead(side).len().max(1) as u32);
         let [zero, single, sum] = [tile.ty, Ty::F32, half.format().ty()].map(|ty| e.b.constant(ty, 0));
         work.hoist(e);
@@ -210,11 +175,9 @@ impl<'a> Group<'a> {
         e.scale_add(own, FRAGMENT, first)
     }
 
-    /// Rows past the end use the last one's position, so that they need no branch.
     fn nearest_row(&self, e: &mut Emitter, own: Value) -> Point {
-        let (row, last) = (self.row(e, own), e.with(Binary::Sub, self.tile.extent[0], 1));
-        let row = e.b.binary(Binary::Min, row, last);
-        self.tile.row(e, row)
+        let row = self.row(e, own);
+        self.tile.nearest_row(e, row)
     }
 
     /// The key or the column that this number of a thread's row is for: two neighbours from each fragment.
@@ -237,11 +200,12 @@ impl<'a> Group<'a> {
     /// Each turn starts to fetch the next stretch that is needed, and multiplies the one before it.
     fn go_through_keys(&self, e: &mut Emitter, may_skip: Value, with_care: Value) {
         let (tile, most, zero, label) = (&self.tile, self.shape.keys, e.b.u32(0), e.b.label());
-        let end = tile.stretches(e, most);
-        let [arrived, wanted, free] =
-            [("arrived", end), ("wanted", zero), ("stage", zero)].map(|(name, first)| e.b.declare(name, first));
+        let end = e.stretches(tile.keys.1, most);
+        let [arrived, wanted, turns] =
+            [("arrived", end), ("wanted", zero), ("turn", zero)].map(|(name, first)| e.b.declare(name, first));
         let body = e.block(|e| {
-            let (from, stage) = (e.b.get(wanted), e.b.get(free));
+            let (from, turn) = (e.b.get(wanted), e.b.get(turns));
+            let stage = e.with(Binary::Rem, turn, 2);
             let (current, next) = (e.b.get(arrived), tile.next_needed(e, may_skip, [from, end], most));
             native(e, Native::Commit, &[], &[]);
             native(e, Native::Wait(0), &[], &[]);
@@ -258,8 +222,8 @@ impl<'a> Group<'a> {
                 self.attend(e, other, keys, with_care);
             });
             e.if_else(has_next, |_| {}, |e| e.b.push(Stmt::Break(label)));
-            let after = e.with(Binary::Add, next, 1);
-            [(arrived, next), (wanted, after), (free, other)].into_iter().for_each(|(to, value)| e.b.set(to, value));
+            let [after, turn] = [next, turn].map(|value| e.with(Binary::Add, value, 1));
+            [(arrived, next), (wanted, after), (turns, turn)].into_iter().for_each(|(to, value)| e.b.set(to, value));
         });
         e.b.push(Stmt::Loop { label, body });
     }
@@ -289,7 +253,12 @@ impl<'a> Group<'a> {
 
     fn attend(&self, e: &mut Emitter, stage: Value, keys: Stretch, with_care: Value) {
         let (tile, chain) = (&self.tile, self.tile.chain);
-        let scores: Vec<Registers> = self.factors.iter().map(|&blocks| self.scores(e, blocks, stage)).collect();
+        let scores: Vec<Registers> = chain
+            .inner
+            .iter()
+            .zip(&self.factors)
+            .map(|(inner, &blocks)| self.scores(e, inner, blocks, stage))
+            .collect();
         // Most stretches are whole and far from the mask's edge, and there no weight needs a test.
         let (is_whole, is_clear) = (e.is(keys.count, self.shape.keys), tile.is_clear(e, keys));
         let is_plain = match is_clear {
@@ -306,25 +275,27 @@ impl<'a> Group<'a> {
         e.if_else(with_care, |e| add_values(e, true), |e| add_values(e, false));
     }
 
-    fn scores(&self, e: &mut Emitter, [queries, keys]: [Block; 2], stage: Value) -> Registers {
+    fn scores(&self, e: &mut Emitter, inner: &Inner, [queries, keys]: [Block; 2], stage: Value) -> Registers {
         let (zero, first) = (e.b.constant(self.half.format().ty(), 0), e.b.u32(0));
         let scores = Registers::new(e, "scores", [self.shape.own_rows(), self.shape.keys / TEAM], zero);
-        e.unrolled(self.shape.width / SQUARE, |e, step| {
+        let (steps, across) = (self.shape.squares_across(e, &inner.over), e.b.u32(self.shape.keys / SQUARE));
+        e.unrolled_by(self.shape.width / SQUARE, steps, |e, step| {
             let depth = e.with(Binary::Mul, step, SQUARE);
             let left = (0..self.shape.squares).map(|square| {
                 let place = e.with(Binary::Add, self.top, square * SQUARE);
                 (square, queries.square(e, first, [place, depth], 0))
             });
             let left: Vec<_> = left.collect();
-            self.multiply(e, &left, (keys, stage, depth), scores);
+            self.multiply(e, &left, (keys, [stage, depth, across]), scores);
         });
         scores
     }
 
-    /// Adds the products of some squares of rows, each with its number, and a square's depth of a block.
-    fn multiply(&self, e: &mut Emitter, left: &[(u32, Vec<Value>)], right: (Block, Value, Value), sums: Registers) {
-        let (format, (block, stage, depth)) = (self.half.format(), right);
-        e.unrolled(block.shape[0] / SQUARE, |e, step| {
+    /// Adds the products of some squares of rows, each with its number, and some squares of a block. Those
+    /// are in this stage, at this depth, and this many.
+    fn multiply(&self, e: &mut Emitter, left: &[(u32, Vec<Value>)], right: (Block, [Value; 3]), sums: Registers) {
+        let (format, (block, [stage, depth, across])) = (self.half.format(), right);
+        e.unrolled_by(block.shape[0] / SQUARE, across, |e, step| {
             let (place, first) = (e.with(Binary::Mul, step, SQUARE), e.with(Binary::Mul, step, SQUARE / TEAM));
             let right = block.square(e, stage, [place, depth], 1);
             for ((square, left), side) in left.iter().flat_map(|left| [(left, 0), (left, 1)]) {
@@ -341,15 +312,10 @@ impl<'a> Group<'a> {
     /// Turns the first scores into logits or weights.
     fn weigh(&self, e: &mut Emitter, scores: &[Registers], at: (Value, Stretch), is_plain: bool, knows_mask: bool) {
         let (tile, chain, (stage, keys)) = (&self.tile, self.tile.chain, at);
-        let (nothing, no_lift) = (tile.no_totals(e), e.b.float(Ty::F32, 0.0));
-        let absent = if chain.softmax.is_some() { nothing.peak } else { nothing.total };
+        let no_lift = e.b.float(Ty::F32, 0.0);
         e.unrolled(scores[0].line, |e, number| {
-            let (key, last) = (self.across(e, number), e.with(Binary::Sub, keys.count, 1));
-            let (has_key, key) = if is_plain {
-                (e.b.bool(true), key)
-            } else {
-                (e.below(key, keys.count), e.b.binary(Binary::Min, key, last))
-            };
+            let key = self.across(e, number);
+            let (has_key, key) = if is_plain { (e.b.bool(true), key) } else { keys.nearest(e, key) };
             let column = tile.batch.and(&tile.at(e, &chain.depth, keys.start, key));
             for (&node, number) in self.work.ahead(Side::Keys).iter().zip(0..) {
                 let index = self.place_of_key(e, stage, number, key);
@@ -357,7 +323,7 @@ impl<'a> Group<'a> {
                 e.remember(e.key(node, &column), value);
             }
             e.unrolled(self.shape.own_rows(), |e, own| {
-                let (point, weight) = (self.nearest_row(e, own).and(&column), e.b.declare("weight", absent));
+                let point = self.nearest_row(e, own).and(&column);
                 for (&node, at) in self.work.ahead(Side::Rows).iter().zip(0..) {
                     let at = e.b.u32(at);
                     let value = self.of_rows.get(e, own, at);
@@ -367,23 +333,12 @@ impl<'a> Group<'a> {
                     let shows = e.b.bool(mask.truth);
                     e.remember(e.key(mask.condition, &point), shows);
                 }
-                // The scores of a row or a key that does not exist must cause no fault.
-                let (row, mut is_safe) = (self.row(e, own), e.b.bool(true));
-                if e.graph[chain.weights].faults {
-                    let has_row = e.below(row, tile.extent[0]);
-                    is_safe = e.b.binary(Binary::And, has_row, has_key);
-                }
-                e.when(is_safe, |e| {
-                    let products = scores.iter().map(|scores| {
-                        let score = scores.get(e, own, number);
-                        e.b.cast(score, tile.ty)
-                    });
-                    let products: Vec<Value> = products.collect();
-                    let value = self.work.weight(e, tile, (&point, &products), |e, power| quick_exp(e, power, no_lift));
-                    let value = e.b.select(has_key, value, absent);
-                    e.b.set(weight, value);
+                let products = scores.iter().map(|scores| {
+                    let score = scores.get(e, own, number);
+                    e.b.cast(score, tile.ty)
                 });
-                let weight = e.b.get(weight);
+                let pair = Pair { products: products.collect(), point, row: self.row(e, own), has_key };
+                let weight = self.work.weight(e, tile, pair, |e, power| quick_exp(e, power, no_lift));
                 scores[0].set(e, own, number, weight);
             });
         });
@@ -426,7 +381,7 @@ impl<'a> Group<'a> {
     }
 
     fn add_values(&self, e: &mut Emitter, [weights, scales]: [Registers; 2], stage: Value, with_care: bool) {
-        let lift = self.splitter.lift(e);
+        let (lift, across) = (self.splitter.lift(e), self.shape.squares_across(e, &self.tile.chain.columns));
         let scaled = |e: &mut Emitter, own: Value, number: Value| {
             let (weight, scale) = (weights.get(e, own, number), scales.of(e, own));
             let weight = e.b.cast(weight, Ty::F32);
@@ -451,7 +406,7 @@ impl<'a> Group<'a> {
                 });
                 (0..2).for_each(|part| parts[part].push((square, fragments.map(|halves| halves[part]).to_vec())));
             }
-            self.multiply(e, &parts.concat(), (self.values.0, stage, depth), self.sums);
+            self.multiply(e, &parts.concat(), (self.values.0, [stage, depth, across]), self.sums);
         });
     }
 
@@ -509,13 +464,4 @@ impl<'a> Group<'a> {
             });
         });
     }
-}
-
-/// Combines a number from each of the lanes that share a row.
-fn across_team(e: &mut Emitter, op: Binary, value: Value) -> Value {
-    [1, 2].into_iter().fold(value, |value, bit| {
-        let mask = e.b.u32(bit);
-        let other = e.b.collective(Collective::ShuffleXor(mask), value);
-        e.b.binary(op, value, other)
-    })
 }

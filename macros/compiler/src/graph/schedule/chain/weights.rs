@@ -19,6 +19,15 @@ pub(super) struct Work {
     ahead: [Vec<Node>; 2],
 }
 
+/// A row and a key of a tile, and the inner products there.
+pub(super) struct Pair {
+    /// That of the nearest pair which exists, so that most weights need no branch.
+    pub point: Point,
+    pub row: Value,
+    pub has_key: Value,
+    pub products: Vec<Value>,
+}
+
 impl Work {
     pub fn of(e: &Emitter, chain: &Chain) -> Work {
         let (graph, mut pending, mut seen) = (e.graph, vec![chain.weights], BTreeSet::new());
@@ -56,16 +65,33 @@ impl Work {
         self.pairs.iter().for_each(|&node| _ = Work::reciprocal(e, node));
     }
 
-    /// As [`Tile::weight`], with no division by a scalar, and with `exp` for the exponential of a softmax.
+    /// The weight or the logit of a pair, which counts for nothing if its key does not exist. `exp` computes
+    /// the exponential of a softmax.
     pub fn weight(
         &self,
         e: &mut Emitter,
         tile: &Tile,
-        (point, products): (&Point, &[Value]),
+        pair: Pair,
         exp: impl Fn(&mut Emitter, Value) -> Value,
     ) -> Value {
-        let graph = e.graph;
-        tile.remember_products(e, point, products);
+        let absent = tile.no_weight(e);
+        if !e.graph[tile.chain.weights].faults {
+            let weight = self.compute(e, tile, &pair, exp);
+            return e.b.select(pair.has_key, weight, absent);
+        }
+        // The scores of a row or a key that does not exist must cause no fault.
+        let (weight, has_row) = (e.b.declare("weight", absent), e.below(pair.row, tile.extent[0]));
+        let exists = e.b.binary(Binary::And, has_row, pair.has_key);
+        e.when(exists, |e| {
+            let value = self.compute(e, tile, &pair, exp);
+            e.b.set(weight, value);
+        });
+        e.b.get(weight)
+    }
+
+    fn compute(&self, e: &mut Emitter, tile: &Tile, pair: &Pair, exp: impl Fn(&mut Emitter, Value) -> Value) -> Value {
+        let (graph, point) = (e.graph, &pair.point);
+        tile.remember_products(e, point, &pair.products);
         for &node in &self.pairs {
             if let Some(reciprocal) = Work::reciprocal(e, node) {
                 let dividend = e.value(graph[node].operands[0], point);
