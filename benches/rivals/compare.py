@@ -15,7 +15,6 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 RIVALS = "eager", "compiled", "candle", "cubecl"
-TURN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def build(folder: Path, package: str, *features: str) -> Path:
     return target / "release" / package
 
 
-def start(names: list[str], device: str, needs_models: bool) -> list[Rival]:
+def start(names: list[str], device: str, needs_models: bool, ours: Path | None) -> list[Rival]:
     folders = ["", ""]
     if needs_models:
         from huggingface_hub import snapshot_download
@@ -114,7 +113,7 @@ def start(names: list[str], device: str, needs_models: bool) -> list[Rival]:
     for sleef in Path(sys.prefix).glob("lib/libsleef.so"):
         for_torch["LD_PRELOAD"] = str(sleef)
     features = [] if device == "cpu" else ["cuda" if device.startswith("cuda") else "wgpu"]
-    rivals = [Rival("Kernova", [build(HERE, "ours", *features), *folders], {"KERNOVA_DEVICE": device})]
+    rivals = [Rival("Kernova", [ours or build(HERE, "ours", *features), *folders], {"KERNOVA_DEVICE": device})]
     for name in names:
         if name == "candle":
             rivals.append(Rival(name, [build(HERE, name)], keeps_pages))
@@ -126,7 +125,9 @@ def start(names: list[str], device: str, needs_models: bool) -> list[Rival]:
     return rivals
 
 
-def measure(rivals: list[Rival], work: Work, sizes: tuple[int, ...], rounds: int) -> tuple[dict[str, float], float]:
+def measure(
+    rivals: list[Rival], work: Work, sizes: tuple[int, ...], rounds: int, turn_seconds: float
+) -> tuple[dict[str, float], float]:
     """The median seconds of each rival that has this work, and Kernova's peak bytes."""
     results = {rival: result for rival in rivals if (result := rival.ask("prepare", work.name, *sizes))}
     ours = results[rivals[0]]
@@ -136,7 +137,7 @@ def measure(rivals: list[Rival], work: Work, sizes: tuple[int, ...], rounds: int
             sys.exit(f"{work.title}: {rival.name} and Kernova differ by {error}")
     calls = dict.fromkeys(results, 1)
     for rival in 3 * list(results):
-        calls[rival] = max(1, round(TURN_SECONDS / rival.ask("time", calls[rival])[0]))
+        calls[rival] = max(1, round(turn_seconds / rival.ask("time", calls[rival])[0]))
     turns: dict[Rival, list[list[float]]] = {rival: [] for rival in results}
     for _ in range(rounds):
         for rival in results:
@@ -173,18 +174,20 @@ def main() -> None:
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, help="by default PyTorch, and on the CPU candle too")
     parser.add_argument("--sizes", choices=["standard", "other", "tenfold"], default="standard")
     parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--turn", type=float, default=0.1, help="the seconds that each rival has in a round")
+    parser.add_argument("--ours", type=Path, help="the package `ours`, built already, for a machine without Rust")
     parser.add_argument("--chart", type=Path, help="write the speed-ups over PyTorch there, as SVG")
     given = parser.parse_args()
     works = [work for work in WORKS if work.name in given.works or not given.works]
     if unknown := set(given.works) - {work.name for work in works}:
         parser.error(f"there is no work named {', '.join(sorted(unknown))}")
     names = list(RIVALS[: 3 if given.device == "cpu" else 2]) if given.rivals is None else given.rivals
-    rivals = start(names, given.device, any(work.name in ("gpt2", "resnet") for work in works))
+    rivals = start(names, given.device, any(work.name in ("gpt2", "resnet") for work in works), given.ours)
     which = ["standard", "other", "tenfold"].index(given.sizes)
 
     rates = {}
     for work in CEILINGS:
-        seconds = min(measure(rivals, work, work.sizes[which], given.rounds)[0].values())
+        seconds = min(measure(rivals, work, work.sizes[which], given.rounds, given.turn)[0].values())
         rates[work.name] = work.amount(*work.sizes[which]) / seconds
     print(
         f"Ceilings: a copy moves {rates['copy'] / 1e9:.1f} GB/s, and multiply-adds do {rates['fma'] / 1e9:.0f} GFLOP/s.\n"
@@ -194,7 +197,7 @@ def main() -> None:
     speedups = {}
     for work in works:
         sizes = work.sizes[which]
-        seconds_of, peak = measure(rivals, work, sizes, given.rounds)
+        seconds_of, peak = measure(rivals, work, sizes, given.rounds, given.turn)
         ours = seconds_of["Kernova"]
         share = work.amount(*sizes) / ours / rates[work.ceiling]
         cells = [
