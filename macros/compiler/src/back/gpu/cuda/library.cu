@@ -99,23 +99,24 @@ __device__ inline void kn_await_copies() {
 }
 
 //: load_fragments
-__device__ inline kn_Vector<u32, 4> kn_load_fragments(const void* row) {
+// Only in an address of 32 bits does a constant part of the index become the instruction's offset.
+__device__ inline kn_Vector<u32, 4> kn_load_fragments(const void* halves, u32 row) {
     kn_Vector<u32, 4> fragments = {};
 #if __CUDA_ARCH__ >= 800
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(fragments.at[0]), "=r"(fragments.at[1]), "=r"(fragments.at[2]), "=r"(fragments.at[3])
-        : "r"(u32(__cvta_generic_to_shared(row))) : "memory");
+        : "r"(u32(__cvta_generic_to_shared(halves)) + 2u * row) : "memory");
 #endif
     return fragments;
 }
 
 //: load_fragments_transposed
-__device__ inline kn_Vector<u32, 4> kn_load_fragments_transposed(const void* row) {
+__device__ inline kn_Vector<u32, 4> kn_load_fragments_transposed(const void* halves, u32 row) {
     kn_Vector<u32, 4> fragments = {};
 #if __CUDA_ARCH__ >= 800
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(fragments.at[0]), "=r"(fragments.at[1]), "=r"(fragments.at[2]), "=r"(fragments.at[3])
-        : "r"(u32(__cvta_generic_to_shared(row))) : "memory");
+        : "r"(u32(__cvta_generic_to_shared(halves)) + 2u * row) : "memory");
 #endif
     return fragments;
 }

@@ -24,7 +24,7 @@ impl Printer<'_> {
             Native::Commit => self.required("kn_commit_copies"),
             Native::Wait(pending) => format!("{}<{pending}>", self.required("kn_await_copies")),
             Native::LoadFragments { memory, transposed } => {
-                point_into(self, 0, memory);
+                arguments.insert(0, Expr::tight(self.memory_name(memory)));
                 self.required(if transposed { "kn_load_fragments_transposed" } else { "kn_load_fragments" })
             }
             Native::Multiply(format) => self.required_for_halves("kn_mma", format),

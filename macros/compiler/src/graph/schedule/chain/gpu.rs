@@ -136,12 +136,18 @@ fn fetch(e: &mut Emitter, part: &Part, side: usize, start: [Value; 2]) -> Vec<Va
 
 impl<'a> Group<'a> {
     fn new(e: &mut Emitter, tile: Tile<'a>) -> Group<'a> {
+        let (thread, nothing, work) = (e.lane(), tile.no_totals(e), Work::of(e, tile.chain));
         // In this order NVIDIA's shared memory serves pairs of lanes with one vector, and stores have no conflicts.
-        let (thread, nothing, work) = (e.thread_among(THREADS), tile.no_totals(e), Work::of(e, tile.chain));
-        let [odd_row, pair, odd_member] = [(1, 2), (2, 4), (8, 2)].map(|(unit, base)| e.digit(thread, unit, base));
-        let rows = e.with(Binary::Div, thread, 2 * TEAM);
-        let (team, member) = (e.scale_add(rows, 2, odd_row), e.scale_add(pair, 2, odd_member));
-        let top = e.with(Binary::Mul, team, VECTOR);
+        // From sums of products instead of these masks, NVRTC would compute each address anew.
+        let fields =
+            [[(Binary::Shr, 1, 0b111000), (Binary::Shl, 2, 0b100)], [(Binary::Shr, 0, 0b110), (Binary::Shr, 3, 1)]];
+        let [top, member] = fields.map(|fields| {
+            let [high, low] = fields.map(|(way, shift, mask)| {
+                let moved = e.with(way, thread, shift);
+                e.with(Binary::And, moved, mask)
+            });
+            e.b.binary(Binary::Or, high, low)
+        });
         let lines = (0..VECTOR).map(|own| {
             let row = e.with(Binary::Add, top, own);
             let line = tile.nearest_row(e, row);
