@@ -43,6 +43,14 @@ graph! {
         (x.argmax(C), (x - x.amax(C)).exp().sum(C))
     }
 
+    fn blur(x: f32[B, N], padding: u32, limit: u32) -> (f32[B, Out], f32[B, Out]) {
+        let K = dim(2 * padding);
+        let Out = dim(N.len() + 1);
+        let at = Out.index() + K.index() - padding;
+        let padded = (if at < N.len() { x.gather(N, at) } else { 0.5 }).sum(K);
+        (padded, (if at < limit { x.gather(N, at) } else { 0.0 }).sum(K))
+    }
+
     #[max_stages(1)]
     fn add_pooled(x: f32[B, N], y: &mut f32[B, Out], size: u32, stride: u32) {
         let K = dim(size);
@@ -173,6 +181,20 @@ fn each_window_counts_once_whatever_its_size_and_stride() {
             let window =
                 |[row, at]: [usize; 2]| x[row * n + at * stride..][..size].iter().copied().fold(-1.0, f64::max);
             assert_rounded(&y, &table([b, out], |place| 1.0 + window(place)));
+        }
+    }
+}
+
+#[test]
+fn padding_hides_only_the_ids_that_its_condition_rules_out() {
+    for device in crate::devices() {
+        for n in [0, 9] {
+            let (x, tensor) = eighths::<f32>(&device, 8, &[5, n]);
+            let at = |row: usize, place: usize| if (2..n + 2).contains(&place) { x[row * n + place - 2] } else { 0.5 };
+            let expected = table([5, n + 1], |[row, out]| sum(4, |tap| at(row, out + tap)));
+            assert_rounded(&blur(&tensor, 2, n as u32).unwrap().0, &expected);
+            let error = blur(&tensor, 2, n as u32 + 1).and_then(|sums| sums.1.to_vec()).unwrap_err();
+            assert!(error.to_string().contains(&format!("the len is {n} but the index is {n}")), "{error}");
         }
     }
 }

@@ -50,12 +50,12 @@ pub fn windows<T: Float>(bench: &Bench) -> Result<()> {
     bench.moves::<T, _>("max_pool2d", n + n / 4, 1.8, || nn::max_pool2d(&image, [2, 2], plain))?;
     bench.moves::<T, _>("avg_pool2d", n + n / 4, 1.8, || nn::avg_pool2d(&image, [2, 2], mean))?;
     let backward = || nn::max_pool2d_backward(&pooled, &image, [2, 2], plain);
-    assert_eq!(bench.moves::<T, _>("max_pool2d_backward", 2 * n + n / 4, 3.8, backward)?.launches, 2);
+    assert_eq!(bench.moves::<T, _>("max_pool2d_backward", 2 * n + n / 4, 2.9, backward)?.launches, 2);
     bench.moves::<T, _>("avg_pool2d_backward", n + n / 4, 1.6, || {
         nn::avg_pool2d_backward(&pooled, &image, [2, 2], mean)
     })?;
     let (weight, bias) = (bench.zeros::<T>(&[4, 1, 3, 3]), bench.zeros::<T>(&[4]));
     let depthwise = Conv2dOptions::default().padding([1, 1]).groups(4);
-    bench.moves::<T, _>("conv2d, depthwise", 2 * n, 6.4, || nn::conv2d(&image, &weight, Some(&bias), depthwise))?;
+    bench.moves::<T, _>("conv2d, depthwise", 2 * n, 4.2, || nn::conv2d(&image, &weight, Some(&bias), depthwise))?;
     Ok(())
 }

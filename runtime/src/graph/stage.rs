@@ -97,7 +97,9 @@ impl Call {
         });
         let choice = built.find_map(|variant| {
             let extents = variant.extents.map(|positions| product(positions, scalars));
-            variant.suits(extents, gpu, is_aligned, scalars).then_some((variant, extents))
+            // Windows read the edge of a tensor for their padding, so it must have one.
+            let lacks_edge = variant.walk == Walk::Windows && buffers.iter().any(|buffer| buffer.span.bytes == 0);
+            (!lacks_edge && variant.suits(extents, gpu, is_aligned, scalars)).then_some((variant, extents))
         });
         let (variant, extents) = choice.expect("each stage has a variant that suits any sizes");
         let (scalars, [a, b, c, d]) = (&mut scalars[..variant.scalars], extents);

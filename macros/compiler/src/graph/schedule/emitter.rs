@@ -42,6 +42,8 @@ pub(super) struct Emitter<'a> {
     pub bounds: Vec<(Vec<Dim>, u32)>,
     /// The stage's output is changed with atomics.
     pub is_atomic: bool,
+    /// No tensor is empty, so a choice can read its side [ahead](Emitter::read_ahead).
+    pub reads_ahead: bool,
     buffers: Vec<(usize, Memory)>,
     arguments: &'a mut Vec<Argument>,
     inputs: Vec<Value>,
@@ -76,6 +78,7 @@ impl<'a> Emitter<'a> {
             whole_vectors: Vec::new(),
             bounds: Vec::new(),
             is_atomic: false,
+            reads_ahead: false,
             arguments,
             inputs: Vec::new(),
             known: HashMap::new(),

@@ -84,7 +84,10 @@ impl Emitter<'_> {
             Op::Compare(op) => self.b.compare(*op, values[0], values[1]),
             Op::Cast(to) => scalar::cast(&mut self.b, values[0], from, *to),
             Op::Select if values.len() == 3 => self.b.select(values[0], values[1], values[2]),
-            Op::Select => self.branch(values[0], [info.operands[1], info.operands[2]], point),
+            Op::Select => {
+                let sides = [info.operands[1], info.operands[2]];
+                self.read_ahead(values[0], sides, point).unwrap_or_else(|| self.branch(values[0], sides, point))
+            }
             Op::Call { callee, result } => {
                 let results = self.b.inline(&graph.callees[*callee].function, &values);
                 for (other, &value) in results.iter().enumerate().filter(|other| other.0 != *result) {

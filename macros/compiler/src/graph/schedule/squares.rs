@@ -157,8 +157,8 @@ impl Square<'_> {
             let position = e.b.add(self.origin[slow], line);
             self.batch.and(&e.along(&self.axes[slow], position))
         };
-        let visit = |e: &mut Emitter, fixed: &Point, line, first| {
-            let (position, strides) = (e.b.add(self.origin[fast], first), [1, self.side + 1]);
+        let visit = |e: &mut Emitter, fixed: &Point, line, [first, source]: [Value; 2]| {
+            let (position, strides) = (e.b.add(self.origin[fast], source), [1, self.side + 1]);
             let start = e.with(Binary::Mul, line, strides[slow]);
             let points = e.neighbours(&self.axes[fast..=fast], position, self.width);
             let elements = points.iter().zip(0..).map(|(point, step)| {
@@ -172,7 +172,7 @@ impl Square<'_> {
             return e.up_to(self.extent[slow], 1, |e, line| {
                 let (fixed, zero) = (line_at(e, line), e.b.u32(0));
                 e.hoist(nodes, &fixed);
-                e.each_lane(zero, self.extent[fast], |e, first| visit(e, &fixed, line, first));
+                e.each_lane(zero, self.extent[fast], |e, first| visit(e, &fixed, line, [first; 2]));
             });
         }
         let (thread, run) = (e.lane(), self.side / self.width);
@@ -180,11 +180,19 @@ impl Square<'_> {
         let first = e.with(Binary::Mul, first, self.width);
         e.unrolled(self.side * run / GPU_THREADS, |e, turn| {
             let line = e.scale_add(turn, GPU_THREADS / run, first_line);
+            if fast == 0 {
+                // A thread past the edge reads the edge again, where a branch would hold back its later loads.
+                let [last_line, last] =
+                    [(slow, 1), (fast, self.width)].map(|(side, len)| e.with(Binary::Sub, self.extent[side], len));
+                let (inside, source) = (e.b.binary(Binary::Min, line, last_line), e.b.binary(Binary::Min, first, last));
+                let fixed = line_at(e, inside);
+                return visit(e, &fixed, line, [first, source]);
+            }
             let (has_line, has_first) = (e.below(line, self.extent[slow]), e.below(first, self.extent[fast]));
             let exists = e.b.binary(Binary::And, has_line, has_first);
             e.when(exists, |e| {
                 let fixed = line_at(e, line);
-                visit(e, &fixed, line, first);
+                visit(e, &fixed, line, [first; 2]);
             });
         });
     }

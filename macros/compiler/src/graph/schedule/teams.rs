@@ -104,7 +104,13 @@ pub(super) fn carrying(
 /// For any row, which each pass reads again.
 pub(super) fn streaming(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
     let (passes, seat, e) = (Passes::new(&mut emitter), Seat::new(&mut emitter), &mut emitter);
-    let (len, (row, part)) = (e.count(&order.over), e.div_rem(seat.item, e.tuning.parts));
+    // Each launch starts where the last one ended, with what is still in the GPU's cache. A team with no item
+    // wraps round, and stays past the end.
+    let (rows, len, parity) = (e.count(&order.dims), e.count(&order.over), e.with(Binary::And, e.tuning.step, 1));
+    let (items, later, is_odd) = (e.b.mul(rows, e.tuning.parts), e.with(Binary::Add, seat.item, 1), e.is(parity, 1));
+    let from_the_end = e.b.sub(items, later);
+    let item = e.b.select(is_odd, from_the_end, seat.item);
+    let (row, part) = e.div_rem(item, e.tuning.parts);
     let team = Team::new(e, &seat, footprint, order, width, row);
     let (fixed, (start, end)) = (team.rows.points[0].clone(), e.share(part, len));
     let range = (start, e.b.select(team.is_active, end, start));

@@ -10,8 +10,8 @@ use super::loops::{Axis, Point};
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
 use super::{Argument, Job, Variant, Walk};
 use crate::graph::plan::{Footprint, Kind, Order};
-use crate::graph::tensor::{Dim, Node, Op, includes};
-use crate::ir::{Binary, Compare, GroupSize, Value};
+use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
+use crate::ir::{self, Binary, Compare, GroupSize, Value};
 use crate::scalar::Prim;
 
 /// The results of a thread.
@@ -43,6 +43,7 @@ pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
     let steps = steps(e).into_iter().map(|param| (Argument::Scalar(param), 1));
     sides.into_iter().chain(steps).take(MAX_SETTINGS).for_each(|(argument, usual)| e.settle(argument, usual));
 
+    e.reads_ahead = true;
     let [outer @ .., down, across] = &axes[..] else { unreachable!("the stage has two axes") };
     let stack = Stack::new(e, outer, [down, across], &order.over);
     let (part, len) = (e.b.u32(0), e.count(&order.over));
@@ -68,6 +69,41 @@ fn steps(emitter: &Emitter) -> BTreeSet<usize> {
         pending.extend(&info.operands);
     }
     steps
+}
+
+impl Emitter<'_> {
+    /// A choice between gathers and padding with no branch, if its condition finds each id to be in bounds. The
+    /// padding reads the edge, and drops it. A GPU's compiler then finds the loads that neighbouring windows share.
+    pub fn read_ahead(&mut self, condition: Value, [mut source, padding]: [Node; 2], point: &Point) -> Option<Value> {
+        if !self.reads_ahead || self.may_fault(padding) {
+            return None;
+        }
+        let (mut pending, mut truths) = (vec![condition], BTreeSet::new());
+        while let Some(truth) = pending.pop() {
+            if let (true, &ir::Op::Binary(Binary::And, a, b)) = (truths.insert(truth), &self.b.body()[truth].op) {
+                pending.extend([a, b]);
+            }
+        }
+        let (graph, mut place) = (self.graph, point.clone());
+        while self.may_fault(source) {
+            let operands = &graph[source].operands;
+            place = match &graph[source].op {
+                Op::Rename(pairs) => {
+                    graph[operands[0]].dims.iter().map(|&dim| (dim, place.at(renamed(dim, pairs)))).collect()
+                }
+                Op::Gather(dim) if !self.may_fault(operands[1]) => {
+                    let (id, len) = (self.value(operands[1], &place), self.size(*dim));
+                    truths.get(&self.below(id, len))?;
+                    let last = self.with(Binary::Sub, len, 1);
+                    place.with(*dim, self.b.binary(Binary::Min, id, last))
+                }
+                _ => return None,
+            };
+            source = operands[0];
+        }
+        let (value, padding) = (self.value(source, &place), self.value(padding, point));
+        Some(self.b.select(condition, value, padding))
+    }
 }
 
 impl<'a> Stack<'a> {
