@@ -140,7 +140,7 @@ for_each_float! {
 #[test]
 fn totals_that_follow_a_running_maximum_keep_the_rules_for_ties_and_nan() {
     const LOW: f64 = f64::NEG_INFINITY;
-    for len in [40, 2100, 33_000] {
+    for len in [40, 2100, 33_000, 17_001] {
         // Rising, tied, masked at first, masked throughout, with NaN among masks and after the peak, and infinite.
         let rows = table([8, len], |[row, at]| match row {
             0 => (at * 64 / len) as f64 / 8.0,

@@ -36,10 +36,10 @@ graph! {
     /// The gradient of the logits of [`cross_entropy`]. `grad` holds 1, or a loss scale. A graph.
     pub fn cross_entropy_backward<T: Float>(grad: f32[], logits: T[N, Classes], target: u32[N]) -> T[N, Classes] {
         let counts = target != IGNORE_INDEX;
-        let scale = grad / (counts as u32).sum(N) as f32;
+        let scale = grad / (counts as u32).sum(N).max(1) as f32;
         // The gather is what makes a fault of a bad target.
         let class = if counts { Classes.index().gather(Classes, target) } else { IGNORE_INDEX };
-        let slope = (logits.softmax(Classes) - (Classes.index() == class) as u32 as T) * scale;
-        if counts { slope } else { 0.0 }
+        let probability = if counts { logits.softmax(Classes) } else { 0.0 };
+        (probability - (Classes.index() == class) as u32 as T) * scale
     }
 }

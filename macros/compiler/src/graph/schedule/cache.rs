@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Target;
 use super::emitter::Emitter;
-use super::passes::Element;
+use super::passes::{Element, Passes};
 use crate::graph::plan::Footprint;
 use crate::graph::tensor::{Node, Op, overlap};
 use crate::ir::{Memory, Space, Value};
@@ -19,6 +18,7 @@ pub(super) struct Cache {
     arrays: Vec<Memory>,
 }
 
+/// Passes count from the one that only [loads](Passes::loads).
 struct Entry {
     node: Node,
     written_in: usize,
@@ -27,9 +27,12 @@ struct Entry {
 
 impl Cache {
     /// Caches the latest values that a pass shares with an earlier one, if they cost `least` or more.
-    pub fn new(emitter: &mut Emitter, work: &[Vec<Node>], fits: Value, space: &Space, least: u32) -> Cache {
+    pub fn new(emitter: &mut Emitter, passes: &Passes, fits: Value, space: &Space, least: u32) -> Cache {
         let (graph, stage) = (emitter.graph, emitter.stage);
+        let work = [vec![passes.loads.clone()], passes.work(emitter)].concat();
         let (mut entries, mut computed_in) = (Vec::<Entry>::new(), HashMap::new());
+        // A pass that only loads hands its arrays on to the next.
+        let most = MAX_CACHED + passes.loads.len();
         for (pass, nodes) in work.iter().enumerate() {
             // Each node, and whether it is needed only inside a branch.
             let (mut pending, mut seen) = (Vec::from_iter(nodes.iter().map(|&node| (node, false))), HashSet::new());
@@ -50,19 +53,12 @@ impl Cache {
                 let cost = || Footprint::of_row(graph, stage, &emitter.plan.slots, node).cost;
                 if let Some(entry) = entries.iter_mut().find(|entry| entry.node == node) {
                     entry.read_in.push(pass);
-                } else if written_in < pass && entries.len() < MAX_CACHED && (least == 0 || cost() >= least) {
+                } else if written_in < pass && entries.len() < most && (least == 0 || cost() >= least) {
                     entries.push(Entry { node, written_in, read_in: vec![pass] });
                 } else {
                     pending.extend(operands);
                 }
             }
-        }
-        if emitter.target == Target::Gpu {
-            // A load that waited for the totals before it would leave memory idle.
-            entries.iter_mut().filter(|entry| stage.slot_of(entry.node).is_some()).for_each(|entry| {
-                entry.read_in.extend((entry.written_in > 0).then_some(entry.written_in));
-                entry.written_in = 0;
-            });
         }
         // A pass reads an element before it writes any, so an entry can take over from one that ends there.
         entries.sort_by_key(|entry| entry.written_in);

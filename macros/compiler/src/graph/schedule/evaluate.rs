@@ -52,6 +52,19 @@ impl Emitter<'_> {
         }
     }
 
+    /// The tensors that computing these nodes is sure to read at their own position, in the order of their use.
+    pub fn eager_reads(&self, nodes: &[Node]) -> Vec<Node> {
+        let (mut pending, mut seen, mut reads) =
+            (Vec::from_iter(nodes.iter().rev().copied()), HashSet::new(), Vec::new());
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) {
+                reads.extend(self.stage.slot_of(node).map(|_| node));
+                pending.extend(self.eager_operands(node).iter().rev());
+            }
+        }
+        reads
+    }
+
     pub fn may_fault(&self, node: Node) -> bool {
         self.graph[node].faults && self.stage.slot_of(node).is_none()
     }

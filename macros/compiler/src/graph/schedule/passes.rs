@@ -81,6 +81,8 @@ pub(super) struct Passes {
     pub partials: Vec<(Ty, Memory, Vec<Node>)>,
     /// The terms of the next stage's sums, which the last pass adds to these arrays.
     pub riders: Vec<(Node, Memory)>,
+    /// The tensors whose rows go into the cache before any pass.
+    pub loads: Vec<Node>,
 }
 
 /// The part of the work that one thread, or one team of them, has.
@@ -95,6 +97,8 @@ pub(super) struct Share<'a> {
 
 /// The length of a strip of totals.
 pub(super) const STRIP: u32 = 1024;
+/// The most rows that are loaded ahead, each of which takes an array of registers.
+const MAX_LOADS: usize = 3;
 
 impl Passes {
     /// On a GPU each pass reads memory again, so totals follow their leaders. The CPU has its cache.
@@ -123,6 +127,17 @@ impl Passes {
         Passes::following(emitter, HashMap::new())
     }
 
+    /// The same, for rows that are loaded first. A load that waited for a total, or for the branch in a
+    /// division, would leave memory idle.
+    pub fn in_registers(emitter: &Emitter) -> Passes {
+        let (passes, stage) = (Passes::on_chip(emitter), emitter.stage);
+        let is_whole =
+            |&node: &Node| [&stage.dims, &stage.over].iter().all(|dims| includes(&emitter.graph[node].dims, dims));
+        let loads =
+            emitter.eager_reads(&passes.work(emitter).concat()).into_iter().filter(is_whole).take(MAX_LOADS).collect();
+        Passes { loads, ..passes }
+    }
+
     fn following(emitter: &Emitter, leaders: HashMap<Node, Node>) -> Passes {
         let (graph, stage) = (emitter.graph, emitter.stage);
         let (mut phases, mut levels) = (Vec::<Vec<Node>>::new(), HashMap::new());
@@ -134,7 +149,7 @@ impl Passes {
         }
         let is_narrow = |write: &(Node, usize)| stage.over.is_empty() || includes(&stage.dims, &graph[write.0].dims);
         let (narrow, wide) = stage.writes.iter().copied().partition(is_narrow);
-        Passes { phases, leaders, wide, narrow, partials: Vec::new(), riders: Vec::new() }
+        Passes { phases, leaders, wide, narrow, partials: Vec::new(), riders: Vec::new(), loads: Vec::new() }
     }
 
     /// The position of a total's leader, which comes before it.

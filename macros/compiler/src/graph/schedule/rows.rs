@@ -30,8 +30,8 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
     let (len, rows) = (emitter.count(&order.over), emitter.count(&order.dims));
     let limit = emitter.b.u32(CPU_CACHE);
     let fits = fits(&mut emitter, len, limit);
-    let (work, space) = (passes.work(&emitter), Space::Shared { len: Size::Literal(CPU_CACHE) });
-    let cache = Some(Cache::new(&mut emitter, &work, fits, &space, CPU_CACHE_COST));
+    let space = Space::Shared { len: Size::Literal(CPU_CACHE) };
+    let cache = Some(Cache::new(&mut emitter, &passes, fits, &space, CPU_CACHE_COST));
     let items = emitter.b.mul(rows, emitter.tuning.parts);
     emitter.each_item(items, |emitter, item| {
         let (first, part) = emitter.div_rem(item, emitter.tuning.parts);

@@ -8,7 +8,7 @@ use super::emitter::Emitter;
 use super::loops::Axis;
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker, partials_buffer};
 use super::rows::finish;
-use super::{MAX_VECTOR_COST, Variant, Walk};
+use super::{MAX_VECTOR_COST, VECTOR, Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::tensor::{Node, Reduction};
 use crate::ir::{Binary, Builtin, Collective, Compare, GroupSize, Size, Space, Unary, Value};
@@ -53,7 +53,7 @@ pub(super) fn has_row_to_keep(emitter: Emitter) -> bool {
 
 /// For a row that fits the registers of a team. Each thread takes `width` neighbours at a time.
 pub(super) fn keeping(mut emitter: Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
-    let (passes, seat) = (Passes::on_chip(&emitter), Seat::new(&mut emitter));
+    let (passes, seat) = (Passes::in_registers(&emitter), Seat::new(&mut emitter));
     let team = Team::keeping(&mut emitter, &seat, footprint, order, width, seat.item);
     let walk = team.keep_row(&mut emitter, &passes);
     passes.describe(finish(emitter, seat.group, walk, footprint, order, &team.over))
@@ -68,7 +68,7 @@ pub(super) fn carrying(
     width: u32,
     riders: &[Node],
 ) -> Variant {
-    let (mut passes, seat, e) = (Passes::on_chip(&emitter), Seat::new(&mut emitter), &mut emitter);
+    let (mut passes, seat, e) = (Passes::in_registers(&emitter), Seat::new(&mut emitter), &mut emitter);
     let (rows, len, parts, ty) =
         (e.count(&order.dims), e.count(&order.over), e.tuning.parts, e.graph[riders[0]].prim.ty());
     let (partials, zero) = (partials_buffer(e, ty), e.b.u32(0));
@@ -158,7 +158,7 @@ impl Team {
         let (most, part, len) =
             (self.turns.map_or(0, |turns| turns.1 * self.width), e.b.u32(0), e.count(&self.over.concat()));
         let (fits, space) = (e.b.bool(true), Space::Local { len: Size::Literal(most) });
-        let cache = Cache::new(e, &passes.work(e), fits, &space, 0);
+        let cache = Cache::new(e, passes, fits, &space, 0);
         let arrays = (cache.array_count() + passes.riders.len()) as u32;
         let (fixed, range) = (self.rows.points[0].clone(), (part, e.b.select(self.is_active, len, part)));
         passes.emit(e, Share { walker: self, fixed, part, range, cache: Some(cache) });
@@ -201,7 +201,7 @@ impl Walker for Team {
         self.turns.is_none().then(|| emitter.with(Binary::Mul, self.seat.size, BLOCK_TURNS * self.width))
     }
 
-    fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
+    fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
         let len = e.b.sub(end, start);
         let mut visit = |e: &mut Emitter, [offset, place, exists]: [Value; 3]| {
             let flat = e.b.add(start, offset);
@@ -212,8 +212,24 @@ impl Walker for Team {
             return self.each_turn(e, len, visit);
         }
         let [first, step] = [self.seat.member, self.seat.size].map(|threads| e.with(Binary::Mul, threads, self.width));
-        let exists = e.b.bool(true);
-        e.unrolled_steps(turns_at_once(self.width), [first, len, step], |e, offset| visit(e, [offset, offset, exists]));
+        let stores = nodes.iter().any(|&node| e.stage.writes.iter().any(|write| write.0 == node));
+        if self.width > 1 || stores || e.stage.reductions(e.graph).all(|total| e.leader(total).is_none()) {
+            let (turns, exists) = (turns_at_once(self.width), e.b.bool(true));
+            return e.unrolled_steps(turns, [first, len, step], |e, offset| visit(e, [offset, offset, exists]));
+        }
+        // Single numbers come several at a time, as a vector's do, and share one rebasing of the followers.
+        let (stride, last) = (e.with(Binary::Mul, step, VECTOR), e.with(Binary::Sub, len, 1));
+        e.unrolled_steps(turns_at_once(VECTOR), [first, len, stride], |e, offset| {
+            let elements = (0..VECTOR).flat_map(|at| {
+                let offset = e.scale_add(step, at, offset);
+                let exists = if at == 0 { e.b.bool(true) } else { e.below(offset, len) };
+                let inside = e.b.binary(Binary::Min, offset, last);
+                let flat = e.b.add(start, inside);
+                self.elements(e, flat, flat, exists)
+            });
+            let elements: Vec<Element> = elements.collect();
+            body(e, &self.rows, &elements);
+        });
     }
 
     fn partials(&self, _: &mut Emitter) -> (Value, Value) {

@@ -1,11 +1,15 @@
 //! Emits the [passes](super::passes) of a stage: accumulates each total, combines it among threads and among
 //! parts, and stores the outputs.
 
+use super::Target;
 use super::emitter::Emitter;
 use super::loops::Point;
 use super::passes::{EachElement, Element, Passes, Rows, STRIP, Share};
 use crate::graph::tensor::{Node, Op, Reduction};
 use crate::ir::{Binary, Memory, Stmt, Unary, Value, Variable};
+
+/// The most tensors that element-wise work loads before it computes anything.
+const MAX_LOADS_FIRST: usize = 6;
 
 /// A number for each of a thread's rows.
 enum Cell {
@@ -21,6 +25,11 @@ impl Passes {
         let (label, work) = (emitter.b.label(), self.work(emitter));
         let body = emitter.block(|emitter| {
             let mut run = Run { passes: self, share, totals: Vec::new() };
+            if !self.loads.is_empty() {
+                run.each_block(emitter, &[], |emitter, block| {
+                    run.each_element(emitter, 0, block, &[], &mut |_, _, _| {})
+                });
+            }
             for (number, phase) in self.phases.iter().enumerate() {
                 let is_storing = run.phase(emitter, number, phase, &work[number]);
                 emitter.when(is_storing, |emitter| {
@@ -147,7 +156,7 @@ impl Run<'_> {
                 blocked.iter().position(|&total| total == phase[at]).map_or(&totals[at], |at| &subtotals[at])
             };
             let cells: Vec<&Cell> = (0..phase.len()).map(cell).collect();
-            self.each_element(emitter, number, block, &leading, &mut |emitter, rows, elements| {
+            self.each_element(emitter, number + 1, block, &leading, &mut |emitter, rows, elements| {
                 elements.chunk_by(|a, b| a.row == b.row).for_each(|run| self.add(emitter, phase, &cells, rows, run));
             });
             self.merge(emitter, &blocked, &their_cells, &|emitter, rows, at| {
@@ -156,9 +165,9 @@ impl Run<'_> {
         });
     }
 
-    /// Adds some elements of one row, which all exist or do not.
+    /// Adds some elements of one row.
     fn add(&self, emitter: &mut Emitter, totals: &[Node], cells: &[&Cell], rows: &Rows, elements: &[Element]) {
-        let (Element { row, point, exists, .. }, mut steps) = (&elements[0], Vec::<[Value; 2]>::new());
+        let (Element { row, point, .. }, mut steps) = (&elements[0], Vec::<[Value; 2]>::new());
         for (&total, cell) in totals.iter().zip(cells) {
             let (info, how, leader) =
                 (&emitter.graph[total], how(emitter, total), self.passes.leader_among(totals, total));
@@ -166,9 +175,13 @@ impl Run<'_> {
                 let maximum = emitter.stand_in(how, steps[leader][1]);
                 emitter.remember(emitter.key(totals[leader], point), maximum);
             }
-            let values: Vec<Value> = elements.iter().map(|each| emitter.value(info.operands[0], &each.point)).collect();
-            let (value, nothing) = (tree(emitter, how, &values), emitter.identity(how, info.prim));
-            let (value, old) = (emitter.b.select(*exists, value, nothing), cell.get(emitter, rows, *row));
+            let runs = elements.chunk_by(|a, b| a.exists == b.exists).map(|run| {
+                let values: Vec<Value> = run.iter().map(|each| emitter.value(info.operands[0], &each.point)).collect();
+                let (value, nothing) = (tree(emitter, how, &values), emitter.identity(how, info.prim));
+                emitter.b.select(run[0].exists, value, nothing)
+            });
+            let runs: Vec<Value> = runs.collect();
+            let (value, old) = (tree(emitter, how, &runs), cell.get(emitter, rows, *row));
             let old = leader.map_or(old, |leader| emitter.rebase(how, old, steps[leader]));
             let new = emitter.combine(how, old, value);
             cell.set(emitter, rows, *row, new);
@@ -268,7 +281,7 @@ impl Run<'_> {
         let (Passes { wide, narrow, phases, riders, .. }, walker) = (self.passes, self.share.walker);
         if let Some(nodes) = work.get(phases.len()) {
             self.each_block(emitter, nodes, |emitter, block| {
-                self.each_element(emitter, phases.len(), block, nodes, &mut |emitter, _, elements| {
+                self.each_element(emitter, phases.len() + 1, block, nodes, &mut |emitter, _, elements| {
                     let points: Vec<Point> = elements.iter().map(|element| element.point.clone()).collect();
                     emitter.when(elements[0].exists, |emitter| {
                         for (&(term, sums), element) in
@@ -287,14 +300,20 @@ impl Run<'_> {
         if narrow.is_empty() {
             return;
         }
+        let nodes: Vec<Node> = narrow.iter().map(|write| write.0).collect();
         let (is_writer, is_first) = (walker.is_writer(emitter), emitter.is(self.share.part, 0));
         let writes = emitter.b.binary(Binary::And, is_writer, is_first);
         emitter.when(writes, |emitter| {
             if walker.resident().is_none() {
-                emitter.hoist(&narrow.iter().map(|write| write.0).collect::<Vec<_>>(), &self.share.fixed);
+                emitter.hoist(&nodes, &self.share.fixed);
             }
             walker.each_row(emitter, &mut |emitter, rows| {
                 self.recall(emitter, rows);
+                if emitter.target == Target::Gpu && phases.is_empty() {
+                    // A GPU's compiler moves no load past the branch in a division or a root.
+                    let reads = emitter.eager_reads(&nodes).into_iter().take(MAX_LOADS_FIRST);
+                    reads.for_each(|read| _ = emitter.value(read, &rows.points[0]));
+                }
                 walker.write_rows(emitter, narrow, rows);
             });
         });
