@@ -176,10 +176,9 @@ impl<'a> Wgsl<'a> {
                 Space::Buffer { .. } => continue,
                 Space::Local { .. } => {}
                 Space::Shared { len } => {
-                    let len = template::array_len(
-                        len,
-                        &template::bytes(if ty == Ty::Bool { Format::U32 } else { ty.format() }),
-                    );
+                    // NVIDIA's Vulkan driver gives wrong results with shared truths.
+                    let ty = if ty == Ty::Bool { Ty::U32 } else { ty };
+                    let len = template::array_len(len, &template::bytes(ty.format()));
                     let cell = if info.atomic { atomics::cell_type(info.format) } else { type_name(ty) };
                     text += &format!("var<workgroup> ${{stage}}{name}: array<{cell}, {len}>;\n");
                 }
@@ -268,7 +267,9 @@ impl Target for Wgsl<'_> {
         if self.is_buffer(place.memory) {
             return self.buffers.load(printer, place, count);
         }
-        entries(printer.memory_name(place.memory), &place.index, count).into_iter().map(Expr::tight).collect()
+        let entries = entries(printer.memory_name(place.memory), &place.index, count).into_iter().map(Expr::tight);
+        let as_truth = |entry| Expr::infix(entry, "!=", Expr::tight("0u"));
+        if place.format == Format::Bool { entries.map(as_truth).collect() } else { entries.collect() }
     }
 
     fn store(&self, printer: &mut Printer<'_>, place: Place, values: Vec<Expr>) {
@@ -276,6 +277,10 @@ impl Target for Wgsl<'_> {
             return self.buffers.store(printer, place, values);
         }
         let entries = entries(printer.memory_name(place.memory), &place.index, values.len());
+        if place.format == Format::Bool {
+            let words = values.into_iter().map(|truth| Expr::call("u32", [truth]));
+            return assign(printer, entries, words.collect(), Ty::U32);
+        }
         assign(printer, entries, values, place.format.ty());
     }
 
