@@ -6,11 +6,12 @@ use kernova::prelude::*;
 use crate::data::*;
 
 graph! {
-    /// Query heads share keys. A query sees the first keys, and the blocks of 16 in a window that ends at its own.
+    /// Query heads share keys. A query sees the first keys, and the blocks of 16 in a window that ends at its own,
+    /// apart from a gap.
     fn windowed<T: Float>(q: T[H, R, Q, D], k: T[H, K, D], v: T[H, K, E], window: i32) -> T[H, R, Q, E] {
         let own = Q.index() + K.len() - Q.len();
         let age = own as i32 - (K.index() / 16 * 16) as i32;
-        let visible = K.index() < 2 || (K.index() <= own && !(age >= window));
+        let visible = K.index() < 2 || (K.index() <= own && !(age >= window) && K.index() / 64 != 4);
         let scores = (q * k).sum(D) / 3.0;
         ((if visible { scores } else { f32::NEG_INFINITY }).softmax(K) * v).sum(K)
     }
@@ -64,7 +65,7 @@ impl Case {
         let rows = 2 * queries;
         let is_visible = |i: usize, j: usize| {
             let own = i % queries + keys - queries;
-            j < 2 || (j <= own && own - j / 16 * 16 < WINDOW)
+            j < 2 || (j <= own && own - j / 16 * 16 < WINDOW && j / 64 != 4)
         };
         let scores = table([rows, keys], |[i, j]| match is_visible(i, j) {
             true => sum(width, |d| q[i * width + d] * k[j * width + d]) / 3.0,
