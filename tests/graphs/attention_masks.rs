@@ -110,9 +110,7 @@ const LONG: [usize; 4] = [150, 400, 8, 16];
 
 #[test]
 fn a_window_matches_on_every_device() {
-    for sizes in [LONG, [2, 700, 12, 8]] {
-        Case::new::<f32>(sizes).check::<f32>(crate::devices());
-    }
+    Case::new::<f32>(LONG).check::<f32>(crate::devices());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::Variant;
 use super::schedule::{Grid, Tuning};
 
 /// About the groups for single rows that a large GPU holds at once.
-const BUSY_GROUPS: u64 = 768;
+const BUSY_GROUPS: u64 = 640;
 /// The keys that such a group takes at a time.
 const STRETCH: u64 = 64;
 /// One group adds up the parts of a row, one after another.

@@ -28,7 +28,8 @@ const PART: u32 = COLUMNS + 2;
 const MAX_PARTS: u32 = 256;
 /// The threads that access shared memory together.
 const BANKS: u32 = 32;
-const RESIDENT: u32 = 6;
+/// That leaves a thread 96 registers, for the loads that it has under way.
+const RESIDENT: u32 = 5;
 
 /// How the threads lie over one factor. Neighbours go along whichever way its memory runs.
 struct Layout {
