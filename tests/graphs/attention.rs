@@ -125,7 +125,9 @@ fn check_grouped<T: Float>(device: &Device, [queries, keys, width, wide]: [usize
 fn other_layouts_and_types_match() {
     for device in crate::devices() {
         SIZES.into_iter().for_each(|sizes| check_grouped::<f32>(&device, sizes, 2e-5));
-        check_grouped::<f16>(&device, [20, 72, 8, 8], 1e-3);
+        for sizes in [[20, 72, 8, 8], [9, 0, 8, 8], [9, 9, 0, 0]] {
+            check_grouped::<f16>(&device, sizes, 1e-3);
+        }
         if device.info().features.f64 {
             check_grouped::<f64>(&device, [20, 40, 8, 8], 1e-12);
         }

@@ -37,15 +37,15 @@ pub fn tensor_cores<T: Float>(bench: &Bench) -> Result<()> {
 }
 
 pub fn gradients<T: Float>(bench: &Bench) -> Result<()> {
-    let loads = |queries: usize, width: usize| -> Result<u64> {
+    let work = |queries: usize, width: usize| -> Result<u64> {
         let (short, long) = (bench.zeros::<T>(&[1, queries, width]), bench.zeros::<T>(&[1, 512, width]));
         let call = || nn::causal_attention_backward(&short, &short, &long, &long);
         Ok(bench.count("causal_attention_backward", call)?.shared_requests)
     };
-    // Twice the queries have a third more pairs that the mask shows, and twice as many in all.
-    let (half, whole) = (loads(256, 64)?, loads(512, 64)?);
+    // Twice the queries make twice the pairs, but only a third more of those that the mask shows.
+    let (half, whole) = (work(256, 64)?, work(512, 64)?);
     assert!(whole < half * 8 / 5, "{whole} and {half}");
-    loads(16, 128).map(drop)
+    work(16, 128).map(drop)
 }
 
 pub fn one_query<T: Float>(bench: &Bench) -> Result<()> {
