@@ -177,7 +177,14 @@ impl Target for Cpp<'_> {
         let mut cells = vec![c::cell(printer, &place, "")];
         if count > 1 {
             let ty = vector(printer, &place, count);
-            let vector = printer.constant("vector", &ty, &Expr::loose(format!("*(const {ty}*)&{}", cells[0])));
+            let address = if matches!(printer.body[place.memory].space, Space::Shared { .. }) {
+                printer.require("kn_shared_at", When::ALWAYS);
+                let (format, array) = (format_name(place.format), printer.memory_name(place.memory));
+                format!("kn_shared_at((const {format}*){array}, {})", place.index)
+            } else {
+                format!("&{}", cells[0])
+            };
+            let vector = printer.constant("vector", &ty, &Expr::loose(format!("*(const {ty}*){address}")));
             cells = (0..count).map(|n| format!("{vector}.at[{n}]")).collect();
         }
         cells.into_iter().map(|cell| c::convert(printer, "widen", &place, Expr::tight(cell))).collect()

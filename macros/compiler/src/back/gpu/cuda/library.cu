@@ -74,6 +74,13 @@ __device__ inline void kn_store_%T(T* to, kn_Vector<T, N> vector) {
     }
 }
 
+//: shared_at
+// Only in an address of 32 bits does a constant part of the index become the instruction's offset.
+template <typename T>
+__device__ inline const T* kn_shared_at(const T* array, u32 index) {
+    return (const T*)__cvta_shared_to_generic(u32(__cvta_generic_to_shared(array)) + u32(sizeof(T)) * index);
+}
+
 //: copy_async
 // No older device is given a kernel with tensor cores, but a module that holds one must still compile.
 __device__ inline void kn_copy_async(void* to, const void* from, bool exists) {

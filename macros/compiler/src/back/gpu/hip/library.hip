@@ -10,6 +10,10 @@ __device__ inline f16 kn_narrow_f16(f32 a) { return __builtin_bit_cast(f16, _Flo
 template <typename T, int N>
 __device__ inline void kn_store_%T(T* to, kn_Vector<T, N> vector) { *(kn_Vector<T, N>*)to = vector; }
 
+//: shared_at
+template <typename T>
+__device__ inline const T* kn_shared_at(const T* array, u32 index) { return array + index; }
+
 //: shuffle_{i32,u32,i64,u64,f32,f64}
 __device__ inline %T kn_shuffle_%T(%T a, u32 lane) { return __shfl(a, min(lane % kn_WAVE, kn_lanes() - 1u), kn_WAVE); }
 
