@@ -89,7 +89,9 @@ fn check<T: Float>(device: &Device, tolerance: f64) -> Result<()> {
 fn timings() -> Result<()> {
     let is_alone = std::env::args().any(|argument| argument == "--test-threads=1");
     assert!(is_alone, "pass --test-threads=1, or other tests would share the GPU");
-    for device in gpus() {
+    // NVIDIA's driver holds the GPU's clock up while CUDA is open. Under Vulkan alone, it sinks at each pause.
+    let devices: Vec<Device> = gpus().collect();
+    for device in devices.iter().cloned() {
         let info = device.info();
         say!(
             "\n\n{device}, {}{}",
@@ -152,19 +154,6 @@ fn median_seconds(device: &Device, call: &mut dyn FnMut() -> Result<()>) -> Resu
     let profile = profiler.finish()?;
     let each = profile.launches().chunks(profile.launches().len() / calls);
     let mut times: Vec<Duration> = each.map(|launches| launches.iter().map(|launch| launch.duration).sum()).collect();
-    if std::env::var_os("KN_EACH").is_some() {
-        say!(
-            "      {:?}",
-            profile
-                .launches()
-                .iter()
-                .rev()
-                .take(profile.launches().len() / calls)
-                .rev()
-                .map(|l| l.duration.as_micros())
-                .collect::<Vec<_>>()
-        );
-    }
     times.sort();
     Ok(times[calls / 2].as_secs_f64())
 }

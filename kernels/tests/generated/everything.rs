@@ -65,7 +65,7 @@ fn launch_all<T: Float>(device: &Device) -> Result<()> {
 fn operations<T: Float>(device: &Device) -> Result<()> {
     let zeros = |shape: &[usize]| Tensor::<T>::zeros(device, shape);
     let x = zeros(&[2, 2, 2])?;
-    for other in [&x, &zeros(&[2])?, &zeros(&[2, 1])?] {
+    for other in [&x, &zeros(&[2])?, &zeros(&[2, 1])?, &zeros(&[2, 1, 2])?] {
         for operation in [ops::add, ops::sub, ops::mul, ops::div] {
             operation(&x, other)?;
         }
