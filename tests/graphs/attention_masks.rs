@@ -176,3 +176,61 @@ fn any_mask_and_computed_factors_match() {
         }
     }
 }
+
+graph! {
+    fn over_frames(q: f32[F, H, W, D], k: f32[S, D], v: f32[S, E]) -> f32[F, H, W, E] {
+        let visible = S.index() <= 16 * W.index() + F.index();
+        ((if visible { (q * k).sum(D) } else { f32::NEG_INFINITY }).softmax(S) * v).sum(S)
+    }
+
+    fn filled(g: f32[Q, E], q: f32[Q, D], k: f32[K, D], v: f32[K, E], keep: u32[K], fill: f32) -> (f32[Q, D], f32[K, E]) {
+        let masked = (if keep != 0 { (q * k).sum(D) } else { fill }) / (D.len() as f32).sqrt();
+        let loss = ((masked.softmax(K) * v).sum(K) * g).sum();
+        (loss.grad(q), loss.grad(v))
+    }
+
+    fn scaled(x: f32[Q, K], scale: f32) -> f32[Q, K] {
+        (x * scale).softmax(K)
+    }
+}
+
+#[test]
+fn a_mask_over_several_axes_survives_one_of_size_one() {
+    let ([frames, width, keys], depth) = ([4, 50, 800], 4);
+    for device in crate::devices() {
+        let q = random(&device, 1, &[frames, 1, width, depth]);
+        let [k, v] = [2, 3].map(|seed| random(&device, seed, &[keys, depth]));
+        let scores = table([frames * width, keys], |[i, j]| match j <= 16 * (i % width) + i / width {
+            true => sum(depth, |d| q.0[i * depth + d] * k.0[j * depth + d]),
+            false => f64::NEG_INFINITY,
+        });
+        let p: Vec<f64> = scores.chunks(keys).flat_map(softmax).collect();
+        let expected = table([frames * width, depth], |[i, e]| sum(keys, |j| p[i * keys + j] * v.0[j * depth + e]));
+        assert_close(&over_frames(&q.1, &k.1, &v.1).unwrap(), &expected);
+    }
+}
+
+#[test]
+fn a_row_that_a_finite_number_fills_has_equal_weights_in_its_gradients() {
+    let (keys, depth, wide) = (16, 8, 4);
+    for device in crate::devices() {
+        for (queries, fill) in [(4, -1e9), (4, f32::MIN), (16, -1e9), (16, f32::MIN)] {
+            let (g, q) = (random(&device, 4, &[queries, wide]), random(&device, 1, &[queries, depth]));
+            let (k, v) = (random(&device, 2, &[keys, depth]), random(&device, 3, &[keys, wide]));
+            let (dq, dv) = filled(&g.1, &q.1, &k.1, &v.1, &tensor(&device, &vec![0; keys], &[keys]), fill).unwrap();
+            assert_close(&dq, &vec![0.0; queries * depth]);
+            assert_close(&dv, &table([keys, wide], |[_, e]| sum(queries, |i| g.0[i * wide + e]) / keys as f64));
+        }
+    }
+}
+
+#[test]
+fn a_softmax_of_huge_products_picks_the_greatest() {
+    for device in crate::devices() {
+        for keys in [5, 20_000] {
+            let x = random(&device, 1, &[3, keys]);
+            let huge: Vec<f64> = x.0.iter().map(|&x| f64::from(x as f32 * 1.1e30)).collect();
+            assert_close(&scaled(&x.1, 1.1e30).unwrap(), &Vec::from_iter(huge.chunks(keys).flat_map(softmax)));
+        }
+    }
+}

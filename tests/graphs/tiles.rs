@@ -231,6 +231,11 @@ fn products_of_halves_match_in_warpgroups() {
         windows_of_halves_match();
         a_bad_id_in_a_factor_faults_and_a_good_one_is_followed();
     }
+    for (max_registers, debug_info) in [(Some(64), false), (None, true)] {
+        let mut options = kernova::Options::default();
+        (options.max_registers, options.debug_info, options.disk_cache) = (max_registers, debug_info, None);
+        check_matmul::<f16>(&Device::open_with("cuda", &options).unwrap(), SIZES[0]);
+    }
     // Wide tiles need to be many, and deep. The last of them are partial each way.
     let wide = [1032, 520, 1816];
     check_dense::<f16>(&device, 1, wide);

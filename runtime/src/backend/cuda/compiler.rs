@@ -44,10 +44,12 @@ impl Compiler {
     }
 
     /// An older target than the GPU lacks some of its instructions.
-    pub fn cores(&self) -> Cores {
+    pub fn cores(&self, options: &Options) -> Cores {
+        // The 128 sums of `wgmma` cannot be spilled.
+        let has_registers = !options.debug_info && options.max_registers.is_none_or(|cap| cap >= 168);
         let name = self.target.rsplit('_').next().unwrap_or_default();
         match name.trim_end_matches(char::is_alphabetic).parse() {
-            _ if name == "90a" => Cores::Warpgroups,
+            _ if name == "90a" && has_registers => Cores::Warpgroups,
             Ok(80u32..) => Cores::Warps,
             _ => Cores::None,
         }

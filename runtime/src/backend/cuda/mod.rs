@@ -56,7 +56,7 @@ fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> 
     let driver = Driver::get()?;
     let mut info = driver.device(index)?;
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
-    info.cores = info.cores.min(compiler.cores());
+    info.cores = info.cores.min(compiler.cores(options));
     let stream = match shared {
         Some(shared) => Stream { shared },
         None => Stream::new(index).map_err(|failure| format!("the driver gave no context ({failure})"))?,

@@ -38,9 +38,10 @@ struct Variable {
 /// A kernel in hand-written WGSL, loaded on one device.
 #[derive(Clone)]
 pub struct WgslKernel {
+    // A pipeline that outlived the device would close it outside the lock for that, so it is declared first.
+    program: Arc<Program>,
     device: Device,
     entry: &'static str,
-    program: Arc<Program>,
 }
 
 impl WgslKernel {

@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Argument;
 use super::emitter::{Emitter, Key};
 use super::loops::Point;
+use super::{Argument, Target};
 use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, renamed};
-use crate::ir::{self, Binary, Compare, Unary, Value};
+use crate::intrinsics::Math;
+use crate::ir::{self, Binary, Compare, Ty, Unary, Value};
 use crate::scalar::{self, Prim};
 
 impl Emitter<'_> {
@@ -93,6 +94,12 @@ impl Emitter<'_> {
             Op::Index(dim) => point.at(*dim),
             Op::Neg => scalar::negate(&mut self.b, from, values[0]),
             Op::Not => scalar::not(&mut self.b, from, values[0]),
+            Op::Binary(Binary::Sub)
+                if matches!(graph[info.operands[1]].op, Op::Reduce(Reduction::Max | Reduction::Peak, _)) =>
+            {
+                let rounded = self.unfused(values[0]);
+                scalar::binary(&mut self.b, Binary::Sub, from, rounded, values[1])
+            }
             Op::Binary(op) => scalar::binary(&mut self.b, *op, from, values[0], values[1]),
             Op::Compare(op) => self.b.compare(*op, values[0], values[1]),
             Op::Cast(to) => scalar::cast(&mut self.b, values[0], from, *to),
@@ -134,6 +141,22 @@ impl Emitter<'_> {
                 unreachable!("marks are gone, and the rest are read from memory")
             }
         }
+    }
+
+    /// A GPU would fuse a product with the subtraction of its maximum. That was found among rounded products,
+    /// so half an ulp could be left over, which `exp` turns into an overflow if the product is large.
+    fn unfused(&mut self, value: Value) -> Value {
+        let ir::ValueInfo { ty, ref op, .. } = self.b.body()[value];
+        let &ir::Op::Binary(Binary::Mul, a, b) = op else { return value };
+        let is_float = match ty {
+            Ty::Param(param) => self.graph.type_params[usize::from(param)].float,
+            _ => matches!(ty, Ty::F32 | Ty::F64),
+        };
+        if self.target == Target::Cpu || !is_float {
+            return value;
+        }
+        let zero = self.b.constant(ty, 0);
+        self.b.math(Math::MulAdd, &[a, b, zero])
     }
 
     /// A choice whose untaken side must not be computed.

@@ -28,7 +28,8 @@ impl Printer<'_> {
                 Ty::F32 | Ty::F64 | Ty::Param(_) => format!("0x${{hex hole:{}}}", hole.0),
                 Ty::Bool | Ty::I32 | Ty::U32 | Ty::I64 | Ty::U64 => format!("${{number hole:{}}}", hole.0),
             };
-            let bits = Expr::tight(digits + (printer.syntax.suffix)(unsigned(info.ty)));
+            let note = info.setting.map(|input| format!(" /* stands for the argument {} */", printer.body[input].name));
+            let bits = Expr::tight(digits + (printer.syntax.suffix)(unsigned(info.ty)) + &note.unwrap_or_default());
             match info.ty {
                 Ty::Bool => Expr::infix(bits, "!=", Expr::tight("0u")),
                 Ty::U32 | Ty::U64 => printer.opaque(info.ty, bits),

@@ -62,7 +62,8 @@ impl Region {
             let (part, whole) = (e.b.sub(ends[1].at(dim), ends[0].at(dim)), e.with(Binary::Sub, size, 1));
             let (first, reach) = (e.b.select(is_unbroken, ends[0].at(dim), zero), e.b.select(is_unbroken, part, whole));
             self.runs.push((dim, Run { first, reach }));
-            is_unbroken = e.is(reach, 0);
+            let is_single = e.is(reach, 0);
+            is_unbroken = e.b.binary(Binary::And, is_unbroken, is_single);
         }
         self
     }

@@ -9,9 +9,11 @@ use super::super::loops::{Axis, Point, split_axes};
 use super::super::passes::partials_buffer;
 use super::super::{Variant, takes_vectors};
 use super::registers::Registers;
+use super::weights::{Pair, Work};
 use super::{Stretch, Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Factor, Inner};
 use crate::graph::tensor::{Dim, Reduction};
+use crate::intrinsics::Math;
 use crate::ir::{Binary, GroupSize, Memory, Size, Value, Variable};
 
 const TEAMS: u32 = 8;
@@ -233,7 +235,8 @@ impl Group<'_> {
         let has_key = e.below(thread, keys.count);
         e.when(has_key, |e| {
             let point = self.line.and(&tile.at(e, &tile.chain.depth, keys.start, thread));
-            let value = tile.weight(e, &point, products);
+            let pair = Pair { point, row: e.b.u32(0), has_key, products: products.to_vec() };
+            let value = Work::of(e, tile.chain).compute(e, tile, &pair, |e, power| e.b.math(Math::Exp, &[power]));
             e.b.set(weight, value);
         });
         let mut weight = e.b.get(weight);

@@ -84,8 +84,7 @@ struct Group<'a> {
 pub(super) fn emit(mut emitter: Emitter, chain: &Chain, half: Prim, width: u32) -> Variant {
     let (e, shape) = (&mut emitter, Shape::new(width, chain.inner.len()));
     e.bounds.extend(chain.inner.iter().map(|inner| (inner.over.clone(), width)));
-    // Only the widest variant computes the scores again for more columns.
-    e.bounds.extend(WIDTHS.iter().any(|&other| other > width).then(|| (chain.columns.clone(), width)));
+    e.bounds.push((chain.columns.clone(), width));
     // A model has few widths of heads. As constants they save the tests around copies, and the work on padding.
     for dims in chain.inner.iter().map(|inner| &inner.over).chain([&chain.columns]) {
         if let [dim] = dims[..]

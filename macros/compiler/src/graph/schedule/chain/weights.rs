@@ -7,6 +7,7 @@ use super::super::loops::Point;
 use super::Tile;
 use crate::graph::plan::{Chain, Side};
 use crate::graph::tensor::{Node, Op, overlap};
+use crate::intrinsics::Math;
 use crate::ir::{Binary, Value};
 
 /// The most nodes of each side that are computed ahead. Each takes registers or shared memory.
@@ -89,13 +90,21 @@ impl Work {
         e.b.get(weight)
     }
 
-    fn compute(&self, e: &mut Emitter, tile: &Tile, pair: &Pair, exp: impl Fn(&mut Emitter, Value) -> Value) -> Value {
+    pub fn compute(
+        &self,
+        e: &mut Emitter,
+        tile: &Tile,
+        pair: &Pair,
+        exp: impl Fn(&mut Emitter, Value) -> Value,
+    ) -> Value {
         let (graph, point) = (e.graph, &pair.point);
         tile.remember_products(e, point, &pair.products);
         for &node in &self.pairs {
             if let Some(reciprocal) = Work::reciprocal(e, node) {
                 let dividend = e.value(graph[node].operands[0], point);
-                let quotient = e.b.mul(dividend, reciprocal);
+                // A bare product would fuse with the subtraction of the peak, which came from a rounded one.
+                let zero = e.b.constant(e.b.ty(dividend), 0);
+                let quotient = e.b.math(Math::MulAdd, &[dividend, reciprocal, zero]);
                 e.remember(e.key(node, point), quotient);
             } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
                 let shifted = e.value(graph[node].operands[0], point);
