@@ -91,23 +91,23 @@ fn timings() -> Result<()> {
     assert!(is_alone, "pass --test-threads=1, or other tests would share the GPU");
     // NVIDIA's driver holds the GPU's clock up while CUDA is open. Under Vulkan alone, it sinks at each pause.
     let devices: Vec<Device> = gpus().collect();
-    for device in devices.iter().cloned() {
+    for device in &devices {
         let info = device.info();
         say!(
             "\n\n{device}, {}{}",
             info.driver,
-            if is_software(&device) { ": software, so these are not a GPU's figures" } else { "" }
+            if is_software(device) { ": software, so these are not a GPU's figures" } else { "" }
         );
         // The smallest devices bind 128 MiB.
-        let rows = if is_software(&device) { 16 } else { (info.limits.buffer_bytes / 4 / 4096).min(16_384) as usize };
-        let copy = copy_rate(&device, rows * 4096)?;
+        let rows = if is_software(device) { 16 } else { (info.limits.buffer_bytes / 4 / 4096).min(16_384) as usize };
+        let copy = copy_rate(device, rows * 4096)?;
         say!("{:<22}{:>10.1} GB/s", "device copy", copy / 1e9);
-        time_all::<f32>(&device, "f32", rows, copy)?;
-        time_all::<f16>(&device, "f16", rows, copy)?;
-        time_all::<bf16>(&device, "bf16", rows, copy)?;
-        let shrink = if is_software(&device) { 32 } else { 1 };
-        library::time_all::<f32>(&device, "f32", shrink, copy)?;
-        library::time_all::<f16>(&device, "f16", shrink, copy)?;
+        time_all::<f32>(device, "f32", rows, copy)?;
+        time_all::<f16>(device, "f16", rows, copy)?;
+        time_all::<bf16>(device, "bf16", rows, copy)?;
+        let shrink = if is_software(device) { 32 } else { 1 };
+        library::time_all::<f32>(device, "f32", shrink, copy)?;
+        library::time_all::<f16>(device, "f16", shrink, copy)?;
     }
     Ok(())
 }
