@@ -89,7 +89,7 @@ fn check<T: Float>(device: &Device, tolerance: f64) -> Result<()> {
 fn timings() -> Result<()> {
     let is_alone = std::env::args().any(|argument| argument == "--test-threads=1");
     assert!(is_alone, "pass --test-threads=1, or other tests would share the GPU");
-    // NVIDIA's driver holds the GPU's clock up while CUDA is open. Under Vulkan alone, it sinks at each pause.
+    // With CUDA open, times on NVIDIA's Vulkan driver are far steadier.
     let devices: Vec<Device> = gpus().collect();
     for device in &devices {
         let info = device.info();

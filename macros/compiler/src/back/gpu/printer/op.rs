@@ -3,7 +3,7 @@
 use super::literal::unsigned;
 use super::{Expr, Printer};
 use crate::back::gpu::template::type_name;
-use crate::intrinsics::Dialect;
+use crate::intrinsics::{Dialect, Math};
 use crate::ir::{Binary, Collective, Compare, Op, Ty, Unary, Value};
 
 impl Printer<'_> {
@@ -31,6 +31,12 @@ impl Printer<'_> {
             Op::Round(format, a) => Expr::call(&self.helper("round_to", format), [self.operand(a)]),
             Op::Pack(format, a) => convert(Ty::U32, Expr::call(&self.helper("narrow", format), [self.operand(a)])),
             Op::Unpack(format, a) => Expr::call(&self.helper("widen", format), [self.operand(a)]),
+            Op::Math(Math::MulAdd, ref arguments)
+                if self.syntax.dialect == Dialect::Wgsl && self.body.constant(arguments[2]) == Some(0) =>
+            {
+                let factors = [self.first(arguments[0], &arguments[1..2]), self.operand(arguments[1])];
+                self.call("rounded_product", ty, factors)
+            }
             Op::Math(function, ref arguments) => {
                 let mut texts = vec![self.first(arguments[0], &arguments[1..])];
                 texts.extend(arguments[1..].iter().map(|&argument| self.operand(argument)));
@@ -110,6 +116,9 @@ impl Printer<'_> {
         // The operator, if it means what Rust's does.
         let symbol = match op {
             Binary::Add => (!self.may_overflow(ty)).then_some("+"),
+            Binary::Sub if self.syntax.dialect == Dialect::Wgsl && self.may_be_u64(ty) => {
+                return self.call("difference", ty, [a, b]);
+            }
             Binary::Sub => (!self.may_overflow(ty)).then_some("-"),
             Binary::Mul => (!self.may_overflow(ty)).then_some("*"),
             Binary::Shl => (!self.may_overflow(ty)).then_some("<<"),
@@ -127,6 +136,10 @@ impl Printer<'_> {
             Some(symbol) => Expr::infix(a, symbol, b),
             None => self.call(stem(op), ty, [a, b]),
         }
+    }
+
+    fn may_be_u64(&self, ty: Ty) -> bool {
+        ty == Ty::U64 || matches!(ty, Ty::Param(param) if !self.body.type_params[usize::from(param)].float)
     }
 
     fn may_overflow(&self, ty: Ty) -> bool {

@@ -3,8 +3,24 @@
 //: opaque_{bool,i32,u32,i64,u64,f32,f64}
 fn kn_opaque_%T(a: %T) -> %T { return a; }
 
+//: difference_{i32,u32,i64,f32,f64}
+fn kn_difference_%T(a: %T, b: %T) -> %T { return a - b; }
+
+//: difference_{u64}
+// NVIDIA's driver finds a saturating subtraction in a choice between this and zero, and gets its upper half wrong.
+fn kn_difference_u64(a: u64, b: u64) -> u64 {
+    return kn_whole(kn_halves(a) - kn_halves(b) - vec2(0u, u32(u32(a) < u32(b))));
+}
+
 //: {add,sub}_{i32,u32,i64,u64,f32,f64}
 fn kn_%O_%T(a: %T, b: %T) -> %T { return a %S b; }
+
+//: rounded_product_{f32}
+// A driver would drop the zero of `fma(a, b, 0)`, and fuse the product with a later sum instead.
+fn kn_rounded_product_f32(a: f32, b: f32) -> f32 { return bitcast<f32>(min(bitcast<u32>(a * b), 0xfffffffeu)); }
+
+//: rounded_product_{f64}
+fn kn_rounded_product_f64(a: f64, b: f64) -> f64 { return bitcast<f64>(min(bitcast<u64>(a * b), 0xfffffffffffffffelu)); }
 
 //: rem_{i32,i64}
 fn kn_rem_%T(a: %T, b: %T) -> %T { return a - a / b * b; }
@@ -79,7 +95,11 @@ fn kn_is_finite_f32(a: f32) -> bool { return (bitcast<u32>(a) & 0x7fffffffu) < 0
 //: is_finite_{f64}
 fn kn_is_finite_f64(a: f64) -> bool { return (kn_split_f64(a).y & 0x7fffffffu) < 0x7ff00000u; }
 
-//: from_bits_{i32,i64,f32,f64}
+//: from_bits_{f64}
+// NVIDIA's driver folds arithmetic on a constant infinity wrongly, and cannot see that this shift gives zero.
+fn kn_from_bits_f64(bits: u64) -> f64 { return bitcast<f64>(bits ^ u64(kn_launch.log_words >> 31u)); }
+
+//: from_bits_{i32,i64,f32}
 fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits); }
 
 //: f32_from_u32

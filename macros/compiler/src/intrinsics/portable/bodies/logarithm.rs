@@ -60,7 +60,8 @@ pub fn powf(x: Real, y: Real) -> Real {
 
     // Zeros, infinities and NaNs spoil the long product, but the plain one tells what they give.
     let rough = y * log;
-    let beyond = select(rough < 0.0, 0.0, rough * Real::MAX);
+    // Without `abs`, NVIDIA's Vulkan driver multiplies a literal `y` by the maximum first, and makes zero of the rest.
+    let beyond = select(rough < 0.0, 0.0, rough.abs() * Real::MAX);
     let size = select((y == 0.0) | (a == 1.0), 1.0, select(rough.abs() < POWER_MAX, power, beyond));
 
     let whole = y.trunc() == y;
