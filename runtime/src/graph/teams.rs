@@ -27,7 +27,9 @@ impl Team {
                 let comfortable = (32 / arrays.next_power_of_two()).clamp(8, if width == 1 { 16 } else { 32 });
                 // The arrays may take half of the 128 registers that a thread of a larger group has.
                 let fits = len.saturating_mul(arrays.into()) <= 64 * 2 * GROUP;
-                (width, comfortable.min(most), if fits { 2 * GROUP } else { GROUP })
+                // With many arrays such a group has a multiprocessor to itself, which idles at each barrier.
+                let is_worth_it = arrays < 3 || len > GROUP * u64::from(most);
+                (width, comfortable.min(most), if fits && is_worth_it { 2 * GROUP } else { GROUP })
             }
             Walk::Rows { width } => (width, (8 * width).max(32), GROUP),
             _ => return None,
