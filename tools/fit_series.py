@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the series in macros/compiler/src/intrinsics/portable/bodies, and prints their coefficients.
+"""Fits the series in macros/compiler/src/intrinsics/portable/bodies and in CUDA's library, and prints them.
 
 Usage: tools/fit_series.py [NAME...]    (needs `pip install mpmath`)
 
@@ -56,6 +56,8 @@ SERIES = [
     ("exp2_tail", lambda r: (2**r - 1) / r - mpf(2839) / 4096, lambda r: r / 2**r, -0.501, 0.501, {32: 6, 64: 11}),
     erf_series(4, {32: 7}),
     erf_series(6, {64: 22}),
+    ("cuda_erf_near", lambda z: erf(sqrt(z)) / sqrt(z), lambda z: sqrt(z) / erf(sqrt(z)), 0, 0.75**2, {32: 4}),
+    ("cuda_erf_far", lambda a: log(erfc(a), 2), erfc, 0.75, 4, {32: 5}),
     ("sinh", *odd(sinh), 0, 1, {32: 2, 64: 6}),
     ("ln", lambda f: (log1p(f) - f) / f**2, lambda f: f * f / log1p(f), sqrt(0.5) - 1, sqrt(2) - 1, {32: 7}),
     ("atanh", *odd(atanh), 0, mpf(0.17165) ** 2, {64: 7}),

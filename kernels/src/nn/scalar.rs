@@ -20,7 +20,8 @@ pub fn sigmoid<T: Float>(x: T) -> T {
     // An exponent that is never positive cannot overflow, here or in the gradient.
     let is_negative = x < T::ZERO;
     let small = (if is_negative { x } else { -x }).exp();
-    (if is_negative { small } else { T::ONE }) / (T::ONE + small)
+    // On a GPU this reciprocal takes a quarter of the instructions of a division.
+    (if is_negative { small } else { T::ONE }) * (T::ONE + small).recip()
 }
 
 /// `x * sigmoid(x)`, also known as swish.

@@ -7,6 +7,7 @@ mod child;
 #[path = "../../../tests/support/devices.rs"]
 mod devices;
 
+mod arithmetic;
 mod attention;
 mod bench;
 mod everything;

@@ -40,7 +40,12 @@ __device__ inline f16 kn_narrow_f16(f32 a) {
 }
 
 //: widen_{bf16}
-__device__ inline f32 kn_widen_bf16(bf16 stored) { return __uint_as_float(u32(stored) << 16); }
+// A shift would take two instructions for the upper half of a word.
+__device__ inline f32 kn_widen_bf16(bf16 stored) {
+    f32 a;
+    asm("mov.b32 %0, {0, %1};" : "=f"(a) : "h"(stored));
+    return a;
+}
 
 //: narrow_{bf16}
 __device__ inline bf16 kn_narrow_bf16(f32 a) {
@@ -52,6 +57,28 @@ __device__ inline bf16 kn_narrow_bf16(f32 a) {
     const u32 bits = __float_as_uint(a);
     return bf16(a != a ? bits >> 16 | 0x40u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
 #endif
+}
+
+//: plain_reciprocal_{f32}
+// The steps of a correctly rounded reciprocal, without its test for arguments far from one.
+__device__ inline f32 kn_plain_reciprocal_f32(f32 a) {
+    f32 rough;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(a));
+    return fmaf(rough, fmaf(-a, rough, 1.0f), rough);
+}
+
+//: plain_reciprocal_{f64}
+__device__ inline f64 kn_plain_reciprocal_f64(f64 a) { return 1.0 / a; }
+
+//: erf_{f32}
+// Working out both series takes fewer instructions than choosing each coefficient, as `erff` does.
+__device__ inline f32 kn_erf_f32(f32 x) {
+    const f32 a = fabsf(x), z = x * x;
+    const f32 slope = fmaf(fmaf(fmaf(fmaf(0.0041647456f, z, -0.026367761f), z, 0.11274053f), z, -0.3761198f), z, 1.1283791f);
+    f32 rest = fmaf(fmaf(fmaf(-0.0020338846f, a, 0.024169447f), a, -0.13632114f), a, -0.93201655f);
+    rest = fmaf(fmaf(rest, a, -1.6207364f), a, -0.0014786395f);
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(rest));
+    return a >= 0.75f ? copysignf(1.0f - rest, x) : slope * x;
 }
 
 //: store_{global,shared}

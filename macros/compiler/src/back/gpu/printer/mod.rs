@@ -8,6 +8,7 @@ mod memory;
 mod native;
 mod op;
 mod position;
+mod reciprocal;
 mod report;
 mod values;
 
@@ -221,7 +222,8 @@ impl<'a> Printer<'a> {
             }
             let spelling = template::by_instance(self.body, ty.format(), |when, format| {
                 let name = format!("{PREFIX}{}_{}", function.name(), template::format_name(format));
-                if !self.helpers.is_defined(&name) {
+                // A language's library may have a body that is cheaper than its native function.
+                if !self.helpers.is_defined(&name) && self.syntax.library.find(&name).is_empty() {
                     match function.implementation(self.syntax.dialect, format.ty()) {
                         Implementation::Native(native) => {
                             self.namer.keep(native);

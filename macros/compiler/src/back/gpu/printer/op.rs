@@ -13,6 +13,10 @@ impl Printer<'_> {
         Some(match *op {
             Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.free(value),
             Op::Unary(op, a) => self.unary(op, a),
+            Op::Binary(Binary::Div, a, b) if self.is_plain_reciprocal(a, b) => {
+                let divisor = self.operand(b);
+                self.call("plain_reciprocal", ty, [divisor])
+            }
             Op::Binary(op, a, b) => self.binary(op, a, b),
             Op::Compare(op, a, b) => self.compare(op, a, b),
             Op::Select(condition, then, otherwise) => {
