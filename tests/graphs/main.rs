@@ -19,6 +19,7 @@ mod gradients;
 mod indexing;
 mod products;
 mod reductions;
+mod rows;
 mod tiles;
 mod types;
 mod updates;

@@ -76,9 +76,12 @@ graph! {
         grad: T[N, C, ..], x: T[N, C, ..], weight: T[C], eps: f32,
     ) -> (T[N, C, ..], T[C], T[C]) {
         let scale = (x.var(N, ..) + eps).sqrt().recip();
-        let normal = (x - x.mean(N, ..)) * scale;
-        let grad_x = (grad - grad.mean(N, ..) - normal * (grad * normal).mean(N, ..)) * (weight * scale);
-        (grad_x, (grad * normal).sum(N, ..), grad.sum(N, ..))
+        let (centred, centred_grad) = (x - x.mean(N, ..), grad - grad.mean(N, ..));
+        // `centred` sums to zero, so centring `grad` too changes nothing, and lets all the sums share one pass.
+        let products = centred_grad * centred;
+        let grad_x = (centred_grad - centred * (products.mean(N, ..) * scale * scale)) * (weight * scale);
+        let grad_weight = if N.len() * (..).len() == 0 { 0.0 } else { products.sum(N, ..) * scale };
+        (grad_x, grad_weight, grad.sum(N, ..))
     }
 }
 

@@ -12,8 +12,8 @@ pub fn layers<T: Float>(bench: &Bench) -> Result<()> {
     let (x, row, ids) = (bench.zeros::<T>(&[64, 1024]), bench.zeros::<T>(&[1024]), bench.zeros::<u32>(&[64]));
     let n = x.len();
     // With so few rows, one stage goes along them, and another along the columns for the parameters' gradients.
-    bench.moves::<T, _>("layer_norm_backward", 4 * n, 1.8, || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
-    bench.moves::<T, _>("rms_norm_backward", 4 * n, 1.8, || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
+    bench.moves::<T, _>("layer_norm_backward", 4 * n, 1.6, || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
+    bench.moves::<T, _>("rms_norm_backward", 4 * n, 1.6, || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
     bench.count("embedding_backward", || nn::embedding_backward(&x, &ids, &x))?;
     bench.count("add, strided", || ops::add(&bench.zeros::<T>(&[64, 1]), &row))?;
     bench.count("rand", || ops::rand::<T>(&bench.device, [64], &mut ops::Generator::new(1)))?;
@@ -25,10 +25,10 @@ pub fn layers<T: Float>(bench: &Bench) -> Result<()> {
 
     let (image, channel) = (bench.zeros::<T>(&[2, 16, 16, 16]), bench.zeros::<T>(&[16]));
     let (mut mean, mut variance, n) = (bench.zeros::<T>(&[16]), bench.zeros::<T>(&[16]), image.len());
-    bench.moves::<T, _>("batch_norm_train", 2 * n, 1.3, || {
+    bench.moves::<T, _>("batch_norm_train", 2 * n + 6 * 16, 1.1, || {
         nn::batch_norm_train(&image, &mut mean, &mut variance, &channel, &channel, 0.1, 1e-5)
     })?;
-    bench.moves::<T, _>("batch_norm_train_backward", 3 * n, 1.3, || {
+    bench.moves::<T, _>("batch_norm_train_backward", 3 * n + 3 * 16, 1.1, || {
         nn::batch_norm_train_backward(&image, &image, &channel, 1e-5)
     })?;
     let same = Conv2dOptions::default().padding([1, 1]);

@@ -55,10 +55,42 @@ pub fn rows<T: Float>(bench: &Bench) -> Result<()> {
     let (x, row) = (bench.zeros::<T>(&[1024, 1024]), bench.zeros::<T>(&[1024]));
     bench.streams::<T, _>("layer_norm_backward", 4 * x.len(), || nn::layer_norm_backward(&x, &x, &row, 1e-5))?;
     bench.streams::<T, _>("rms_norm_backward", 4 * x.len(), || nn::rms_norm_backward(&x, &x, &row, 1e-5))?;
-    // A row that starts inside a sector touches one more with each request, so its requests are counted.
-    let (x, row) = (bench.zeros::<T>(&[3, 4095]), bench.zeros::<T>(&[4095]));
-    assert_eq!(bench.count("softmax", || nn::softmax(&x))?.load_requests, 3 * 128);
-    assert_eq!(bench.count("layer_norm", || nn::layer_norm(&x, &row, &row, 1e-5))?.load_requests, 3 * 3 * 128);
+    odd_rows::<T>(bench)?;
+    long_rows::<T>(bench)
+}
+
+fn odd_rows<T: Float>(bench: &Bench) -> Result<()> {
+    let (x, row) = (bench.zeros::<T>(&[8, 4095]), bench.zeros::<T>(&[4095]));
+    bench.streams::<T, _>("softmax, odd rows", 2 * x.len(), || nn::softmax(&x))?;
+    bench.streams::<T, _>("softmax_backward, odd rows", 3 * x.len(), || nn::softmax_backward(&x, &x))?;
+    // The weights' vectors start elsewhere than a row's, so a norm moves single numbers. Each request of those
+    // can touch one sector more than its 32 fill.
+    assert_eq!(bench.count("layer_norm", || nn::layer_norm(&x, &row, &row, 1e-5))?.load_requests, 8 * 3 * 128);
+    let (x, row, most) =
+        (bench.zeros::<T>(&[256, 1023]), bench.zeros::<T>(&[1023]), 1.05 + 1.0 / size_of::<T>() as f64);
+    bench.moves::<T, _>("layer_norm_backward, odd rows", 4 * x.len(), most, || {
+        nn::layer_norm_backward(&x, &x, &row, 1e-5)
+    })?;
+    Ok(())
+}
+
+/// A row that is too long to keep is read once for all its totals, and once more for the result.
+fn long_rows<T: Float>(bench: &Bench) -> Result<()> {
+    // The first two have the largest groups, and the last is split.
+    for len in [20_000, 20_001, 50_257] {
+        let x = bench.zeros::<T>(&[2, len]);
+        bench.streams::<T, _>("softmax, long rows", 3 * x.len(), || nn::softmax(&x))?;
+    }
+    let (x, row) = (bench.zeros::<T>(&[2, 20_000]), bench.zeros::<T>(&[20_000]));
+    bench.streams::<T, _>("layer_norm, long rows", 5 * x.len(), || nn::layer_norm(&x, &row, &row, 1e-5))?;
+    for (batch, launches) in [(5, 1), (9, 2)] {
+        let (image, channel) = (bench.zeros::<T>(&[batch, 2, 64, 64]), bench.zeros::<T>(&[2]));
+        let (mut mean, mut variance, n) = (bench.zeros::<T>(&[2]), bench.zeros::<T>(&[2]), image.len());
+        let forward = || nn::batch_norm_train(&image, &mut mean, &mut variance, &channel, &channel, 0.1, 1e-5);
+        assert_eq!(bench.moves::<T, _>("batch_norm_train, long", 3 * n, 1.03, forward)?.launches, launches);
+        let backward = || nn::batch_norm_train_backward(&image, &image, &channel, 1e-5);
+        bench.streams::<T, _>("its gradients", 5 * n, backward)?;
+    }
     Ok(())
 }
 
@@ -81,7 +113,6 @@ pub fn reductions<T: Float>(bench: &Bench) -> Result<()> {
     // The sum follows a running maximum, so a row that is too long to keep is read only once for both.
     let (long, target) = (bench.zeros::<T>(&[2, 40_000]), bench.zeros::<u32>(&[2]));
     bench.streams::<T, _>("cross_entropy, long rows", long.len(), || nn::cross_entropy(&long, &target))?;
-    bench.streams::<T, _>("softmax, long rows", 3 * long.len(), || nn::softmax(&long))?;
     Ok(())
 }
 

@@ -142,3 +142,41 @@ fn an_id_out_of_range_is_a_fault() {
         check(nn::cross_entropy_backward(&one, &table, &ids));
     }
 }
+
+#[test]
+fn batch_norm_and_its_gradients_hold_for_long_channels_far_from_zero_and_for_empty_ones() -> Result<()> {
+    const SHAPE: [usize; 3] = [9, 2, 4100];
+    let (len, channel_of) = (SHAPE.iter().product::<usize>(), |at: usize| at / SHAPE[2] % 2);
+    let x: Vec<f32> = (0..len).map(|at| 40.0 * channel_of(at) as f32 + (at * at % 1009) as f32 / 256.0).collect();
+    let grad: Vec<f32> = (0..len).map(|at| x[at] / 8.0 + (at % 13) as f32).collect();
+    let means = |term: &dyn Fn(usize) -> f64| {
+        [0, 1].map(|channel| (0..len).filter(|&at| channel_of(at) == channel).map(term).sum::<f64>() / (len / 2) as f64)
+    };
+    let mean = means(&|at| x[at].into());
+    let centred = |at: usize| f64::from(x[at]) - mean[channel_of(at)];
+    let scale = means(&|at| centred(at).powi(2)).map(|variance| (variance + 1e-5).sqrt().recip());
+    let normal = |at: usize| centred(at) * scale[channel_of(at)];
+    let (plain, weighted) = (means(&|at| grad[at].into()), means(&|at| f64::from(grad[at]) * normal(at)));
+    let grad_x = |at: usize| {
+        let channel = channel_of(at);
+        (f64::from(grad[at]) - plain[channel] - normal(at) * weighted[channel]) * 0.5 * scale[channel]
+    };
+    let check = |found: Vec<f32>, expected: &dyn Fn(usize) -> f64| {
+        for (at, found) in found.into_iter().enumerate() {
+            assert!((f64::from(found) - expected(at)).abs() <= 2e-5 * expected(at).abs().max(1.0), "{found} at {at}");
+        }
+    };
+    for device in devices() {
+        let (x, grad) = (tensor(&device, &x, SHAPE), tensor(&device, &grad, SHAPE));
+        let [mut mean, mut var, weight, bias] = [0.0f32, 1.0, 0.5, 2.0].map(|value| vector(&device, &[value; 2]));
+        let y = nn::batch_norm_train(&x, &mut mean, &mut var, &weight, &bias, 0.1, 1e-5)?;
+        check(y.to_vec()?, &|at| normal(at) * 0.5 + 2.0);
+        let gradients = nn::batch_norm_train_backward(&grad, &x, &weight, 1e-5)?;
+        check(gradients.0.to_vec()?, &grad_x);
+        check(gradients.1.to_vec()?, &|channel| weighted[channel] * (len / 2) as f64);
+        check(gradients.2.to_vec()?, &|channel| plain[channel] * (len / 2) as f64);
+        let empty = tensor(&device, &[], [0, 2, 4]);
+        assert_eq!(nn::batch_norm_train_backward(&empty, &empty, &weight, 1e-5)?.1.to_vec()?, [0.0; 2]);
+    }
+    Ok(())
+}

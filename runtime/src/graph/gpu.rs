@@ -16,17 +16,17 @@ const WINDOW: u64 = 49;
 const BUSY_THREADS: u64 = 1 << 17;
 
 impl Grid {
-    pub(super) fn lay_on_gpu(&mut self, gpu: &DeviceInfo, walk: Walk, [a, b, c, _]: [u64; 4], is_aligned: bool) {
-        match walk {
+    pub(super) fn lay_on_gpu(&mut self, gpu: &DeviceInfo, variant: &Variant, [a, b, c, _]: [u64; 4], is_aligned: bool) {
+        match variant.walk {
             Walk::Columns { width, in_bands: false } => self.items = self.rows / u64::from(width),
             Walk::Columns { width, in_bands: true } => self.bands(width.into()),
-            Walk::Rows { .. } | Walk::KeptRows { .. } => self.teams(gpu, walk),
+            Walk::Rows { width } => self.teams(gpu, variant, width.into()),
             Walk::Windows => self.items = a * b.div_ceil(STACK) * c,
             Walk::Tiles { tiling, .. } => {
                 (self.items, self.tuning.width) = (tiling.count([a, b, c]), if is_aligned { 8 } else { 1 });
             }
             Walk::Squares { .. } => self.items = a * b.div_ceil(SQUARE) * c.div_ceil(SQUARE),
-            Walk::Chain { .. } | Walk::Lines | Walk::LineGroups => {}
+            Walk::Chain { .. } | Walk::KeptRows { .. } | Walk::Lines | Walk::LineGroups => {}
         }
     }
 

@@ -3,7 +3,7 @@
 
 use super::schedule::{Grid, MAX_PARTIALS, Tuning};
 use super::stage::with_buffer;
-use super::teams::Team;
+use super::teams::Kept;
 use super::{Call, Variant, Walk};
 use crate::launch::{Buffer, launch, output};
 use crate::tensor::uninit;
@@ -29,28 +29,24 @@ impl Variant {
 }
 
 /// How many teams take the rows in turn, if riders are worth it: whole groups, which all fit the GPU at once.
-pub(super) fn parts(gpu: &DeviceInfo, team: &Team, rows: u64, len: u64) -> Option<u64> {
-    let resident = u64::from(gpu.multiprocessors) * (RESIDENT / team.threads).max(1);
+pub(super) fn parts(gpu: &DeviceInfo, threads: u64, rows: u64, len: u64) -> Option<u64> {
+    let resident = u64::from(gpu.multiprocessors) * (RESIDENT / threads).max(1);
     let parts = resident * rows.div_ceil(resident * MOST_TURNS);
     (parts > 1 && rows >= FEWEST_TURNS * parts && parts.saturating_mul(len) <= MAX_PARTIALS).then_some(parts)
 }
 
 impl Call {
+    /// Calls `run` with a buffer appended for the parts of the riders' sums.
     pub(super) fn carry(
         &self,
         variant: &Variant,
-        grid: &Grid,
-        len: u64,
+        kept: &Kept,
         buffers: &[Buffer<'_>],
-        scalars: &mut [u64],
+        run: impl FnOnce(&[Buffer<'_>]) -> Result<()>,
     ) -> Result<()> {
-        let gpu = self.device.info();
-        let parts = Team::of(gpu, variant.walk, grid.rows, len).and_then(|team| parts(gpu, &team, grid.rows, len));
-        let parts = parts.expect("the variant suits these sizes");
-        let mut partials = uninit(&self.device, &[(parts * len * u64::from(variant.partials[0])) as usize])?;
-        Tuning { parts, ..grid.tuning }.write(scalars);
-        let (kernel, groups) = (variant.settled(scalars, grid.tuning), (parts / grid.per_group) as usize);
-        with_buffer(buffers, output(&mut partials), |buffers| launch(kernel, [groups, 1, 1], buffers, scalars))?;
+        let parts = kept.tuning.parts;
+        let mut partials = uninit(&self.device, &[(parts * kept.len * u64::from(variant.partials[0])) as usize])?;
+        with_buffer(buffers, output(&mut partials), run)?;
         self.carried.set(Some(Carried { partials, parts }));
         Ok(())
     }
@@ -69,7 +65,7 @@ impl Carried {
         // The parts are laid out as the elements of a stage that is not split would be.
         let tuning = Tuning { splits: 1, step: 1, parts: 1, chunk: self.parts, width: 1, batch: 1 };
         let mut grid = Grid { tuning, rows: a * b, items: a * b, per_group: 1 };
-        grid.lay_on_gpu(gpu, variant.walk, [a, b, self.parts, 1], true);
+        grid.lay_on_gpu(gpu, variant, [a, b, self.parts, 1], true);
         Tuning { splits: self.parts, ..grid.tuning }.write(scalars);
         let groups = [grid.size(1) as usize, 1, 1];
         with_buffer(buffers, output(&mut self.partials), |buffers| launch(variant.kernel, groups, buffers, scalars))

@@ -58,7 +58,7 @@ impl Grid {
         // A reduction is split if it has too few rows to fill the device, or is so long that one total
         // would lose accuracy.
         let wanted = match gpu {
-            _ if variant.partials.is_empty() || variant.has_riders() => 1,
+            _ if variant.partials.is_empty() => 1,
             None => cpu::splits(variant.walk, rows, len),
             Some(_) => gpu::splits(variant, [a, b, c], len),
         };
@@ -70,7 +70,7 @@ impl Grid {
         let tuning = Tuning { splits, step: 0, parts: splits, chunk, width: 1, batch: 1 };
         let mut grid = Grid { tuning, rows, items: rows, per_group: 1 };
         if let Some(gpu) = gpu {
-            grid.lay_on_gpu(gpu, variant.walk, [a, b, c, d], is_aligned);
+            grid.lay_on_gpu(gpu, variant, [a, b, c, d], is_aligned);
         } else {
             grid.lay_on_cpu(variant, [a, b, c], len);
         }

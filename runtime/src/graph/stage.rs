@@ -3,8 +3,8 @@
 
 use super::gpu::are_small_windows;
 use super::schedule::{Grid, Tuning};
-use super::teams::Team;
-use super::{Call, Cores, riders};
+use super::teams::Kept;
+use super::{Call, Cores};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
 use crate::tensor::uninit;
@@ -31,6 +31,8 @@ pub struct Variant {
     pub cost: u32,
     /// It suits only a last extent of at least this size.
     pub shortest: u32,
+    /// Its vectors need not fill a row, since it moves the ends of each in single numbers.
+    pub peels: bool,
     /// More lists of positions. Unless there is none, it suits only aligned buffers, and products that are
     /// multiples of four, or on tensor cores of eight.
     pub whole_vectors: &'static [&'static [u16]],
@@ -99,17 +101,21 @@ impl Call {
             let extents = variant.extents.map(|positions| product(positions, scalars));
             // Windows read the edge of a tensor for their padding, so it must have one.
             let lacks_edge = variant.walk == Walk::Windows && buffers.iter().any(|buffer| buffer.span.bytes == 0);
-            (!lacks_edge && variant.suits(extents, gpu, is_aligned, scalars)).then_some((variant, extents))
+            if lacks_edge || !variant.suits(extents, gpu, is_aligned, scalars) {
+                return None;
+            }
+            let keeps = matches!(variant.walk, Walk::KeptRows { .. });
+            Some((variant, extents, if keeps { Some(Kept::of(gpu?, variant, extents)?) } else { None }))
         });
-        let (variant, extents) = choice.expect("each stage has a variant that suits any sizes");
-        let (scalars, [a, b, c, d]) = (&mut scalars[..variant.scalars], extents);
+        let (variant, extents, kept) = choice.expect("each stage has a variant that suits any sizes");
+        let (scalars, [a, b, ..]) = (&mut scalars[..variant.scalars], extents);
         if let Some((carried, gpu)) = self.carried.take().zip(gpu) {
             return carried.finish(variant, gpu, [a, b], buffers, scalars);
         }
-        let Some(grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
-        if variant.has_riders() {
-            return self.carry(variant, &grid, c * d, buffers, scalars);
+        if let Some(kept) = kept {
+            return self.keep_rows(variant, &kept, buffers, scalars);
         }
+        let Some(grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
         self.with_partials(variant.partials, &grid, buffers, &mut |buffers| {
             let launches = if grid.tuning.splits == 1 { 1 } else { variant.phases + 1 };
             for step in 0..launches {
@@ -150,13 +156,10 @@ impl Variant {
         let has_vectors = |width: u32, len: u64| width == 1 || (is_aligned && len.is_multiple_of(width.into()));
         let suits_walk = match self.walk {
             Walk::Columns { width, .. } => has_vectors(width, extents[1]),
-            Walk::Rows { width } => has_vectors(width, extents[3]),
-            Walk::KeptRows { width, .. } => {
-                let (rows, len) = (extents[0], extents[2].saturating_mul(extents[3]));
-                let carries = |gpu, team| !self.has_riders() || riders::parts(gpu, &team, rows, len).is_some();
-                let has_team = |gpu| Team::of(gpu, self.walk, rows, len).is_some_and(|team| carries(gpu, team));
-                has_vectors(width, extents[3]) && gpu.is_some_and(has_team)
-            }
+            Walk::Rows { width } | Walk::KeptRows { width, .. } => match self.peels {
+                true => is_aligned && !has_vectors(width, extents[3]),
+                false => has_vectors(width, extents[3]),
+            },
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let few = if gpu.is_none() || self.cores != Cores::None { 2 } else { 8 };

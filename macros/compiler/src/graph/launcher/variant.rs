@@ -59,6 +59,7 @@ impl Writer<'_> {
             let words = self.words(ty);
             quote!(#words * #totals)
         });
+        let peels = variant.peels;
         let fields = quote! {
             walk: #private::graph::Walk::#walk,
             extents: [#(#extents),*],
@@ -67,6 +68,7 @@ impl Writer<'_> {
             phases: #phases,
             stores_elements: #stores_elements,
             cost: #cost,
+            peels: #peels,
             whole_vectors: &[#(#whole_vectors),*],
             bounds: &[#(#bounds),*],
             settings: &[#(#settings),*],

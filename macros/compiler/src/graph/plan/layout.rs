@@ -174,6 +174,12 @@ impl Footprint {
         self.touches.iter().any(|touch| touch.axes.last() == Some(&Some(dim)))
     }
 
+    /// Each tensor whose last axis is the last of these has exactly these axes.
+    pub fn has_one_layout(&self, axes: &[Dim]) -> bool {
+        let axes: Vec<Option<Dim>> = axes.iter().copied().map(Some).collect();
+        self.touches.iter().all(|touch| touch.axes.last() != axes.last() || touch.axes == axes)
+    }
+
     /// Some tensor is read through ids that move along `dim`.
     pub fn slides_along(&self, dim: Dim) -> bool {
         self.touches.iter().any(|touch| touch.axes.last() == Some(&None) && touch.close.contains(&dim))

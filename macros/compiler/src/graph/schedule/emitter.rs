@@ -120,6 +120,7 @@ impl<'a> Emitter<'a> {
             stores_elements: false,
             cost: cost.max(1),
             shortest: 0,
+            peels: false,
             narrow: Vec::new(),
         }
     }

@@ -17,8 +17,10 @@ mod fetch;
 mod halves;
 mod lines;
 mod loops;
+mod moments;
 mod panels;
 mod passes;
+mod peeling;
 mod riders;
 mod rows;
 mod running;
@@ -33,6 +35,7 @@ mod windows;
 
 use emitter::Emitter;
 use squares::Turning;
+use teams::Reach;
 
 use super::plan::{Chain, Footprint, Kind, Order, Plan, Sides, Stage};
 use super::tensor::{Dim, Graph, Node, Op, Scattering};
@@ -78,6 +81,8 @@ pub(crate) struct Variant {
     pub cost: u32,
     /// It suits only a last extent of at least this size.
     pub shortest: u32,
+    /// Its vectors need not fill a row, whose ends it [peels](peeling).
+    pub peels: bool,
     /// More lists of positions. It suits only aligned buffers and products that are multiples of [`VECTOR`].
     pub whole_vectors: Vec<Vec<usize>>,
     /// More lists of positions, each with the greatest product that it suits.
@@ -225,15 +230,20 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
     let is_window = !order.dims.is_empty() && lane.is_some_and(|&lane| footprint.slides_along(lane));
     let shortest = if is_window { 8 } else { 0 };
     lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
-    if teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu)) {
+    let keeps = teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu));
+    // One pass does too little with each number to be worth more variants.
+    let peels = keeps && has_vectors && peeling::suits(footprint, order);
+    if keeps {
+        let first = lowered.variants.len();
         if let Some(riders) = has_vectors.then(|| riders::find(job, order)).flatten() {
             lowered.add_widths(job, true, |emitter, width| teams::carrying(emitter, footprint, order, width, &riders));
-            // Rows in single numbers are too rare to build it for.
-            lowered.variants.pop();
         }
-        lowered.add_widths(job, has_vectors, |emitter, width| teams::keeping(emitter, footprint, order, width));
+        lowered.add_teams(job, has_vectors, peels, |emitter, reach| teams::keeping(emitter, footprint, order, reach));
+        // Whole vectors gain more than riders do.
+        let is_whole = |variant: &Variant| !variant.peels && !matches!(variant.walk, Walk::KeptRows { width: 1, .. });
+        lowered.variants[first..].sort_by_key(|variant| !is_whole(variant));
     }
-    lowered.add_widths(job, has_vectors, |emitter, width| teams::streaming(emitter, footprint, order, width));
+    lowered.add_teams(job, has_vectors, peels, |emitter, reach| teams::streaming(emitter, footprint, order, reach));
     if is_window {
         lowered.add(job, Target::Cpu, |emitter| columns::on_cpu(emitter, footprint, order));
     }
@@ -266,6 +276,15 @@ impl Lowered {
     fn add(&mut self, job: Job, target: Target, emit: impl FnOnce(Emitter) -> Variant) {
         let variant = emit(Emitter::new(job, &self.buffers, &mut self.arguments, target));
         self.variants.push(variant);
+    }
+
+    /// As [`Lowered::add_widths`], and with vectors for peeled rows before the single numbers.
+    fn add_teams(&mut self, job: Job, has_vectors: bool, peels: bool, emit: impl Fn(Emitter, Reach) -> Variant) {
+        self.add_widths(job, has_vectors, |emitter, width| emit(emitter, Reach { width, peels: false }));
+        if peels {
+            self.variants.pop();
+            self.add_widths(job, true, |emitter, width| emit(emitter, Reach { width, peels: width > 1 }));
+        }
     }
 
     /// Adds a GPU's variant for each width of access that the stage's types can use, the widest first. A

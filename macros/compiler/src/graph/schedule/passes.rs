@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::Point;
+use super::moments::Moments;
 use super::{Target, Variant};
 use crate::graph::plan::MAX_WRITTEN;
 use crate::graph::tensor::{Node, Reduction, includes};
@@ -74,6 +75,8 @@ pub(super) struct Passes {
     pub phases: Vec<Vec<Node>>,
     /// For each total that shares its pass with a maximum that it needs, that maximum.
     pub leaders: HashMap<Node, Node>,
+    /// The totals of each pass that share it with the means that they need. They are not among the `phases`.
+    pub moments: Vec<Moments>,
     /// The outputs that have a value for each element, and for each row.
     pub wide: Vec<(Node, usize)>,
     pub narrow: Vec<(Node, usize)>,
@@ -103,11 +106,22 @@ const MAX_LOADS: usize = 3;
 impl Passes {
     /// On a GPU each pass reads memory again, so totals follow their leaders. The CPU has its cache.
     pub fn new(emitter: &mut Emitter) -> Passes {
+        Passes::splittable(emitter, false)
+    }
+
+    /// The same, with [moments](super::moments). They take several registers for each row, so a thread has one.
+    pub fn with_moments(emitter: &mut Emitter) -> Passes {
+        Passes::splittable(emitter, true)
+    }
+
+    fn splittable(emitter: &mut Emitter, has_moments: bool) -> Passes {
         let (graph, stage) = (emitter.graph, emitter.stage);
         let followers = stage.reductions(graph).filter(|_| emitter.target == Target::Gpu);
         let leaders = followers.filter_map(|total| Some((total, emitter.leader(total)?))).collect();
+        let passes = Passes::following(emitter, leaders, has_moments);
+        let ordinary = stage.reductions(graph).filter(|total| passes.phases.iter().any(|phase| phase.contains(total)));
         let mut by_type: Vec<(Ty, Vec<Node>)> = Vec::new();
-        for total in stage.reductions(graph) {
+        for total in ordinary.chain(passes.moments.iter().flat_map(Moments::partials)) {
             let ty = graph[total].prim.ty();
             match by_type.iter_mut().find(|totals| totals.0 == ty) {
                 Some(totals) => totals.1.push(total),
@@ -119,12 +133,12 @@ impl Passes {
             by_type.clear();
         }
         let partials = by_type.into_iter().map(|(ty, totals)| (ty, partials_buffer(emitter, ty), totals)).collect();
-        Passes { partials, ..Passes::following(emitter, leaders) }
+        Passes { partials, ..passes }
     }
 
     /// For rows that are short enough never to be split, and whose passes cost no traffic.
     pub fn on_chip(emitter: &Emitter) -> Passes {
-        Passes::following(emitter, HashMap::new())
+        Passes::following(emitter, HashMap::new(), false)
     }
 
     /// The same, for rows that are loaded first. A load that waited for a total, or for the branch in a
@@ -138,18 +152,29 @@ impl Passes {
         Passes { loads, ..passes }
     }
 
-    fn following(emitter: &Emitter, leaders: HashMap<Node, Node>) -> Passes {
+    fn following(emitter: &Emitter, leaders: HashMap<Node, Node>, has_moments: bool) -> Passes {
         let (graph, stage) = (emitter.graph, emitter.stage);
-        let (mut phases, mut levels) = (Vec::<Vec<Node>>::new(), HashMap::new());
+        let (mut phases, mut levels) = (Vec::<Vec<Node>>::new(), HashMap::<Node, usize>::new());
+        let mut moments = Vec::<Moments>::new();
         for total in stage.reductions(graph) {
+            // A sum that follows a maximum has other terms until that is final.
+            if let Some(factors @ [x, y]) = emitter.deviations(total).filter(|_| has_moments)
+                && levels[&x.sum] == levels[&y.sum]
+                && !(leaders.contains_key(&x.sum) || leaders.contains_key(&y.sum))
+            {
+                moments[levels[&x.sum] - 1].add(total, factors);
+                levels.insert(total, levels[&x.sum]);
+                continue;
+            }
             let level = level(emitter, graph[*leaders.get(&total).unwrap_or(&total)].operands[0], &mut levels);
             levels.insert(total, level + 1);
             phases.resize(phases.len().max(level + 1), Vec::new());
+            moments.resize_with(phases.len(), Moments::default);
             phases[level].push(total);
         }
         let is_narrow = |write: &(Node, usize)| stage.over.is_empty() || includes(&stage.dims, &graph[write.0].dims);
         let (narrow, wide) = stage.writes.iter().copied().partition(is_narrow);
-        Passes { phases, leaders, wide, narrow, partials: Vec::new(), riders: Vec::new(), loads: Vec::new() }
+        Passes { phases, leaders, moments, wide, narrow, partials: Vec::new(), riders: Vec::new(), loads: Vec::new() }
     }
 
     /// The position of a total's leader, which comes before it.

@@ -4,6 +4,7 @@
 use super::Target;
 use super::emitter::Emitter;
 use super::loops::Point;
+use super::moments::Seen;
 use super::passes::{EachElement, Element, Passes, Rows, STRIP, Share};
 use crate::graph::tensor::{Node, Op, Reduction};
 use crate::ir::{Binary, Memory, Stmt, Unary, Value, Variable};
@@ -44,9 +45,9 @@ impl Passes {
     }
 }
 
-struct Run<'a> {
-    passes: &'a Passes,
-    share: Share<'a>,
+pub(super) struct Run<'a> {
+    pub passes: &'a Passes,
+    pub share: Share<'a>,
     totals: Vec<(Node, Cell)>,
 }
 
@@ -54,7 +55,7 @@ impl Run<'_> {
     /// Works out the totals of one pass. Says whether they are only partial.
     fn phase(&mut self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node]) -> Value {
         let walker = self.share.walker;
-        let cells = self.cells(emitter, phase, "total");
+        let (cells, seen) = (self.cells(emitter, phase, "total"), self.passes.moments[number].start(emitter));
         let (runs, is_partial) = if self.passes.partials.is_empty() {
             (emitter.b.bool(true), emitter.b.bool(false))
         } else {
@@ -65,7 +66,7 @@ impl Run<'_> {
         };
         emitter.if_else(
             runs,
-            |emitter| self.accumulate(emitter, number, phase, sources, &cells),
+            |emitter| self.accumulate(emitter, number, sources, &cells, seen.as_ref()),
             |emitter| {
                 let (first, step) = walker.partials(emitter);
                 emitter.each(first, emitter.tuning.splits, step, |emitter, part| {
@@ -78,6 +79,7 @@ impl Run<'_> {
         );
         if let Some(rows) = walker.resident() {
             self.combine_threads(emitter, phase, &cells, rows);
+            seen.iter().for_each(|seen| self.finish_moments(emitter, seen, rows, [runs, is_partial]));
         }
         self.totals.extend(phase.iter().copied().zip(cells));
         is_partial
@@ -140,8 +142,8 @@ impl Run<'_> {
         });
     }
 
-    fn accumulate(&self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node], totals: &[Cell]) {
-        let has_blocks = self.share.walker.block_len(emitter).is_some();
+    fn accumulate(&self, emitter: &mut Emitter, number: usize, sources: &[Node], totals: &[Cell], seen: Option<&Seen>) {
+        let (phase, has_blocks) = (&self.passes.phases[number], self.share.walker.block_len(emitter).is_some());
         let is_sum = |total: &Node| how(emitter, *total) == Reduction::Sum && emitter.graph[*total].prim.is_float();
         let is_follower = |total: &Node| self.passes.leaders.contains_key(total);
         // A subtotal can only follow the maximum of its own block.
@@ -156,9 +158,12 @@ impl Run<'_> {
                 blocked.iter().position(|&total| total == phase[at]).map_or(&totals[at], |at| &subtotals[at])
             };
             let cells: Vec<&Cell> = (0..phase.len()).map(cell).collect();
+            let moments = seen.map(|seen| (seen, seen.begin_block(emitter)));
             self.each_element(emitter, number + 1, block, &leading, &mut |emitter, rows, elements| {
                 elements.chunk_by(|a, b| a.row == b.row).for_each(|run| self.add(emitter, phase, &cells, rows, run));
+                moments.iter().for_each(|(seen, sums)| seen.add(emitter, sums, elements));
             });
+            moments.iter().for_each(|(seen, sums)| seen.end_block(emitter, sums));
             self.merge(emitter, &blocked, &their_cells, &|emitter, rows, at| {
                 (0..rows.points.len()).map(|row| subtotals[at].get(emitter, rows, row)).collect()
             });
@@ -254,7 +259,7 @@ impl Run<'_> {
     }
 
     /// Where one part of a total lies for these rows, which are neighbours.
-    fn partials(&self, emitter: &mut Emitter, total: Node, part: Value, rows: &Rows) -> (Memory, Value) {
+    pub fn partials(&self, emitter: &mut Emitter, total: Node, part: Value, rows: &Rows) -> (Memory, Value) {
         let mut places =
             self.passes.partials.iter().flat_map(|p| p.2.iter().enumerate().map(move |(at, &node)| (node, p.1, at)));
         let (_, memory, at) = places.find(|place| place.0 == total).expect("each total has partials");
@@ -344,7 +349,7 @@ fn how(emitter: &Emitter, total: Node) -> Reduction {
 }
 
 /// Combines in pairs, so that only one step waits for the running total.
-fn tree(emitter: &mut Emitter, how: Reduction, values: &[Value]) -> Value {
+pub(super) fn tree(emitter: &mut Emitter, how: Reduction, values: &[Value]) -> Value {
     if let [only] = values {
         return *only;
     }
