@@ -53,16 +53,26 @@ fn sum_picked(table: &[f32], indices: &[u32], total: &mut [f32]) {
     }
 }
 
+graph! {
+    fn centre(x: f32[N], y: &mut f32[N]) {
+        *y = x - x.mean(N);
+    }
+}
+
 #[test]
 fn a_warm_launch_allocates_nothing_except_on_wgpu() {
     for device in ["cpu", "cuda", "hip", "opencl"].into_iter().filter_map(device) {
         let x = Tensor::from_slice(&device, &[1.0; 32], [32]).unwrap();
         let (indices, mut y) = (Tensor::zeros(&device, [32]).unwrap(), Tensor::zeros(&device, [32]).unwrap());
+        let mut centred = Tensor::zeros(&device, [32]).unwrap();
         let mut turn = || {
+            centre(&x, &mut centred).unwrap();
             saxpy(2.0, &x.view(1..).unwrap(), &mut y.view_mut(1..).unwrap()).unwrap();
             sum_picked(&x, &indices, &mut y).unwrap();
         };
         turn();
+        // The first read and the first wait each look a function of the driver up.
+        x.to_vec().unwrap();
         let before = ALLOCATIONS.get();
         // Enough to fill the device's fault records more than once.
         (0..2100).for_each(|_| turn());

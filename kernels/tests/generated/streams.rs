@@ -76,10 +76,12 @@ fn odd_rows<T: Float>(bench: &Bench) -> Result<()> {
 
 /// A row that is too long to keep is read once for all its totals, and once more for the result.
 fn long_rows<T: Float>(bench: &Bench) -> Result<()> {
-    // The first two have the largest groups, and the last is split.
-    for len in [20_000, 20_001, 50_257] {
-        let x = bench.zeros::<T>(&[2, len]);
+    // The last is split, and so has ordinary groups.
+    let large = 256 * size_of::<T>() as u32;
+    for (len, group) in [(20_000, large), (20_001, large), (50_257, 256)] {
+        let (x, profiler) = (bench.zeros::<T>(&[2, len]), bench.device.start_profiler()?);
         bench.streams::<T, _>("softmax, long rows", 3 * x.len(), || nn::softmax(&x))?;
+        assert_eq!(profiler.finish()?.launches().last().map(|launch| launch.group_size), Some([group, 1, 1]));
     }
     let (x, row) = (bench.zeros::<T>(&[2, 20_000]), bench.zeros::<T>(&[20_000]));
     bench.streams::<T, _>("layer_norm, long rows", 5 * x.len(), || nn::layer_norm(&x, &row, &row, 1e-5))?;
