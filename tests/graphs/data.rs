@@ -66,6 +66,13 @@ pub fn assert_close<T: Float>(found: &Tensor<T>, expected: &[f64]) {
     assert_within(&download(found), expected, 2e-5);
 }
 
+/// The sums and products of eighths are exact, so only the store rounds.
+#[track_caller]
+pub fn assert_rounded<T: Float>(found: &Tensor<T>, expected: &[f64]) {
+    let rounded: Vec<f64> = expected.iter().map(|&value| T::from_f64(value).to_f64()).collect();
+    assert_within(&download(found), &rounded, 0.0);
+}
+
 /// The tolerance is absolute for small numbers and relative for large ones.
 #[track_caller]
 pub fn assert_within(found: &[f64], expected: &[f64], tolerance: f64) {

@@ -24,5 +24,6 @@ mod tiles;
 mod types;
 mod updates;
 mod walks;
+mod windows;
 
 use devices::devices;

@@ -59,15 +59,8 @@ graph! {
     }
 }
 
-/// The sums and products of eighths are exact, so only the store rounds.
-#[track_caller]
-fn assert_rounded<T: Float>(found: &Tensor<T>, expected: &[f64]) {
-    let rounded: Vec<f64> = expected.iter().map(|&value| T::from_f64(value).to_f64()).collect();
-    assert_within(&download(found), &rounded, 0.0);
-}
-
 fn check_transposes<T: Float>(device: &Device) {
-    for [b, c, h, w] in [[2, 40, 3, 24], [1, 12, 17, 4], [3, 67, 5, 15], [1, 3, 4, 4], [0, 8, 2, 4]] {
+    for [b, c, h, w] in [[2, 40, 3, 24], [1, 12, 17, 4], [3, 67, 5, 15], [1, 3, 4, 4], [0, 8, 2, 4], [2, 257, 7, 37]] {
         let (x, scale) = (eighths::<T>(device, 1, &[b, c, h, w]), eighths::<T>(device, 2, &[c]));
         let other = eighths::<T>(device, 3, &[b, h, w, c]);
         let expected = table([b, h * w, c], |[batch, pixel, channel]| {
@@ -202,7 +195,7 @@ fn padding_hides_only_the_ids_that_its_condition_rules_out() {
 #[test]
 fn a_tensor_meets_its_own_transpose() {
     for device in crate::devices() {
-        for n in [36, 67] {
+        for n in [36, 67, 315] {
             let x: Vec<i32> = (0..n * n).map(|at| (at * at % 1009) as i32).collect();
             let expected: Vec<i32> = (0..n * n).map(|at| x[at] - x[at % n * n + at / n]).collect();
             assert_eq!(antisymmetric(&tensor(&device, &x, &[n, n])).unwrap().to_vec().unwrap(), expected);

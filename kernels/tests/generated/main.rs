@@ -14,6 +14,7 @@ mod everything;
 mod others;
 mod products;
 mod streams;
+mod windows;
 
 use kernova::{Result, bf16, f16};
 
@@ -56,6 +57,7 @@ suites! {
     attention::gathers as attention_gathers_whole_vectors[f16];
     attention::gradients as the_gradients_of_attention_skip_what_is_hidden[f32, f16];
     attention::one_query as one_query_reads_its_cache_once[f32, f16];
-    others::windows as windows_are_read_once_for_each_tap[f32, f16];
+    windows::pooling as pooling_moves_each_byte_once[f32, f16];
+    windows::overlapping as overlapping_windows_load_only_their_halo_again[f32, f16];
     others::layers as the_other_layers_keep_to_registers[f32, f16];
 }

@@ -3,7 +3,7 @@
 
 use kernova::Result;
 use kernova::prelude::*;
-use kernova_kernels::nn::{self, AvgPool2dOptions, Conv2dOptions, MaxPool2dOptions};
+use kernova_kernels::nn::{self, Conv2dOptions};
 use kernova_kernels::ops;
 
 use crate::bench::Bench;
@@ -39,23 +39,5 @@ pub fn layers<T: Float>(bench: &Bench) -> Result<()> {
     }
     let (large, weight) = (bench.zeros::<T>(&[2, 4, 56, 56]), bench.zeros::<T>(&[128, 4, 3, 3]));
     bench.count("conv2d, large", || nn::conv2d(&large, &weight, None, same))?;
-    Ok(())
-}
-
-/// A request of a window takes one number a thread, and leaves the rest of its sectors to later ones, which a
-/// GPU's cache serves. So each tap of a window may count once for the whole image.
-pub fn windows<T: Float>(bench: &Bench) -> Result<()> {
-    let (image, pooled) = (bench.zeros::<T>(&[2, 4, 16, 64]), bench.zeros::<T>(&[2, 4, 8, 32]));
-    let (n, plain, mean) = (image.len(), MaxPool2dOptions::default(), AvgPool2dOptions::default());
-    bench.moves::<T, _>("max_pool2d", n + n / 4, 1.8, || nn::max_pool2d(&image, [2, 2], plain))?;
-    bench.moves::<T, _>("avg_pool2d", n + n / 4, 1.8, || nn::avg_pool2d(&image, [2, 2], mean))?;
-    let backward = || nn::max_pool2d_backward(&pooled, &image, [2, 2], plain);
-    assert_eq!(bench.moves::<T, _>("max_pool2d_backward", 2 * n + n / 4, 2.9, backward)?.launches, 2);
-    bench.moves::<T, _>("avg_pool2d_backward", n + n / 4, 1.6, || {
-        nn::avg_pool2d_backward(&pooled, &image, [2, 2], mean)
-    })?;
-    let (weight, bias) = (bench.zeros::<T>(&[4, 1, 3, 3]), bench.zeros::<T>(&[4]));
-    let depthwise = Conv2dOptions::default().padding([1, 1]).groups(4);
-    bench.moves::<T, _>("conv2d, depthwise", 2 * n, 4.2, || nn::conv2d(&image, &weight, Some(&bias), depthwise))?;
     Ok(())
 }

@@ -125,6 +125,9 @@ pub fn transposes<T: Float>(bench: &Bench) -> Result<()> {
     // Each request of single numbers can touch one sector more than its 32 fill.
     let (ragged, most) = (bench.zeros::<T>(&[95, 159]), 1.0 + 1.0 / size_of::<T>() as f64);
     bench.moves::<T, _>("transpose, unaligned", 2 * ragged.len(), most, || ops::transpose(&ragged, 0, 1))?;
+    // The stores of a large one start on sectors, and each square loads a sector's worth of further lines.
+    let (large, most) = (bench.zeros::<T>(&[511, 383]), if size_of::<T>() == 4 { 1.16 } else { 1.33 });
+    bench.moves::<T, _>("transpose, skewed", 2 * large.len(), most, || ops::transpose(&large, 0, 1))?;
     Ok(())
 }
 

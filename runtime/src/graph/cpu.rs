@@ -27,6 +27,7 @@ impl Grid {
                 self.cpu_batches(work);
             }
             Walk::Chain { .. } | Walk::Lines | Walk::KeptRows { .. } | Walk::Windows => {}
+            Walk::Patches { .. } | Walk::Skewed { .. } => {}
         }
     }
 

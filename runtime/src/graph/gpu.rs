@@ -8,10 +8,14 @@ const GROUP: u64 = 256;
 const SUBGROUP: u64 = 32;
 /// The side of the squares of a transpose.
 const SQUARE: u64 = 32;
+/// That of skewed squares, and the shortest side of a tensor that is worth their further lines.
+const SKEWED: u64 = 64;
+pub(super) const SHORTEST_SKEWED: u64 = 256;
+const SECTOR_BYTES: u32 = 32;
 /// The windows that a thread takes, the largest of their sizes and steps, and their most elements.
 const STACK: u64 = 4;
-const WINDOW_SIDE: u64 = 16;
-const WINDOW: u64 = 49;
+pub(super) const WINDOW_SIDE: u64 = 16;
+pub(super) const WINDOW: u64 = 49;
 /// About the threads that keep a large GPU busy.
 const BUSY_THREADS: u64 = 1 << 17;
 
@@ -26,7 +30,11 @@ impl Grid {
                 (self.items, self.tuning.width) = (tiling.count([a, b, c]), if is_aligned { 8 } else { 1 });
             }
             Walk::Squares { .. } => self.items = a * b.div_ceil(SQUARE) * c.div_ceil(SQUARE),
-            Walk::Chain { .. } | Walk::KeptRows { .. } | Walk::Lines | Walk::LineGroups => {}
+            Walk::Skewed { bytes } => {
+                self.tuning.width = (SECTOR_BYTES / bytes).clamp(8, 16).into();
+                self.items = a * b.div_ceil(SKEWED) * (c + self.tuning.width - 1).div_ceil(SKEWED);
+            }
+            Walk::Patches { .. } | Walk::Chain { .. } | Walk::KeptRows { .. } | Walk::Lines | Walk::LineGroups => {}
         }
     }
 

@@ -4,6 +4,7 @@ mod chain;
 mod constant;
 mod cpu;
 mod gpu;
+mod patches;
 mod riders;
 mod schedule;
 mod settings;
@@ -14,6 +15,7 @@ mod tiling;
 use std::cell::Cell;
 
 pub use constant::{class, constant, convert};
+pub use patches::{Number, Sliding};
 pub use stage::{Tiling, Variant, Walk};
 
 pub use crate::__kernova_items as items;

@@ -39,8 +39,10 @@ pub(super) struct Grid {
 }
 
 impl Tuning {
+    pub const LEN: usize = 6;
+
     pub fn write(self, scalars: &mut [u64]) {
-        scalars[..6].copy_from_slice(&[self.splits, self.step, self.parts, self.chunk, self.width, self.batch]);
+        scalars[..Self::LEN].copy_from_slice(&[self.splits, self.step, self.parts, self.chunk, self.width, self.batch]);
     }
 }
 
@@ -48,7 +50,9 @@ impl Grid {
     /// Nothing, if the stage has no output.
     pub fn new(variant: &Variant, [a, b, c, d]: [u64; 4], gpu: Option<&DeviceInfo>, is_aligned: bool) -> Option<Grid> {
         let (rows, len) = match variant.walk {
-            Walk::Tiles { .. } | Walk::Squares { .. } | Walk::Windows => (a.saturating_mul(b).saturating_mul(c), d),
+            Walk::Tiles { .. } | Walk::Squares { .. } | Walk::Skewed { .. } | Walk::Windows | Walk::Patches { .. } => {
+                (a.saturating_mul(b).saturating_mul(c), d)
+            }
             Walk::Chain { tile, .. } => return Grid::of_chain(variant, tile, [a, b, c, d], is_aligned),
             _ => (a.saturating_mul(b), c.saturating_mul(d)),
         };

@@ -1,7 +1,8 @@
 //! Runs one stage of a graph: picks a variant, and launches it once, or once for each pass if its
 //! reductions are split.
 
-use super::gpu::are_small_windows;
+use super::gpu::{SHORTEST_SKEWED, are_small_windows};
+use super::patches::{Patch, Sliding};
 use super::schedule::{Grid, Tuning};
 use super::teams::Kept;
 use super::{Call, Cores};
@@ -59,12 +60,16 @@ pub enum Walk {
     /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
     /// their last two, and the window.
     Windows,
+    /// The same in vectors of `width`, where a thread keeps a patch of each of so many tensors in registers.
+    Patches { width: u32, patches: u32, sliding: [Sliding; 2] },
     /// A matrix product, whose extents are the batches, rows, columns and depth. A later variant is
     /// better if a side is only a few long.
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     /// A transpose, in squares whose threads take `width` elements at a time. The extents are the batches,
     /// the inputs' last axis, the output's last axis, and one.
     Squares { width: u32 },
+    /// The same in single numbers, with each store starting on a sector of an output whose numbers have this size.
+    Skewed { bytes: u32 },
     /// Attention, with the extents of a product. A group has a tile of this many rows and columns.
     Chain { tile: [u32; 2], fewest_rows: u32 },
     /// A thread goes along each line. The first extent counts the lines, and the last is their length.
@@ -100,7 +105,8 @@ impl Call {
         let choice = built.find_map(|variant| {
             let extents = variant.extents.map(|positions| product(positions, scalars));
             // Windows read the edge of a tensor for their padding, so it must have one.
-            let lacks_edge = variant.walk == Walk::Windows && buffers.iter().any(|buffer| buffer.span.bytes == 0);
+            let has_windows = matches!(variant.walk, Walk::Windows | Walk::Patches { .. });
+            let lacks_edge = has_windows && buffers.iter().any(|buffer| buffer.span.bytes == 0);
             if lacks_edge || !variant.suits(extents, gpu, is_aligned, scalars) {
                 return None;
             }
@@ -115,7 +121,10 @@ impl Call {
         if let Some(kept) = kept {
             return self.keep_rows(variant, &kept, buffers, scalars);
         }
-        let Some(grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
+        let Some(mut grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
+        if let Some(patch) = Patch::of(variant, extents, scalars) {
+            grid.patches(patch, extents);
+        }
         self.with_partials(variant.partials, &grid, buffers, &mut |buffers| {
             let launches = if grid.tuning.splits == 1 { 1 } else { variant.phases + 1 };
             for step in 0..launches {
@@ -161,12 +170,17 @@ impl Variant {
                 false => has_vectors(width, extents[3]),
             },
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
+            Walk::Patches { .. } => {
+                let has_shuffles = gpu.is_some_and(|gpu| gpu.features.subgroups);
+                is_aligned && has_shuffles && Patch::of(self, extents, scalars).is_some()
+            }
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let few = if gpu.is_none() || self.cores != Cores::None { 2 } else { 8 };
                 !(unless_few_rows && extents[1] <= few || unless_few_columns && extents[2] <= few)
                     && tiling.suits(extents)
             }
             Walk::Squares { width } => extents[1..3].iter().all(|&len| len >= 8 && has_vectors(width, len)),
+            Walk::Skewed { .. } => extents[1..3].iter().all(|&len| len >= SHORTEST_SKEWED),
             Walk::Chain { fewest_rows, .. } => extents[1] >= fewest_rows.into(),
             Walk::Lines | Walk::LineGroups => true,
         };

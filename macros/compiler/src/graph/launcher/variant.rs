@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use super::{TUNING, Writer};
 use crate::diagnostics::Result;
 use crate::expand::{Targets, descriptor_where};
-use crate::graph::schedule::{Target, Variant, Walk};
+use crate::graph::schedule::{Number, Sliding, Target, Variant, Walk};
 use crate::ir::{Body, Format, Size, Space};
 use crate::scalar::Prim;
 
@@ -35,6 +35,10 @@ impl Writer<'_> {
             Walk::Rows { width } => quote!(Rows { width: #width }),
             Walk::KeptRows { width, most, arrays } => quote!(KeptRows { width: #width, most: #most, arrays: #arrays }),
             Walk::Windows => quote!(Windows),
+            Walk::Patches { width, patches, sliding } => {
+                let sliding = sliding.map(|each| self.sliding(each));
+                quote!(Patches { width: #width, patches: #patches, sliding: [#(#sliding),*] })
+            }
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let tiling = format_ident!("{}", format!("{tiling:?}"));
                 quote!(Tiles {
@@ -44,6 +48,10 @@ impl Writer<'_> {
                 })
             }
             Walk::Squares { width } => quote!(Squares { width: #width }),
+            Walk::Skewed { output } => {
+                let bytes = self.bytes(output);
+                quote!(Skewed { bytes: #bytes })
+            }
             Walk::Chain { tile: [rows, columns], fewest_rows } => {
                 quote!(Chain { tile: [#rows, #columns], fewest_rows: #fewest_rows })
             }
@@ -78,6 +86,15 @@ impl Writer<'_> {
         self.kernels.push(descriptor);
         let kernel = self.program.own_kernel(&self.context.generics, self.kernels.len() - 1);
         Ok(quote!(#private::graph::Variant { kernel: #kernel, shortest: #shortest, #fields }))
+    }
+
+    fn sliding(&self, Sliding { numbers, divides }: Sliding) -> TokenStream {
+        let private = &self.context.private;
+        let numbers = numbers.map(|number| match number {
+            Number::Literal(literal) => quote!(#private::graph::Number::Literal(#literal)),
+            Number::Scalar(at) => quote!(#private::graph::Number::Scalar(#at)),
+        });
+        quote!(#private::graph::Sliding { numbers: [#(#numbers),*], divides: #divides })
     }
 
     /// An expression for the size of a format, as a `u32`.

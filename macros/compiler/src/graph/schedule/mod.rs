@@ -20,10 +20,14 @@ mod loops;
 mod moments;
 mod panels;
 mod passes;
+mod patch;
+mod patches;
 mod peeling;
 mod riders;
 mod rows;
 mod running;
+mod skewed;
+mod slides;
 mod squares;
 mod teams;
 mod tiles;
@@ -34,6 +38,7 @@ mod totals;
 mod windows;
 
 use emitter::Emitter;
+pub(crate) use patches::{Number, Sliding};
 use squares::Turning;
 use teams::Reach;
 
@@ -105,8 +110,10 @@ pub(crate) enum Walk {
     Rows { width: u32 },
     KeptRows { width: u32, most: u32, arrays: u32 },
     Windows,
+    Patches { width: u32, patches: u32, sliding: [Sliding; 2] },
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     Squares { width: u32 },
+    Skewed { output: Format },
     Chain { tile: [u32; 2], fewest_rows: u32 },
     Lines,
     LineGroups,
@@ -211,6 +218,7 @@ fn transposes(job: Job, lowered: &mut Lowered, footprint: &Footprint) {
     let has_vectors = turning.lanes().into_iter().all(|lane| takes_vectors(footprint, lane));
     lowered.add(job, Target::Cpu, |emitter| turning.emit(emitter, 1));
     lowered.add_widths(job, has_vectors, |emitter, width| turning.emit(emitter, width));
+    skewed::lower(job, lowered, &turning);
 }
 
 /// The variants that suit any mix of element-wise work and reductions.
@@ -222,6 +230,7 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
         let on_gpu = if !is_short && footprint.axes(&order.over).len() == 1 { bands::on_gpu } else { columns::on_gpu };
         lowered.add(job, Target::Cpu, |emitter| columns::on_cpu(emitter, footprint, order));
         if windows::suit(job, footprint, order) {
+            patches::lower(job, lowered, footprint, order);
             lowered.add(job, Target::Gpu, |emitter| windows::on_gpu(emitter, footprint, order));
         }
         return lowered.add_widths(job, has_vectors, |emitter, width| on_gpu(emitter, footprint, order, width));

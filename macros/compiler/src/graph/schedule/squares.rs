@@ -24,11 +24,11 @@ const MAX_NESTING: u32 = 6;
 /// What a stage must turn round.
 pub(super) struct Turning {
     /// The values that go through shared memory.
-    nodes: Vec<Node>,
-    batch: Vec<Axis>,
+    pub nodes: Vec<Node>,
+    pub batch: Vec<Axis>,
     /// The axis that their tensors run along, and that of the output.
-    axes: [Axis; 2],
-    cost: u32,
+    pub axes: [Axis; 2],
+    pub cost: u32,
 }
 
 impl Turning {

@@ -1,7 +1,8 @@
 //! A GPU's walk for reductions over small windows, as in pooling and depthwise convolution.
 //!
 //! A window's sizes and steps are settings, so its loops are unrolled and its divisions are by constants.
-//! A thread takes a few results, one below the other, which share the work of finding their place.
+//! A thread takes a few results, one below the other, which share the work of finding their place. It loads
+//! single numbers, so it suits the sizes and ids that [patches](super::patches) do not.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,7 @@ use crate::scalar::Prim;
 const STACK: u32 = 4;
 /// The largest size or step of a window, and the most of them that the runtime can settle.
 const MAX_SIDE: u32 = 16;
-const MAX_SETTINGS: usize = 12;
+pub(super) const MAX_SETTINGS: usize = 12;
 
 struct Stack<'a> {
     rows: Rows,
@@ -38,19 +39,32 @@ pub(super) fn suit(Job { graph, stage, .. }: Job, footprint: &Footprint, order: 
 
 pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order) -> Variant {
     let (passes, axes, e) = (Passes::on_chip(&emitter), footprint.axes(&order.dims), &mut emitter);
-    let sides = order.over.iter().filter(|&&dim| e.graph.fixed_size(dim).is_none());
-    let sides: Vec<_> = sides.map(|&dim| (Argument::Size(e.graph.original(dim)), 3)).collect();
-    let steps = steps(e).into_iter().map(|param| (Argument::Scalar(param), 1));
-    sides.into_iter().chain(steps).take(MAX_SETTINGS).for_each(|(argument, usual)| e.settle(argument, usual));
-
+    settle_window(e, &order.over, &[], MAX_SETTINGS);
     e.reads_ahead = true;
     let [outer @ .., down, across] = &axes[..] else { unreachable!("the stage has two axes") };
     let stack = Stack::new(e, outer, [down, across], &order.over);
     let (part, len) = (e.b.u32(0), e.count(&order.over));
     passes.emit(e, Share { walker: &stack, fixed: Point::default(), part, range: (part, len), cache: None });
-    e.b.fit_groups(2);
+    // A window of 7 x 7 would spill with the 128 registers that two groups leave.
+    e.b.fit_groups(1);
     let extents = [&outer.concat()[..], down, across, &order.over];
     passes.describe(emitter.finish(GroupSize::Open, Walk::Windows, extents, footprint.cost))
+}
+
+/// Makes at most so many settings: of the window's sides, then of `needed`, and then of the other steps.
+pub(super) fn settle_window(e: &mut Emitter, over: &[Dim], needed: &[Argument], most: usize) {
+    let sides = over.iter().filter(|&&dim| e.graph.fixed_size(dim).is_none());
+    let sides: Vec<_> = sides.map(|&dim| (Argument::Size(e.graph.original(dim)), 3)).collect();
+    let others = steps(e).into_iter().map(Argument::Scalar).filter(|step| !needed.contains(step));
+    let steps = needed.iter().copied().chain(others).map(|step| (step, 1));
+    sides.into_iter().chain(steps).take(most).for_each(|(argument, usual)| e.settle(argument, usual));
+}
+
+/// Gives `body` each position in a window with these dimensions, after those that `taps` has.
+pub(super) fn each_tap(e: &mut Emitter, dims: &[Dim], taps: &Point, body: &mut dyn FnMut(&mut Emitter, &Point)) {
+    let Some((&dim, rest)) = dims.split_first() else { return body(e, taps) };
+    let len = e.size(dim);
+    e.unrolled_by(MAX_SIDE, len, |e, at| each_tap(e, rest, &taps.with(dim, at), body));
 }
 
 /// The scalars that the stage multiplies positions by: strides and dilations.
@@ -120,16 +134,6 @@ impl<'a> Stack<'a> {
         let (points, is_own) = results.unzip();
         Stack { rows: Rows { points, first: thread, place: thread }, over, is_own }
     }
-
-    fn visit(&self, e: &mut Emitter, dims: &[Dim], position: &Point, body: EachElement) {
-        if let Some((&dim, rest)) = dims.split_first() {
-            let len = e.size(dim);
-            return e.unrolled_by(MAX_SIDE, len, |e, at| self.visit(e, rest, &position.with(dim, at), body));
-        }
-        let (place, exists, points) = (self.rows.place, e.b.bool(true), self.rows.points.iter().enumerate());
-        let elements = points.map(|(row, point)| Element { row, point: point.and(position), place, exists });
-        body(e, &self.rows, &elements.collect::<Vec<_>>());
-    }
 }
 
 impl Walker for Stack<'_> {
@@ -146,7 +150,11 @@ impl Walker for Stack<'_> {
     }
 
     fn each_element(&self, emitter: &mut Emitter, _: (Value, Value), _: &[Node], body: EachElement) {
-        self.visit(emitter, self.over, &Point::default(), body);
+        each_tap(emitter, self.over, &Point::default(), &mut |e, taps| {
+            let (place, exists, points) = (self.rows.place, e.b.bool(true), self.rows.points.iter().enumerate());
+            let elements = points.map(|(row, point)| Element { row, point: point.and(taps), place, exists });
+            body(e, &self.rows, &elements.collect::<Vec<_>>());
+        });
     }
 
     fn write_rows(&self, emitter: &mut Emitter, outputs: &[(Node, usize)], rows: &Rows) {

@@ -1,0 +1,138 @@
+//! Windows and their gradients, at the sizes for which a GPU takes vectors and at those next to them.
+
+use kernova::prelude::*;
+
+use crate::data::*;
+
+graph! {
+    #[max_stages(1)]
+    fn filter<T: Float>(
+        x: T[C, H, W], shift: T[H], weight: T[C, KH, KW], other: T[C, Out, Across],
+        sy: u32, sx: u32, py: u32, px: u32, dy: u32, dx: u32,
+    ) -> T[C, OH, OW] {
+        let OH = dim((H.len() + 2 * py - dy * (KH.len() - 1) - 1) / sy + 1);
+        let OW = dim((W.len() + 2 * px - dx * (KW.len() - 1) - 1) / sx + 1);
+        let row = OH.index() * sy + KH.index() * dy - py;
+        let column = OW.index() * sx + KW.index() * dx - px;
+        let taps = if row < H.len() && column < W.len() { (x + shift).gather(H, row).gather(W, column) } else { 0.5 };
+        (taps * weight).sum(KH, KW) + other.rename(Out, OH).rename(Across, OW)
+    }
+
+    fn spread<T: Float>(
+        x: T[C, H, W], weight: T[C, KH, KW], grad: T[C, Out, Across],
+        sy: u32, sx: u32, py: u32, px: u32, dy: u32, dx: u32,
+    ) -> T[C, H, W] {
+        let OH = dim((H.len() + 2 * py - dy * (KH.len() - 1) - 1) / sy + 1);
+        let OW = dim((W.len() + 2 * px - dx * (KW.len() - 1) - 1) / sx + 1);
+        let row = OH.index() * sy + KH.index() * dy - py;
+        let column = OW.index() * sx + KW.index() * dx - px;
+        let taps = if row < H.len() && column < W.len() { x.gather(H, row).gather(W, column) } else { 0.0 };
+        ((taps * weight).sum(KH, KW) * grad.rename(Out, OH).rename(Across, OW)).sum().grad(x)
+    }
+
+    /// Its taps go backwards, and its ids are divided with a remainder.
+    #[max_stages(1)]
+    fn stretch(x: f32[B, N], size: u32, factor: u32, lead: u32) -> (f32[B, Out], f32[B, Out]) {
+        let K = dim(size);
+        let Out = dim(N.len() * factor);
+        let at = (Out.index() + lead - K.index()) / factor;
+        let taps = if at < N.len() { x.gather(N, at) } else { -2.0 };
+        let peak = taps.amax(K);
+        (peak, (taps - peak).sum(K))
+    }
+}
+
+/// Each pair is for the height and then the width: the image, and the window's size, stride, padding and dilation.
+#[derive(Clone, Copy)]
+struct Case([[usize; 2]; 5]);
+
+/// Lines of one thread and of more than a subgroup, stacks that overhang, edges that come from the next thread
+/// but one or from no thread, and last one that takes single numbers.
+const CASES: [Case; 11] = [
+    Case([[11, 24], [3, 3], [1, 1], [1, 1], [1, 1]]),
+    Case([[3, 280], [3, 3], [1, 1], [1, 1], [1, 1]]),
+    Case([[10, 56], [2, 2], [2, 2], [0, 0], [1, 1]]),
+    Case([[9, 40], [3, 3], [2, 2], [1, 1], [1, 1]]),
+    Case([[5, 12], [2, 5], [1, 1], [0, 0], [2, 1]]),
+    Case([[2, 4], [1, 7], [1, 1], [0, 9], [1, 3]]),
+    Case([[7, 48], [2, 3], [3, 3], [2, 0], [1, 1]]),
+    Case([[6, 32], [1, 2], [2, 4], [0, 1], [1, 2]]),
+    Case([[8, 16], [7, 7], [1, 1], [3, 3], [1, 1]]),
+    Case([[1, 20], [1, 4], [1, 2], [0, 5], [1, 2]]),
+    Case([[6, 13], [3, 3], [1, 1], [1, 1], [1, 1]]),
+];
+const CHANNELS: usize = 3;
+
+impl Case {
+    fn places(self) -> [usize; 2] {
+        let [image, size, stride, padding, dilation] = self.0;
+        [0, 1].map(|at| (image[at] + 2 * padding[at] - dilation[at] * (size[at] - 1) - 1) / stride[at] + 1)
+    }
+
+    /// Each tap of each result: the flat positions of the result and the weight, and of the input unless it is padding.
+    fn taps(self) -> Vec<(usize, usize, Option<usize>)> {
+        let ([[h, w], [kh, kw], [sy, sx], [py, px], [dy, dx]], [oh, ow]) = (self.0, self.places());
+        let each = (0..CHANNELS * oh * ow).flat_map(|out| (0..kh * kw).map(move |tap| (out, tap)));
+        let each = each.map(|(out, tap)| {
+            let channel = out / (oh * ow);
+            let row = (out / ow % oh * sy + tap / kw * dy).checked_sub(py).filter(|&row| row < h);
+            let column = (out % ow * sx + tap % kw * dx).checked_sub(px).filter(|&column| column < w);
+            (out, channel * kh * kw + tap, row.zip(column).map(|(row, column)| (channel * h + row) * w + column))
+        });
+        each.collect()
+    }
+}
+
+fn check<T: Float>(device: &Device, case: Case, skipped: usize) {
+    let ([[h, w], [kh, kw], ..], [oh, ow]) = (case.0, case.places());
+    let [_, _, [sy, sx], [py, px], [dy, dx]] = case.0.map(|pair| pair.map(|number| number as u32));
+    let (mut x, shift) = (eighths::<T>(device, 1, &[skipped + CHANNELS * h * w]).0, eighths::<T>(device, 2, &[h]));
+    // Loads of padding go to the first number, which must reach only the windows that cover it.
+    x[skipped] = f64::NAN;
+    let (whole, x) = (upload::<T>(device, &x, &[x.len()]), &x[skipped..]);
+    let image = whole.view(skipped..).unwrap().reshape([CHANNELS, h, w]).unwrap();
+    let (weight, other) = (eighths::<T>(device, 3, &[CHANNELS, kh, kw]), eighths::<T>(device, 4, &[CHANNELS, oh, ow]));
+    let (mut results, mut gradient) = (other.0.clone(), vec![0.0; x.len()]);
+    for (out, tap, input) in case.taps() {
+        results[out] += weight.0[tap] * input.map_or(0.5, |at| x[at] + shift.0[at / w % h]);
+        input.into_iter().for_each(|at| gradient[at] += weight.0[tap] * other.0[out]);
+    }
+    assert_rounded(&filter(&image, &shift.1, &weight.1, &other.1, sy, sx, py, px, dy, dx).unwrap(), &results);
+    assert_rounded(&spread(&image, &weight.1, &other.1, sy, sx, py, px, dy, dx).unwrap(), &gradient);
+}
+
+#[test]
+fn windows_and_their_gradients_match_at_each_stride_padding_and_dilation() {
+    for device in crate::devices() {
+        CASES.into_iter().for_each(|case| check::<f32>(&device, case, 0));
+    }
+}
+
+#[test]
+fn windows_match_in_other_types_and_in_unaligned_views() {
+    for device in crate::devices() {
+        [CASES[0], CASES[3], CASES[4]].iter().for_each(|&case| check::<f16>(&device, case, 0));
+        check::<f16>(&device, CASES[0], 4);
+        check::<f32>(&device, CASES[0], 1);
+        if device.info().features.f64 {
+            check::<f64>(&device, CASES[0], 0);
+        }
+    }
+}
+
+#[test]
+fn ids_may_go_backwards_and_be_divided_with_a_remainder() {
+    for device in crate::devices() {
+        for [b, n, size, factor, lead] in [[5, 12, 3, 2, 1], [9, 8, 4, 1, 6], [4, 4, 2, 3, 0], [0, 4, 2, 2, 0]] {
+            let (x, tensor) = eighths::<f32>(&device, 5, &[b, n]);
+            let taps = |[row, out]: [usize; 2]| {
+                let at = |tap| (out + lead).checked_sub(tap).map(|sum| sum / factor).filter(|&at| at < n);
+                Vec::from_iter((0..size).map(|tap| at(tap).map_or(-2.0, |at| x[row * n + at])))
+            };
+            let peak = |place| taps(place).into_iter().fold(-2.0, f64::max);
+            let (peaks, sums) = stretch(&tensor, size as u32, factor as u32, lead as u32).unwrap();
+            assert_rounded(&peaks, &table([b, n * factor], peak));
+            assert_rounded(&sums, &table([b, n * factor], |at| taps(at).iter().map(|tap| tap - peak(at)).sum()));
+        }
+    }
+}
