@@ -88,3 +88,20 @@ pub fn assert_within(found: &[f64], expected: &[f64], tolerance: f64) {
 pub fn stages(plan: &str) -> usize {
     plan.lines().filter(|line| line.starts_with("stage ")).count()
 }
+
+/// Makes a test of each generic check, which runs it on every device in each type.
+macro_rules! for_each_float {
+    ($($test:ident: $check:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            for device in crate::devices() {
+                $check::<f32>(&device);
+                $check::<f16>(&device);
+                if device.info().features.f64 {
+                    $check::<f64>(&device);
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use for_each_float;

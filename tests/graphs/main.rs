@@ -17,6 +17,7 @@ mod data;
 mod fusion;
 mod gradients;
 mod indexing;
+mod narrow;
 mod products;
 mod reductions;
 mod rows;

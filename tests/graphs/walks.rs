@@ -108,21 +108,6 @@ fn check_riders<T: Float>(device: &Device) {
     }
 }
 
-macro_rules! for_each_float {
-    ($($test:ident: $check:ident,)*) => {$(
-        #[test]
-        fn $test() {
-            for device in crate::devices() {
-                $check::<f32>(&device);
-                $check::<f16>(&device);
-                if device.info().features.f64 {
-                    $check::<f64>(&device);
-                }
-            }
-        }
-    )*};
-}
-
 for_each_float! {
     a_transpose_fuses_with_the_work_around_it: check_transposes,
     threads_share_the_length_of_a_column: check_columns,

@@ -51,6 +51,7 @@ suites! {
     streams::transposes as transposes_move_each_byte_once[f32, f16];
     streams::optimizers as optimizers_move_each_byte_once[f32];
     products::one_row as a_product_with_one_row_reads_its_weights_once[f32, f16];
+    products::one_column as a_product_with_one_column_needs_no_tiles[f32, f16];
     products::registers as products_of_f32_reuse_what_they_load[f32];
     products::tensor_cores as products_of_halves_use_tensor_cores[f16, bf16];
     attention::tensor_cores as attention_of_halves_reads_only_what_it_sees[f16];

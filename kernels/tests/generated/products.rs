@@ -18,6 +18,14 @@ pub fn one_row<T: Float>(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub fn one_column<T: Float>(bench: &Bench) -> Result<()> {
+    let (x, column) = (bench.zeros::<T>(&[128, 2048]), bench.zeros::<T>(&[2048, 1]));
+    // Each row reads the column, in vectors. Tiles would also work on 63 columns that are not there.
+    let counts = bench.moves::<T, _>("matmul, one column", 2 * x.len(), 1.1, || ops::matmul(&x, &column))?;
+    assert!(counts.load_requests as usize <= 2 * x.len() * size_of::<T>() / 512, "{counts:?}");
+    Ok(())
+}
+
 /// Checks a product that whole tiles of this side fill, in each layout of its factors.
 fn each_layout<T: Float>(bench: &Bench, [m, k, n]: [usize; 3], side: usize, check: impl Fn(&Counts)) -> Result<()> {
     let (x, weight, bias) = (bench.zeros::<T>(&[m, k]), bench.zeros::<T>(&[n, k]), bench.zeros::<T>(&[n]));

@@ -108,6 +108,11 @@ pub fn reductions<T: Float>(bench: &Bench) -> Result<()> {
     bench.streams::<T, _>("max_dim, columns", tall.len(), || ops::max_dim(&tall, 0, false))?;
     bench.streams::<T, _>("argmax_dim, columns", tall.len(), || ops::argmax_dim(&tall, 0, false))?;
     bench.streams::<T, _>("argmax", n, || ops::argmax(&wide))?;
+    // With nothing after its channels, a batch is read down the columns, once for each of three passes.
+    let (channel, mut mean, mut variance) = (bench.zeros::<T>(&[64]), bench.zeros::<T>(&[64]), bench.zeros::<T>(&[64]));
+    bench.streams::<T, _>("batch_norm_train, two axes", 4 * tall.len(), || {
+        nn::batch_norm_train(&tall, &mut mean, &mut variance, &channel, &channel, 0.1, 1e-5)
+    })?;
     let (logits, target, grad) = (bench.zeros::<T>(&[256, 1024]), bench.zeros::<u32>(&[256]), bench.zeros::<f32>(&[]));
     let n = logits.len();
     bench.streams::<T, _>("cross_entropy", n, || nn::cross_entropy(&logits, &target))?;

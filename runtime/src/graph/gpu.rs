@@ -34,7 +34,13 @@ impl Grid {
                 self.tuning.width = (SECTOR_BYTES / bytes).clamp(8, 16).into();
                 self.items = a * b.div_ceil(SKEWED) * (c + self.tuning.width - 1).div_ceil(SKEWED);
             }
-            Walk::Patches { .. } | Walk::Chain { .. } | Walk::KeptRows { .. } | Walk::Lines | Walk::LineGroups => {}
+            Walk::Patches { .. }
+            | Walk::Chain { .. }
+            | Walk::KeptRows { .. }
+            | Walk::ShortRows
+            | Walk::Folds
+            | Walk::Lines
+            | Walk::LineGroups => {}
         }
     }
 

@@ -54,6 +54,7 @@ impl Grid {
                 (a.saturating_mul(b).saturating_mul(c), d)
             }
             Walk::Chain { tile, .. } => return Grid::of_chain(variant, tile, [a, b, c, d], is_aligned),
+            Walk::Folds => (a.saturating_mul(b), c),
             _ => (a.saturating_mul(b), c.saturating_mul(d)),
         };
         if rows == 0 {
@@ -63,7 +64,7 @@ impl Grid {
         // would lose accuracy.
         let wanted = match gpu {
             _ if variant.partials.is_empty() => 1,
-            None => cpu::splits(variant.walk, rows, len),
+            None => cpu::splits(variant, [a, b, c, d], rows, len),
             Some(_) => gpu::splits(variant, [a, b, c], len),
         };
         let is_tiled = gpu.is_some() && matches!(variant.walk, Walk::Tiles { .. });
@@ -76,7 +77,7 @@ impl Grid {
         if let Some(gpu) = gpu {
             grid.lay_on_gpu(gpu, variant, [a, b, c, d], is_aligned);
         } else {
-            grid.lay_on_cpu(variant, [a, b, c], len);
+            grid.lay_on_cpu(variant, [a, b, c, d], len);
         }
         Some(grid)
     }

@@ -5,7 +5,7 @@ use super::gpu::{SHORTEST_SKEWED, are_small_windows};
 use super::patches::{Patch, Sliding};
 use super::schedule::{Grid, Tuning};
 use super::teams::Kept;
-use super::{Call, Cores};
+use super::{Call, Cores, cpu};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
 use crate::tensor::uninit;
@@ -57,6 +57,12 @@ pub enum Walk {
     Rows { width: u32 },
     /// The same on a GPU, where each thread keeps at most so many elements between passes, in each of its arrays.
     KeptRows { width: u32, most: u32, arrays: u32 },
+    /// On the CPU, each lane has a short row to itself. The extents are the rows that the lanes go along, the
+    /// columns of a product, the reduction, and one.
+    ShortRows,
+    /// On the CPU, the lanes run on across the ends of a short last axis. The extents are the batches, the axes
+    /// between the lines and the tail, the lines, and the tail. A reduction is over the last two.
+    Folds,
     /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
     /// their last two, and the window.
     Windows,
@@ -169,6 +175,8 @@ impl Variant {
                 true => is_aligned && !has_vectors(width, extents[3]),
                 false => has_vectors(width, extents[3]),
             },
+            Walk::ShortRows => cpu::has_short_rows(self, extents),
+            Walk::Folds => cpu::is_worth_folding(self, extents),
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Patches { .. } => {
                 let has_shuffles = gpu.is_some_and(|gpu| gpu.features.subgroups);

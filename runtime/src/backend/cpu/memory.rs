@@ -27,7 +27,10 @@ const PADDING: usize = 128;
 const MOST_SHARED: u32 = 1 << 28;
 /// A result of this many bytes, with its inputs, would leave a last-level cache before its next use.
 const LARGER_THAN_CACHES: usize = 16 << 20;
+/// The shortest runs that are stored past the caches: of whole lines, and of any length.
 const SHORTEST_STREAM: u32 = 256;
+const SHORTEST_RAGGED_STREAM: u32 = 4096;
+const LINE: usize = 64;
 
 /// Numbers of the format `F`, in one of the three spaces above.
 #[derive(Clone, Copy)]
@@ -164,7 +167,9 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     /// Whether a run of this many numbers, in a buffer that the kernel never reads, should be stored
     /// past the caches. The ends of a run share lines with ordinary stores, which is slow.
     pub fn streams<S: Simd>(self, first: u32, run: u32) -> bool {
-        let is_worth_it = self.fetchable * size_of::<F>() >= LARGER_THAN_CACHES && run >= SHORTEST_STREAM;
+        let shortest =
+            if (run as usize * size_of::<F>()).is_multiple_of(LINE) { SHORTEST_STREAM } else { SHORTEST_RAGGED_STREAM };
+        let is_worth_it = self.fetchable * size_of::<F>() >= LARGER_THAN_CACHES && run >= shortest;
         S::LANES > 1 && is_worth_it && self.place(first).addr().is_multiple_of(size_of::<S::Array<F>>().min(32))
     }
 
@@ -231,9 +236,9 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         }
     }
 
-    /// Each lane writes at its own index.
-    pub unsafe fn scatter<S: Simd>(self, mask: S::Mask, index: S::U32, values: Wide<F, S>, site: u32) {
-        let first = lane(index, 0);
+    /// Each lane writes at `base` plus its own offset.
+    pub unsafe fn scatter<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32, values: Wide<F, S>, site: u32) {
+        let first = base.wrapping_add(lane(offsets, 0));
         // SAFETY: each path writes only the active lanes' numbers.
         unsafe {
             if const { S::LANES == 1 } {
@@ -241,12 +246,12 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             }
             let stored = F::narrow::<S>(values);
             if !Mask::all(mask) {
-                self.put_some::<S>(Mask::bits(mask), index, stored);
-            } else if Mask::all(Number::equal(index, linear(first, 1))) {
+                self.put_some::<S>(Mask::bits(mask), Number::add(Number::splat(base), offsets), stored);
+            } else if Mask::all(Number::equal(offsets, linear(lane(offsets, 0), 1))) {
                 self.put_all::<S>(first, stored);
             } else {
                 for at in 0..S::LANES {
-                    self.put(lane(index, at), item::<S, _>(stored, at));
+                    self.put(base.wrapping_add(lane(offsets, at)), item::<S, _>(stored, at));
                 }
             }
         }

@@ -37,9 +37,7 @@ impl Writer<'_> {
             (false, Shape::Uniform) => (format!("read::<S>({index}, {site})"), Shape::Uniform),
             (false, Shape::Linear(stride)) => (format!("load::<S>(mask, {index}, {stride}, {site})"), Shape::Varying),
             (false, Shape::Varying) => {
-                let (base, offsets) = self.split(access.index, DEEPEST_SPLIT);
-                let base = format!("Number::add({}, {offset}u32)", base.as_deref().unwrap_or("0u32"));
-                (format!("gather::<S>(mask, {base}, {}, {site})", offsets.unwrap_or_default()), Shape::Varying)
+                (format!("gather::<S>(mask, {}, {site})", self.spread(access, offset)), Shape::Varying)
             }
         };
         from_numeric(format!("{memory}.{call}"), access.format.ty(), result)
@@ -84,9 +82,15 @@ impl Writer<'_> {
                 format!("write::<S>({index}, {value}, {site})")
             }
             (false, Shape::Linear(stride)) => format!("store::<S>(mask, {index}, {stride}, {values}, {site})"),
-            (false, Shape::Varying) => format!("scatter::<S>(mask, {index}, {values}, {site})"),
+            (false, Shape::Varying) => format!("scatter::<S>(mask, {}, {values}, {site})", self.spread(access, offset)),
         };
         emit!(self, "{memory}.{call};{}", if run.is_some() { " }" } else { "" });
+    }
+
+    /// The base and the offsets of a gather or a scatter.
+    fn spread(&self, access: Access, offset: usize) -> String {
+        let (base, offsets) = self.split(access.index, DEEPEST_SPLIT);
+        format!("Number::add({}, {offset}u32), {}", base.as_deref().unwrap_or("0u32"), offsets.unwrap_or_default())
     }
 
     /// An index as the sum of a scalar and a vector, either of which may be absent.
@@ -110,7 +114,11 @@ impl Writer<'_> {
                 let times = |part: Option<String>, factor| part.map(|part| format!("Number::mul({part}, {factor})"));
                 (times(scalar, self.kept(factor)), times(vector, self.vector(factor)))
             }
-            _ => (None, Some(self.vector(index))),
+            _ => match self.shapes.value(index) {
+                // What is left of a loop's counter is then the same on every turn.
+                shape @ Shape::Linear(_) => (Some(self.kept(index)), Some(widen("0u32", Ty::U32, shape))),
+                Shape::Uniform | Shape::Varying => (None, Some(self.vector(index))),
+            },
         }
     }
 

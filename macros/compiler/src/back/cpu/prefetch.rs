@@ -4,7 +4,7 @@
 use super::outline::operations;
 use super::shape::Shape;
 use super::writer::{Writer, emit};
-use crate::ir::{Access, Binary, Block, Op, Space, Value};
+use crate::ir::{Access, Binary, Block, Op, Space, Stmt, Value};
 
 /// A turn of this many operations takes about as long as fetching its numbers from main memory.
 const HIDES_A_FETCH: u32 = 24;
@@ -36,17 +36,35 @@ impl Writer<'_> {
         let whole = outer.filter(|outer| self.body[start].op.operands().contains(&outer.index));
         let (start, end, place) = whole.map_or((start, end, place), |outer| (outer.bounds[0], outer.bounds[1], "0"));
         let lines = outer.filter(|outer| whole.is_none() && self.body.constant(outer.bounds[2]) == Some(1));
-        self.ahead =
-            Ahead { along: operations(self.body, body) >= HIDES_A_FETCH, across: lines.map(|outer| outer.index) };
+        let along = operations(self.body, body) >= HIDES_A_FETCH * self.most_loads(body);
+        self.ahead = Ahead { along, across: lines.map(|outer| outer.index) };
         if self.ahead.along || self.ahead.across.is_some() {
             emit!(self, "let loop_len = {}.wrapping_sub({}).wrapping_add({place});", self.kept(end), self.kept(start));
         }
     }
 
+    /// The most vectors that a turn takes from one buffer, or one. Each needs its share of the work to hide its fetch.
+    fn most_loads(&self, body: &Block) -> u32 {
+        let mut loads = vec![0; self.body.memories.len()];
+        for stmt in body {
+            if let Stmt::Define(value) = *stmt
+                && let Op::Load(access) = self.body[value].op
+                && self.is_run_of_buffer(access, self.shapes.value(access.index))
+            {
+                loads[access.memory.index()] += 1;
+            }
+        }
+        loads.into_iter().fold(1, u32::max)
+    }
+
+    fn is_run_of_buffer(&self, access: Access, shape: Shape) -> bool {
+        shape == Shape::Linear(1) && matches!(self.body[access.memory].space, Space::Buffer { .. })
+    }
+
     /// Pieces of a matrix's rows are too short for the processor to see the pattern, so a loop over such
     /// a piece fetches a later one. Any other fetches along its way, if it has work to do meanwhile.
     pub fn prefetch(&mut self, access: Access, memory: &str, index: &str, shape: Shape) {
-        if shape != Shape::Linear(1) || !matches!(self.body[access.memory].space, Space::Buffer { .. }) {
+        if !self.is_run_of_buffer(access, shape) {
             return;
         }
         match self.ahead.across.and_then(|counter| self.rate(access.index, counter, DEEPEST)) {

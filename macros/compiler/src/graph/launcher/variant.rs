@@ -34,6 +34,8 @@ impl Writer<'_> {
             Walk::Columns { width, in_bands } => quote!(Columns { width: #width, in_bands: #in_bands }),
             Walk::Rows { width } => quote!(Rows { width: #width }),
             Walk::KeptRows { width, most, arrays } => quote!(KeptRows { width: #width, most: #most, arrays: #arrays }),
+            Walk::ShortRows => quote!(ShortRows),
+            Walk::Folds => quote!(Folds),
             Walk::Windows => quote!(Windows),
             Walk::Patches { width, patches, sliding } => {
                 let sliding = sliding.map(|each| self.sliding(each));

@@ -13,6 +13,8 @@ pub(crate) struct Footprint {
     pinned: Vec<Dim>,
     /// About how many simple operations one position takes.
     pub cost: u32,
+    /// A dimension that is taken to have size one, and so moves no address.
+    unit: Option<Dim>,
 }
 
 /// How one tensor's address, or the position along one axis, follows the stage's dimensions.
@@ -77,7 +79,7 @@ impl Footprint {
         starts: impl Iterator<Item = Node>,
         is_skipped: impl Fn(Node) -> bool,
     ) -> Footprint {
-        let mut footprint = Footprint { touches: Vec::new(), pinned: Vec::new(), cost: 0 };
+        let mut footprint = Footprint { touches: Vec::new(), pinned: Vec::new(), cost: 0, unit: None };
         let mut views: Vec<View> = vec![Vec::new()];
         let (mut pending, mut seen): (Vec<_>, _) = (starts.map(|start| (start, 0)).collect(), HashSet::new());
         while let Some((node, view)) = pending.pop() {
@@ -128,6 +130,19 @@ impl Footprint {
         Touch { axes: vec![None], close, moving: address(view, &graph[ids].dims).moving }
     }
 
+    /// What this would be if `dim` had size one, unless its position matters in itself.
+    pub fn without(&self, dim: Dim) -> Option<Footprint> {
+        let touches = self.touches.iter().map(|touch| {
+            let axes: Vec<Option<Dim>> = touch.axes.iter().copied().filter(|&axis| axis != Some(dim)).collect();
+            let is_last = touch.axes.last() == Some(&Some(dim));
+            let close =
+                if is_last { Vec::from_iter(axes.last().copied().flatten()) } else { without(&touch.close, &[dim]) };
+            Touch { axes, close, moving: without(&touch.moving, &[dim]) }
+        });
+        let (touches, pinned) = (touches.collect(), self.pinned.clone());
+        (!pinned.contains(&dim)).then_some(Footprint { touches, pinned, cost: self.cost, unit: Some(dim) })
+    }
+
     /// The dimension along which the most accesses are neighbours. The last wins a tie.
     pub fn lane(&self, graph: &Graph, candidates: &[Dim], avoids_short: bool) -> Option<Dim> {
         let score = |dim: Dim| -> i64 {
@@ -145,7 +160,7 @@ impl Footprint {
             });
             each.sum()
         };
-        candidates.iter().copied().max_by_key(|&dim| score(dim))
+        candidates.iter().copied().filter(|&dim| Some(dim) != self.unit).max_by_key(|&dim| score(dim))
     }
 
     /// The dimensions in the order of the largest tensor that has them, with `lane` last.
@@ -160,6 +175,9 @@ impl Footprint {
     /// Joins neighbours in `order` that every address treats as one dimension.
     pub fn axes(&self, order: &[Dim]) -> Vec<Vec<Dim>> {
         let joins = |outer: &Dim, inner: &Dim| {
+            if let Some(unit) = self.unit.filter(|unit| [outer, inner].contains(&unit)) {
+                return unit == *outer && !self.pinned.contains(inner);
+            }
             let are_one = |touch: &Touch| {
                 !overlap(&touch.moving, &[*outer, *inner])
                     || touch.axes.windows(2).any(|pair| pair == [Some(*outer), Some(*inner)])
@@ -178,6 +196,13 @@ impl Footprint {
     pub fn has_one_layout(&self, axes: &[Dim]) -> bool {
         let axes: Vec<Option<Dim>> = axes.iter().copied().map(Some).collect();
         self.touches.iter().all(|touch| touch.axes.last() != axes.last() || touch.axes == axes)
+    }
+
+    /// For each tensor that moves along `outer`, whether it ends with the axes of `run`.
+    pub fn end_with(&self, outer: &[Dim], run: &[Dim]) -> Vec<bool> {
+        let run: Vec<Option<Dim>> = run.iter().copied().map(Some).collect();
+        let moving = self.touches.iter().filter(|touch| overlap(&touch.moving, outer));
+        moving.map(|touch| touch.axes.ends_with(&run)).collect()
     }
 
     /// Some tensor is read through ids that move along `dim`.

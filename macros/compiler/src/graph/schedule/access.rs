@@ -3,13 +3,27 @@
 
 use super::emitter::Emitter;
 use super::loops::Point;
-use crate::graph::tensor::{Dim, Node, Op, Scattering};
+use crate::graph::tensor::{Dim, Node, Op, Scattering, without};
 use crate::ir::{self, AtomicOp, Binary, Compare, Ty, Value};
 use crate::scalar::Prim;
 
 impl Emitter<'_> {
+    /// Says that `simpler` has the offset of `point` in any tensor that has these dimensions side by side.
+    pub fn alias(&mut self, dims: &[Dim], point: &Point, simpler: Point) {
+        self.aliases.push((dims.to_vec(), [point.clone(), simpler]));
+    }
+
+    fn axes_of(&self, slot: usize) -> Vec<Dim> {
+        without(&self.plan.slots[slot].axes, self.unit.as_slice())
+    }
+
     pub fn offset(&mut self, slot: usize, point: &Point) -> Value {
-        self.plan.slots[slot].axes.iter().fold(self.b.u32(0), |offset, &dim| {
+        let axes = self.axes_of(slot);
+        let alias = self.aliases.iter().rfind(|(dims, [known, _])| {
+            axes.windows(dims.len()).any(|run| run == dims) && dims.iter().all(|&dim| point.at(dim) == known.at(dim))
+        });
+        let point = alias.map_or_else(|| point.clone(), |(_, [_, simpler])| point.and(simpler));
+        axes.iter().fold(self.b.u32(0), |offset, &dim| {
             let size = self.size(dim);
             self.mul_add(offset, size, point.at(dim))
         })
@@ -17,7 +31,7 @@ impl Emitter<'_> {
 
     /// The last axis of a slot, if `point` is one of this thread's neighbours along it.
     fn vector_in(&self, slot: usize, point: &Point) -> Option<(Dim, Vec<Value>)> {
-        let ((lane, positions), &last) = (self.vector.as_ref()?, self.plan.slots[slot].axes.last()?);
+        let ((lane, positions), last) = (self.vector.as_ref()?, self.axes_of(slot).pop()?);
         let fits = self.graph.original(last) == self.graph.original(*lane) && positions.contains(&point.at(last));
         fits.then(|| (last, positions.clone()))
     }

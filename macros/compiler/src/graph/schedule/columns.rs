@@ -10,6 +10,9 @@ use crate::graph::tensor::{Dim, Node};
 use crate::ir::{Binary, GroupSize, Value};
 
 pub(super) const BLOCK: u32 = 128;
+/// On the CPU a pass of no more work than this would wait for its running totals, so it adds a few elements at a time.
+const LIGHT_COST: u32 = 4;
+pub(super) const FEW: u32 = 4;
 
 struct Columns<'a> {
     over: &'a [Axis],
@@ -112,20 +115,64 @@ impl Walker for Columns<'_> {
     }
 
     fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
-        emitter.each_point(self.over, start, end, |emitter, position, place| {
+        let mut visit = |emitter: &mut Emitter, positions: &[(Point, Value)]| {
             if let Holding::Strip { outer, .. } = &self.rows {
-                emitter.hoist(nodes, &outer.and(position));
+                positions.iter().for_each(|(position, _)| emitter.hoist(nodes, &outer.and(position)));
             }
             self.each_row(emitter, &mut |emitter, rows| {
                 let exists = emitter.b.bool(true);
-                let elements = rows.points.iter().enumerate().map(|(row, point)| Element {
-                    row,
-                    point: point.and(position),
-                    place,
-                    exists,
+                let elements = rows.points.iter().enumerate().flat_map(|(row, point)| {
+                    positions.iter().map(move |(at, place)| Element {
+                        row,
+                        point: point.and(at),
+                        place: *place,
+                        exists,
+                    })
                 });
                 body(emitter, rows, &elements.collect::<Vec<_>>());
             });
+        };
+        if self.resident().is_some() || self.over.len() > 1 {
+            return emitter
+                .each_point(self.over, start, end, |emitter, at, place| visit(emitter, &[(at.clone(), place)]));
+        }
+        let (one, is_light) = (emitter.b.u32(1), is_light(emitter, nodes));
+        each_few(emitter, [start, end, one], is_light, |emitter, places| {
+            let positions: Vec<_> = places.iter().map(|&place| (emitter.point(self.over, place), place)).collect();
+            visit(emitter, &positions);
         });
     }
+}
+
+/// Whether a pass that computes these nodes only adds them up, and they cost less than that does.
+pub(super) fn is_light(emitter: &Emitter, nodes: &[Node]) -> bool {
+    let Emitter { graph, stage, plan, .. } = emitter;
+    let cost = |&node: &Node| Footprint::of_row(graph, stage, &plan.slots, node).cost;
+    let stores = nodes.iter().any(|&node| stage.writes.iter().any(|write| write.0 == node));
+    !stores && nodes.iter().map(cost).fold(0, u32::saturating_add) <= LIGHT_COST
+}
+
+/// Gives `body` the steps of a range: several whole ones at a time for a [light](is_light) pass, and the rest singly.
+pub(super) fn each_few(
+    emitter: &mut Emitter,
+    [start, end, step]: [Value; 3],
+    is_light: bool,
+    mut body: impl FnMut(&mut Emitter, &[Value]),
+) {
+    let mut rest = start;
+    if is_light {
+        let (len, stride) = (emitter.b.sub(end, start), emitter.with(Binary::Mul, step, FEW));
+        let turns = emitter.b.binary(Binary::Div, len, stride);
+        // Steps that are far apart make streams that the processor can follow.
+        let (apart, whole) = (emitter.b.mul(turns, step), emitter.b.mul(turns, stride));
+        let zero = emitter.b.u32(0);
+        rest = emitter.b.add(start, whole);
+        emitter.each(zero, whole, stride, |emitter, done| {
+            let done = emitter.with(Binary::Div, done, FEW);
+            let first = emitter.b.add(start, done);
+            let steps: Vec<Value> = (0..FEW).map(|at| emitter.scale_add(apart, at, first)).collect();
+            body(emitter, &steps);
+        });
+    }
+    emitter.each(rest, end, step, |emitter, at| body(emitter, &[at]));
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use quote::quote;
 
+use super::loops::Point;
 use super::{Argument, Job, Target, Variant, Walk};
 use crate::graph::plan::{Plan, Stage};
 use crate::graph::tensor::{Dim, Graph, Node};
@@ -44,6 +45,10 @@ pub(super) struct Emitter<'a> {
     pub is_atomic: bool,
     /// No tensor is empty, so a choice can read its side [ahead](Emitter::read_ahead).
     pub reads_ahead: bool,
+    /// The kernel suits only a size of at most one for this dimension, so its addresses leave it out.
+    pub unit: Option<Dim>,
+    /// Points that have [another form](Emitter::alias) along some dimensions.
+    pub aliases: Vec<(Vec<Dim>, [Point; 2])>,
     buffers: Vec<(usize, Memory)>,
     arguments: &'a mut Vec<Argument>,
     inputs: Vec<Value>,
@@ -79,6 +84,8 @@ impl<'a> Emitter<'a> {
             bounds: Vec::new(),
             is_atomic: false,
             reads_ahead: false,
+            unit: None,
+            aliases: Vec::new(),
             arguments,
             inputs: Vec::new(),
             known: HashMap::new(),
@@ -90,6 +97,7 @@ impl<'a> Emitter<'a> {
 
     /// `extents` are the dimensions whose sizes the runtime needs to size the grid.
     pub fn finish(mut self, group_size: GroupSize, walk: Walk, extents: [&[Dim]; 4], cost: u32) -> Variant {
+        self.bounds.extend(self.unit.map(|unit| (vec![unit], 1)));
         let (whole_vectors, bounds) = (std::mem::take(&mut self.whole_vectors), std::mem::take(&mut self.bounds));
         let mut positions =
             |dims: &[Dim]| dims.iter().map(|&dim| self.position_of(Argument::Size(self.graph.original(dim)))).collect();

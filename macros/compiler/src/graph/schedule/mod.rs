@@ -14,10 +14,12 @@ mod columns;
 mod emitter;
 mod evaluate;
 mod fetch;
+mod folds;
 mod halves;
 mod lines;
 mod loops;
 mod moments;
+mod narrow;
 mod panels;
 mod passes;
 mod patch;
@@ -26,6 +28,7 @@ mod peeling;
 mod riders;
 mod rows;
 mod running;
+mod short_rows;
 mod skewed;
 mod slides;
 mod squares;
@@ -63,6 +66,8 @@ pub(crate) struct Lowered {
     /// These follow the scalars that the runtime chooses.
     pub arguments: Vec<Argument>,
     pub variants: Vec<Variant>,
+    /// The dimension that the variants now being added take to have size one.
+    unit: Option<Dim>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +114,8 @@ pub(crate) enum Walk {
     Columns { width: u32, in_bands: bool },
     Rows { width: u32 },
     KeptRows { width: u32, most: u32, arrays: u32 },
+    ShortRows,
+    Folds,
     Windows,
     Patches { width: u32, patches: u32, sliding: [Sliding; 2] },
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
@@ -143,7 +150,7 @@ pub(crate) fn lower(graph: &Graph, plan: &Plan, stage: &Stage) -> Lowered {
             buffers.push((slot, stage.writes.iter().any(|write| write.1 == slot)));
         }
     }
-    let mut lowered = Lowered { buffers, arguments: Vec::new(), variants: Vec::new() };
+    let mut lowered = Lowered { buffers, arguments: Vec::new(), variants: Vec::new(), unit: None };
     let job = Job { graph, plan, stage };
     if let Kind::Product(product) = stage.kind
         && let Some(chain) = Chain::of(graph, stage, &plan.slots, product)
@@ -158,9 +165,12 @@ pub(crate) fn lower(graph: &Graph, plan: &Plan, stage: &Stage) -> Lowered {
             transposes(job, &mut lowered, &footprint);
             walks(job, &mut lowered, &footprint, &order);
         }
-        Kind::Reduce => walks(job, &mut lowered, &footprint, &order),
+        Kind::Reduce => {
+            narrow::without_tail(job, &mut lowered, &footprint, &order);
+            walks(job, &mut lowered, &footprint, &order);
+        }
         Kind::Product(product) => {
-            products(job, &mut lowered, &order, product);
+            products(job, &mut lowered, &footprint, &order, product);
             walks(job, &mut lowered, &footprint, &order);
         }
         Kind::Scan(scan) => lines::scan(job, &mut lowered, &footprint, &order, scan),
@@ -183,13 +193,14 @@ pub(crate) fn lower(graph: &Graph, plan: &Plan, stage: &Stage) -> Lowered {
     lowered
 }
 
-fn products(job: Job, lowered: &mut Lowered, order: &Order, product: Node) {
+fn products(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order, product: Node) {
     let sides = Sides::of(job.graph, job.stage, &job.plan.slots, product);
     // Threads along a side that is short would be idle, so the tiles keep that case.
     let lane = order.dims.last().filter(|_| !order.along_rows);
     let [unless_few_rows, unless_few_columns] =
         [&sides.rows, &sides.columns].map(|side| !lane.is_some_and(|lane| side.contains(lane)));
     let walk = |tiling| Walk::Tiles { unless_few_rows, unless_few_columns, tiling };
+    narrow::products(job, lowered, footprint, order, &sides);
     lowered.add(job, Target::Cpu, |emitter| tiles_cpu::emit(emitter, product, &sides, walk(Tiling::Small)));
     if let Some(half) = halves::half_type(job, product, &sides.factors.each_ref().map(|factor| factor.node)) {
         let is_plain = |side: usize| {
@@ -225,6 +236,7 @@ fn transposes(job: Job, lowered: &mut Lowered, footprint: &Footprint) {
 fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) {
     let lane = if order.along_rows { order.over.last() } else { order.dims.last() };
     let has_vectors = takes_vectors(footprint, lane) && !matches!(job.stage.kind, Kind::Scatter(_));
+    narrow::walks(job, lowered, footprint, order);
     if !order.along_rows {
         let is_short = job.graph.fixed_count(&order.over).is_some_and(|count| count <= SHORT_COLUMN);
         let on_gpu = if !is_short && footprint.axes(&order.over).len() == 1 { bands::on_gpu } else { columns::on_gpu };
@@ -282,8 +294,14 @@ fn at_most(formats: impl IntoIterator<Item = Format>, bytes: u32) -> Option<Vec<
 }
 
 impl Lowered {
+    fn emitter<'a>(&'a mut self, job: Job<'a>, target: Target) -> Emitter<'a> {
+        let mut emitter = Emitter::new(job, &self.buffers, &mut self.arguments, target);
+        emitter.unit = self.unit;
+        emitter
+    }
+
     fn add(&mut self, job: Job, target: Target, emit: impl FnOnce(Emitter) -> Variant) {
-        let variant = emit(Emitter::new(job, &self.buffers, &mut self.arguments, target));
+        let variant = emit(self.emitter(job, target));
         self.variants.push(variant);
     }
 
@@ -300,9 +318,8 @@ impl Lowered {
     /// vector of more than one access would leave gaps between those of neighbouring threads.
     fn add_widths(&mut self, job: Job, has_vectors: bool, emit: impl Fn(Emitter, u32) -> Variant) {
         let first = self.variants.len();
-        let mut emit = |width| emit(Emitter::new(job, &self.buffers, &mut self.arguments, Target::Gpu), width);
-        self.variants.push(emit(1));
-        let Some(variant) = has_vectors.then(|| emit(VECTOR)) else { return };
+        self.add(job, Target::Gpu, |emitter| emit(emitter, 1));
+        let Some(variant) = has_vectors.then(|| emit(self.emitter(job, Target::Gpu), VECTOR)) else { return };
         // What a row has only one of is too little to matter: its results, and the partials after the stage's buffers.
         let stores_little = variant.phases > 0 && !variant.stores_elements;
         let is_aligned = |memory: &&MemoryInfo| matches!(memory.space, Space::Buffer { aligned: true, writable } if !(writable && stores_little));
@@ -320,7 +337,8 @@ impl Lowered {
             self.variants.insert(first, Variant { narrow, ..variant });
         }
         if let Some(narrow) = suits(HALF_VECTOR) {
-            self.variants.insert(first, Variant { narrow, ..emit(HALF_VECTOR) });
+            let variant = emit(self.emitter(job, Target::Gpu), HALF_VECTOR);
+            self.variants.insert(first, Variant { narrow, ..variant });
         }
     }
 }

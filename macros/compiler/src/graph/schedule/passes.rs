@@ -46,7 +46,7 @@ pub(super) trait Walker {
     /// How many elements a sum takes before it is added to its total, which keeps both accurate. A
     /// walker whose threads have only a few elements needs no blocks.
     fn block_len(&self, emitter: &mut Emitter) -> Option<Value>;
-    /// `nodes` are what the body will compute.
+    /// `nodes` are what the body will compute. Given no elements, it only makes the rows' totals known.
     fn each_element(&self, emitter: &mut Emitter, block: (Value, Value), nodes: &[Node], body: EachElement);
     /// The first of the partial totals that this thread combines, and the step to its next.
     fn partials(&self, emitter: &mut Emitter) -> (Value, Value) {
@@ -60,6 +60,8 @@ pub(super) trait Walker {
     fn across_rows(&self, emitter: &mut Emitter, how: Reduction, values: &[Value]) -> Vec<Value> {
         values.iter().map(|&value| self.across(emitter, how, value)).collect()
     }
+    /// The same, for a total that lies in a strip, where a row may have several places.
+    fn across_strip(&self, _: &mut Emitter, _: Reduction, _: Node, _: Memory) {}
     /// This thread stores what a row has one of.
     fn is_writer(&self, emitter: &mut Emitter) -> Value {
         emitter.b.bool(true)
@@ -99,7 +101,9 @@ pub(super) struct Share<'a> {
 }
 
 /// The length of a strip of totals.
-pub(super) const STRIP: u32 = 1024;
+pub(super) const STRIP: u32 = 4096;
+/// A row that is known to be no longer than this is never split.
+const UNSPLIT: u32 = 1024;
 /// The most rows that are loaded ahead, each of which takes an array of registers.
 const MAX_LOADS: usize = 3;
 
@@ -128,7 +132,7 @@ impl Passes {
                 None => by_type.push((ty, vec![total])),
             }
         }
-        let is_short = graph.fixed_count(&stage.over).is_some_and(|count| count <= STRIP);
+        let is_short = graph.fixed_count(&stage.over).is_some_and(|count| count <= UNSPLIT);
         if is_short || stage.writes.len() + by_type.len() > MAX_WRITTEN {
             by_type.clear();
         }

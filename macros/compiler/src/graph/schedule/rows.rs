@@ -1,11 +1,12 @@
 //! The CPU's walk for reductions along the innermost dimension: the lanes of a vector share a row.
 
 use super::cache::Cache;
+use super::columns::{FEW, is_light};
 use super::emitter::Emitter;
 use super::loops::{Axis, Point, split_axes};
 use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
 use super::{Variant, Walk};
-use crate::graph::plan::{Footprint, Order};
+use crate::graph::plan::{Footprint, Kind, Order};
 use crate::graph::tensor::{Node, Reduction};
 use crate::ir::{Binary, GroupSize, Size, Space, Value};
 
@@ -13,8 +14,6 @@ const CPU_BLOCK: u32 = 2048;
 /// The longest row that the CPU keeps between passes, and the least cost that is worth keeping.
 const CPU_CACHE: u32 = 16_384;
 const CPU_CACHE_COST: u32 = 12;
-/// A pass of less work than this would wait for its running total, so it takes four vectors a turn.
-const CPU_UNROLL_COST: u32 = 4;
 
 struct Vectors {
     rows: Rows,
@@ -32,15 +31,56 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
     let fits = fits(&mut emitter, len, limit);
     let space = Space::Shared { len: Size::Literal(CPU_CACHE) };
     let cache = Some(Cache::new(&mut emitter, &passes, fits, &space, CPU_CACHE_COST));
-    let items = emitter.b.mul(rows, emitter.tuning.parts);
-    emitter.each_item(items, |emitter, item| {
-        let (first, part) = emitter.div_rem(item, emitter.tuning.parts);
+    let (items, group, batch) = (emitter.b.mul(rows, emitter.tuning.parts), emitter.group(), emitter.tuning.batch);
+    let mut start = emitter.b.mul(group, batch);
+    let (end, one) = (emitter.end_of(start, batch, items), emitter.b.u32(1));
+    if let [terms] = &passes.work(&emitter)[..]
+        && !dims.is_empty()
+        && is_light(&emitter, terms)
+    {
+        start = several_at_once(&mut emitter, [&dims, &over], [start, end], len);
+    }
+    emitter.each(start, end, one, |emitter, item| {
+        let (number, part) = emitter.div_rem(item, emitter.tuning.parts);
+        let first = row_of(emitter, &dims, number);
         let (fixed, range) = (emitter.point(&dims, first), emitter.share(part, len));
         let walker = Vectors { rows: Rows { points: vec![fixed.clone()], first, place: first }, over: over.clone() };
         passes.emit(emitter, Share { walker: &walker, fixed, part, range, cache });
         emitter.b.barrier();
     });
     passes.describe(finish(emitter, GroupSize::Subgroup, Walk::Rows { width: 1 }, footprint, order, &over))
+}
+
+/// Takes whole rows a few at a time, and gives the first that is left. Memory serves several streams faster than
+/// one, and one row's lanes are combined while another's are.
+fn several_at_once(emitter: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, end]: [Value; 2], len: Value) -> Value {
+    let (passes, count, is_whole) =
+        (Passes::on_chip(emitter), emitter.b.sub(end, start), emitter.is(emitter.tuning.splits, 1));
+    let (turns, zero, few) = (emitter.with(Binary::Div, count, FEW), emitter.b.u32(0), emitter.b.u32(FEW));
+    let turns = emitter.b.select(is_whole, turns, zero);
+    let rest = emitter.mul_add(turns, few, start);
+    emitter.each(start, rest, few, |emitter, first| {
+        let points = (0..FEW).map(|step| {
+            let number = emitter.with(Binary::Add, first, step);
+            let row = row_of(emitter, dims, number);
+            emitter.point(dims, row)
+        });
+        let walker = Vectors { rows: Rows { points: points.collect(), first, place: first }, over: over.to_vec() };
+        passes.emit(
+            emitter,
+            Share { walker: &walker, fixed: Point::default(), part: zero, range: (zero, len), cache: None },
+        );
+    });
+    rest
+}
+
+/// The row that comes at this turn. The two rows of a product alternate, so that their other factor is fetched once.
+fn row_of(emitter: &mut Emitter, dims: &[Axis], number: Value) -> Value {
+    let (Kind::Product(_), [outer, inner]) = (emitter.stage.kind, dims) else { return number };
+    let (outer, inner, two) = (emitter.count(outer), emitter.count(inner), emitter.b.u32(2));
+    let ((column, row), is_pair) = (emitter.div_rem(number, two), emitter.is(outer, 2));
+    let alternate = emitter.mul_add(row, inner, column);
+    emitter.b.select(is_pair, alternate, number)
 }
 
 fn fits(emitter: &mut Emitter, len: Value, limit: Value) -> Value {
@@ -75,16 +115,13 @@ impl Walker for Vectors {
     }
 
     fn each_element(&self, emitter: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
-        let (graph, stage, inner) = (emitter.graph, emitter.stage, split_axes(&self.over).1);
-        let cost = |&node: &Node| Footprint::of_row(graph, stage, &emitter.plan.slots, node).cost;
-        let stores = nodes.iter().any(|&node| stage.writes.iter().any(|write| write.0 == node));
-        let unrolls = !stores && nodes.iter().map(cost).fold(0, u32::saturating_add) <= CPU_UNROLL_COST;
+        let (inner, unrolls) = (split_axes(&self.over).1, self.rows.points.len() == 1 && is_light(emitter, nodes));
         emitter.each_segment(&self.over, start, end, |emitter, segment| {
-            let outer = self.rows.points[0].and(&segment.outer);
-            emitter.hoist(nodes, &outer);
-            let element = |emitter: &mut Emitter, position| Element {
-                row: 0,
-                point: outer.and(&emitter.along(inner, position)),
+            let outers: Vec<Point> = self.rows.points.iter().map(|point| point.and(&segment.outer)).collect();
+            outers.iter().for_each(|outer| emitter.hoist(nodes, outer));
+            let element = |emitter: &mut Emitter, row: usize, position| Element {
+                row,
+                point: outers[row].and(&emitter.along(inner, position)),
                 place: emitter.b.add(segment.origin, position),
                 exists: emitter.b.bool(true),
             };
@@ -99,14 +136,14 @@ impl Walker for Vectors {
                     let elements = [0, 1, 2, 3].map(|vector| {
                         let vector = emitter.b.u32(vector);
                         let position = emitter.mul_add(vector, lanes, first);
-                        element(emitter, position)
+                        element(emitter, 0, position)
                     });
                     body(emitter, &self.rows, &elements);
                 });
             }
             emitter.each_lane(rest, segment.end, |emitter, position| {
-                let element = element(emitter, position);
-                body(emitter, &self.rows, &[element]);
+                let elements: Vec<Element> = (0..outers.len()).map(|row| element(emitter, row, position)).collect();
+                body(emitter, &self.rows, &elements);
             });
         });
     }

@@ -66,7 +66,14 @@ impl Run<'_> {
         };
         emitter.if_else(
             runs,
-            |emitter| self.accumulate(emitter, number, sources, &cells, seen.as_ref()),
+            |emitter| {
+                self.accumulate(emitter, number, sources, &cells, seen.as_ref());
+                for (&total, cell) in phase.iter().zip(&cells) {
+                    if let Cell::Array(array) = *cell {
+                        walker.across_strip(emitter, how(emitter, total), total, array);
+                    }
+                }
+            },
             |emitter| {
                 let (first, step) = walker.partials(emitter);
                 emitter.each(first, emitter.tuning.splits, step, |emitter, part| {
@@ -220,6 +227,9 @@ impl Run<'_> {
     ) {
         self.share.walker.each_element(emitter, block, nodes, &mut |emitter, rows, elements| {
             self.recall(emitter, rows);
+            if elements.is_empty() {
+                return;
+            }
             self.share.cache.iter().for_each(|cache| cache.read(emitter, pass, elements));
             body(emitter, rows, elements);
             self.share.cache.iter().for_each(|cache| cache.write(emitter, pass, elements));
