@@ -21,13 +21,14 @@ graph! {
     fn spread<T: Float>(
         x: T[C, H, W], weight: T[C, KH, KW], grad: T[C, Out, Across],
         sy: u32, sx: u32, py: u32, px: u32, dy: u32, dx: u32,
-    ) -> T[C, H, W] {
+    ) -> (T[C, H, W], T[C, KH, KW]) {
         let OH = dim((H.len() + 2 * py - dy * (KH.len() - 1) - 1) / sy + 1);
         let OW = dim((W.len() + 2 * px - dx * (KW.len() - 1) - 1) / sx + 1);
         let row = OH.index() * sy + KH.index() * dy - py;
         let column = OW.index() * sx + KW.index() * dx - px;
         let taps = if row < H.len() && column < W.len() { x.gather(H, row).gather(W, column) } else { 0.0 };
-        ((taps * weight).sum(KH, KW) * grad.rename(Out, OH).rename(Across, OW)).sum().grad(x)
+        let loss = ((taps * weight).sum(KH, KW) * grad.rename(Out, OH).rename(Across, OW)).sum();
+        (loss.grad(x), loss.grad(weight))
     }
 
     /// Its taps go backwards, and its ids are divided with a remainder.
@@ -46,11 +47,11 @@ graph! {
 #[derive(Clone, Copy)]
 struct Case([[usize; 2]; 5]);
 
-/// Lines of one thread and of more than a subgroup, stacks that overhang, edges that come from the next thread
+/// Lines of one thread and of more than a subgroup, channels of several groups, stacks that overhang, edges that come from the next thread
 /// but one or from no thread, and last one that takes single numbers.
 const CASES: [Case; 11] = [
     Case([[11, 24], [3, 3], [1, 1], [1, 1], [1, 1]]),
-    Case([[3, 280], [3, 3], [1, 1], [1, 1], [1, 1]]),
+    Case([[23, 280], [3, 3], [1, 1], [1, 1], [1, 1]]),
     Case([[10, 56], [2, 2], [2, 2], [0, 0], [1, 1]]),
     Case([[9, 40], [3, 3], [2, 2], [1, 1], [1, 1]]),
     Case([[5, 12], [2, 5], [1, 1], [0, 0], [2, 1]]),
@@ -93,12 +94,18 @@ fn check<T: Float>(device: &Device, case: Case, skipped: usize) {
     let image = whole.view(skipped..).unwrap().reshape([CHANNELS, h, w]).unwrap();
     let (weight, other) = (eighths::<T>(device, 3, &[CHANNELS, kh, kw]), eighths::<T>(device, 4, &[CHANNELS, oh, ow]));
     let (mut results, mut gradient) = (other.0.clone(), vec![0.0; x.len()]);
+    let mut tap_sums = vec![0.0; weight.0.len()];
     for (out, tap, input) in case.taps() {
         results[out] += weight.0[tap] * input.map_or(0.5, |at| x[at] + shift.0[at / w % h]);
-        input.into_iter().for_each(|at| gradient[at] += weight.0[tap] * other.0[out]);
+        if let Some(at) = input {
+            gradient[at] += weight.0[tap] * other.0[out];
+            tap_sums[tap] += x[at] * other.0[out];
+        }
     }
     assert_rounded(&filter(&image, &shift.1, &weight.1, &other.1, sy, sx, py, px, dy, dx).unwrap(), &results);
-    assert_rounded(&spread(&image, &weight.1, &other.1, sy, sx, py, px, dy, dx).unwrap(), &gradient);
+    let found = spread(&image, &weight.1, &other.1, sy, sx, py, px, dy, dx).unwrap();
+    assert_rounded(&found.0, &gradient);
+    assert_rounded(&found.1, &tap_sums);
 }
 
 #[test]

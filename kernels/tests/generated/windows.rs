@@ -48,6 +48,11 @@ pub fn overlapping<T: Float>(bench: &Bench) -> Result<()> {
     bench.moves::<T, _>("its input's gradient", n + n / 4, 1.11, || {
         depthwise_input_gradient(&pooled, &image, &weight, &bias, 2, 1)
     })?;
+    // Each of the three gradients is a stage that reads `grad`, which alone makes five thirds.
+    let (batch, most) = (bench.zeros::<T>(&[16, 4, 16, 64]), by_size::<T>(1.8, 1.9));
+    bench.moves::<T, _>("conv2d_backward, depthwise", 3 * batch.len(), most, || {
+        nn::conv2d_backward(&batch, &batch, &weight, same)
+    })?;
     let options = MaxPool2dOptions::default().stride(Some([2, 2])).padding([1, 1]);
     bench.moves::<T, _>("max_pool2d, 3 x 3", n + n / 4, 1.1, || nn::max_pool2d(&image, [3, 3], options))?;
     bench.count("max_pool2d_backward, 3 x 3", || nn::max_pool2d_backward(&pooled, &image, [3, 3], options))?;
@@ -56,9 +61,7 @@ pub fn overlapping<T: Float>(bench: &Bench) -> Result<()> {
         let (weight, padding) = (bench.zeros::<T>(&[4, 1, side, side]), side / 2);
         let (image, options) = (bench.zeros::<T>(&[1, 4, 8, width]), same.padding([padding; 2]));
         bench.count("conv2d, depthwise, large", || nn::conv2d(&image, &weight, Some(&bias), options))?;
-        bench.count("its input's gradient", || {
-            depthwise_input_gradient(&image, &image, &weight, &bias, 1, padding as u32)
-        })?;
+        bench.count("its gradients", || nn::conv2d_backward(&image, &image, &weight, options))?;
     }
     Ok(())
 }

@@ -66,8 +66,10 @@ pub enum Walk {
     /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
     /// their last two, and the window.
     Windows,
-    /// The same in vectors of `width`, where a thread keeps a patch of each of so many tensors in registers.
-    Patches { width: u32, patches: u32, sliding: [Sliding; 2] },
+    /// The same in vectors of `width`, where a thread keeps in registers a patch of each tensor that the windows slide
+    /// over, and of each that has a number for each window. If the stage keeps the taps and sums over the windows,
+    /// the last extent counts its results.
+    Patches { width: u32, patches: [u32; 2], sliding: [Sliding; 2], keeps_taps: bool },
     /// A matrix product, whose extents are the batches, rows, columns and depth. A later variant is
     /// better if a side is only a few long.
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
@@ -129,7 +131,7 @@ impl Call {
         }
         let Some(mut grid) = Grid::new(variant, extents, gpu, is_aligned) else { return Ok(()) };
         if let Some(patch) = Patch::of(variant, extents, scalars) {
-            grid.patches(patch, extents);
+            grid.patches(patch);
         }
         self.with_partials(variant.partials, &grid, buffers, &mut |buffers| {
             let launches = if grid.tuning.splits == 1 { 1 } else { variant.phases + 1 };

@@ -179,6 +179,10 @@ pub enum Text {
     Render(TokenStream),
 }
 
+/// For a loop among [`Body::unrolled`] that ends at a constant. Given a number, NVIDIA's compiler may keep
+/// a loop that has a second exit.
+pub const ALL_TURNS: u32 = u32::MAX;
+
 /// The most values that one message carries.
 pub const MAX_MESSAGE_VALUES: usize = 16;
 

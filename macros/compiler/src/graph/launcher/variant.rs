@@ -37,9 +37,9 @@ impl Writer<'_> {
             Walk::ShortRows => quote!(ShortRows),
             Walk::Folds => quote!(Folds),
             Walk::Windows => quote!(Windows),
-            Walk::Patches { width, patches, sliding } => {
+            Walk::Patches { width, patches, sliding, keeps_taps } => {
                 let sliding = sliding.map(|each| self.sliding(each));
-                quote!(Patches { width: #width, patches: #patches, sliding: [#(#sliding),*] })
+                quote!(Patches { width: #width, patches: [#(#patches),*], sliding: [#(#sliding),*], keeps_taps: #keeps_taps })
             }
             Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
                 let tiling = format_ident!("{}", format!("{tiling:?}"));

@@ -28,10 +28,12 @@ mod peeling;
 mod riders;
 mod rows;
 mod running;
+mod runs;
 mod short_rows;
 mod skewed;
 mod slides;
 mod squares;
+mod tap_sums;
 mod teams;
 mod tiles;
 mod tiles_cpu;
@@ -41,7 +43,7 @@ mod totals;
 mod windows;
 
 use emitter::Emitter;
-pub(crate) use patches::{Number, Sliding};
+pub(crate) use runs::{Number, Sliding};
 use squares::Turning;
 use teams::Reach;
 
@@ -117,7 +119,7 @@ pub(crate) enum Walk {
     ShortRows,
     Folds,
     Windows,
-    Patches { width: u32, patches: u32, sliding: [Sliding; 2] },
+    Patches { width: u32, patches: [u32; 2], sliding: [Sliding; 2], keeps_taps: bool },
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     Squares { width: u32 },
     Skewed { output: Format },
@@ -251,6 +253,7 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
     let is_window = !order.dims.is_empty() && lane.is_some_and(|&lane| footprint.slides_along(lane));
     let shortest = if is_window { 8 } else { 0 };
     lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
+    tap_sums::lower(job, lowered, footprint, order);
     let keeps = teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu));
     // One pass does too little with each number to be worth more variants.
     let peels = keeps && has_vectors && peeling::suits(footprint, order);

@@ -42,10 +42,14 @@ pub(super) type EachElement<'f> = &'f mut dyn FnMut(&mut Emitter, &Rows, &[Eleme
 pub(super) trait Walker {
     /// The rows, if the thread has them all at once. Otherwise their totals lie in strips.
     fn resident(&self) -> Option<&Rows>;
-    fn each_row(&self, emitter: &mut Emitter, body: EachRow);
+    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
+        body(emitter, self.resident().expect("a walker with strips goes over them itself"));
+    }
     /// How many elements a sum takes before it is added to its total, which keeps both accurate. A
     /// walker whose threads have only a few elements needs no blocks.
-    fn block_len(&self, emitter: &mut Emitter) -> Option<Value>;
+    fn block_len(&self, _: &mut Emitter) -> Option<Value> {
+        None
+    }
     /// `nodes` are what the body will compute. Given no elements, it only makes the rows' totals known.
     fn each_element(&self, emitter: &mut Emitter, block: (Value, Value), nodes: &[Node], body: EachElement);
     /// The first of the partial totals that this thread combines, and the step to its next.

@@ -6,10 +6,7 @@
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
 use super::slides::{Place, Slide, Source};
-use crate::ir::{Binary, Builtin, Collective, Memory, Size, Space, Unary, Value};
-
-/// No loop over a patch has more turns.
-pub(super) const MAX_TURNS: u32 = 128;
+use crate::ir::{ALL_TURNS, Binary, Builtin, Collective, Memory, Size, Space, Unary, Value};
 
 /// The ids that a thread's results read along one axis.
 pub(super) struct Reach<'a> {
@@ -22,7 +19,7 @@ pub(super) struct Reach<'a> {
     lead: Value,
     /// The ids that the next thread is ahead.
     span: Value,
-    divisor: Value,
+    pub divisor: Value,
 }
 
 /// Where a thread's patches lie.
@@ -34,16 +31,16 @@ pub(super) struct Frame<'a> {
     pub axis: &'a Axis,
     /// The thread's place among those that share a line, and their number.
     pub seat: [Value; 2],
-    /// The numbers in a vector. A stride of 2 that divides halves them.
+    /// The numbers in a whole vector, and in a load, which may be half as many.
     pub width: u32,
+    pub vector: Value,
 }
 
 pub(super) struct Patch<'a> {
     frame: &'a Frame<'a>,
     source: &'a Source,
     array: Memory,
-    /// The numbers of a load, the column of the first, and the columns of the array.
-    vector: Value,
+    /// The column at which the thread's own vectors start, and the columns of the array.
     ahead: Value,
     columns: Value,
 }
@@ -142,20 +139,21 @@ impl Frame<'_> {
 impl<'a> Patch<'a> {
     pub fn new(e: &mut Emitter, frame: &'a Frame, source: &'a Source, room: Size) -> Patch<'a> {
         let array = e.array("patch", e.graph[source.node].prim.ty(), Space::Local { len: room });
-        let (across, zero, whole) = (&frame.across, e.b.u32(0), e.b.u32(frame.width));
-        let (vector, behind) = (e.b.binary(Binary::Div, whole, across.divisor), e.b.sub(zero, across.lead));
-        let ahead = e.b.binary(Binary::Rem, behind, vector);
+        let (across, zero) = (&frame.across, e.b.u32(0));
+        let behind = e.b.sub(zero, across.lead);
+        let ahead = e.b.binary(Binary::Rem, behind, frame.vector);
         let end = e.b.add(ahead, across.span);
-        Patch { frame, source, array, vector, ahead, columns: e.b.binary(Binary::Max, across.count, end) }
+        Patch { frame, source, array, ahead, columns: e.b.binary(Binary::Max, across.count, end) }
     }
 
     /// Loads the thread's own vectors.
     pub fn load_own(&self, e: &mut Emitter) {
         let Frame { down, across, width, .. } = self.frame;
-        let vectors = e.b.binary(Binary::Div, across.span, self.vector);
-        e.unrolled_by(MAX_TURNS, down.count, |e, line| {
-            e.unrolled_by(MAX_TURNS, vectors, |e, turn| {
-                let (column, is_whole) = (e.mul_add(turn, self.vector, self.ahead), e.is(self.vector, *width));
+        let vectors = e.b.binary(Binary::Div, across.span, self.frame.vector);
+        e.unrolled_by(ALL_TURNS, down.count, |e, line| {
+            e.unrolled_by(ALL_TURNS, vectors, |e, turn| {
+                let (column, is_whole) =
+                    (e.mul_add(turn, self.frame.vector, self.ahead), e.is(self.frame.vector, *width));
                 let [whole, half] =
                     [*width, width / 2].map(|len| move |e: &mut Emitter| self.load(e, [line, column], len));
                 e.if_else(is_whole, whole, half);
@@ -170,7 +168,7 @@ impl<'a> Patch<'a> {
             let (is_missing, is_inside) = (e.b.unary(Unary::Not, is_held), e.below(id, self.frame.across.len));
             let is_needed = e.b.binary(Binary::And, is_missing, is_inside);
             e.when(is_needed, |e| {
-                e.unrolled_by(MAX_TURNS, self.frame.down.count, |e, line| self.load(e, [line, column], 1));
+                e.unrolled_by(ALL_TURNS, self.frame.down.count, |e, line| self.load(e, [line, column], 1));
             });
         });
     }
@@ -178,7 +176,7 @@ impl<'a> Patch<'a> {
     /// Takes the other columns from the threads that have them.
     pub fn share_edges(&self, e: &mut Emitter) {
         self.each_edge(e, |e, column, [lane, their_column, is_held]| {
-            e.unrolled_by(MAX_TURNS, self.frame.down.count, |e, line| {
+            e.unrolled_by(ALL_TURNS, self.frame.down.count, |e, line| {
                 let [from, to] = [their_column, column].map(|column| e.mul_add(line, self.columns, column));
                 let [given, loaded] = [from, to].map(|index| e.load(self.array, index));
                 let taken = e.b.collective(Collective::Shuffle(lane), given);
@@ -190,8 +188,8 @@ impl<'a> Patch<'a> {
 
     /// Computes a producer once for each of its elements, from the patches of the tensors.
     pub fn compute(&self, e: &mut Emitter, tensors: &[Patch]) {
-        e.unrolled_by(MAX_TURNS, self.frame.down.count, |e, line| {
-            e.unrolled_by(MAX_TURNS, self.frame.across.count, |e, column| {
+        e.unrolled_by(ALL_TURNS, self.frame.down.count, |e, line| {
+            e.unrolled_by(ALL_TURNS, self.frame.across.count, |e, column| {
                 let (ids, index) = (self.frame.ids(e, [line, column]), e.mul_add(line, self.columns, column));
                 let ids = self.frame.clamped(e, ids);
                 for tensor in tensors {
@@ -237,7 +235,7 @@ impl<'a> Patch<'a> {
         let (Reach { count, span, .. }, [seat, seats]) = (&self.frame.across, self.frame.seat);
         let [lane, lanes] = [Builtin::SubgroupLane, Builtin::SubgroupSize].map(|builtin| e.b.builtin(builtin));
         let before = e.b.sub(*span, self.ahead);
-        e.unrolled_by(MAX_TURNS, *count, |e, column| {
+        e.unrolled_by(ALL_TURNS, *count, |e, column| {
             // This counts from the first column of the thread before.
             let distance = e.b.add(column, before);
             let (threads, within) = e.div_rem(distance, *span);

@@ -58,6 +58,8 @@ pub(super) struct Slides {
     pub tensors: Vec<Source>,
     /// The element-wise work on those that is the same for each tap which meets it.
     pub producers: Vec<Source>,
+    /// The tensors that have one number for each window.
+    pub plain: Vec<Source>,
     /// The weights, and whatever else is read through no ids, with the stage's dimension for each of theirs.
     pub others: Vec<(Node, Vec<[Dim; 2]>)>,
 }
@@ -76,11 +78,12 @@ fn place(view: &View, dim: Dim) -> Option<Place> {
 }
 
 impl Slides {
-    /// For a stage whose results have these two axes last.
-    pub fn of(job: Job, [down, across]: [&Axis; 2]) -> Option<Slides> {
+    /// For windows that lie along these two axes, and whose own dimensions are among `window`.
+    pub fn of(job: Job, [down, across]: [&Axis; 2], window: &[Dim]) -> Option<Slides> {
         let Job { graph, plan, stage } = job;
         let (mut slides, mut views, mut others) = ([None, None], vec![View::new()], Vec::new());
-        let (mut tensors, mut producers, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let ([mut tensors, mut producers, mut plain], mut seen) = ([(); 3].map(|()| Vec::new()), HashSet::new());
+        let source_of = |node, dims, view: &View| Source::of(graph, node, dims, view, [window, across]);
         // Each node, its view, and whether it is part of a producer.
         let mut pending: Vec<_> = stage.reductions(graph).map(|total| (graph[total].operands[0], 0, false)).collect();
         while let Some((node, at, is_part)) = pending.pop() {
@@ -97,7 +100,14 @@ impl Slides {
                 others.extend(dims.collect::<Option<_>>().map(|dims| (node, dims)));
             }
             if let Some(slot) = stage.slot_of(node) {
-                let source = Source::of(job, node, &plan.slots[slot].axes, view, across);
+                let axes = &plan.slots[slot].axes[..];
+                if let Some(&last) =
+                    axes.last().filter(|&&last| place(view, last) == across.last().map(|&dim| Place::Dim(dim)))
+                {
+                    let source = source_of(node, axes, &[&view[..], &[(last, Some(Place::Across))]].concat());
+                    plain.extend(source.filter(|source| source.places.iter().all(|at| at.1 != Place::Down)));
+                }
+                let source = source_of(node, axes, view);
                 tensors.extend(source.filter(|source| matches!(source.places.last(), Some((_, Place::Across)))));
                 continue;
             }
@@ -105,14 +115,14 @@ impl Slides {
                 Op::Gather(line) => {
                     let mut sides = slides.iter_mut().zip([(down, Place::Down), (across, Place::Across)]);
                     let found = sides.find_map(|(first, (axis, place))| {
-                        let slide = Slide::of(job, info.operands[1], *line, view, *axis.last()?)?;
+                        let slide = Slide::of(graph, info.operands[1], [*line, *axis.last()?], view, window)?;
                         (*first.get_or_insert_with(|| slide.clone()) == slide).then_some(place)
                     });
                     vec![(*line, found)]
                 }
                 Op::Rename(pairs) => pairs.iter().map(|pair| (pair.0, place(view, renamed(pair.0, pairs)))).collect(),
                 op if op.is_elementwise() => {
-                    let source = Source::of(job, node, &info.dims, view, across).filter(|_| !is_part && !info.faults);
+                    let source = source_of(node, &info.dims, view).filter(|_| !is_part && !info.faults);
                     pending.extend(info.operands.iter().map(|&operand| (operand, at, is_part || source.is_some())));
                     producers.extend(source);
                     continue;
@@ -133,15 +143,20 @@ impl Slides {
             })
         });
         let [down, across] = slides;
-        across.filter(|_| !tensors.is_empty()).map(|across| Slides { down, across, tensors, producers, others })
+        plain.dedup();
+        across.map(|across| Slides { down, across, tensors, producers, plain, others })
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = &Slide> {
+        self.down.iter().chain([&self.across])
     }
 }
 
 impl Source {
     /// If the windows go across just one of the node's dimensions, and nothing else changes within a line of results.
-    fn of(Job { graph, stage, .. }: Job, node: Node, dims: &[Dim], view: &View, across: &Axis) -> Option<Source> {
+    fn of(graph: &Graph, node: Node, dims: &[Dim], view: &View, moving: [&[Dim]; 2]) -> Option<Source> {
         let places = dims.iter().map(|&dim| match place(view, dim)? {
-            Place::Dim(outer) if stage.over.contains(&outer) || across.contains(&outer) => None,
+            Place::Dim(outer) if moving.iter().any(|dims| dims.contains(&outer)) => None,
             place => Some((dim, place)),
         });
         let places: Vec<_> = places.collect::<Option<_>>()?;
@@ -152,7 +167,7 @@ impl Source {
 
 impl Slide {
     /// If these ids slide along the stage's dimension `along`.
-    fn of(Job { graph, stage, .. }: Job, ids: Node, line: Dim, view: &View, along: Dim) -> Option<Slide> {
+    fn of(graph: &Graph, ids: Node, [line, along]: [Dim; 2], view: &View, window: &[Dim]) -> Option<Slide> {
         let (sum, divisor) = quotient(graph, ids).map_or((ids, None), |[sum, divisor]| (sum, Some(divisor)));
         if graph[sum].prim != Prim::U32 || graph[sum].data || graph[sum].faults {
             return None;
@@ -161,14 +176,14 @@ impl Slide {
         for (dim, factor, is_subtracted) in terms(graph, sum)? {
             match place(view, dim)? {
                 Place::Dim(outer) if outer == along && own.is_none() && !is_subtracted => own = Some((dim, factor)),
-                Place::Dim(outer) if stage.over.contains(&outer) && taps.is_none() => {
+                Place::Dim(outer) if window.contains(&outer) && taps.is_none() => {
                     taps = Some(Taps { own: dim, dim: outer, dilation: factor, go_back: is_subtracted });
                 }
                 _ => return None,
             }
         }
         let (position, factor) = own.filter(|own| own.1.is_none() || divisor.is_none())?;
-        let is_side = |dim: Dim| stage.over.iter().any(|&side| graph.original(side) == graph.original(dim));
+        let is_side = |dim: Dim| window.iter().any(|&side| graph.original(side) == graph.original(dim));
         let mut arguments = Vec::new();
         for node in graph.ancestors([sum].into_iter().chain(divisor)) {
             match graph[node].op {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
-use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::passes::{EachElement, Element, Passes, Rows, Share, Walker};
 use super::{Argument, Job, Variant, Walk};
 use crate::graph::plan::{Footprint, Kind, Order};
 use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
@@ -139,14 +139,6 @@ impl<'a> Stack<'a> {
 impl Walker for Stack<'_> {
     fn resident(&self) -> Option<&Rows> {
         Some(&self.rows)
-    }
-
-    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
-        body(emitter, &self.rows);
-    }
-
-    fn block_len(&self, _: &mut Emitter) -> Option<Value> {
-        None
     }
 
     fn each_element(&self, emitter: &mut Emitter, _: (Value, Value), _: &[Node], body: EachElement) {

@@ -6,7 +6,7 @@
 use proc_macro2::Span;
 
 use super::{Expr, Printer};
-use crate::ir::{Label, Stmt, Value};
+use crate::ir::{ALL_TURNS, Label, Stmt, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -103,7 +103,7 @@ impl Printer<'_> {
         if let Some(directive) = self.syntax.unroll
             && let Some((_, turns)) = self.body.unrolled.iter().find(|unrolled| unrolled.0 == label)
         {
-            self.line(format!("{directive} {turns}"));
+            self.line(if *turns == ALL_TURNS { directive.to_owned() } else { format!("{directive} {turns}") });
         }
         self.line(head + " {");
         let inside = self.lines.gap();
