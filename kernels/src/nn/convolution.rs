@@ -86,10 +86,27 @@ pub fn conv2d_backward<T: Float>(
         depthwise_backward(&grad, &x, &weight.reshape([groups, kh, kw])?, sy, sx, py, px, dy, dx)
     } else {
         let (grad, x) = (grad.reshape([batch, groups, outputs, oh, ow])?, x.reshape([batch, groups, inputs, h, w])?);
-        grouped_backward(&grad, &x, &weight.reshape([groups, outputs, inputs, kh, kw])?, sy, sx, py, px, dy, dx)
+        let weight = weight.reshape([groups, outputs, inputs, kh, kw])?;
+        grouped_backward(&grad, &x, &weight, [sy, sx], [py, px], [dy, dx])
     };
     let (grad_x, grad_weight, grad_bias) = gradients.map_err(blame(NAME))?;
     Ok((grad_x.reshape(x_shape)?, grad_weight.reshape(weight_shape)?, grad_bias.reshape([groups * outputs])?))
+}
+
+fn grouped_backward<T: Float>(
+    grad: &View<T>,
+    x: &View<T>,
+    weight: &View<T>,
+    [sy, sx]: [u32; 2],
+    [py, px]: [u32; 2],
+    [dy, dx]: [u32; 2],
+) -> Result<(Tensor<T>, Tensor<T>, Tensor<T>)> {
+    let grad_x = match [sy, sx] {
+        [1, 1] => input_gradient(grad, x, weight, py, px, dy, dx)?,
+        _ => strided_input_gradient(grad, x, weight, sy, sx, py, px, dy, dx)?,
+    };
+    let (grad_weight, grad_bias) = parameter_gradients(grad, x, weight, sy, sx, py, px, dy, dx)?;
+    Ok((grad_x, grad_weight, grad_bias))
 }
 
 /// The sizes of a convolution whose arguments agree.
@@ -144,14 +161,32 @@ graph! {
         (patches * weight).sum(In, KH, KW) + bias
     }
 
-    fn grouped_backward<T: Float>(
+    fn parameter_gradients<T: Float>(
         grad: T[N, G, Out, OH, OW], x: T[N, G, In, H, W], weight: T[G, Out, In, KH, KW],
         sy: u32, sx: u32, py: u32, px: u32, dy: u32, dx: u32,
-    ) -> (T[N, G, In, H, W], T[G, Out, In, KH, KW], T[G, Out]) {
+    ) -> (T[G, Out, In, KH, KW], T[G, Out]) {
         let bias: T[G, Out] = zeros();
         let y: T[N, G, Out, OH, OW] = grouped(x, weight, bias, sy, sx, py, px, dy, dx);
         let loss = (y * grad).sum();
-        (loss.grad(x), loss.grad(weight), loss.grad(bias))
+        (loss.grad(weight), loss.grad(bias))
+    }
+
+    /// Without a stride, this is itself a convolution.
+    fn input_gradient<T: Float>(
+        grad: T[N, G, Out, OH, OW], x: T[N, G, In, H, W], weight: T[G, Out, In, KH, KW],
+        py: u32, px: u32, dy: u32, dx: u32,
+    ) -> T[N, G, In, H, W] {
+        let patches: T[N, G, In, OH, OW, KH, KW] = windows(x, 0.0, KH.len(), KW.len(), 1, 1, py, px, dy, dx);
+        ((patches * weight).sum(In, KH, KW) * grad).sum().grad(x)
+    }
+
+    /// With one, that convolution would multiply mostly zeros. So the windows' gradients are stored, and added up.
+    fn strided_input_gradient<T: Float>(
+        grad: T[N, G, Out, OH, OW], x: T[N, G, In, H, W], weight: T[G, Out, In, KH, KW],
+        sy: u32, sx: u32, py: u32, px: u32, dy: u32, dx: u32,
+    ) -> T[N, G, In, H, W] {
+        let patches: T[N, G, In, OH, OW, KH, KW] = windows(x, 0.0, KH.len(), KW.len(), sy, sx, py, px, dy, dx);
+        (patches * (weight * grad).sum(Out).detach()).sum().grad(x)
     }
 
     fn depthwise<T: Float>(

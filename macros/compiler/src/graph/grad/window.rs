@@ -16,6 +16,8 @@ struct Readers {
     solved: Vec<(Dim, Node)>,
     free: Vec<Dim>,
     valid: Node,
+    /// A stride is known to leave most positions along `free` without a reader.
+    is_sparse: bool,
 }
 
 impl Readers {
@@ -48,7 +50,7 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: 
         ids = graph.rename(ids, &pair);
     }
     let readers = outside(graph, |graph| readers(graph, ids, position, &added));
-    if let Some((over, moving, still)) = split_product(graph, term.value, &readers, dim) {
+    if let Some((over, moving, still)) = split_product(graph, term, &readers, dim) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
         return whole(graph.sum(product, &union(&over, &readers.free)));
@@ -73,22 +75,42 @@ fn scattered(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term) -> Node
     graph.scatter(base, dim, ids, values, if is_conditional { Scattering::AddInside } else { Scattering::Add })
 }
 
-/// The summed dimensions and the factors of a sum of products, if only the first factor changes along
-/// the solved dimensions. Summing over the readers then extends that sum, and stores no windows.
-fn split_product(graph: &Graph, sum: Node, readers: &Readers, dim: Dim) -> Option<(Vec<Dim>, Node, Node)> {
-    let Op::Reduce(Reduction::Sum, over) = &graph[sum].op else { return None };
-    let product = &graph[graph[sum].operands[0]];
-    if product.op != Op::Binary(Binary::Mul) || readers.free.is_empty() || product.exposure > 0 {
+/// The summed dimensions and the factors of a product or a sum of products, if only the first factor changes
+/// along the solved dimensions. Summing over the readers then extends that sum, and stores no windows.
+fn split_product(graph: &mut Graph, term: Term, readers: &Readers, dim: Dim) -> Option<(Vec<Dim>, Node, Node)> {
+    let (value, pairs) = match &graph[term.value].op {
+        Op::Rename(pairs) => (graph[term.value].operands[0], pairs.clone()),
+        _ => (term.value, Vec::new()),
+    };
+    let (over, product) = match &graph[value].op {
+        Op::Reduce(Reduction::Sum, over) => (over.clone(), graph[graph[value].operands[0]].clone()),
+        _ => (Vec::new(), graph[value].clone()),
+    };
+    let is_captured = readers.capture(graph, &over, dim) || pairs.iter().any(|pair| over.contains(&pair.1));
+    if product.op != Op::Binary(Binary::Mul) || readers.free.is_empty() || product.exposure > 0 || is_captured {
         return None;
     }
+    let [a, b] = [0, 1].map(|side| graph.rename(product.operands[side], &pairs));
     let solved: Vec<Dim> = readers.solved.iter().map(|solved| solved.0).collect();
-    let is_captured = readers.capture(graph, over, dim);
-    let moves = |factor: Node| overlap(&graph[factor].dims, &solved);
-    match product.operands[..] {
-        [a, b] if !is_captured && moves(a) != moves(b) => {
-            Some(if moves(a) { (over.clone(), a, b) } else { (over.clone(), b, a) })
+    let moves = |node: Node| overlap(&graph[node].dims, &solved);
+    let (moving, still) = if moves(a) { (a, b) } else { (b, a) };
+    let pays = if over.is_empty() {
+        // The still factor will meet zeros, so it may not be a slope that only a mask keeps from being infinite.
+        is_weight(graph, still) && term.mask.is_none_or(moves)
+    } else {
+        // Storing sparse windows costs less than multiplying their gaps.
+        !readers.is_sparse || graph.factors(value).is_none()
+    };
+    (moves(moving) && !moves(still) && pays).then_some((over, moving, still))
+}
+
+/// It is a tensor's elements, or sums of them.
+fn is_weight(graph: &Graph, node: Node) -> bool {
+    match graph[node].op {
+        Op::Mark(_) | Op::Rename(_) | Op::Cast(_) | Op::Reduce(Reduction::Sum, _) => {
+            is_weight(graph, graph[node].operands[0])
         }
-        _ => None,
+        ref other => matches!(other, Op::Tensor(_)),
     }
 }
 
@@ -147,6 +169,7 @@ fn readers(graph: &mut Graph, ids: Node, target: Node, dims: &[Dim]) -> Readers 
         solved: Vec::new(),
         free: dims.to_vec(),
         valid: graph.compare(Compare::Eq, ids, target),
+        is_sparse: false,
     })
 }
 
@@ -186,7 +209,8 @@ fn affine_readers(graph: &mut Graph, affine: Affine, target: Node, dims: &[Dim])
             (vec![(high, quotient)], Some(graph.compare(Compare::Eq, back, rest)))
         }
     };
-    inside(graph, solved, exact, dims)
+    let is_sparse = exact.is_some() && graph.literal(factor).is_some();
+    Readers { is_sparse, ..inside(graph, solved, exact, dims) }
 }
 
 /// `rest / factor`, where both may stand for negative numbers.
@@ -236,5 +260,5 @@ fn inside(graph: &mut Graph, solved: Vec<(Dim, Node)>, condition: Option<Node>, 
         valid = graph.binary(Binary::And, valid, is_inside);
     }
     let free = dims.iter().copied().filter(|dim| !solved.iter().any(|solved| solved.0 == *dim)).collect();
-    Readers { solved, free, valid }
+    Readers { solved, free, valid, is_sparse: false }
 }

@@ -279,7 +279,10 @@ impl Sides {
         // Vectors of results run along the columns, so those should be neighbours in the output.
         let output = epilogue.touches.iter().any(|touch| touch.moving.len() == stage.dims.len());
         let output = epilogue.lane(graph, &[&left.1[..], &right.1].concat(), false).filter(|_| output);
-        if output.map_or(right.0.along_depth && !left.0.along_depth, |lane| left.1.contains(&lane)) {
+        // Without an output to suit, they run along an image rather than along its windows.
+        let is_image = |lane: Option<Dim>| lane.is_some_and(|lane| graph.shortness(lane) == 0);
+        let rank = |factor: &Factor| (factor.along_depth, !factor.along_depth && !is_image(factor.lane));
+        if output.map_or(rank(&left.0) < rank(&right.0), |lane| left.1.contains(&lane)) {
             std::mem::swap(&mut left, &mut right);
         }
         let leader = if right.0.along_depth { &right } else { &left };
@@ -291,5 +294,11 @@ impl Sides {
             factors: [left.0, right.0],
             epilogue,
         }
+    }
+
+    /// The same product, transposed.
+    pub fn swapped(self) -> Sides {
+        let [left, right] = self.factors;
+        Sides { rows: self.columns, columns: self.rows, factors: [right, left], ..self }
     }
 }
