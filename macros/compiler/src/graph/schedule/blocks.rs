@@ -56,6 +56,12 @@ impl Block {
         e.b.add(side, depth)
     }
 
+    /// The index that lies some constant steps from a place. The steps become displacements of one address.
+    fn beside(self, e: &mut Emitter, at: [Value; 2], steps: [Value; 2]) -> Value {
+        let (index, distance) = (self.index(e, at), self.index(e, steps));
+        e.b.add(index, distance)
+    }
+
     pub fn load(self, e: &mut Emitter, at: [Value; 2]) -> Value {
         let index = self.index(e, at);
         e.load(self.memory, index)
@@ -140,9 +146,9 @@ impl Block {
                     e.each(from, to, step, |e, position| {
                         let first = e.b.add(shift, position);
                         for (point, step) in e.neighbours(inner, position, width).iter().zip(0..) {
-                            let (value, k) =
-                                (e.value(factor.node, &fixed.and(point)), e.with(Binary::Add, first, step));
-                            self.store(e, [own, k], value);
+                            let (value, steps) = (e.value(factor.node, &fixed.and(point)), [zero, e.b.u32(step)]);
+                            let index = self.beside(e, [own, first], steps);
+                            e.store(self.memory, index, value);
                         }
                     });
                 }
@@ -150,25 +156,27 @@ impl Block {
         });
     }
 
-    /// Each vector works out its addresses and its padding once for each place in the window, and then
-    /// goes along the depth's first axis, the channels. Its lanes run on across the ends of short rows.
+    /// Each vector works out its addresses and its padding once for each place in the window, and then goes
+    /// along the channels, which are the first axis of the other way. Its lanes run on across the ends of short rows.
     fn pack_windows(self, e: &mut Emitter, Part { factor, batch, start, count, .. }: &Part, axes: &[Vec<Axis>; 2]) {
-        let (channels, places) = (&axes[1][0], e.count(&axes[1][1..].concat()));
-        let (zero, distinct) = (e.b.u32(0), e.b.binary(Binary::Min, places, count[1]));
-        let end = e.b.add(start[1], distinct);
-        e.each_lane(zero, count[0], |e, own| {
-            let flat = e.b.add(start[0], own);
-            let line = batch.and(&e.point(&axes[0], flat));
-            e.each_point(&axes[1], start[1], end, |e, first, flat| {
+        let (image, window) = if factor.along_depth { (1, 0) } else { (0, 1) };
+        let (channels, places) = (&axes[window][0], e.count(&axes[window][1..].concat()));
+        let (zero, distinct) = (e.b.u32(0), e.b.binary(Binary::Min, places, count[window]));
+        let end = e.b.add(start[window], distinct);
+        e.each_lane(zero, count[image], |e, own| {
+            let flat = e.b.add(start[image], own);
+            let line = batch.and(&e.point(&axes[image], flat));
+            e.each_point(&axes[window], start[window], end, |e, first, flat| {
                 let point = line.and(first);
-                let (channel, k) = (first.at(channels[channels.len() - 1]), e.b.sub(flat, start[1]));
+                let (channel, k) = (first.at(channels[channels.len() - 1]), e.b.sub(flat, start[window]));
                 let channel = e.b.declare("channel", channel);
                 e.hoist(&[factor.node], &point.without(channels));
-                e.each(k, count[1], places, |e, k| {
+                e.each(k, count[window], places, |e, k| {
                     let position = e.b.get(channel);
                     let (point, next) = (point.and(&e.along(channels, position)), e.with(Binary::Add, position, 1));
-                    let value = e.value(factor.node, &point);
-                    self.store(e, [own, k], value);
+                    let (value, mut at) = (e.value(factor.node, &point), [own; 2]);
+                    at[window] = k;
+                    self.store(e, at, value);
                     e.b.set(channel, next);
                 });
             });
@@ -176,10 +184,10 @@ impl Block {
     }
 }
 
-/// The factor slides along its own side, and its depth has channels and places in a window.
+/// The factor slides along the way that its memory runs, and the other way has channels and places in a window.
 pub(super) fn are_windows(factor: &Factor, [own, depth]: [&[Dim]; 2]) -> bool {
-    let slides = own.last().is_some_and(|&lane| factor.footprint.slides_along(lane));
-    slides && !factor.along_depth && factor.footprint.axes(depth).len() > 1
+    let (image, window) = if factor.along_depth { (depth, own) } else { (own, depth) };
+    image.last().is_some_and(|&lane| factor.footprint.slides_along(lane)) && factor.footprint.axes(window).len() > 1
 }
 
 /// Cuts a range into stretches of at most `most`. `body` gets the start and the length of each.
@@ -272,17 +280,19 @@ impl Registers {
                 }
             }
         });
+        let corner = [e.b.add(origin[1], first), e.b.add(origin[0], row)];
         let finish = |adds: bool| {
-            let (rows, columns, totals) = (&rows, &columns, &totals);
+            let totals = &totals;
             move |e: &mut Emitter| {
-                for (&row, totals) in rows.iter().zip(totals) {
-                    for (&column, &total) in columns.iter().zip(totals) {
-                        let (at, mut sum) = ([e.b.add(origin[1], column), e.b.add(origin[0], row)], e.b.get(total));
+                for (row, totals) in (0..).zip(totals) {
+                    for (vector, &total) in (0..).zip(totals) {
+                        let steps = [e.with(Binary::Mul, lanes, vector), e.b.u32(row)];
+                        let (index, mut sum) = (sums.beside(e, corner, steps), e.b.get(total));
                         if adds {
-                            let earlier = sums.load(e, at);
+                            let earlier = e.load(sums.memory, index);
                             sum = e.b.add(earlier, sum);
                         }
-                        sums.store(e, at, sum);
+                        e.store(sums.memory, index, sum);
                     }
                 }
             }

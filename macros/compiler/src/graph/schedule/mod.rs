@@ -199,11 +199,16 @@ fn products(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Orde
     let sides = Sides::of(job.graph, job.stage, &job.plan.slots, product);
     // Threads along a side that is short would be idle, so the tiles keep that case.
     let lane = order.dims.last().filter(|_| !order.along_rows);
-    let [unless_few_rows, unless_few_columns] =
-        [&sides.rows, &sides.columns].map(|side| !lane.is_some_and(|lane| side.contains(lane)));
-    let walk = |tiling| Walk::Tiles { unless_few_rows, unless_few_columns, tiling };
+    let walk_of = |sides: &Sides, tiling| {
+        let [unless_few_rows, unless_few_columns] =
+            [&sides.rows, &sides.columns].map(|side| !lane.is_some_and(|lane| side.contains(lane)));
+        Walk::Tiles { unless_few_rows, unless_few_columns, tiling }
+    };
+    let walk = |tiling| walk_of(&sides, tiling);
     narrow::products(job, lowered, footprint, order, &sides);
-    lowered.add(job, Target::Cpu, |emitter| tiles_cpu::emit(emitter, product, &sides, walk(Tiling::Small)));
+    let swapped = tiles_cpu::swaps(&sides).then(|| Sides::of(job.graph, job.stage, &job.plan.slots, product).swapped());
+    let own = swapped.as_ref().unwrap_or(&sides);
+    lowered.add(job, Target::Cpu, |emitter| tiles_cpu::emit(emitter, product, own, walk_of(own, Tiling::Small)));
     if let Some(half) = halves::half_type(job, product, &sides.factors.each_ref().map(|factor| factor.node)) {
         let is_plain = |side: usize| {
             let (arguments, node) = (&mut Vec::new(), sides.factors[side].node);

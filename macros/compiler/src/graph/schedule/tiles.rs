@@ -83,11 +83,6 @@ impl<'a> Tile<'a> {
         emitter.with(Binary::Add, blocks, extra)
     }
 
-    /// Takes this group's sum for the element at `point`, which is at this row and column of the product.
-    pub fn finish_element(&self, emitter: &mut Emitter, sum: Value, point: &Point, flat: [Value; 2]) {
-        self.finish_elements(emitter, &[sum], std::slice::from_ref(point), flat);
-    }
-
     /// Takes the sums for one element or one vector, from this row and column of the tile on, if they exist.
     pub fn finish_run(&self, emitter: &mut Emitter, sums: &[Value], local: [Value; 2]) {
         let [has_row, has_column] = [0, 1].map(|side| emitter.below(local[side], self.extent[side]));
@@ -105,35 +100,49 @@ impl<'a> Tile<'a> {
         });
     }
 
-    fn finish_elements(&self, emitter: &mut Emitter, sums: &[Value], points: &[Point], [row, column]: [Value; 2]) {
-        let (tuning, all) = (emitter.tuning, emitter.count(&emitter.stage.dims));
-        let place = |emitter: &mut Emitter, part| {
-            let line = emitter.mul_add(self.batch_number, self.sizes[0], row);
-            let flat = emitter.mul_add(line, self.sizes[1], column);
-            emitter.mul_add(part, all, flat)
-        };
-        let store_part = |emitter: &mut Emitter| {
-            let index = place(emitter, self.part);
-            emitter.store_run(self.partials, index, sums);
-        };
-        let (one, zero, multiplies) = (emitter.b.u32(1), emitter.b.u32(0), emitter.is(tuning.step, 0));
-        let (is_partial, parts) = (emitter.below(one, tuning.parts), emitter.b.select(multiplies, zero, tuning.splits));
-        emitter.if_else(is_partial, store_part, |emitter| {
-            let totals: Vec<_> = sums.iter().map(|&sum| emitter.b.declare("total", sum)).collect();
-            emitter.unrolled_by(PARTIALS_IN_FLIGHT / sums.len().max(4) as u32, parts, |emitter, part| {
-                let index = place(emitter, part);
-                for (&total, value) in totals.iter().zip(emitter.load_run(self.partials, index, sums.len() as u32)) {
-                    let earlier = emitter.b.get(total);
-                    let sum = emitter.b.add(earlier, value);
-                    emitter.b.set(total, sum);
-                }
-            });
-            for (total, point) in totals.into_iter().zip(points) {
-                let total = emitter.b.get(total);
-                emitter.remember(emitter.key(self.product, point), total);
-            }
-            emitter.write(&emitter.stage.writes, points);
-        });
+    fn finish_elements(&self, emitter: &mut Emitter, sums: &[Value], points: &[Point], flat: [Value; 2]) {
+        let (is_partial, parts) = (is_partial(emitter), parts_to_add(emitter));
+        emitter.if_else(
+            is_partial,
+            |emitter| self.store_part(emitter, flat, sums),
+            |emitter| {
+                let totals: Vec<_> = sums.iter().map(|&sum| emitter.b.declare("total", sum)).collect();
+                emitter.unrolled_by(PARTIALS_IN_FLIGHT / sums.len().max(4) as u32, parts, |emitter, part| {
+                    for (&total, value) in totals.iter().zip(self.load_part(emitter, part, flat, sums.len() as u32)) {
+                        let earlier = emitter.b.get(total);
+                        let sum = emitter.b.add(earlier, value);
+                        emitter.b.set(total, sum);
+                    }
+                });
+                let totals: Vec<Value> = totals.into_iter().map(|total| emitter.b.get(total)).collect();
+                self.write(emitter, &totals, points);
+            },
+        );
+    }
+
+    /// Where one part's sum for this row and column of the product lies.
+    fn place(&self, emitter: &mut Emitter, part: Value, [row, column]: [Value; 2]) -> Value {
+        let (all, line) = (emitter.count(&emitter.stage.dims), emitter.mul_add(self.batch_number, self.sizes[0], row));
+        let flat = emitter.mul_add(line, self.sizes[1], column);
+        emitter.mul_add(part, all, flat)
+    }
+
+    pub fn store_part(&self, emitter: &mut Emitter, flat: [Value; 2], sums: &[Value]) {
+        let index = self.place(emitter, self.part, flat);
+        emitter.store_run(self.partials, index, sums);
+    }
+
+    pub fn load_part(&self, emitter: &mut Emitter, part: Value, flat: [Value; 2], len: u32) -> Vec<Value> {
+        let index = self.place(emitter, part, flat);
+        emitter.load_run(self.partials, index, len)
+    }
+
+    /// Runs the epilogue, given the whole sum for each point.
+    pub fn write(&self, emitter: &mut Emitter, totals: &[Value], points: &[Point]) {
+        for (&total, point) in totals.iter().zip(points) {
+            emitter.remember(emitter.key(self.product, point), total);
+        }
+        emitter.write(&emitter.stage.writes, points);
     }
 
     pub fn finish(self, emitter: Emitter, size: GroupSize, walk: Walk) -> Variant {
@@ -141,6 +150,18 @@ impl<'a> Tile<'a> {
         let variant = emitter.finish(size, walk, [batch, rows, columns, depth], 1);
         Variant { partials: vec![(self.ty, 1)], phases: 1, ..variant }
     }
+}
+
+/// This launch only stores its part's sums.
+pub(super) fn is_partial(emitter: &mut Emitter) -> Value {
+    let one = emitter.b.u32(1);
+    emitter.below(one, emitter.tuning.parts)
+}
+
+/// How many parts an earlier launch has stored.
+pub(super) fn parts_to_add(emitter: &mut Emitter) -> Value {
+    let (zero, multiplies) = (emitter.b.u32(0), emitter.is(emitter.tuning.step, 0));
+    emitter.b.select(multiplies, zero, emitter.tuning.splits)
 }
 
 /// Renumbers the groups so that they go across [`RIBBON`] rows of tiles before they go further down. Those

@@ -6,7 +6,7 @@
 use super::blocks::{Block, Part, are_windows, each_stretch, micro_columns, multiply};
 use super::emitter::Emitter;
 use super::loops::split_axes;
-use super::tiles::Tile;
+use super::tiles::{Tile, is_partial, parts_to_add};
 use super::{Variant, Walk};
 use crate::graph::plan::Sides;
 use crate::graph::tensor::Node;
@@ -22,53 +22,90 @@ const WINDOW_DEPTH: u32 = 288;
 const WINDOW_SLAB: u32 = 132;
 const PANEL: u32 = 32;
 
+/// Some rows of a tile.
+#[derive(Clone, Copy)]
+struct Slab {
+    /// The first, among those of the product and among those of the sums.
+    first: Value,
+    top: Value,
+    rows: Value,
+}
+
+/// One stretch of a tile's depth.
+struct Turn {
+    start: Value,
+    depth: Value,
+    is_first: Value,
+    is_last: Value,
+}
+
+/// Windows that slide along the depth, as for the gradient of a convolution's weights, go on the left. There
+/// they are made in the order of their memory, and on the right they would be stored a number at a time.
+pub(super) fn swaps(Sides { factors: [left, right], rows, columns, depth, .. }: &Sides) -> bool {
+    right.along_depth && are_windows(right, [columns, depth]) && !are_windows(left, [rows, depth])
+}
+
 pub(super) fn emit(mut emitter: Emitter, product: Node, sides: &Sides, walk: Walk) -> Variant {
     let e = &mut emitter;
     let tile = Tile::new(e, product, sides, [e.tuning.batch, e.tuning.width]);
-    let sums = Block::right(e, "sums", tile.ty, [MAX_COLUMNS, MAX_ROWS]);
-    sums.clear_if_empty(e, tile.extent, tile.depth);
-    if are_windows(&sides.factors[1], [&sides.columns, &sides.depth]) {
-        by_panels(e, &tile, sums);
+    if !sides.factors[1].along_depth && are_windows(&sides.factors[1], [&sides.columns, &sides.depth]) {
+        by_panels(e, &tile);
     } else {
-        by_blocks(e, &tile, sums);
+        by_blocks(e, &tile);
     }
-    e.b.barrier();
-    epilogue(e, &tile, sums);
     tile.finish(emitter, GroupSize::Subgroup, walk)
 }
 
 /// A block of the right factor is read along its rows, as memory likes, and waits in the second cache.
-fn by_blocks(e: &mut Emitter, tile: &Tile, sums: Block) {
+fn by_blocks(e: &mut Emitter, tile: &Tile) {
+    let sums = Block::right(e, "sums", tile.ty, [MAX_COLUMNS, MAX_ROWS]);
     let left = Block::left(e, tile.ty, [SLAB, DEPTH], tile.sides.factors[0].along_depth);
     let (right, zero) = (Block::right(e, "right", tile.ty, [MAX_COLUMNS, DEPTH]), e.b.u32(0));
-    each_stretch(e, tile.depth, DEPTH, |e, start, depth| {
-        let is_first = e.b.compare(Compare::Eq, start, tile.depth.0);
+    each_turn(e, tile, DEPTH, |e, Turn { start, depth, is_first, is_last }| {
         right.pack(e, &part(tile, 1, [tile.origin[1], start], [tile.extent[1], depth]));
-        each_stretch(e, (zero, tile.extent[0]), SLAB, |e, slab, rows| {
-            let first = e.b.add(tile.origin[0], slab);
-            left.pack(e, &part(tile, 0, [first, start], [rows, depth]));
-            multiply(e, [left, right, sums], [rows, tile.extent[1], depth], [slab, zero], is_first);
+        let is_only = e.b.binary(Binary::And, is_first, is_last);
+        each_stretch(e, (zero, tile.extent[0]), SLAB, |e, own, rows| {
+            // Sums that are finished at once all take the same lines of the cache.
+            let slab = Slab { first: e.b.add(tile.origin[0], own), top: e.b.select(is_only, zero, own), rows };
+            left.pack(e, &part(tile, 0, [slab.first, start], [rows, depth]));
+            multiply(e, [left, right, sums], [rows, tile.extent[1], depth], [slab.top, zero], is_first);
+            e.when(is_last, |e| slab.finish(e, tile, sums));
         });
     });
 }
 
 /// Windows repeat what is in the cache already, so storing them is what costs. They are made a
 /// register's width at a time, and never leave the first cache.
-fn by_panels(e: &mut Emitter, tile: &Tile, sums: Block) {
+fn by_panels(e: &mut Emitter, tile: &Tile) {
+    let sums = Block::right(e, "sums", tile.ty, [MAX_COLUMNS, WINDOW_SLAB]);
     let left = Block::left(e, tile.ty, [WINDOW_SLAB, WINDOW_DEPTH], tile.sides.factors[0].along_depth);
     let (right, zero) = (Block::right(e, "right", tile.ty, [PANEL, WINDOW_DEPTH]), e.b.u32(0));
-    each_stretch(e, (zero, tile.extent[0]), WINDOW_SLAB, |e, slab, rows| {
-        each_stretch(e, tile.depth, WINDOW_DEPTH, |e, start, depth| {
-            let is_first = e.b.compare(Compare::Eq, start, tile.depth.0);
-            let (first, width) = (e.b.add(tile.origin[0], slab), micro_columns(e));
-            left.pack(e, &part(tile, 0, [first, start], [rows, depth]));
+    each_stretch(e, (zero, tile.extent[0]), WINDOW_SLAB, |e, own, rows| {
+        let slab = Slab { first: e.b.add(tile.origin[0], own), top: zero, rows };
+        each_turn(e, tile, WINDOW_DEPTH, |e, Turn { start, depth, is_first, .. }| {
+            let width = micro_columns(e);
+            left.pack(e, &part(tile, 0, [slab.first, start], [rows, depth]));
             e.each(zero, tile.extent[1], width, |e, panel| {
                 let (first, rest) = (e.b.add(tile.origin[1], panel), e.b.sub(tile.extent[1], panel));
                 let columns = e.b.binary(Binary::Min, rest, width);
                 right.pack(e, &part(tile, 1, [first, start], [columns, depth]));
-                multiply(e, [left, right, sums], [rows, columns, depth], [slab, panel], is_first);
+                multiply(e, [left, right, sums], [rows, columns, depth], [zero, panel], is_first);
             });
         });
+        slab.finish(e, tile, sums);
+    });
+}
+
+/// An empty depth has one turn too, which leaves sums of zero.
+fn each_turn(e: &mut Emitter, tile: &Tile, most: u32, body: impl FnOnce(&mut Emitter, Turn)) {
+    let turns = tile.turns(e, most, 0);
+    let turns = e.with(Binary::Max, turns, 1);
+    e.up_to(turns, 1, |e, turn| {
+        let (start, next) = (e.scale_add(turn, most, tile.depth.0), e.with(Binary::Add, turn, 1));
+        let rest = e.b.sub(tile.depth.1, start);
+        let (depth, is_last) = (e.with(Binary::Min, rest, most), e.b.compare(Compare::Eq, next, turns));
+        let is_first = e.is(turn, 0);
+        body(e, Turn { start, depth, is_first, is_last });
     });
 }
 
@@ -77,23 +114,58 @@ fn part<'a>(tile: &'a Tile, side: usize, start: [Value; 2], count: [Value; 2]) -
     Part { factor: &factors[side], dims: [[rows, columns][side], depth], batch: &tile.batch, start, count }
 }
 
-fn epilogue(emitter: &mut Emitter, tile: &Tile, sums: Block) {
-    let ([rows, columns], origin) = (tile.output_axes(), tile.origin);
-    let end = [0, 1].map(|side| emitter.b.add(origin[side], tile.extent[side]));
-    let outputs: Vec<Node> = emitter.stage.writes.iter().map(|write| write.0).collect();
-    emitter.hoist(&outputs, &tile.batch);
-    emitter.each_point(&rows, origin[0], end[0], |emitter, line, row| {
-        let (line, local_row) = (tile.batch.and(line), emitter.b.sub(row, origin[0]));
-        emitter.each_segment(&columns, origin[1], end[1], |emitter, segment| {
-            let fixed = line.and(&segment.outer);
-            emitter.hoist(&outputs, &fixed);
-            emitter.each_lane(segment.start, segment.end, |emitter, position| {
-                let point = fixed.and(&emitter.along(split_axes(&columns).1, position));
-                let column = emitter.b.add(segment.origin, position);
-                let local_column = emitter.b.sub(column, origin[1]);
-                let sum = sums.load(emitter, [local_column, local_row]);
-                tile.finish_element(emitter, sum, &point, [row, column]);
+impl Slab {
+    /// The parts of a split depth have loops of their own, which keeps them out of the epilogue's.
+    fn finish(self, e: &mut Emitter, tile: &Tile, sums: Block) {
+        let (parts, is_partial) = (parts_to_add(e), is_partial(e));
+        e.up_to(parts, 1, |e, part| {
+            self.each_sum(e, tile, |e, at, flat| {
+                let (earlier, more) = (sums.load(e, at), tile.load_part(e, part, flat, 1)[0]);
+                let sum = e.b.add(earlier, more);
+                sums.store(e, at, sum);
             });
         });
-    });
+        e.b.barrier();
+        let store_part = |e: &mut Emitter| {
+            self.each_sum(e, tile, |e, at, flat| {
+                let sum = sums.load(e, at);
+                tile.store_part(e, flat, &[sum]);
+            });
+        };
+        e.if_else(is_partial, store_part, |e| self.epilogue(e, tile, sums));
+        e.b.barrier();
+    }
+
+    /// `body` gets a place in the block, and its row and column of the product.
+    fn each_sum(self, e: &mut Emitter, tile: &Tile, body: impl FnOnce(&mut Emitter, [Value; 2], [Value; 2])) {
+        let zero = e.b.u32(0);
+        e.up_to(self.rows, 1, |e, row| {
+            e.each_lane(zero, tile.extent[1], |e, column| {
+                let at = [column, e.b.add(self.top, row)];
+                let flat = [e.b.add(self.first, row), e.b.add(tile.origin[1], column)];
+                body(e, at, flat);
+            });
+        });
+    }
+
+    fn epilogue(self, e: &mut Emitter, tile: &Tile, sums: Block) {
+        let ([rows, columns], left) = (tile.output_axes(), tile.origin[1]);
+        let (bottom, right) = (e.b.add(self.first, self.rows), e.b.add(left, tile.extent[1]));
+        let outputs: Vec<Node> = e.stage.writes.iter().map(|write| write.0).collect();
+        let rise = e.b.sub(self.top, self.first);
+        e.hoist(&outputs, &tile.batch);
+        e.each_point(&rows, self.first, bottom, |e, line, row| {
+            let (line, own_row) = (tile.batch.and(line), e.b.add(row, rise));
+            e.each_segment(&columns, left, right, |e, segment| {
+                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, left));
+                e.hoist(&outputs, &fixed);
+                e.each_lane(segment.start, segment.end, |e, position| {
+                    let point = fixed.and(&e.along(split_axes(&columns).1, position));
+                    let own_column = e.b.add(shift, position);
+                    let sum = sums.load(e, [own_column, own_row]);
+                    tile.write(e, &[sum], &[point]);
+                });
+            });
+        });
+    }
 }
