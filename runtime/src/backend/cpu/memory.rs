@@ -205,10 +205,33 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else if agree::<S>(mask, offsets, led) {
                 return Number::splat(widen_one(self.get(base.wrapping_add(lane(led, 0)))));
+            } else if let Some(values) =
+                self.near::<S>(mask, base.wrapping_add(lane(led, 0)), Number::sub(offsets, led))
+            {
+                return values;
             } else {
                 let offsets = Number::select(mask, offsets, led);
                 array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at))))
             })
+        }
+    }
+
+    /// Picks each lane's number from the two vectors at `first`, if all are there, as with a stride of two. It
+    /// reads the numbers between them too, so nothing may be writing those.
+    fn near<S: Simd>(self, mask: S::Mask, first: u32, steps: S::U32) -> Option<Wide<F, S>> {
+        if const { SPACE != READ_ONLY || size_of::<F::Wide>() != 4 } {
+            return None;
+        }
+        let is_near = Number::less(steps, Number::splat(2 * S::LANES as u32));
+        if Mask::any(Mask::without(mask, is_near)) || first as usize + 2 * S::LANES > self.fetchable {
+            return None;
+        }
+        // SAFETY: both vectors are inside the buffer, and the numbers of each have 32 bits.
+        unsafe {
+            let low = reinterpret(F::widen::<S>(self.get_all::<S>(first)));
+            let high = reinterpret(F::widen::<S>(self.get_all::<S>(first + S::LANES as u32)));
+            let is_low = Number::less(steps, Number::splat(S::LANES as u32));
+            Some(reinterpret(Number::select(is_low, S::permute(low, steps), S::permute(high, steps))))
         }
     }
 

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// How long a thread looks for news before it sleeps. The next stage of a graph comes sooner.
-const PATIENCE: Duration = Duration::from_micros(50);
+const PATIENCE: Duration = Duration::from_micros(300);
 /// That of a main thread, since unoptimised kernels have large frames.
 const STACK_BYTES: usize = 8 << 20;
 
