@@ -19,6 +19,9 @@ const CPU_TILE: [u64; 2] = [516, 256];
 const CPU_TILE_UNIT: [u64; 2] = [6, 32];
 /// The side of the squares in which the CPU transposes.
 const CPU_SQUARE: u64 = 64;
+/// The lines of windows that are reduced together, and the most elements of a window that is spread.
+const CPU_STACK: u64 = 4;
+const CPU_WINDOW: u64 = 256;
 /// The operations that are worth a group of their own on the CPU.
 const CPU_GRAIN: u64 = 1 << 17;
 
@@ -43,6 +46,10 @@ impl Grid {
             }
             Walk::Folds => self.cpu_folds([a, b, c, d], work.saturating_mul(d), variant.phases > 0),
             Walk::Tiles { .. } => self.cpu_tiles(a, [b, c], self.rows.saturating_mul(len) / 8),
+            Walk::Planes => {
+                self.items = a * b.div_ceil(CPU_STACK);
+                self.cpu_batches(work);
+            }
             Walk::Squares { .. } => {
                 self.items = a * b.div_ceil(CPU_SQUARE) * c.div_ceil(CPU_SQUARE);
                 self.cpu_batches(work);
@@ -130,6 +137,11 @@ pub(super) fn is_worth_folding(variant: &Variant, [_, middle, lines, tail]: [u64
 
 fn has_one_pass(variant: &Variant) -> bool {
     variant.phases == 1 && !variant.stores_elements
+}
+
+/// Whether the results fill a stack and some lanes, and their windows fit.
+pub(super) fn are_planes([_, lines, columns, window]: [u64; 4]) -> bool {
+    lines >= CPU_STACK && columns >= 3 && (1..=CPU_WINDOW).contains(&window)
 }
 
 /// Several groups for each thread even out their speeds.

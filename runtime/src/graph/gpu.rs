@@ -39,6 +39,7 @@ impl Grid {
             | Walk::KeptRows { .. }
             | Walk::ShortRows
             | Walk::Folds
+            | Walk::Planes
             | Walk::Lines
             | Walk::LineGroups => {}
         }

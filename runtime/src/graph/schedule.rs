@@ -50,9 +50,12 @@ impl Grid {
     /// Nothing, if the stage has no output.
     pub fn new(variant: &Variant, [a, b, c, d]: [u64; 4], gpu: Option<&DeviceInfo>, is_aligned: bool) -> Option<Grid> {
         let (rows, len) = match variant.walk {
-            Walk::Tiles { .. } | Walk::Squares { .. } | Walk::Skewed { .. } | Walk::Windows | Walk::Patches { .. } => {
-                (a.saturating_mul(b).saturating_mul(c), d)
-            }
+            Walk::Tiles { .. }
+            | Walk::Squares { .. }
+            | Walk::Skewed { .. }
+            | Walk::Windows
+            | Walk::Planes
+            | Walk::Patches { .. } => (a.saturating_mul(b).saturating_mul(c), d),
             Walk::Chain { tile, .. } => return Grid::of_chain(variant, tile, [a, b, c, d], is_aligned),
             Walk::Folds => (a.saturating_mul(b), c),
             _ => (a.saturating_mul(b), c.saturating_mul(d)),

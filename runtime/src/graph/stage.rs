@@ -66,6 +66,8 @@ pub enum Walk {
     /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
     /// their last two, and the window.
     Windows,
+    /// The same on the CPU, where the lanes go along the last axis.
+    Planes,
     /// The same in vectors of `width`, where a thread keeps in registers a patch of each tensor that the windows slide
     /// over, and of each that has a number for each window. If the stage keeps the taps and sums over the windows,
     /// the last extent counts its results.
@@ -179,6 +181,7 @@ impl Variant {
             },
             Walk::ShortRows => cpu::has_short_rows(self, extents),
             Walk::Folds => cpu::is_worth_folding(self, extents),
+            Walk::Planes => cpu::are_planes(extents),
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Patches { .. } => {
                 let has_shuffles = gpu.is_some_and(|gpu| gpu.features.subgroups);

@@ -11,7 +11,7 @@ use super::regions::Item;
 use super::shape::{Shape, Target};
 use super::value::select;
 use super::writer::{Writer, emit, widen};
-use crate::ir::{Block, Condition, Label, Message, Stmt, Ty, Value};
+use crate::ir::{Binary, Block, Condition, Label, Message, Op, Stmt, Ty, Value};
 
 /// A labelled Rust block that jumps can leave.
 #[derive(Clone, Copy)]
@@ -177,13 +177,29 @@ impl Writer<'_> {
         }
         let number = self.opened;
         self.opened += 1;
-        emit!(self, "let entered{number} = mask;\nmask = Mask::and(mask, {truth});");
+        emit!(self, "let entered{number} = mask;");
+        // A mask that leaves out what the lanes agree on is often the same on each turn of a loop.
+        let halves = self.uniform_and_varying(condition);
+        if let Some([uniform, _]) = halves {
+            emit!(self, "if !{} {{ mask = S::Mask::NONE; }} else {{", self.kept(uniform));
+        }
+        emit!(self, "mask = Mask::and(mask, {});", self.kept(halves.map_or(condition, |halves| halves[1])));
         let mut escapes = self.arm(then);
+        if halves.is_some() {
+            self.line("}");
+        }
         if escapes || !otherwise.is_empty() {
             emit!(self, "let waiting{number} = mask;\nmask = Mask::without(entered{number}, {truth});");
             escapes |= self.arm(otherwise);
         }
         self.rejoin(escapes, number);
+    }
+
+    /// The two sides of an `&`, if the lanes agree on just one.
+    fn uniform_and_varying(&self, condition: Value) -> Option<[Value; 2]> {
+        // Only the values that a region names itself are brought into it.
+        let (&Op::Binary(Binary::And, a, b), false) = (&self.body[condition].op, self.plan.is_cut) else { return None };
+        [[a, b], [b, a]].into_iter().find(|halves| self.shapes.is_uniform(halves[0]))
     }
 
     fn arm(&mut self, block: &Block) -> bool {

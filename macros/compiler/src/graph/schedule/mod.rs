@@ -25,6 +25,7 @@ mod passes;
 mod patch;
 mod patches;
 mod peeling;
+mod planes;
 mod riders;
 mod rows;
 mod running;
@@ -32,6 +33,7 @@ mod runs;
 mod short_rows;
 mod skewed;
 mod slides;
+mod spread;
 mod squares;
 mod tap_sums;
 mod teams;
@@ -119,6 +121,7 @@ pub(crate) enum Walk {
     ShortRows,
     Folds,
     Windows,
+    Planes,
     Patches { width: u32, patches: [u32; 2], sliding: [Sliding; 2], keeps_taps: bool },
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     Squares { width: u32 },
@@ -243,6 +246,9 @@ fn transposes(job: Job, lowered: &mut Lowered, footprint: &Footprint) {
 fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) {
     let lane = if order.along_rows { order.over.last() } else { order.dims.last() };
     let has_vectors = takes_vectors(footprint, lane) && !matches!(job.stage.kind, Kind::Scatter(_));
+    if windows::suit(job, footprint, order) && !order.along_rows {
+        lowered.add(job, Target::Cpu, |emitter| planes::on_cpu(emitter, footprint, order));
+    }
     narrow::walks(job, lowered, footprint, order);
     if !order.along_rows {
         let is_short = job.graph.fixed_count(&order.over).is_some_and(|count| count <= SHORT_COLUMN);

@@ -68,7 +68,7 @@ pub(super) struct Slides {
 type View = Vec<(Dim, Option<Place>)>;
 
 /// A dimension, its factor, and whether it is subtracted.
-type Term = (Dim, Option<Node>, bool);
+pub(super) type Term = (Dim, Option<Node>, bool);
 
 /// Ids are short sums; the limit keeps a long shared one from taking exponential time.
 const MAX_PARTS: usize = 32;
@@ -212,7 +212,7 @@ fn is_number(graph: &Graph, node: Node) -> bool {
 }
 
 /// The positions in a sum, each with at most one number for a factor.
-fn terms(graph: &Graph, sum: Node) -> Option<Vec<Term>> {
+pub(super) fn terms(graph: &Graph, sum: Node) -> Option<Vec<Term>> {
     let (mut pending, mut terms) = (vec![(sum, false)], Vec::new());
     for _ in 0..MAX_PARTS {
         let Some((node, is_subtracted)) = pending.pop() else { return Some(terms) };

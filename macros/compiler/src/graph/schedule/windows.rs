@@ -16,16 +16,20 @@ use crate::ir::{self, Binary, Compare, GroupSize, Value};
 use crate::scalar::Prim;
 
 /// The results of a thread.
-const STACK: u32 = 4;
+pub(super) const STACK: u32 = 4;
 /// The largest size or step of a window, and the most of them that the runtime can settle.
 const MAX_SIDE: u32 = 16;
 pub(super) const MAX_SETTINGS: usize = 12;
 
-struct Stack<'a> {
+/// Prepares for the elements of some results at one place in their windows.
+pub(super) type BeforeTap<'a> = &'a dyn Fn(&mut Emitter, &Rows, &Point);
+
+pub(super) struct Stack<'a> {
     rows: Rows,
     over: &'a [Dim],
     /// The last stack of an axis moves up to fit, and the results that it then repeats are not its own.
     is_own: Vec<Value>,
+    pub before_tap: Option<BeforeTap<'a>>,
 }
 
 pub(super) fn suit(Job { graph, stage, .. }: Job, footprint: &Footprint, order: &Order) -> bool {
@@ -125,14 +129,21 @@ impl<'a> Stack<'a> {
         let (thread, height, width, len) = (e.thread(), e.count(down), e.count(across), e.b.u32(STACK));
         let ((rest, column), stacks) = (e.div_rem(thread, width), e.div_ceil(height, len));
         let (rest, stack) = e.div_rem(rest, stacks);
-        let (own, lowest) = (e.b.mul(stack, len), e.b.sub(height, len));
-        let (top, fixed) = (e.b.binary(Binary::Min, own, lowest), e.point(outer, rest).and(&e.along(across, column)));
+        let fixed = e.point(outer, rest).and(&e.along(across, column));
+        Stack::at(e, &fixed, down, stack, over).1
+    }
+
+    /// The stack with this number along `down`, and the position of its first result.
+    pub fn at(e: &mut Emitter, fixed: &Point, down: &Axis, number: Value, over: &'a [Dim]) -> (Value, Stack<'a>) {
+        let (height, len) = (e.count(down), e.b.u32(STACK));
+        let (own, lowest) = (e.b.mul(number, len), e.b.sub(height, len));
+        let top = e.b.binary(Binary::Min, own, lowest);
         let results = (0..STACK).map(|step| {
             let position = e.with(Binary::Add, top, step);
             (fixed.and(&e.along(down, position)), e.b.compare(Compare::Ge, position, own))
         });
         let (points, is_own) = results.unzip();
-        Stack { rows: Rows { points, first: thread, place: thread }, over, is_own }
+        (top, Stack { rows: Rows { points, first: top, place: top }, over, is_own, before_tap: None })
     }
 }
 
@@ -143,6 +154,7 @@ impl Walker for Stack<'_> {
 
     fn each_element(&self, emitter: &mut Emitter, _: (Value, Value), _: &[Node], body: EachElement) {
         each_tap(emitter, self.over, &Point::default(), &mut |e, taps| {
+            self.before_tap.iter().for_each(|prepare| prepare(e, &self.rows, taps));
             let (place, exists, points) = (self.rows.place, e.b.bool(true), self.rows.points.iter().enumerate());
             let elements = points.map(|(row, point)| Element { row, point: point.and(taps), place, exists });
             body(e, &self.rows, &elements.collect::<Vec<_>>());
