@@ -15,7 +15,7 @@ graph! {
     }
 }
 
-fn cpus() -> impl Iterator<Item = Device> {
+pub fn cpus() -> impl Iterator<Item = Device> {
     crate::devices::device("cpu").into_iter().chain(Device::open("sanitizer"))
 }
 

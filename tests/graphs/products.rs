@@ -46,6 +46,11 @@ graph! {
         let loss = (y * dy).sum();
         (loss.grad(x), loss.grad(w))
     }
+
+    fn halving_backward(x: f32[B, Ci, H, W], w: f32[Co, Ci, Kh, Kw], dy: f32[B, Co, Y, X], pad: u32) -> f32[B, Ci, H, W] {
+        let y: f32[B, Co, Y, X] = conv2d(x, w, 2, pad);
+        (y * dy).sum().grad(x)
+    }
 }
 
 /// Sides that are empty, thin, partial tiles and several tiles, and a depth that is split.
@@ -144,6 +149,21 @@ impl Convolution {
         }
         products
     }
+
+    fn check_gradients(&self, device: &Device) {
+        let (x, w, dy) = (random(device, 1, &self.x), random(device, 2, &self.w), random(device, 3, &self.output()));
+        let (mut dx, mut dw) = (vec![0.0; x.0.len()], vec![0.0; w.0.len()]);
+        for [from, by, to] in self.products() {
+            dx[from] += dy.0[to] * w.0[by];
+            dw[by] += dy.0[to] * x.0[from];
+        }
+        let found = conv_backward(&x.1, &w.1, &dy.1, self.stride as u32, self.pad as u32).unwrap();
+        assert_close(&found.0, &dx);
+        assert_close(&found.1, &dw);
+        if self.stride == 2 {
+            assert_close(&halving_backward(&x.1, &w.1, &dy.1, self.pad as u32).unwrap(), &dx);
+        }
+    }
 }
 
 #[test]
@@ -165,19 +185,15 @@ fn a_convolution_is_one_product_that_stores_no_windows() {
 #[test]
 fn a_convolutions_gradients_are_two_products() {
     assert!(kernova::plan!(conv_backward).starts_with("conv_backward: 2 stages, no temporaries"));
+    // A stride that is known trades a temporary for the products with zeros.
+    assert!(kernova::plan!(halving_backward).starts_with("halving_backward: 2 stages, 1 temporary"));
     for device in crate::devices() {
-        for case in CONVOLUTIONS {
-            let (x, w, dy) =
-                (random(&device, 1, &case.x), random(&device, 2, &case.w), random(&device, 3, &case.output()));
-            let (mut dx, mut dw) = (vec![0.0; x.0.len()], vec![0.0; w.0.len()]);
-            for [from, by, to] in case.products() {
-                dx[from] += dy.0[to] * w.0[by];
-                dw[by] += dy.0[to] * x.0[from];
-            }
-            let found = conv_backward(&x.1, &w.1, &dy.1, case.stride as u32, case.pad as u32).unwrap();
-            assert_close(&found.0, &dx);
-            assert_close(&found.1, &dw);
-        }
+        CONVOLUTIONS.iter().for_each(|case| case.check_gradients(&device));
+    }
+    // More windows than a slab, more places than a block, and a depth that is split.
+    for device in crate::blocks::cpus() {
+        Convolution { x: [2, 9, 13, 12], w: [33, 9, 3, 3], stride: 1, pad: 1 }.check_gradients(&device);
+        Convolution { x: [3, 3, 111, 110], w: [3, 3, 2, 2], stride: 2, pad: 0 }.check_gradients(&device);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use kernova::prelude::*;
 
+use crate::blocks::cpus;
 use crate::data::*;
 
 graph! {
@@ -40,6 +41,19 @@ graph! {
         let taps = if at < N.len() { x.gather(N, at) } else { -2.0 };
         let peak = taps.amax(K);
         (peak, (taps - peak).sum(K))
+    }
+
+    /// Nothing is padded, so a position that no window has would be a fault, in `x` or among the ids.
+    fn through_ids(x: f32[H, W], ids: u32[N], len: u32, size: u32, stride: u32, dilation: u32) -> f32[H, Out] {
+        let K = dim(size);
+        let Out = dim(len);
+        x.gather(W, ids.gather(N, Out.index() * stride + K.index() * dilation)).sum(K)
+    }
+
+    /// Two values slide, over the results' own dimension, and the results are updated in place.
+    fn stencil(y: &mut f32[H, W], a: f32[H, W], b: f32[H, W], weight: f32[K]) {
+        let at = (W.index() + K.index()) % W.len();
+        *y += (a.gather(W, at) * weight + b.gather(W, at) * K.index() as f32).sum(K);
     }
 }
 
@@ -124,6 +138,52 @@ fn windows_match_in_other_types_and_in_unaligned_views() {
         if device.info().features.f64 {
             check::<f64>(&device, CASES[0], 0);
         }
+    }
+}
+
+#[test]
+fn windows_cross_the_bands_and_strips_of_the_cpu() {
+    // Several of each; phases that share taps, and too far apart to; the largest windows that are spread, and a larger.
+    let cases = [
+        [[70, 141], [3, 3], [1, 1], [1, 1], [1, 1]],
+        [[75, 270], [5, 5], [2, 2], [2, 2], [1, 1]],
+        [[30, 31], [4, 5], [2, 3], [3, 4], [3, 2]],
+        [[20, 20], [3, 3], [1, 1], [6, 6], [6, 4]],
+        [[4, 130], [1, 40], [1, 1], [0, 40], [1, 2]],
+        [[5, 3], [256, 1], [1, 1], [510, 0], [4, 1]],
+        [[9, 9], [16, 16], [1, 1], [37, 37], [5, 5]],
+        [[5, 5], [17, 16], [1, 1], [8, 8], [1, 1]],
+    ];
+    for device in cpus() {
+        cases.into_iter().for_each(|case| check::<f32>(&device, Case(case), 0));
+    }
+}
+
+#[test]
+fn only_the_positions_that_some_window_has_are_read() {
+    for device in crate::devices().into_iter().chain(Device::open("sanitizer")) {
+        for [len, size, stride, dilation] in
+            [[3, 3, 1, 4], [5, 3, 2, 1], [4, 5, 2, 3], [6, 2, 3, 1], [3, 4, 0, 1], [9, 3, 2, 0]]
+        {
+            let at = |out: usize, tap: usize| out * stride + tap * dilation;
+            let (x, mut ids) = (eighths::<f32>(&device, 1, &[5, 7]), vec![u32::MAX; at(len - 1, size - 1) + 1]);
+            (0..len * size).map(|each| at(each / size, each % size)).for_each(|at| ids[at] = at as u32 % 7);
+            let [a, b, c, d] = [len, size, stride, dilation].map(|number| number as u32);
+            let found = through_ids(&x.1, &tensor(&device, &ids, &[ids.len()]), a, b, c, d).unwrap();
+            assert_rounded(&found, &table([5, len], |[h, out]| sum(size, |tap| x.0[h * 7 + at(out, tap) % 7])));
+        }
+    }
+}
+
+#[test]
+fn a_stencil_updates_each_result_once() {
+    for device in crate::devices().into_iter().chain(Device::open("sanitizer")) {
+        let [mut y, a, b] = [1, 2, 3].map(|seed| eighths::<f32>(&device, seed, &[7, 19]));
+        let weight = eighths::<f32>(&device, 4, &[5]);
+        stencil(&mut y.1, &a.1, &b.1, &weight.1).unwrap();
+        let term = |at: usize, tap: usize| a.0[at] * weight.0[tap] + b.0[at] * tap as f64;
+        let expected = table([7, 19], |[h, w]| y.0[h * 19 + w] + sum(5, |tap| term(h * 19 + (w + tap) % 19, tap)));
+        assert_rounded(&y.1, &expected);
     }
 }
 

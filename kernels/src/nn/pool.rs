@@ -79,6 +79,11 @@ pub fn avg_pool2d<T: Float>(
     options: AvgPool2dOptions,
 ) -> Result<Tensor<T>> {
     let [[h, w], [sy, sx], [py, px], _] = checked("avg_pool2d", None, x.shape(), options.window(kernel_size))?;
+    if let [leading @ .., height, width] = x.shape()
+        && ([*height, *width], options.padding) == (kernel_size, [0, 0])
+    {
+        return whole_average(x).map_err(blame("avg_pool2d"))?.reshape([leading, &[1, 1]].concat());
+    }
     average(x, h, w, sy, sx, py, px, options.count_include_pad).map_err(blame("avg_pool2d"))
 }
 
@@ -157,6 +162,11 @@ graph! {
         let patches: T[.., OH, OW, KH, KW] = windows(x, 0.0, h, w, sy, sx, py, px, 1, 1);
         let inside = covered(OH.index() * sy, h, py, H.len()) * covered(OW.index() * sx, w, px, W.len());
         patches.sum(KH, KW) / (if count_include_pad { h * w } else { inside }) as f32
+    }
+
+    /// A window that covers the image is a row, which threads can share.
+    fn whole_average<T: Float>(x: T[.., H, W]) -> T[..] {
+        x.mean(H, W)
     }
 
     fn average_backward<T: Float>(

@@ -123,9 +123,12 @@ fn windows<T: Float>(device: &Device) -> Result<()> {
         let weight = Tensor::zeros(device, [2, 2 / groups, 1, 1])?;
         nn::conv2d(&x, &weight, None, Conv2dOptions::default().groups(groups))?;
         nn::conv2d_backward(&x, &x, &weight, Conv2dOptions::default().groups(groups))?;
+        let strided = Conv2dOptions::default().groups(groups).stride([2, 2]).padding([1, 1]);
+        nn::conv2d_backward(&x, &x, &weight, strided)?;
     }
     let greatest = nn::max_pool2d(&x, [2, 2], Default::default())?;
     nn::max_pool2d_backward(&greatest, &x, [2, 2], Default::default())?;
+    nn::avg_pool2d(&x, [1, 2], Default::default())?;
     let average = nn::avg_pool2d(&x, [2, 2], Default::default())?;
     nn::avg_pool2d_backward(&average, &x, [2, 2], Default::default()).map(drop)
 }

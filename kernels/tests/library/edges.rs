@@ -180,3 +180,15 @@ fn batch_norm_and_its_gradients_hold_for_long_channels_far_from_zero_and_for_emp
     }
     Ok(())
 }
+
+#[test]
+fn a_window_that_covers_the_image_gives_its_mean() -> Result<()> {
+    for device in devices() {
+        let numbers = Vec::from_iter((0..24u8).map(f32::from));
+        for (shape, pooled) in [(&[2, 2, 2, 3][..], &[2, 2, 1, 1][..]), (&[4, 2, 3], &[4, 1, 1])] {
+            let means = nn::avg_pool2d(&tensor(&device, &numbers, shape), [2, 3], Default::default())?;
+            assert_eq!((means.shape(), &means.to_vec()?[..]), (pooled, &[2.5, 8.5, 14.5, 20.5][..]));
+        }
+    }
+    Ok(())
+}

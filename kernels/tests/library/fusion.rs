@@ -28,6 +28,14 @@ graph! {
         nn::relu(nn::graphs::conv2d(x, weight, bias, 2, 1, 1))
     }
 
+    /// A second stage would mean that the windows are stored.
+    #[max_stages(1)]
+    #[allow(dead_code, reason = "its plan is the test")]
+    fn convolve_back(g: f32[N, F, Y, X], x: f32[N, C, H, W], weight: f32[F, C, KH, KW], bias: f32[F]) -> f32[N, C, H, W] {
+        let y: f32[N, F, Y, X] = nn::graphs::conv2d(x, weight, bias, 1, 1, 1);
+        (y * g).sum().grad(x)
+    }
+
     fn depthwise(x: f32[N, C, H, W], weight: f32[C, One, KH, KW], bias: f32[C]) -> f32[N, C, OH, OW] {
         nn::graphs::depthwise_conv2d(x, weight, bias, 2, 2, 2)
     }

@@ -31,6 +31,8 @@ const LARGER_THAN_CACHES: usize = 16 << 20;
 const SHORTEST_STREAM: u32 = 256;
 const SHORTEST_RAGGED_STREAM: u32 = 4096;
 const LINE: usize = 64;
+/// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
+const NEAR_FETCH: u32 = 8192;
 
 /// Numbers of the format `F`, in one of the three spaces above.
 #[derive(Clone, Copy)]
@@ -194,10 +196,11 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             if const { S::LANES == 1 } {
                 return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), site));
             }
-            let leader = first(Mask::bits(mask)) as u32;
-            let led = S::permute(offsets, Number::splat(leader));
-            let start = lane(led, 0).wrapping_sub(leader);
-            let (is_run, first) = (agree::<S>(mask, offsets, linear(start, 1)), base.wrapping_add(start));
+            // Where the vector would start, by the first active lane, if it were a run.
+            let (leader, starts) = (Number::splat(first(Mask::bits(mask)) as u32), Number::sub(offsets, linear(0, 1)));
+            let start = S::permute(starts, leader);
+            let (is_run, first) = (agree::<S>(mask, starts, start), base.wrapping_add(lane(start, 0)));
+            let led = Number::add(start, leader);
             let is_scattered = unlikely(!is_run | !Mask::all(mask));
             F::widen::<S>(if !is_scattered {
                 self.get_all::<S>(first)
@@ -205,9 +208,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else if agree::<S>(mask, offsets, led) {
                 return Number::splat(widen_one(self.get(base.wrapping_add(lane(led, 0)))));
-            } else if let Some(values) =
-                self.near::<S>(mask, base.wrapping_add(lane(led, 0)), Number::sub(offsets, led))
-            {
+            } else if let Some(values) = self.near::<S>(mask, first, Number::sub(offsets, start)) {
                 return values;
             } else {
                 let offsets = Number::select(mask, offsets, led);
@@ -226,6 +227,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         if Mask::any(Mask::without(mask, is_near)) || first as usize + 2 * S::LANES > self.fetchable {
             return None;
         }
+        self.prefetch::<S>(first, NEAR_FETCH);
         // SAFETY: both vectors are inside the buffer, and the numbers of each have 32 bits.
         unsafe {
             let low = reinterpret(F::widen::<S>(self.get_all::<S>(first)));

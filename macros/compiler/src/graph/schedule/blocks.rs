@@ -95,10 +95,20 @@ impl Block {
 
     /// Computes a part of a factor, and pads it with zeros to whole registers.
     pub fn pack(self, e: &mut Emitter, part: &Part) {
+        self.pack_as(e, part, are_windows(part.factor, part.dims));
+    }
+
+    /// The same, for what windows are multiplied by. Where its depth is not one axis, the last is only a few long.
+    pub fn pack_weights(self, e: &mut Emitter, part: &Part) {
+        let has_taps = part.factor.along_depth && part.factor.footprint.axes(part.dims[1]).len() > 1;
+        self.pack_as(e, part, has_taps || are_windows(part.factor, part.dims));
+    }
+
+    fn pack_as(self, e: &mut Emitter, part: &Part, as_windows: bool) {
         let axes = part.dims.map(|dims| part.factor.footprint.axes(dims));
         let is_plain = part.dims[1].last().is_some_and(|&lane| part.factor.footprint.is_contiguous(lane));
         e.hoist(&[part.factor.node], part.batch);
-        if are_windows(part.factor, part.dims) {
+        if as_windows {
             self.pack_windows(e, part, &axes);
         } else if self.is_right && part.factor.along_depth && is_plain {
             self.pack_across(e, part, &axes);

@@ -210,7 +210,7 @@ fn find(e: &Emitter, terms: &[Node], axes: [&Axis; 2], over: &[Dim]) -> (Vec<Nod
     (nodes, all_taps.unwrap_or_default())
 }
 
-/// The step, if a position and a tap reach this node only in sums that all have the same.
+/// The step, if a position and a tap reach this node only after they meet in sums that all have the same.
 fn step(e: &Emitter, start: Node, pair: [Dim; 2]) -> Option<Step> {
     let (graph, mut pending, mut seen, mut found) = (e.graph, vec![(start, pair)], HashSet::new(), None);
     while let Some((node, pair)) = pending.pop() {
@@ -223,7 +223,8 @@ fn step(e: &Emitter, start: Node, pair: [Dim; 2]) -> Option<Step> {
         if !seen.insert((node, pair)) {
             continue;
         }
-        if let Some(terms) = terms(graph, node).filter(|_| info.prim == Prim::U32 && !info.data) {
+        if info.op.is_elementwise() && !info.operands.iter().any(|&operand| includes(&graph[operand].dims, &pair)) {
+            let terms = terms(graph, node).filter(|_| info.prim == Prim::U32 && !info.data)?;
             let [position, tap] = pair.map(|dim| Vec::from_iter(terms.iter().filter(|term| term.0 == dim)));
             let (&[&(_, stride, false)], &[&(_, dilation, goes_back)]) = (&position[..], &tap[..]) else { return None };
             let step = Step { stride, dilation, goes_back };

@@ -84,7 +84,7 @@ fn by_panels(e: &mut Emitter, tile: &Tile) {
         let slab = Slab { first: e.b.add(tile.origin[0], own), top: zero, rows };
         each_turn(e, tile, WINDOW_DEPTH, |e, Turn { start, depth, is_first, .. }| {
             let width = micro_columns(e);
-            left.pack(e, &part(tile, 0, [slab.first, start], [rows, depth]));
+            left.pack_weights(e, &part(tile, 0, [slab.first, start], [rows, depth]));
             e.each(zero, tile.extent[1], width, |e, panel| {
                 let (first, rest) = (e.b.add(tile.origin[1], panel), e.b.sub(tile.extent[1], panel));
                 let columns = e.b.binary(Binary::Min, rest, width);
