@@ -189,6 +189,12 @@ graph! {
         (loss.grad(q), loss.grad(v))
     }
 
+    fn filled_and_scaled(g: f32[Q, E], q: f32[Q, D], k: f32[K, D], v: f32[K, E], keep: u32[K], fill: f32) -> (f32[Q, D], f32[K, E]) {
+        let masked = (if keep != 0 { (q * k).sum(D) } else { fill }) * 0.35;
+        let loss = ((masked.softmax(K) * v).sum(K) * g).sum();
+        (loss.grad(q), loss.grad(v))
+    }
+
     fn scaled(x: f32[Q, K], scale: f32) -> f32[Q, K] {
         (x * scale).softmax(K)
     }
@@ -217,9 +223,11 @@ fn a_row_that_a_finite_number_fills_has_equal_weights_in_its_gradients() {
         for (queries, fill) in [(4, -1e9), (4, f32::MIN), (16, -1e9), (16, f32::MIN)] {
             let (g, q) = (random(&device, 4, &[queries, wide]), random(&device, 1, &[queries, depth]));
             let (k, v) = (random(&device, 2, &[keys, depth]), random(&device, 3, &[keys, wide]));
-            let (dq, dv) = filled(&g.1, &q.1, &k.1, &v.1, &tensor(&device, &vec![0; keys], &[keys]), fill).unwrap();
-            assert_close(&dq, &vec![0.0; queries * depth]);
-            assert_close(&dv, &table([keys, wide], |[_, e]| sum(queries, |i| g.0[i * wide + e]) / keys as f64));
+            for graph in [filled, filled_and_scaled] {
+                let (dq, dv) = graph(&g.1, &q.1, &k.1, &v.1, &tensor(&device, &vec![0; keys], &[keys]), fill).unwrap();
+                assert_close(&dq, &vec![0.0; queries * depth]);
+                assert_close(&dv, &table([keys, wide], |[_, e]| sum(queries, |i| g.0[i * wide + e]) / keys as f64));
+            }
         }
     }
 }

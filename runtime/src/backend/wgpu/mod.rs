@@ -34,8 +34,8 @@ use crate::descriptor::Kernel;
 use crate::device::{DeviceInfo, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
-/// NVIDIA's Vulkan driver can hang if one thread opens or closes a device while another does so too, or
-/// compiles. The first two take this lock to write, and the last to read. It guards no data, so poison is harmless.
+/// NVIDIA's Vulkan driver has hung while two threads opened devices, for a cause that is not proven. So opening and
+/// closing take this lock to write, and compiling takes it to read. It guards no data, so poison is harmless.
 static DRIVERS: RwLock<()> = RwLock::new(());
 
 struct Wgpu {

@@ -10,7 +10,7 @@ use super::loops::Point;
 use super::{Argument, Target};
 use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, renamed};
 use crate::intrinsics::Math;
-use crate::ir::{self, Binary, Compare, Ty, Unary, Value};
+use crate::ir::{self, Binary, Compare, Unary, Value};
 use crate::scalar::{self, Prim};
 
 impl Emitter<'_> {
@@ -148,14 +148,15 @@ impl Emitter<'_> {
     fn unfused(&mut self, value: Value) -> Value {
         let ir::ValueInfo { ty, ref op, .. } = self.b.body()[value];
         let &ir::Op::Binary(Binary::Mul, a, b) = op else { return value };
-        let is_float = match ty {
-            Ty::Param(param) => self.graph.type_params[usize::from(param)].float,
-            _ => matches!(ty, Ty::F32 | Ty::F64),
-        };
-        if self.target == Target::Cpu || !is_float {
+        if self.target == Target::Cpu || !self.graph.is_float(ty) {
             return value;
         }
-        let zero = self.b.constant(ty, 0);
+        self.rounded_product(a, b)
+    }
+
+    /// A product of floats that no GPU's compiler fuses with a later sum. The WGSL printer knows this form.
+    pub fn rounded_product(&mut self, a: Value, b: Value) -> Value {
+        let zero = self.b.constant(self.b.ty(a), 0);
         self.b.math(Math::MulAdd, &[a, b, zero])
     }
 

@@ -1,9 +1,10 @@
 //! What the schedules for tensor cores share.
 
 use super::emitter::Emitter;
+use super::loops::Point;
 use super::{HALF_VECTOR, Job};
 use crate::graph::tensor::{Dim, Node, Op, renamed};
-use crate::ir::{self, Binary, Native, Stmt, Ty, Value};
+use crate::ir::{self, Binary, Memory, Native, Stmt, Ty, Value};
 use crate::scalar::Prim;
 
 /// Bounds the search of [`is_exact`], which follows both sides of each choice.
@@ -48,6 +49,15 @@ pub(super) fn has_vectors(e: &mut Emitter, axis: &[Dim]) -> Value {
     let rest = e.with(Binary::Rem, len, HALF_VECTOR);
     let (is_whole, is_aligned) = (e.is(rest, 0), e.is(e.tuning.width, HALF_VECTOR));
     e.b.binary(Binary::And, is_whole, is_aligned)
+}
+
+/// Starts to copy the vector of a plain factor at `point` to a place in shared memory, or zeros unless it `exists`.
+pub(super) fn copy_vector(e: &mut Emitter, factor: Node, point: &Point, (memory, to): (Memory, Value), exists: Value) {
+    let (slot, dims) = source(e, factor).expect("a plain factor is a tensor");
+    let stored: Point = e.plan.slots[slot].axes.iter().zip(&dims).map(|(&own, &dim)| (own, point.at(dim))).collect();
+    let (from, nowhere) = (e.offset(slot, &stored), e.b.u32(0));
+    let from = e.b.select(exists, from, nowhere);
+    native(e, Native::Copy { to: memory, from: e.buffer(slot) }, &[to, from, exists], &[]);
 }
 
 /// The slot that a node is only a view of, and the view's names for the slot's axes.

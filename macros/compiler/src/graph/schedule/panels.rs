@@ -5,7 +5,7 @@
 
 use super::HALF_VECTOR;
 use super::emitter::Emitter;
-use super::halves::{native, source};
+use super::halves::{copy_vector, native, source};
 use super::loops::Point;
 use super::teams::GPU_GROUP;
 use super::tiles::Tile;
@@ -75,7 +75,6 @@ impl Block {
     }
 
     fn copy(&self, e: &mut Emitter, tile: &Tile, stage: Value, start: Value) {
-        let (slot, dims) = source(e, tile.sides.factors[self.side].node).expect("a plain factor is a tensor");
         let (thread, axes) = (e.lane(), tile.axes(self.side));
         let run = if self.along_depth { PANEL } else { self.len } / HALF_VECTOR;
         let (first, within) = (e.with(Binary::Div, thread, run), e.digit(thread, 1, run));
@@ -86,12 +85,8 @@ impl Block {
             let [(place, is_inside), (depth, is_shallow)] =
                 [0, 1].map(|way| self.position(e, tile, start, way, at[way]));
             let point = tile.batch.and(&e.point(&axes[0], place)).and(&e.point(&axes[1], depth));
-            let point: Point =
-                e.plan.slots[slot].axes.iter().zip(&dims).map(|(&own, &dim)| (own, point.at(dim))).collect();
-            let (exists, from, zero) =
-                (e.b.binary(Binary::And, is_inside, is_shallow), e.offset(slot, &point), e.b.u32(0));
-            let (to, from) = (self.index(e, stage, at), e.b.select(exists, from, zero));
-            native(e, Native::Copy { to: self.memory, from: e.buffer(slot) }, &[to, from, exists], &[]);
+            let (exists, to) = (e.b.binary(Binary::And, is_inside, is_shallow), self.index(e, stage, at));
+            copy_vector(e, tile.sides.factors[self.side].node, &point, (self.memory, to), exists);
         });
     }
 

@@ -143,12 +143,16 @@ impl Printer<'_> {
     }
 
     fn may_be_u64(&self, ty: Ty) -> bool {
-        ty == Ty::U64 || matches!(ty, Ty::Param(param) if !self.body.type_params[usize::from(param)].float)
+        ty == Ty::U64 || self.is_any_number(ty)
+    }
+
+    /// It is a type parameter that integers may fill.
+    fn is_any_number(&self, ty: Ty) -> bool {
+        matches!(ty, Ty::Param(param) if !self.body.type_params[usize::from(param)].float)
     }
 
     fn may_overflow(&self, ty: Ty) -> bool {
-        let may_be_integer = matches!(ty, Ty::Param(param) if !self.body.type_params[usize::from(param)].float);
-        !self.syntax.integers_are_safe && (ty.is_signed_integer() || may_be_integer)
+        !self.syntax.integers_are_safe && (ty.is_signed_integer() || self.is_any_number(ty))
     }
 
     fn compare(&mut self, op: Compare, a: Value, b: Value) -> Expr {

@@ -2,8 +2,8 @@
 
 use super::super::blocks::Part;
 use super::super::emitter::Emitter;
-use super::super::halves::{has_vectors, native, source};
-use super::super::loops::{Point, split_axes};
+use super::super::halves::{copy_vector, has_vectors, native};
+use super::super::loops::split_axes;
 use super::super::panels::is_plain;
 use super::super::{HALF_VECTOR, takes_vectors};
 use crate::graph::plan::Factor;
@@ -75,17 +75,13 @@ impl Block {
     }
 
     fn copy(self, e: &mut Emitter, stage: Value, part: &Part, threads: u32) {
-        let (slot, dims) = source(e, part.factor.node).expect("only a tensor is copied");
         let (thread, lines) = (e.thread_among(threads), threads * HALF_VECTOR / self.shape[self.fast]);
         let (mut at, slow) = (self.position(e, thread, HALF_VECTOR), 1 - self.fast);
         e.unrolled(self.shape[slow] / lines, |e, turn| {
             at[slow] = e.scale_add(turn, lines, at[slow]);
             let (exists, point) = (part.has(e, at), part.point(e, at));
-            let stored: Point =
-                e.plan.slots[slot].axes.iter().copied().zip(dims.iter().map(|&dim| point.at(dim))).collect();
-            let (to, from, nowhere) = (self.index(e, stage, at), e.offset(slot, &stored), e.b.u32(0));
-            let from = e.b.select(exists, from, nowhere);
-            native(e, Native::Copy { to: self.memory, from: e.buffer(slot) }, &[to, from, exists], &[]);
+            let to = self.index(e, stage, at);
+            copy_vector(e, part.factor.node, &point, (self.memory, to), exists);
         });
     }
 

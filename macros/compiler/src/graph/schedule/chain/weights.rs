@@ -7,7 +7,6 @@ use super::super::loops::Point;
 use super::Tile;
 use crate::graph::plan::{Chain, Side};
 use crate::graph::tensor::{Node, Op, overlap};
-use crate::intrinsics::Math;
 use crate::ir::{Binary, Value};
 
 /// The most nodes of each side that are computed ahead. Each takes registers or shared memory.
@@ -103,8 +102,7 @@ impl Work {
             if let Some(reciprocal) = Work::reciprocal(e, node) {
                 let dividend = e.value(graph[node].operands[0], point);
                 // A bare product would fuse with the subtraction of the peak, which came from a rounded one.
-                let zero = e.b.constant(e.b.ty(dividend), 0);
-                let quotient = e.b.math(Math::MulAdd, &[dividend, reciprocal, zero]);
+                let quotient = e.rounded_product(dividend, reciprocal);
                 e.remember(e.key(node, point), quotient);
             } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
                 let shifted = e.value(graph[node].operands[0], point);
