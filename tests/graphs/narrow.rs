@@ -33,6 +33,11 @@ graph! {
     }
 
     #[max_stages(1)]
+    fn likeliest(x: f32[R, D]) -> (u32[R], f32[R]) {
+        (x.argmax(D), (x - x.amax(D)).exp().sum(D))
+    }
+
+    #[max_stages(1)]
     fn add_row_sums(x: f32[R, D], total: &mut f32[R]) {
         *total += x.sum(D);
     }
@@ -106,7 +111,7 @@ fn check_rows<T: Float>(device: &Device) {
 }
 
 fn check_products<T: Float>(device: &Device) {
-    for [m, k, n] in [[37, 3, 3], [21, 0, 2], [9, 2, 8], [21, 5, 1], [23, 72, 1], [6, 131, 1], [1, 263, 37], [9, 4, 0]]
+    for [m, k, n] in [[37, 3, 3], [21, 0, 2], [9, 9, 8], [21, 5, 1], [23, 72, 1], [6, 131, 1], [1, 263, 37], [9, 4, 0]]
     {
         let (x, weight, bias) =
             (eighths::<T>(device, 12, &[m, k]), eighths::<T>(device, 13, &[k, n]), eighths::<T>(device, 14, &[n]));
@@ -139,9 +144,23 @@ fn few_columns_keep_the_rules_for_ties_and_nan() {
 }
 
 #[test]
+fn short_rows_keep_the_rules_for_ties_and_nan() {
+    for d in [5, 120, 121] {
+        let mut x: Vec<f64> = noise(26, 19 * d).into_iter().map(|x| (x * 8.0).round()).collect();
+        (x[3 * d - 1], x[17 * d + 1], x[5 * d]) = (f64::NAN, f64::NAN, f64::NEG_INFINITY);
+        let total = |row: &[f64]| row.iter().map(|x| (x - greatest(row.iter().copied())).exp()).sum();
+        for device in crate::devices() {
+            let (places, totals) = likeliest(&upload(&device, &x, &[19, d])).unwrap();
+            assert_eq!(places.to_vec().unwrap(), x.chunks(d).map(place_of_peak).collect::<Vec<_>>());
+            assert_close(&totals, &x.chunks(d).map(total).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
 fn rows_that_are_taken_together_are_each_added_once() {
     for device in crate::devices() {
-        for [r, d] in [[11, 45], [3, 45], [9, 2061], [13, 0]] {
+        for [r, d] in [[11, 45], [3, 45], [9, 2061], [13, 0], [19, 20], [19, 21]] {
             let (x, mut total) = (eighths::<f32>(&device, 16, &[r, d]), eighths::<f32>(&device, 17, &[r]));
             add_row_sums(&x.1, &mut total.1).unwrap();
             assert_rounded(&total.1, &table([r], |[row]| total.0[row] + sum(d, |at| x.0[row * d + at])));

@@ -121,9 +121,9 @@ impl Grid {
 pub(super) fn has_short_rows(variant: &Variant, [rows, columns, len, _]: [u64; 4]) -> bool {
     let is_short = match columns {
         // The usual walk takes several light rows at a time, so it soon catches up.
-        1 if has_one_pass(variant) && variant.cost <= LIGHT_COST => len < 12,
+        1 if has_one_pass(variant) && variant.cost <= LIGHT_COST => len <= 20,
         1 => true,
-        _ => columns.saturating_mul(len + 3) <= 48,
+        _ => columns <= 8 && columns * (len.min(96) + 3) <= 96,
     };
     is_short && rows >= 8
 }

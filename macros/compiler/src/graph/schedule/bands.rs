@@ -4,7 +4,7 @@
 use super::columns::{BLOCK, finish};
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
-use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::passes::{EachElement, Element, Passes, Rows, Share, Walker};
 use super::teams::{GPU_GROUP, turns_at_once};
 use super::{Variant, Walk};
 use crate::graph::plan::{Footprint, Order};
@@ -54,10 +54,6 @@ pub(super) fn on_gpu(mut emitter: Emitter, footprint: &Footprint, order: &Order,
 impl Walker for Band {
     fn resident(&self) -> Option<&Rows> {
         Some(&self.rows)
-    }
-
-    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
-        body(emitter, &self.rows);
     }
 
     fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {

@@ -15,9 +15,8 @@ pub(super) fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, orde
     if let Some(folding) = Folding::of(job, footprint, order) {
         lowered.add(job, Target::Cpu, |emitter| folding.emit(emitter, footprint));
     } else if has_rows && may_be_short(job, &order.over) && !slides(footprint, &order.over) {
-        lowered.add(job, Target::Cpu, |emitter| {
-            short_rows::on_cpu(emitter, footprint, [&order.dims, &[], &order.over], None)
-        });
+        lowered
+            .add(job, Target::Cpu, |emitter| short_rows::on_cpu(emitter, footprint, [&order.dims, &[], &order.over]));
     }
 }
 
@@ -27,9 +26,8 @@ pub(super) fn products(job: Job, lowered: &mut Lowered, footprint: &Footprint, o
         return;
     }
     if may_be_short(job, &order.over) && may_be_short(job, &sides.columns) {
-        let left = (!sides.columns.is_empty()).then_some(sides.factors[0].node);
         let dims = [&[&sides.batch[..], &sides.rows].concat()[..], &sides.columns, &order.over];
-        lowered.add(job, Target::Cpu, |emitter| short_rows::on_cpu(emitter, footprint, dims, left));
+        lowered.add(job, Target::Cpu, |emitter| short_rows::on_cpu(emitter, footprint, dims));
     }
     if let (&[column], false) = (&sides.columns[..], order.along_rows) {
         with_size_one(job, lowered, footprint, order, column);
@@ -62,7 +60,7 @@ fn with_size_one(job: Job, lowered: &mut Lowered, footprint: &Footprint, usual: 
 }
 
 fn may_be_short(job: Job, dims: &[Dim]) -> bool {
-    job.graph.fixed_count(dims).is_none_or(|count| count <= short_rows::LONGEST)
+    job.graph.fixed_count(dims).is_none_or(|count| count <= short_rows::LONGEST_STORED)
 }
 
 /// Windows have schedules of their own.

@@ -4,7 +4,7 @@ use super::cache::Cache;
 use super::columns::{FEW, is_light};
 use super::emitter::Emitter;
 use super::loops::{Axis, Point, split_axes};
-use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker};
+use super::passes::{EachElement, Element, Passes, Rows, Share, Walker};
 use super::{Variant, Walk};
 use crate::graph::plan::{Footprint, Kind, Order};
 use crate::graph::tensor::{Node, Reduction};
@@ -104,10 +104,6 @@ pub(super) fn finish(
 impl Walker for Vectors {
     fn resident(&self) -> Option<&Rows> {
         Some(&self.rows)
-    }
-
-    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
-        body(emitter, &self.rows);
     }
 
     fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {

@@ -6,7 +6,7 @@
 use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::Axis;
-use super::passes::{EachElement, EachRow, Element, Passes, Rows, Share, Walker, partials_buffer};
+use super::passes::{EachElement, Element, Passes, Rows, Share, Walker, partials_buffer};
 use super::peeling::{self, Peeled};
 use super::rows::finish;
 use super::{MAX_VECTOR_COST, VECTOR, Variant, Walk};
@@ -260,10 +260,6 @@ impl Team {
 impl Walker for Team {
     fn resident(&self) -> Option<&Rows> {
         Some(&self.rows)
-    }
-
-    fn each_row(&self, emitter: &mut Emitter, body: EachRow) {
-        body(emitter, &self.rows);
     }
 
     fn block_len(&self, emitter: &mut Emitter) -> Option<Value> {
