@@ -50,6 +50,22 @@ graph! {
         x.gather(W, ids.gather(N, Out.index() * stride + K.index() * dilation)).sum(K)
     }
 
+    /// The windows go down and across `x`, but only across `bias`, which the padding of `x` does not hide.
+    fn raised(x: f32[H, W], bias: f32[W], size: u32) -> f32[H, Out] {
+        let KH = dim(size);
+        let KW = dim(size);
+        let Out = dim(W.len() - 4);
+        let (row, column) = (H.index() + KH.index() - 1, Out.index() + KW.index());
+        let taps = if row < H.len() { x.gather(H, row).gather(W, column) } else { 0.0 };
+        (taps + bias.gather(W, column)).sum(KH, KW)
+    }
+
+    /// Each row has a filter of its own, and only its first results count.
+    fn ragged(x: f32[B, N], weight: f32[B, K], grad: f32[B, Out], lens: u32[B]) -> f32[B, N] {
+        let y = (x.gather(N, Out.index() + K.index()) * weight).sum(K);
+        (if Out.index() < lens { y * grad } else { 0.0 }).sum().grad(x)
+    }
+
     /// Two values slide, over the results' own dimension, and the results are updated in place.
     fn stencil(y: &mut f32[H, W], a: f32[H, W], b: f32[H, W], weight: f32[K]) {
         let at = (W.index() + K.index()) % W.len();
@@ -201,5 +217,31 @@ fn ids_may_go_backwards_and_be_divided_with_a_remainder() {
             assert_rounded(&peaks, &table([b, n * factor], peak));
             assert_rounded(&sums, &table([b, n * factor], |at| taps(at).iter().map(|tap| tap - peak(at)).sum()));
         }
+    }
+}
+
+#[test]
+fn a_tensor_that_windows_only_go_across_reaches_the_lines_of_padding() {
+    for device in crate::devices() {
+        let (x, bias) = (eighths::<f32>(&device, 1, &[6, 20]), eighths::<f32>(&device, 2, &[20]));
+        let tap = |row: usize, column: usize| {
+            bias.0[column] + if (1..=6).contains(&row) { x.0[(row - 1) * 20 + column] } else { 0.0 }
+        };
+        let expected = table([6, 16], |[h, out]| sum(9, |at| tap(h + at / 3, out + at % 3)));
+        assert_rounded(&raised(&x.1, &bias.1, 3).unwrap(), &expected);
+    }
+}
+
+#[test]
+fn a_weight_that_a_mask_hides_does_not_reach_the_gradient() {
+    for device in crate::devices() {
+        let (x, grad) = (eighths::<f32>(&device, 1, &[2, 10]), eighths::<f32>(&device, 2, &[2, 8]));
+        let (weight, lens) = ([0.5, -1.0, 2.0, f64::NAN, f64::INFINITY, 1.0], [6, 0]);
+        let found = ragged(&x.1, &upload(&device, &weight, &[2, 3]), &grad.1, &tensor(&device, &lens, &[2]));
+        let term = |[b, n]: [usize; 2], tap: usize| {
+            let out = n.checked_sub(tap).filter(|&out| out < lens[b] as usize);
+            out.map_or(0.0, |out| weight[b * 3 + tap] * grad.0[b * 8 + out])
+        };
+        assert_rounded(&found.unwrap(), &table([2, 10], |at| sum(3, |tap| term(at, tap))));
     }
 }

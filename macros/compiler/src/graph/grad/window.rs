@@ -4,6 +4,8 @@
 //! element of the source gathers from the places that read it. That needs no atomics, and makes the
 //! gradient of a convolution another matrix product.
 
+use std::collections::HashSet;
+
 use super::{Term, applied, narrowed, outside, whole};
 use crate::graph::tensor::{Affine, Dim, Extent, Graph, Node, NodeInfo, Op, Reduction, Scattering};
 use crate::graph::tensor::{includes, overlap, union, without};
@@ -28,8 +30,8 @@ impl Readers {
     }
 }
 
-/// The gradient of the source of `gather`, with the dimension `dim`.
-pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: Term) -> Term {
+/// The gradient of the source of `gather`, with the dimension `dim`. No factor is moved out of a `masked` product.
+pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: Term, masked: &HashSet<Node>) -> Term {
     let (source, mut ids) = (gather.operands[0], gather.operands[1]);
     let kept = without(&graph[source].dims, &[dim]);
     let mut added = without(&graph[ids].dims, &kept);
@@ -50,7 +52,7 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: 
         ids = graph.rename(ids, &pair);
     }
     let readers = outside(graph, |graph| readers(graph, ids, position, &added));
-    if let Some((over, moving, still)) = split_product(graph, term, &readers, dim) {
+    if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, masked) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
         return whole(graph.sum(product, &union(&over, &readers.free)));
@@ -77,15 +79,25 @@ fn scattered(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term) -> Node
 
 /// The summed dimensions and the factors of a product or a sum of products, if only the first factor changes
 /// along the solved dimensions. Summing over the readers then extends that sum, and stores no windows.
-fn split_product(graph: &mut Graph, term: Term, readers: &Readers, dim: Dim) -> Option<(Vec<Dim>, Node, Node)> {
+fn split_product(
+    graph: &mut Graph,
+    term: Term,
+    readers: &Readers,
+    dim: Dim,
+    masked: &HashSet<Node>,
+) -> Option<(Vec<Dim>, Node, Node)> {
     let (value, pairs) = match &graph[term.value].op {
         Op::Rename(pairs) => (graph[term.value].operands[0], pairs.clone()),
         _ => (term.value, Vec::new()),
     };
     let (over, product) = match &graph[value].op {
-        Op::Reduce(Reduction::Sum, over) => (over.clone(), graph[graph[value].operands[0]].clone()),
-        _ => (Vec::new(), graph[value].clone()),
+        Op::Reduce(Reduction::Sum, over) => (over.clone(), graph[value].operands[0]),
+        _ => (Vec::new(), value),
     };
+    if masked.contains(&product) {
+        return None;
+    }
+    let product = graph[product].clone();
     let is_captured = readers.capture(graph, &over, dim) || pairs.iter().any(|pair| over.contains(&pair.1));
     if product.op != Op::Binary(Binary::Mul) || readers.free.is_empty() || product.exposure > 0 || is_captured {
         return None;

@@ -255,7 +255,10 @@ impl<'a> Patch<'a> {
     fn load(&self, e: &mut Emitter, [line, column]: [Value; 2], len: u32) {
         let slot = e.stage.slot_of(self.source.node).expect("only tensors are loaded");
         let ([row, id], first) = (self.frame.ids(e, [line, column]), e.mul_add(line, self.columns, column));
-        let (has_row, has_id) = (e.below(row, self.frame.down.len), e.below(id, self.frame.across.len));
+        // A tensor that the windows only go across has the same numbers on every line, those of the padding too.
+        let is_level = self.frame.down.slide.is_some() && self.source.places.iter().all(|at| at.1 != Place::Down);
+        let has_row = if is_level { e.b.bool(true) } else { e.below(row, self.frame.down.len) };
+        let has_id = e.below(id, self.frame.across.len);
         let (is_inside, point) = (e.b.binary(Binary::And, has_row, has_id), self.point(e, [row, id]));
         let (offset, zero) = (e.offset(slot, &point), e.b.u32(0));
         let offset = e.b.select(is_inside, offset, zero);
