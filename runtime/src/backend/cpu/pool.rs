@@ -10,8 +10,10 @@ use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long a thread looks for news before it sleeps. The next stage of a graph comes sooner.
+/// How long a thread looks for news before it sleeps, which outlasts the small stages between two large ones.
 const PATIENCE: Duration = Duration::from_micros(300);
+/// After this much of it the thread gives way to others, since on a busy machine it may be waiting for one of them.
+const SPINNING: Duration = Duration::from_micros(20);
 /// That of a main thread, since unoptimised kernels have large frames.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -131,7 +133,7 @@ fn spin_while(waiting: impl Fn() -> bool) {
     if waiting() {
         let start = Instant::now();
         while waiting() && start.elapsed() < PATIENCE {
-            std::hint::spin_loop();
+            if start.elapsed() < SPINNING { std::hint::spin_loop() } else { thread::yield_now() }
         }
     }
 }

@@ -31,13 +31,13 @@ impl Readers {
 }
 
 /// The gradient of the source of `gather`, with the dimension `dim`. No factor is moved out of a `masked` product.
-pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: Term, masked: &HashSet<Node>) -> Term {
-    let (source, mut ids) = (gather.operands[0], gather.operands[1]);
+pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term, masked: &HashSet<Node>) -> Term {
+    let (source, ids) = (gather.operands[0], gather.operands[1]);
     let kept = without(&graph[source].dims, &[dim]);
-    let mut added = without(&graph[ids].dims, &kept);
-    let position = graph.position(dim);
+    let added = without(&graph[ids].dims, &kept);
     if added.is_empty() {
         // The gather itself may be dead work, and a bad id must still be a fault.
+        let position = graph.position(dim);
         let checked = graph.gather(position, dim, ids);
         let is_picked = graph.compare(Compare::Eq, checked, position);
         return narrowed(graph, term, is_picked);
@@ -45,6 +45,34 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: 
     if graph[ids].data {
         return whole(scattered(graph, gather, dim, term));
     }
+    let [inner, outer] = split_mask(graph, term, ids, dim, &added);
+    Term { mask: outer, value: gathered(graph, Term { mask: inner, ..term }, ids, dim, added, masked) }
+}
+
+/// The parts of a mask that differ among an element's readers, and those that do not. A test that the ids are in
+/// bounds is in neither, since it holds for each reader. What is left of a padded window then slides like any other.
+fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim]) -> [Option<Node>; 2] {
+    let is_loose = |mask: &Node| graph[term.value].exposure == 0 && !graph[*mask].faults;
+    let Some(mask) = term.mask.filter(is_loose) else { return [term.mask, None] };
+    let (mut pending, mut seen, mut parts, len) = (vec![mask], HashSet::new(), [None, None], graph.len(dim));
+    while let Some(truth) = pending.pop() {
+        let info = &graph[truth];
+        match (&info.op, &info.operands[..]) {
+            _ if !seen.insert(truth) => {}
+            (Op::Binary(Binary::And), &[a, b]) => pending.extend([b, a]),
+            (Op::Compare(Compare::Lt), &[id, limit]) if [id, limit] == [ids, len] => {}
+            _ => {
+                let part = &mut parts[usize::from(!overlap(&info.dims, added) && !info.dims.contains(&dim))];
+                *part = Some(part.map_or(truth, |earlier| outside(graph, |graph| graph.and(earlier, truth))));
+            }
+        }
+    }
+    parts
+}
+
+/// The sum of a term over the readers of each element, for ids that come from positions along `added`.
+fn gathered(graph: &mut Graph, mut term: Term, mut ids: Node, dim: Dim, mut added: Vec<Dim>, masked: &HashSet<Node>) -> Node {
+    let position = graph.position(dim);
     if let Some(same) = added.iter_mut().find(|added| **added == dim) {
         *same = graph.twin(dim, &graph[dim].name.clone());
         let pair = [(dim, *same)];
@@ -55,14 +83,14 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, mut term: 
     if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, masked) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
-        return whole(graph.sum(product, &union(&over, &readers.free)));
+        return graph.sum(product, &union(&over, &readers.free));
     }
     if let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {
         let moved = read(graph, whole(terms), &readers);
-        return whole(graph.sum(moved, &union(&over, &readers.free)));
+        return graph.sum(moved, &union(&over, &readers.free));
     }
     let moved = read(graph, term, &readers);
-    whole(graph.sum(moved, &readers.free))
+    graph.sum(moved, &readers.free)
 }
 
 fn scattered(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term) -> Node {
