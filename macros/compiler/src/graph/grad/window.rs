@@ -23,6 +23,11 @@ struct Readers {
 }
 
 impl Readers {
+    /// The node changes along the solved dimensions.
+    fn moves(&self, graph: &Graph, node: Node) -> bool {
+        self.solved.iter().any(|solved| graph[node].dims.contains(&solved.0))
+    }
+
     /// Reading inside a sum over these dimensions would mistake one of them for its own.
     fn capture(&self, graph: &Graph, over: &[Dim], dim: Dim) -> bool {
         let is_solved = self.solved.iter().any(|solved| over.contains(&solved.0));
@@ -114,10 +119,7 @@ fn split_product(
     dim: Dim,
     masked: &HashSet<Node>,
 ) -> Option<(Vec<Dim>, Node, Node)> {
-    let (value, pairs) = match &graph[term.value].op {
-        Op::Rename(pairs) => (graph[term.value].operands[0], pairs.clone()),
-        _ => (term.value, Vec::new()),
-    };
+    let (value, pairs) = unrenamed(graph, term.value);
     let (over, product) = match &graph[value].op {
         Op::Reduce(Reduction::Sum, over) => (over.clone(), graph[value].operands[0]),
         _ => (Vec::new(), value),
@@ -131,8 +133,7 @@ fn split_product(
         return None;
     }
     let [a, b] = [0, 1].map(|side| graph.rename(product.operands[side], &pairs));
-    let solved: Vec<Dim> = readers.solved.iter().map(|solved| solved.0).collect();
-    let moves = |node: Node| overlap(&graph[node].dims, &solved);
+    let moves = |node: Node| readers.moves(graph, node);
     let (moving, still) = if moves(a) { (a, b) } else { (b, a) };
     let pays = if over.is_empty() {
         // The still factor will meet zeros, so it may not be a slope that only a mask keeps from being infinite.
@@ -159,16 +160,42 @@ fn is_weight(graph: &Graph, node: Node) -> bool {
 fn split_readers(graph: &Graph, term: Term, readers: &Readers, added: &[Dim], dim: Dim) -> Option<(Vec<Dim>, Node)> {
     let sum = &graph[term.value];
     let (Op::Reduce(Reduction::Sum, over), None) = (&sum.op, term.mask) else { return None };
-    let terms = &graph[sum.operands[0]];
-    let is_read = terms.op == Op::Select && matches!(graph[terms.operands[1]].op, Op::Gather(_)) && terms.exposure == 0;
+    let chosen = |&node: &Node| (graph[node].op == Op::Select).then(|| graph[node].operands[1]);
+    let mut sides = std::iter::successors(Some(sum.operands[0]), chosen).skip(1);
+    let is_read = sides.any(|side| matches!(graph[side].op, Op::Gather(_))) && graph[sum.operands[0]].exposure == 0;
     let is_window = !readers.solved.is_empty() && !readers.free.is_empty() && includes(&sum.dims, added);
     (is_read && is_window && !readers.capture(graph, over, dim) && !overlap(over, added))
         .then(|| (over.clone(), sum.operands[0]))
 }
 
+/// The parts of `if key == tap { chosen } else { 0 }`, as in max pooling, where `tap` is a place in the window. The
+/// other two are the same for each place, so reading them apart lets a schedule share them among the places.
+fn split_choice(graph: &mut Graph, value: Node, readers: &Readers) -> Option<[Node; 3]> {
+    let (Op::Select, &[test, chosen, otherwise]) = (&graph[value].op, &graph[value].operands[..]) else { return None };
+    let (test, pairs) = unrenamed(graph, test);
+    let (Op::Compare(Compare::Eq), &[a, b]) = (&graph[test].op, &graph[test].operands[..]) else { return None };
+    let [key, tap] = if graph[a].data { [a, b] } else { [b, a] }.map(|node| graph.rename(node, &pairs));
+    let is_tap = !graph[tap].data && !readers.moves(graph, tap) && overlap(&graph[tap].dims, &readers.free);
+    let is_safe = [key, tap, chosen].iter().all(|&node| graph[node].exposure == 0);
+    (is_tap && is_safe && graph.literal(otherwise) == Some(0)).then_some([key, tap, chosen])
+}
+
+/// What a node is a renamed view of, and the names that change.
+fn unrenamed(graph: &Graph, node: Node) -> (Node, Vec<(Dim, Dim)>) {
+    match &graph[node].op {
+        Op::Rename(pairs) => (graph[node].operands[0], pairs.clone()),
+        _ => (node, Vec::new()),
+    }
+}
+
 /// The term at each reader, or zero where there is none.
 fn read(graph: &mut Graph, term: Term, readers: &Readers) -> Node {
     let mut value = applied(graph, term);
+    if let Some([key, tap, chosen]) = split_choice(graph, value, readers) {
+        let [key, chosen] = [key, chosen].map(|node| read(graph, whole(node), readers));
+        let is_chosen = graph.compare(Compare::Eq, key, tap);
+        return applied(graph, Term { mask: Some(is_chosen), value: chosen });
+    }
     // These gathers are in bounds only where `valid` holds.
     graph.depth += 1;
     for &(dim, position) in &readers.solved {

@@ -70,6 +70,11 @@ impl Emitter<'_> {
         self.graph[node].faults && self.stage.slot_of(node).is_none()
     }
 
+    /// Computing it here cannot fault, or has been done.
+    fn is_harmless(&self, node: Node, point: &Point) -> bool {
+        !self.may_fault(node) || self.known(&self.key(node, point)).is_some()
+    }
+
     fn is_branch(&self, select: Node) -> bool {
         self.graph[select].operands[1..].iter().any(|&operand| self.may_fault(operand))
     }
@@ -106,6 +111,10 @@ impl Emitter<'_> {
             Op::Select if values.len() == 3 => self.b.select(values[0], values[1], values[2]),
             Op::Select => {
                 let sides = [info.operands[1], info.operands[2]];
+                if self.target == Target::Cpu && sides.iter().all(|&side| self.is_harmless(side, point)) {
+                    let [then, otherwise] = sides.map(|side| self.value(side, point));
+                    return self.b.select(values[0], then, otherwise);
+                }
                 self.read_ahead(values[0], sides, point).unwrap_or_else(|| self.branch(values[0], sides, point))
             }
             Op::Call { callee, result } => {

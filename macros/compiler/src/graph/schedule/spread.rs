@@ -196,13 +196,16 @@ fn find(e: &Emitter, terms: &[Node], axes: [&Axis; 2], over: &[Dim]) -> (Vec<Nod
     let (mut pending, mut seen, mut nodes, mut all_taps) = (terms.to_vec(), HashSet::new(), Vec::new(), None);
     while let Some(node) = pending.pop().filter(|_| nodes.len() < MAX_VALUES) {
         let info = &e.graph[node];
-        if !info.data || !includes(&info.dims, over) || !seen.insert(node) {
+        if !info.data || !includes(&info.dims, over) || e.stage.slot_of(node).is_some() || !seen.insert(node) {
             continue;
         }
         let taps = axes.map(|axis| over.iter().find_map(|&tap| Some((tap, step(e, node, [*axis.last()?, tap])?))));
         let has_all = over.iter().all(|&dim| taps.iter().flatten().filter(|taps| taps.0 == dim).count() == 1);
         if has_all && info.prim != Prim::Bool && *all_taps.get_or_insert(taps) == taps {
             nodes.push(node);
+        } else if info.op == Op::Select && e.graph[info.operands[0]].op == Op::Compare(Compare::Eq) {
+            // The gradient of max pooling chooses a tap so, and guards its own reads.
+            pending.extend(info.operands.iter().filter(|&&operand| e.graph[operand].exposure == 0));
         } else {
             pending.extend(e.eager_operands(node));
         }
