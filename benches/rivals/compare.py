@@ -70,6 +70,40 @@ WORKS = (
 )
 
 
+def convolving(batch: int, inputs: int, outputs: int, side: int, window: int, stride: int, groups: int) -> float:
+    return 2 * batch * inputs / groups * outputs * (window * math.ceil(side / stride)) ** 2
+
+
+def convolution(title: str, *sizes: int) -> Work:
+    return Work("convolution", title, (sizes,), "fma", convolving)
+
+
+def gradients(title: str, *sizes: int) -> Work:
+    return Work("convolution_gradients", title, (sizes,), "fma", lambda *s: 2 * convolving(*s))
+
+
+# Shapes that take other schedules than those above. They have only standard sizes.
+MORE = (
+    convolution("Conv2d 1×1", 4, 64, 256, 56, 1, 1, 1),
+    convolution("Conv2d 3×3, stride 2", 4, 64, 128, 56, 3, 2, 1),
+    convolution("Conv2d 7×7 of 3 channels", 4, 3, 64, 224, 7, 2, 1),
+    convolution("Depthwise 3×3", 4, 96, 96, 56, 3, 1, 96),
+    convolution("Depthwise 7×7", 4, 384, 384, 14, 7, 1, 384),
+    convolution("A 5×5 filter on one image", 1, 1, 1, 1024, 5, 1, 1),
+    gradients("Conv2d's gradients", 4, 64, 64, 56, 3, 1, 1),
+    gradients("The same at a stride of 2", 4, 64, 128, 56, 3, 2, 1),
+    gradients("The same, depthwise", 4, 96, 96, 56, 3, 1, 96),
+    Work(
+        "max_pooling", "Max pooling and its gradient", ((8, 64, 112, 3, 2),), "copy", lambda *s: passes(3)(*s[:3], s[2])
+    ),
+    Work("batch_norm", "Batch norm of images", ((16, 64, 56, 56),), "copy", passes(2)),
+    Work("batch_norm", "Batch norm of rows", ((4096, 256),), "copy", passes(2)),
+    Work("softmax", "Softmax of short rows", ((200_000, 10),), "copy", passes(2)),
+    Work("matmul", "Matrix times column", ((4096, 4096, 1),), "copy", passes(1)),
+    Work("matmul", "Points times 3×3", ((100_000, 3, 3),), "copy", lambda rows, *_: passes(6)(rows)),
+)
+
+
 class Rival:
     """A process that speaks the protocol of `protocol/src/lib.rs`."""
 
@@ -173,12 +207,15 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="as for Device::open")
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, help="by default PyTorch, and on the CPU candle too")
     parser.add_argument("--sizes", choices=["standard", "other", "tenfold"], default="standard")
+    parser.add_argument("--more", action="store_true", help="time other layers and shapes instead")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--turn", type=float, default=0.1, help="the seconds that each rival has in a round")
     parser.add_argument("--ours", type=Path, help="the package `ours`, built already, for a machine without Rust")
     parser.add_argument("--chart", type=Path, help="write the speed-ups over PyTorch there, as SVG")
     given = parser.parse_args()
-    works = [work for work in WORKS if work.name in given.works or not given.works]
+    if given.more and given.sizes != "standard":
+        parser.error("the works of --more have only standard sizes")
+    works = [work for work in (MORE if given.more else WORKS) if work.name in given.works or not given.works]
     if unknown := set(given.works) - {work.name for work in works}:
         parser.error(f"there is no work named {', '.join(sorted(unknown))}")
     names = list(RIVALS[: 3 if given.device == "cpu" else 2]) if given.rivals is None else given.rivals

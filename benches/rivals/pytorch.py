@@ -64,10 +64,36 @@ class Side:
                 return self.bind(
                     lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=True), *inputs
                 )
-            case "adamw" | "train" | "gpt2" | "resnet", _:
+            case "batch_norm", [_, channels, *_]:
+                weight, bias, mean, variance = (self.input(seed, channels) for seed in range(2, 6))
+                return self.bind(
+                    lambda x: functional.batch_norm(x, mean, variance, weight, bias, True), self.input(1, *sizes)
+                )
+            case "convolution" | "convolution_gradients", _:
+                return self.convolution(name != "convolution", *sizes)
+            case "adamw" | "max_pooling" | "train" | "gpt2" | "resnet", _:
                 call: Call = getattr(self, name)(*sizes)
                 return call
         return None
+
+    def convolution(self, goes_back: bool, *sizes: int) -> Call:
+        batch, ins, outs, side, window, stride, groups = sizes
+        x, weight = self.input(1, batch, ins, side, side), self.input(2, outs, ins // groups, window, window)
+        options = [stride] * 2, [window // 2] * 2, [1, 1], False, [0, 0], groups
+        forward = self.bind(lambda *inputs: torch.convolution(*inputs, *options), x, weight, self.input(3, outs))
+        if not goes_back:
+            return forward
+        backward = torch.ops.aten.convolution_backward
+        return self.bind(lambda *inputs: backward(*inputs, [outs], *options, [True] * 3)[0], forward(), x, weight)
+
+    def max_pooling(self, batch: int, channels: int, side: int, window: int, stride: int) -> Call:
+        options = [window] * 2, [stride] * 2, [(window - 1) // 2] * 2, [1, 1], False
+
+        def both_ways(x: torch.Tensor) -> Any:
+            greatest, places = torch.ops.aten.max_pool2d_with_indices(x, *options)
+            return torch.ops.aten.max_pool2d_with_indices_backward(greatest, x, *options, places)
+
+        return self.bind(both_ways, self.input(1, batch, channels, side, side))
 
     def adamw(self, length: int) -> Call:
         weights = self.input(1, length).requires_grad_()

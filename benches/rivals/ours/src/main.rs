@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "the example uses the rest")]
 #[path = "../../../../examples/models/gpt2/src/model.rs"]
 mod gpt2;
+mod layers;
 #[path = "../../../../examples/models/resnet/src/model.rs"]
 mod resnet;
 #[path = "../../../workloads.rs"]
@@ -54,6 +55,7 @@ fn main() -> Result<()> {
                     Tensor::from_slice(&device, &numbers(batch * 3 * side * side, 1), [batch, 3, side, side])?;
                 Box::new(move |logits| model.forward(&pictures).map(|new| *logits = new))
             }
+            _ if let Some(call) = layers::layer(&device, name, sizes)? => call,
             _ => {
                 let Some(Workload { mut call, result }) = workload(&device, name, sizes)? else { return Ok(None) };
                 return Ok(Some(Prepared { call: Box::new(move |result| Ok(call(result)?)), result }));
