@@ -66,9 +66,9 @@ pub enum Walk {
     /// A thread reduces a few small windows, one below the other. The extents are the outer axes of the results,
     /// their last two, and the window.
     Windows,
-    /// The same on the CPU, where the lanes go along the last axis.
+    /// Windows on the CPU, where the lanes go along the last axis.
     Planes,
-    /// The same in vectors of `width`, where a thread keeps in registers a patch of each tensor that the windows slide
+    /// Windows in vectors of `width`, where a thread keeps in registers a patch of each tensor that the windows slide
     /// over, and of each that has a number for each window. If the stage keeps the taps and sums over the windows,
     /// the last extent counts its results.
     Patches { width: u32, patches: [u32; 2], sliding: [Sliding; 2], keeps_taps: bool },

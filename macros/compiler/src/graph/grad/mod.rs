@@ -50,8 +50,7 @@ struct Reverse<'a> {
     /// The nodes that depend on a variable.
     active: HashSet<Node>,
     terms: HashMap<Node, Term>,
-    /// The values that were worked out under a mask, which may hide a NaN in any of their operands.
-    masked: HashSet<Node>,
+    origins: window::Origins,
 }
 
 pub(crate) fn differentiate(graph: &mut Graph, loss: Node, variables: &HashSet<Node>) -> Gradients {
@@ -65,7 +64,7 @@ pub(crate) fn differentiate(graph: &mut Graph, loss: Node, variables: &HashSet<N
         (variables.contains(&node) || depends) && active.insert(node)
     });
     let one = Term { mask: None, value: graph.float(graph[loss].prim, 1.0) };
-    let mut reverse = Reverse { graph, active, terms: HashMap::from([(loss, one)]), masked: HashSet::new() };
+    let mut reverse = Reverse { graph, active, terms: HashMap::from([(loss, one)]), origins: Default::default() };
     let (mut found, mut blocked) = (HashMap::new(), HashMap::<Node, String>::new());
     for &node in ancestors.iter().rev() {
         let info = reverse.graph[node].clone();
@@ -179,7 +178,7 @@ impl Reverse<'_> {
                 self.add(operands[0], &[], term);
             }
             Op::Gather(dim) => {
-                let term = window::adjoint(self.graph, info, *dim, term, &self.masked);
+                let term = window::adjoint(self.graph, info, *dim, term, &mut self.origins);
                 self.add(operands[0], &[*dim], term);
             }
             Op::Reduce(Reduction::Sum, _) => {
@@ -269,7 +268,7 @@ impl Reverse<'_> {
         if self.active.contains(&info.operands[position]) {
             let value = share(self.graph);
             if term.mask.is_some() && value != term.value {
-                self.masked.insert(value);
+                self.origins.masked.insert(value);
             }
             self.add(info.operands[position], &info.dims, Term { value, ..term });
         }

@@ -35,8 +35,17 @@ impl Readers {
     }
 }
 
-/// The gradient of the source of `gather`, with the dimension `dim`. No factor is moved out of a `masked` product.
-pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term, masked: &HashSet<Node>) -> Term {
+/// What the nodes of a gradient do not show of how they came about.
+#[derive(Default)]
+pub(super) struct Origins {
+    /// These were worked out under a mask, which may hide a NaN in any of their operands.
+    pub masked: HashSet<Node>,
+    /// These are sums over one side of a window, whose other side is the gather that comes next.
+    one_sided: HashSet<Node>,
+}
+
+/// The gradient of the source of `gather`, with the dimension `dim`.
+pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term, origins: &mut Origins) -> Term {
     let (source, ids) = (gather.operands[0], gather.operands[1]);
     let kept = without(&graph[source].dims, &[dim]);
     let added = without(&graph[ids].dims, &kept);
@@ -51,7 +60,11 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term
         return whole(scattered(graph, gather, dim, term));
     }
     let [inner, outer] = split_mask(graph, term, ids, dim, &added);
-    Term { mask: outer, value: gathered(graph, Term { mask: inner, ..term }, ids, dim, added, masked) }
+    let value = gathered(graph, Term { mask: inner, ..term }, ids, dim, added, origins);
+    if let Op::Gather(_) = graph[source].op {
+        origins.one_sided.insert(value);
+    }
+    Term { mask: outer, value }
 }
 
 /// The parts of a mask that differ among an element's readers, and those that do not. A test that the ids are in
@@ -76,7 +89,14 @@ fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim])
 }
 
 /// The sum of a term over the readers of each element, for ids that come from positions along `added`.
-fn gathered(graph: &mut Graph, mut term: Term, mut ids: Node, dim: Dim, mut added: Vec<Dim>, masked: &HashSet<Node>) -> Node {
+fn gathered(
+    graph: &mut Graph,
+    mut term: Term,
+    mut ids: Node,
+    dim: Dim,
+    mut added: Vec<Dim>,
+    origins: &Origins,
+) -> Node {
     let position = graph.position(dim);
     if let Some(same) = added.iter_mut().find(|added| **added == dim) {
         *same = graph.twin(dim, &graph[dim].name.clone());
@@ -85,12 +105,13 @@ fn gathered(graph: &mut Graph, mut term: Term, mut ids: Node, dim: Dim, mut adde
         ids = graph.rename(ids, &pair);
     }
     let readers = outside(graph, |graph| readers(graph, ids, position, &added));
-    if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, masked) {
+    if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, &origins.masked) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
         return graph.sum(product, &union(&over, &readers.free));
     }
-    if let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {
+    let is_one_window = origins.one_sided.contains(&term.value) || includes(&graph[term.value].dims, &added);
+    if is_one_window && let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {
         let moved = read(graph, whole(terms), &readers);
         return graph.sum(moved, &union(&over, &readers.free));
     }
@@ -156,14 +177,14 @@ fn is_weight(graph: &Graph, node: Node) -> bool {
 }
 
 /// The summed dimensions and the terms of a sum over the readers of another gather, as along the other side of a
-/// window. Each of its elements has one reader here, so one sum over both repeats nothing, and stores no windows.
+/// window. One sum over both sides is as much work as the window was, and stores nothing.
 fn split_readers(graph: &Graph, term: Term, readers: &Readers, added: &[Dim], dim: Dim) -> Option<(Vec<Dim>, Node)> {
     let sum = &graph[term.value];
     let (Op::Reduce(Reduction::Sum, over), None) = (&sum.op, term.mask) else { return None };
     let chosen = |&node: &Node| (graph[node].op == Op::Select).then(|| graph[node].operands[1]);
     let mut sides = std::iter::successors(Some(sum.operands[0]), chosen).skip(1);
     let is_read = sides.any(|side| matches!(graph[side].op, Op::Gather(_))) && graph[sum.operands[0]].exposure == 0;
-    let is_window = !readers.solved.is_empty() && !readers.free.is_empty() && includes(&sum.dims, added);
+    let is_window = !readers.solved.is_empty() && !readers.free.is_empty();
     (is_read && is_window && !readers.capture(graph, over, dim) && !overlap(over, added))
         .then(|| (over.clone(), sum.operands[0]))
 }
