@@ -177,7 +177,7 @@ fn windows_cross_the_bands_and_strips_of_the_cpu() {
 
 #[test]
 fn only_the_positions_that_some_window_has_are_read() {
-    for device in crate::devices().into_iter().chain(Device::open("sanitizer")) {
+    for device in crate::devices().chain(Device::open("sanitizer")) {
         for [len, size, stride, dilation] in
             [[3, 3, 1, 4], [5, 3, 2, 1], [4, 5, 2, 3], [6, 2, 3, 1], [3, 4, 0, 1], [9, 3, 2, 0]]
         {
@@ -193,7 +193,7 @@ fn only_the_positions_that_some_window_has_are_read() {
 
 #[test]
 fn a_stencil_updates_each_result_once() {
-    for device in crate::devices().into_iter().chain(Device::open("sanitizer")) {
+    for device in crate::devices().chain(Device::open("sanitizer")) {
         let [mut y, a, b] = [1, 2, 3].map(|seed| eighths::<f32>(&device, seed, &[7, 19]));
         let weight = eighths::<f32>(&device, 4, &[5]);
         stencil(&mut y.1, &a.1, &b.1, &weight.1).unwrap();

@@ -55,8 +55,10 @@ fn main() -> Result<()> {
                     Tensor::from_slice(&device, &numbers(batch * 3 * side * side, 1), [batch, 3, side, side])?;
                 Box::new(move |logits| model.forward(&pictures).map(|new| *logits = new))
             }
-            _ if let Some(call) = layers::layer(&device, name, sizes)? => call,
             _ => {
+                if let Some(call) = layers::layer(&device, name, sizes)? {
+                    return Ok(Some(Prepared { call, result: Tensor::zeros(&device, [0])? }));
+                }
                 let Some(Workload { mut call, result }) = workload(&device, name, sizes)? else { return Ok(None) };
                 return Ok(Some(Prepared { call: Box::new(move |result| Ok(call(result)?)), result }));
             }
