@@ -116,7 +116,7 @@ macro_rules! instances {
 }
 
 instances! {
-    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx2,fma,f16c", Avx512;
+    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx512bw,avx512cd,avx512dq,avx512vl", Avx512;
     target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c", super::simd::twice::Twice<Avx2>;
     all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon", super::simd::twice::Twice<Neon>;
 }

@@ -32,7 +32,7 @@ racy_moves!("avx2", stream_32, __m256, ymm_reg, "vmovntps [{address}], {value}")
 impl Simd for Avx2 {
     associated!(8, __m256i);
     racy_by_size!(load_8, load_16, load_32; store_8, store_16, store_32);
-    streaming_by_size!(stream_16, stream_32);
+    streaming_by_size!(stream_16, stream_32, Self::store_racy);
 
     native! {
         i32_to_f32(a: I32) -> F32 = _mm256_cvtepi32_ps(a.0);

@@ -1,14 +1,14 @@
-//! Sixteen lanes, on x86-64 processors with the foundation of AVX-512.
+//! Sixteen lanes, on x86-64 processors with the five parts of AVX-512 that x86-64-v4 has.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use kernova_macros::inline_in_release;
+
 use super::avx2::{Avx2, load_16, load_32, store_16, store_32, stream_32};
 use super::one::rows;
-use super::table::{
-    associated, each_lane, halves, native, racy_by_size, racy_moves, rare_integer_operations, streaming_by_size,
-    vectors,
-};
+use super::table::{associated, each_lane, halves, native, racy_by_size, racy_moves, streaming_by_size, vectors};
+use super::twice::Twice;
 use super::{Integer, Mask, Number, Real, Simd, reinterpret};
 
 pub struct Avx512;
@@ -17,7 +17,12 @@ vectors!(Avx512, 16, U32(__m512i), I32(__m512i), F32(__m512), F64([__m512d; 2]))
 
 impl Avx512 {
     pub(in super::super) fn is_detected() -> bool {
-        Avx2::is_detected() && is_x86_feature_detected!("avx512f")
+        Avx2::is_detected()
+            && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512cd")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
     }
 }
 
@@ -37,10 +42,23 @@ racy_moves!(
 );
 racy_moves!("avx512f", stream_64, __m512, zmm_reg, "vmovntps [{address}], {value}");
 
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn quarters(a: __m128, b: __m128, c: __m128, d: __m128) -> __m512 {
+    _mm512_insertf32x4::<3>(_mm512_insertf32x4::<2>(_mm512_insertf32x4::<1>(_mm512_castps128_ps512(a), b), c), d)
+}
+
+/// Rows of 3,000 numbers, say, start half a vector apart.
+#[inline_in_release]
+unsafe fn stream_halves<T: Copy>(to: *mut T, values: [T; 16]) {
+    // SAFETY: the caller's promise covers both halves.
+    unsafe { Twice::<Avx2>::store_streaming(to, reinterpret(values)) }
+}
+
 impl Simd for Avx512 {
     associated!(16, u16);
     racy_by_size!(load_16, load_32, load_64; store_16, store_32, store_64);
-    streaming_by_size!(stream_32, stream_64);
+    streaming_by_size!(stream_32, stream_64, stream_halves);
 
     native! {
         i32_to_f32(a: I32) -> F32 = _mm512_cvtepi32_ps(a.0);
@@ -49,6 +67,9 @@ impl Simd for Avx512 {
             let too_large = Number::less_equal(F32::splat(2_147_483_648.0), a);
             I32::select(too_large, I32::splat(i32::MAX), I32(_mm512_maskz_cvttps_epi32(Number::equal(a, a), a.0)))
         };
+        u32_to_f32(a: U32) -> F32 = _mm512_cvtepu32_ps(a.0);
+        // This one gives `u32::MAX` for those.
+        f32_to_u32(a: F32) -> U32 = _mm512_maskz_cvttps_epu32(Number::less(F32::splat(0.0), a), a.0);
         f32_to_f64(a: F32) -> F64 = {
             let [low, high]: [__m256; 2] = reinterpret(a);
             [_mm512_cvtps_pd(low), _mm512_cvtps_pd(high)]
@@ -64,6 +85,19 @@ impl Simd for Avx512 {
             let even = _mm512_srli_epi64::<32>(_mm512_mul_epu32(a.0, b.0));
             let odd = _mm512_mul_epu32(_mm512_srli_epi64::<32>(a.0), _mm512_srli_epi64::<32>(b.0));
             _mm512_mask_blend_epi32(0xaaaa, even, odd)
+        };
+        transpose(fours: [[u32; 4]; 16]) -> [U32; 4] = {
+            let f: [__m128; 16] = reinterpret(fours);
+            let (a, b) = (quarters(f[0], f[4], f[8], f[12]), quarters(f[1], f[5], f[9], f[13]));
+            let (c, d) = (quarters(f[2], f[6], f[10], f[14]), quarters(f[3], f[7], f[11], f[15]));
+            let early = [_mm512_unpacklo_ps(a, b), _mm512_unpacklo_ps(c, d)];
+            let late = [_mm512_unpackhi_ps(a, b), _mm512_unpackhi_ps(c, d)];
+            [
+                _mm512_shuffle_ps::<0b01_00_01_00>(early[0], early[1]),
+                _mm512_shuffle_ps::<0b11_10_11_10>(early[0], early[1]),
+                _mm512_shuffle_ps::<0b01_00_01_00>(late[0], late[1]),
+                _mm512_shuffle_ps::<0b11_10_11_10>(late[0], late[1]),
+            ]
         };
         prefetch(address: *const i8) -> () = _mm_prefetch::<_MM_HINT_T1>(address);
         permute(a: U32, from: U32) -> U32 = _mm512_permutexvar_epi32(from.0, a.0);
@@ -134,9 +168,17 @@ macro_rules! integers {
         }
 
         impl Integer for $name {
-            rare_integer_operations!();
+            each_lane! { Integer: rem(a, b); reverse_bits(a); leading_zeros(a) -> U32; trailing_zeros(a) -> U32; }
 
             native! {
+                // A table has the count of each four bits, and two products add those of a lane.
+                count_ones(a) -> U32 = {
+                    let table = _mm512_broadcast_i32x4(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+                    let low = _mm512_shuffle_epi8(table, _mm512_and_si512(a.0, _mm512_set1_epi8(15)));
+                    let high = _mm512_and_si512(_mm512_srli_epi32::<4>(a.0), _mm512_set1_epi8(15));
+                    let bytes = _mm512_add_epi8(low, _mm512_shuffle_epi8(table, high));
+                    _mm512_madd_epi16(_mm512_maddubs_epi16(bytes, _mm512_set1_epi8(1)), _mm512_set1_epi16(1))
+                };
                 and(a, b) = _mm512_and_si512(a.0, b.0);
                 or(a, b) = _mm512_or_si512(a.0, b.0);
                 xor(a, b) = _mm512_xor_si512(a.0, b.0);

@@ -19,29 +19,12 @@ pub fn cast<To: Scalar, V: Number>(a: V) -> To::In<V::Simd> {
         | (Kind::F64, Kind::F64) => reinterpret(a),
         (Kind::I32, Kind::F32) => reinterpret(V::Simd::i32_to_f32(reinterpret(a))),
         (Kind::F32, Kind::I32) => reinterpret(V::Simd::f32_to_i32(reinterpret(a))),
-        (Kind::U32, Kind::F32) => reinterpret(u32_to_f32::<V::Simd>(reinterpret(a))),
-        (Kind::F32, Kind::U32) => reinterpret(f32_to_u32::<V::Simd>(reinterpret(a))),
+        (Kind::U32, Kind::F32) => reinterpret(V::Simd::u32_to_f32(reinterpret(a))),
+        (Kind::F32, Kind::U32) => reinterpret(V::Simd::f32_to_u32(reinterpret(a))),
         (Kind::F32, Kind::F64) => reinterpret(V::Simd::f32_to_f64(reinterpret(a))),
         (Kind::F64, Kind::F32) => reinterpret(V::Simd::f64_to_f32(reinterpret(a))),
         _ => from_fn(|at| lane(a, at).cast()),
     }
-}
-
-/// Both halves convert exactly, so only their sum rounds.
-#[inline_in_release]
-fn u32_to_f32<S: Simd>(a: S::U32) -> S::F32 {
-    let high = S::i32_to_f32(reinterpret(Integer::shr(a, Number::splat(16))));
-    let low = S::i32_to_f32(reinterpret(Integer::and(a, Number::splat(0xffff))));
-    Number::add(Number::mul(high, Number::splat(65_536.0)), low)
-}
-
-#[inline_in_release]
-fn f32_to_u32<S: Simd>(a: S::F32) -> S::U32 {
-    let (zero, half_range) = (S::F32::splat(0.0), S::F32::splat(2_147_483_648.0));
-    let large = Number::less_equal(half_range, a);
-    let rest = Number::select(large, Number::sub(a, half_range), Number::select(Number::less(zero, a), a, zero));
-    let top_bit = S::U32::select(large, Number::splat(1 << 31), Number::splat(0));
-    Integer::or(reinterpret(S::f32_to_i32(rest)), top_bit)
 }
 
 #[inline_in_release]

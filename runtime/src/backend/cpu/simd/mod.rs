@@ -59,6 +59,21 @@ pub trait Simd: Sized + 'static {
         from_fn(|at| lane(a, at) as i32)
     }
 
+    /// Both halves convert exactly, so only their sum rounds.
+    fn u32_to_f32(a: Self::U32) -> Self::F32 {
+        let high = Self::i32_to_f32(reinterpret(Integer::shr(a, Number::splat(16))));
+        let low = Self::i32_to_f32(reinterpret(Integer::and(a, Number::splat(0xffff))));
+        Number::add(Number::mul(high, Number::splat(65_536.0)), low)
+    }
+
+    fn f32_to_u32(a: Self::F32) -> Self::U32 {
+        let (zero, half_range) = (Self::F32::splat(0.0), Self::F32::splat(2_147_483_648.0));
+        let large = Number::less_equal(half_range, a);
+        let rest = Number::select(large, Number::sub(a, half_range), Number::select(Number::less(zero, a), a, zero));
+        let top_bit = Self::U32::select(large, Number::splat(1 << 31), Number::splat(0));
+        Integer::or(reinterpret(Self::f32_to_i32(rest)), top_bit)
+    }
+
     fn f32_to_f64(a: Self::F32) -> Self::F64 {
         from_fn(|at| f64::from(lane(a, at)))
     }

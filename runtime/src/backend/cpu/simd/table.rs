@@ -161,10 +161,10 @@ macro_rules! racy_by_size {
     };
 }
 
-/// Defines `store_streaming` from the aligned stores for 2- and 4-byte numbers.
+/// Defines `store_streaming` from the aligned stores for 2- and 4-byte numbers, and a store for all else.
 #[cfg(target_arch = "x86_64")]
 macro_rules! streaming_by_size {
-    ($store2:path, $store4:path) => {
+    ($store2:path, $store4:path, $unaligned:path) => {
         #[cfg_attr(not(debug_assertions), inline(always))]
         unsafe fn store_streaming<T: Copy>(to: *mut T, values: Self::Array<T>) {
             let is_aligned = to.addr().is_multiple_of(size_of::<Self::Array<T>>());
@@ -178,7 +178,7 @@ macro_rules! streaming_by_size {
                         $store4(to, halves[0]);
                         $store4(to.add(Self::LANES / 2), halves[1]);
                     }
-                    _ => Self::store_racy(to, values),
+                    _ => $unaligned(to, values),
                 }
             }
         }
