@@ -19,6 +19,7 @@ mod numbers;
 #[cfg(feature = "wgpu")]
 mod platforms;
 mod pool;
+mod records;
 mod sanitizer;
 mod spelling;
 mod subgroups;

@@ -28,11 +28,13 @@ const MOST_SHARED: u32 = 1 << 28;
 /// A result of this many bytes, with its inputs, would leave a last-level cache before its next use.
 const LARGER_THAN_CACHES: usize = 16 << 20;
 /// The shortest runs that are stored past the caches: of whole lines, and of any length.
-const SHORTEST_STREAM: u32 = 256;
+const SHORTEST_STREAM: u32 = 64;
 const SHORTEST_RAGGED_STREAM: u32 = 4096;
 const LINE: usize = 64;
 /// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
 const NEAR_FETCH: u32 = 8192;
+/// The same for a gather of consecutive numbers, in bytes.
+const RUN_FETCH: usize = 4 * LINE;
 
 /// Numbers of the format `F`, in one of the three spaces above.
 #[derive(Clone, Copy)]
@@ -136,7 +138,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
                 reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else {
-                self.get_some::<S>(Mask::bits(mask), linear(first, stride))
+                Self::get_some::<S>(self.start, Mask::bits(mask), linear(first, stride))
             })
         }
     }
@@ -161,7 +163,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
                 S::store_masked(self.place(first).cast(), mask, reinterpret(stored));
             } else {
-                self.put_some::<S>(Mask::bits(mask), linear(first, stride), stored);
+                Self::put_some::<S>(self.start, Mask::bits(mask), linear(first, stride), stored);
             }
         }
     }
@@ -203,8 +205,10 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             let led = Number::add(start, leader);
             let is_scattered = unlikely(!is_run | !Mask::all(mask));
             F::widen::<S>(if !is_scattered {
+                self.fetch_next::<S>(first);
                 self.get_all::<S>(first)
             } else if is_run && size_of::<F>() == 4 && !may_wrap::<S>(first) {
+                self.fetch_next::<S>(first);
                 reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else if agree::<S>(mask, offsets, led) {
                 return Number::splat(widen_one(self.get(base.wrapping_add(lane(led, 0)))));
@@ -214,6 +218,13 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 let offsets = Number::select(mask, offsets, led);
                 array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at))))
             })
+        }
+    }
+
+    /// Such runs often come from many lines in turn, as from a convolution's channels, which the processor cannot follow.
+    fn fetch_next<S: Simd>(self, first: u32) {
+        if const { SPACE == READ_ONLY } {
+            S::prefetch(self.place(first).wrapping_byte_add(RUN_FETCH).cast());
         }
     }
 
@@ -241,7 +252,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     pub unsafe fn gather_fours<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32, site: u32) -> [Wide<F, S>; 4] {
         // SAFETY: inactive lanes repeat an active one, whose four numbers are in bounds.
         unsafe {
-            if const { S::LANES == 1 || size_of::<F>() != 4 || SPACE != READ_ONLY } {
+            if const { S::LANES == 1 || size_of::<F>() != 4 || SPACE == WRITABLE } {
                 let mut fours = [self.gather::<S>(mask, base, offsets, site); 4];
                 for (step, four) in fours.iter_mut().enumerate().skip(1) {
                     *four = self.gather::<S>(mask, base.wrapping_add(step as u32), offsets, site);
@@ -250,8 +261,12 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             }
             let led = S::permute(offsets, Number::splat(first(Mask::bits(mask)) as u32));
             let offsets = Number::select(mask, offsets, led);
-            let [a, b, c, d] =
-                S::transpose(array::<S, _>(|at| *self.place(base.wrapping_add(lane(offsets, at))).cast()));
+            // Shared memory is too short for a distance to wrap, so constant ones become displacements.
+            let (leader, distances) = (self.place(base.wrapping_add(lane(led, 0))), Number::sub(offsets, led));
+            let [a, b, c, d] = S::transpose(array::<S, _>(|at| match SPACE {
+                SHARED => *leader.offset(lane(distances, at) as i32 as isize).cast(),
+                _ => *self.place(base.wrapping_add(lane(offsets, at))).cast(),
+            }));
             [
                 F::widen::<S>(reinterpret(a)),
                 F::widen::<S>(reinterpret(b)),
@@ -271,7 +286,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             }
             let stored = F::narrow::<S>(values);
             if !Mask::all(mask) {
-                self.put_some::<S>(Mask::bits(mask), Number::add(Number::splat(base), offsets), stored);
+                Self::put_some::<S>(self.start, Mask::bits(mask), Number::add(Number::splat(base), offsets), stored);
             } else if Mask::all(Number::equal(offsets, linear(lane(offsets, 0), 1))) {
                 self.put_all::<S>(first, stored);
             } else {
@@ -318,7 +333,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         }
     }
 
-    unsafe fn get_all<S: Simd>(self, first: u32) -> S::Array<F> {
+    pub(super) unsafe fn get_all<S: Simd>(self, first: u32) -> S::Array<F> {
         // SAFETY: in bounds.
         unsafe {
             let place = self.place(first);
@@ -326,7 +341,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         }
     }
 
-    unsafe fn put_all<S: Simd>(self, first: u32, values: S::Array<F>) {
+    pub(super) unsafe fn put_all<S: Simd>(self, first: u32, values: S::Array<F>) {
         // SAFETY: in bounds.
         unsafe {
             let place = self.place(first);
@@ -340,23 +355,28 @@ fn agree<S: Simd>(mask: S::Mask, a: S::U32, b: S::U32) -> bool {
     !Mask::any(Mask::without(mask, Number::equal(a, b)))
 }
 
-/// These serve the ragged ends of rows, and are out of line to keep kernels small.
+/// These serve the ragged ends of rows, and are out of line to keep kernels small. They take only the address,
+/// since a whole `Memory` would be copied to the stack even on the paths that do not call them.
 impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
+    fn at(start: *mut F) -> Self {
+        Memory { start, sanitizer: None, fetchable: 0, constant: 0 }
+    }
+
     /// Inactive lanes repeat an active one.
     #[cold]
     #[inline(never)]
-    unsafe fn get_some<S: Simd>(self, active: u32, index: S::U32) -> S::Array<F> {
+    pub(super) unsafe fn get_some<S: Simd>(start: *mut F, active: u32, index: S::U32) -> S::Array<F> {
         let spare = active.trailing_zeros() as usize;
         // SAFETY: in bounds.
-        array::<S, _>(|at| unsafe { self.get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
+        array::<S, _>(|at| unsafe { Self::at(start).get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
     }
 
     #[cold]
     #[inline(never)]
-    unsafe fn put_some<S: Simd>(self, active: u32, index: S::U32, values: S::Array<F>) {
+    pub(super) unsafe fn put_some<S: Simd>(start: *mut F, active: u32, index: S::U32, values: S::Array<F>) {
         for at in each(active) {
             // SAFETY: in bounds.
-            unsafe { self.put(lane(index, at), item::<S, _>(values, at)) }
+            unsafe { Self::at(start).put(lane(index, at), item::<S, _>(values, at)) }
         }
     }
 }

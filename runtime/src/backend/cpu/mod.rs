@@ -13,6 +13,7 @@ mod local;
 mod math;
 mod memory;
 mod pool;
+mod records;
 mod sanitizer;
 mod scratch;
 mod simd;

@@ -35,6 +35,9 @@ impl Writer<'_> {
             (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
             (true, _) => (format!("gather(mask, {})", widen(&index, Ty::U32, shape)), Shape::Varying),
             (false, Shape::Uniform) => (format!("read::<S>({index}, {site})"), Shape::Uniform),
+            (false, Shape::Linear(len)) if self.loads_vectors(access) => {
+                (format!("load_field::<S, {len}>(mask, {index}, {site})"), Shape::Varying)
+            }
             (false, Shape::Linear(stride)) => (format!("load::<S>(mask, {index}, {stride}, {site})"), Shape::Varying),
             (false, Shape::Varying) => {
                 (format!("gather::<S>(mask, {}, {site})", self.spread(access, offset)), Shape::Varying)
@@ -45,8 +48,8 @@ impl Writer<'_> {
 
     /// Each lane wants four numbers from a place of its own.
     pub fn transposes(&self, access: Access, values: &[Value]) -> bool {
-        let is_input = matches!(self.body[access.memory].space, Space::Buffer { writable: false, .. });
-        is_input && values.len() == 4 && self.shapes.value(access.index) == Shape::Varying
+        let cannot_race = self.is_input(access) || matches!(self.body[access.memory].space, Space::Shared { .. });
+        cannot_race && values.len() == 4 && self.shapes.value(access.index).stride().is_none_or(|stride| stride > 1)
     }
 
     pub fn load_transposed(&mut self, access: Access, values: &[Value], span: Span) {
@@ -179,7 +182,11 @@ impl Writer<'_> {
         }
     }
 
-    fn is_local(&self, access: Access) -> bool {
+    pub fn is_input(&self, access: Access) -> bool {
+        matches!(self.body[access.memory].space, Space::Buffer { writable: false, .. })
+    }
+
+    pub fn is_local(&self, access: Access) -> bool {
         matches!(self.body[access.memory].space, Space::Local { .. })
     }
 
@@ -215,7 +222,7 @@ impl Writer<'_> {
     fn is_steps(&self, value: Value) -> bool {
         let (&Op::Binary(Binary::Mul, a, b), Some(outer)) = (&self.body[value].op, self.outer) else { return false };
         let [start, _, step] = outer.bounds.map(|bound| self.body.constant(bound));
-        !self.plan.is_cut && a == outer.index && (start, step) == (Some(0), Some(1)) && self.body.constant(b).is_some()
+        !self.plan.is_cut && a == outer.index && (start, step) == (Some(0), Some(1)) && self.is_constant(b, DEEPEST_SUM)
     }
 
     fn is_constant(&self, value: Value, depth: u32) -> bool {
@@ -228,7 +235,7 @@ impl Writer<'_> {
     }
 
     /// The name of a memory, as numbers of the access's format.
-    fn memory(&mut self, Access { memory, format, .. }: Access) -> String {
+    pub fn memory(&mut self, Access { memory, format, .. }: Access) -> String {
         let body = self.body;
         let stored = format_type(if format == Format::Bool { Format::U32 } else { format });
         let name = self.name(Item::Array(memory));
@@ -255,7 +262,7 @@ impl Writer<'_> {
     }
 
     /// The number of a site. Memory that cannot race has none, and any number serves.
-    fn site(&mut self, memory: Memory, span: Span) -> usize {
+    pub fn site(&mut self, memory: Memory, span: Span) -> usize {
         if !matches!(self.body[memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. }) {
             return 0;
         }

@@ -36,7 +36,7 @@ pub(super) enum Kind {
 
 impl Writer<'_> {
     pub fn block(&mut self, block: &Block) {
-        block.iter().for_each(|stmt| self.stmt(stmt));
+        self.sequence(block);
     }
 
     pub fn stmt(&mut self, stmt: &Stmt) {
@@ -213,7 +213,10 @@ impl Writer<'_> {
     }
 
     fn turn(&mut self, label: Label, body: &Block) {
+        let first = body.iter().find_map(|stmt| if let Stmt::Define(value) = *stmt { Some(value) } else { None });
+        let outer = std::mem::replace(&mut self.turn_start, first);
         self.target(Target::Continue(label), |writer| writer.block(body));
+        self.turn_start = outer;
     }
 
     fn count(&mut self, stmt: &Stmt, label: Label, index: Value, bounds: [Value; 3], body: &Block) {

@@ -15,6 +15,7 @@ mod inlining;
 mod library;
 mod outline;
 mod prefetch;
+mod records;
 mod regions;
 mod shape;
 mod value;

@@ -34,6 +34,8 @@ pub(super) struct Writer<'a> {
     pub reach: usize,
     /// The innermost loop that all lanes take together.
     pub outer: Option<Outer>,
+    /// The first value that the innermost loop of any kind defines.
+    pub turn_start: Option<Value>,
     pub ahead: Ahead,
     /// How many consecutive threads are sure to come here one after another, if that is known.
     pub run: Option<String>,
@@ -55,6 +57,7 @@ impl<'a> Writer<'a> {
             opened: 0,
             reach: usize::MAX,
             outer: None,
+            turn_start: None,
             ahead: Ahead::default(),
             run: None,
             loaded: loaded(body),
