@@ -14,6 +14,7 @@ const MICRO_ROWS: u32 = 6;
 /// Most counts of rows are multiples of this, which leaves two or four after the sixes.
 const LAST_ROWS: u32 = 4;
 const MICRO_VECTORS: u32 = 2;
+const MOST_LANES: u32 = 16;
 /// One cache line more than a power of two, so that the rows of a block fall in different cache sets.
 const PADDING: u32 = 16;
 
@@ -22,7 +23,7 @@ pub(super) struct Block {
     memory: Memory,
     ty: Ty,
     /// The distances between its elements along its side and along its depth.
-    strides: [u32; 2],
+    strides: [Value; 2],
     /// Its side runs along the lanes, as that of a right factor does.
     is_right: bool,
 }
@@ -43,16 +44,23 @@ impl Block {
             true => ([depth + PADDING, 1], side * (depth + PADDING)),
             false => ([1, side], side * depth),
         };
-        Block { memory: e.shared("left", ty, len), ty, strides, is_right: false }
+        Block { memory: e.shared("left", ty, len), ty, strides: strides.map(|stride| e.b.u32(stride)), is_right: false }
     }
 
     /// For a right factor, or for sums, whose depth is the left factor's side. `side` is a multiple of 32.
     pub fn right(e: &mut Emitter, name: &str, ty: Ty, [side, depth]: [u32; 2]) -> Block {
-        Block { memory: e.shared(name, ty, depth * (side + PADDING)), ty, strides: [1, side + PADDING], is_right: true }
+        let strides = [1, side + PADDING].map(|stride| e.b.u32(stride));
+        Block { memory: e.shared(name, ty, depth * (side + PADDING)), ty, strides, is_right: true }
+    }
+
+    /// For a right factor that is only as wide as the registers. It has no gaps for the processor to fetch.
+    pub fn panel(e: &mut Emitter, ty: Ty, depth: u32) -> Block {
+        let strides = [e.b.u32(1), micro_columns(e)];
+        Block { memory: e.shared("panel", ty, depth * MICRO_VECTORS * MOST_LANES), ty, strides, is_right: true }
     }
 
     fn index(self, e: &mut Emitter, [side, depth]: [Value; 2]) -> Value {
-        let (side, depth) = (e.with(Binary::Mul, side, self.strides[0]), e.with(Binary::Mul, depth, self.strides[1]));
+        let (side, depth) = (e.b.mul(side, self.strides[0]), e.b.mul(depth, self.strides[1]));
         e.b.add(side, depth)
     }
 
@@ -75,8 +83,8 @@ impl Block {
     /// Visits these positions along the side, for `depth` positions along the depth, in memory's order.
     fn each(self, e: &mut Emitter, side: (Value, Value), depth: Value, body: impl FnOnce(&mut Emitter, [Value; 2])) {
         let (zero, one) = (e.b.u32(0), e.b.u32(1));
-        match self.strides[0] {
-            1 => e.up_to(depth, 1, |e, k| e.each_lane(side.0, side.1, |e, at| body(e, [at, k]))),
+        match e.b.body().constant(self.strides[0]) {
+            Some(1) => e.up_to(depth, 1, |e, k| e.each_lane(side.0, side.1, |e, at| body(e, [at, k]))),
             _ => e.each(side.0, side.1, one, |e, at| e.each_lane(zero, depth, |e, k| body(e, [at, k]))),
         }
     }

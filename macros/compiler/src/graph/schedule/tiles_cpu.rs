@@ -17,10 +17,9 @@ const MAX_COLUMNS: u32 = 256;
 const DEPTH: u32 = 256;
 /// The rows of the left factor that are in scratch memory at once.
 const SLAB: u32 = 72;
-/// The same two, where the right factor is windows, and the columns of two vectors of 16 lanes, the widest.
+/// The same two, where the right factor is windows.
 const WINDOW_DEPTH: u32 = 288;
 const WINDOW_SLAB: u32 = 132;
-const PANEL: u32 = 32;
 
 /// Some rows of a tile.
 #[derive(Clone, Copy)]
@@ -79,7 +78,7 @@ fn by_blocks(e: &mut Emitter, tile: &Tile) {
 fn by_panels(e: &mut Emitter, tile: &Tile) {
     let sums = Block::right(e, "sums", tile.ty, [MAX_COLUMNS, WINDOW_SLAB]);
     let left = Block::left(e, tile.ty, [WINDOW_SLAB, WINDOW_DEPTH], tile.sides.factors[0].along_depth);
-    let (right, zero) = (Block::right(e, "right", tile.ty, [PANEL, WINDOW_DEPTH]), e.b.u32(0));
+    let (right, zero) = (Block::panel(e, tile.ty, WINDOW_DEPTH), e.b.u32(0));
     each_stretch(e, (zero, tile.extent[0]), WINDOW_SLAB, |e, own, rows| {
         let slab = Slab { first: e.b.add(tile.origin[0], own), top: zero, rows };
         each_turn(e, tile, WINDOW_DEPTH, |e, Turn { start, depth, is_first, .. }| {
