@@ -35,6 +35,7 @@ mod skewed;
 mod slides;
 mod spread;
 mod squares;
+mod squares_cpu;
 mod tap_sums;
 mod teams;
 mod tiles;

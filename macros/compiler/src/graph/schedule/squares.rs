@@ -7,15 +7,15 @@ use std::collections::HashSet;
 
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
-use super::{Job, Target, Variant, Walk};
+use super::{Job, Target, Variant, Walk, squares_cpu};
 use crate::graph::plan::Footprint;
 use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
 use crate::ir::{Binary, GroupSize, Memory, Size, Value};
 use crate::scalar::Prim;
 
-const GPU_SIDE: u32 = 32;
-const GPU_THREADS: u32 = 128;
-const CPU_SIDE: u32 = 64;
+/// These two are for GPUs.
+const SIDE: u32 = 32;
+const THREADS: u32 = 128;
 /// Three squares of `f32` fit the shared memory of every GPU.
 const MAX_TURNED: usize = 3;
 /// How far into a view the search for its tensors goes.
@@ -65,37 +65,27 @@ impl Turning {
 
     /// On a GPU a thread takes `width` neighbours at a time.
     pub fn emit(&self, mut emitter: Emitter, width: u32) -> Variant {
-        let (on_cpu, e) = (emitter.target == Target::Cpu, &mut emitter);
-        let side = if on_cpu { CPU_SIDE } else { GPU_SIDE };
-        // The odd length of a line puts the numbers of a column in different banks.
-        let squares: Vec<Memory> =
-            self.nodes.iter().map(|&node| e.shared("square", e.graph[node].prim.ty(), side * (side + 1))).collect();
-        let size = if on_cpu {
-            let count = self.axes.iter().fold(e.count(&self.batch.concat()), |count, axis| {
-                let (len, side) = (e.count(axis), e.b.u32(side));
-                let along = e.div_ceil(len, side);
-                e.b.mul(count, along)
-            });
-            e.each_item(count, |e, number| {
-                self.turn(e, &squares, number, [side, width]);
-                e.b.barrier();
-            });
+        let size = if emitter.target == Target::Cpu {
+            squares_cpu::emit(&mut emitter, self);
             GroupSize::Subgroup
         } else {
-            let number = e.group();
-            self.turn(e, &squares, number, [side, width]);
-            GroupSize::Fixed([GPU_THREADS, 1, 1].map(Size::Literal))
+            self.on_gpu(&mut emitter, width);
+            GroupSize::Fixed([THREADS, 1, 1].map(Size::Literal))
         };
         let [across, lane] = &self.axes;
         emitter.finish(size, Walk::Squares { width }, [&self.batch.concat(), across, lane, &[]], self.cost)
     }
 
-    fn turn(&self, e: &mut Emitter, squares: &[Memory], number: Value, [side, width]: [u32; 2]) {
-        let (sizes, len) = (self.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(side));
+    fn on_gpu(&self, e: &mut Emitter, width: u32) {
+        // The odd length of a line puts the numbers of a column in different banks.
+        let squares: Vec<Memory> =
+            self.nodes.iter().map(|&node| e.shared("square", e.graph[node].prim.ty(), SIDE * (SIDE + 1))).collect();
+        let number = e.group();
+        let (sizes, len) = (self.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(SIDE));
         let (rest, origin, extent) = e.tile_at(number, sizes, [len, len]);
-        let square = Square { axes: &self.axes, batch: e.point(&self.batch, rest), origin, extent, side, width };
-        square.each_run(e, 0, &self.nodes, |e, elements| {
-            for (&node, &memory) in self.nodes.iter().zip(squares) {
+        let square = Square { axes: &self.axes, batch: e.point(&self.batch, rest), origin, extent, width };
+        square.each_run(e, 0, |e, elements| {
+            for (&node, &memory) in self.nodes.iter().zip(&squares) {
                 for (point, index) in elements {
                     let value = e.value(node, point);
                     e.store(memory, *index, value);
@@ -103,9 +93,8 @@ impl Turning {
             }
         });
         e.b.barrier();
-        let outputs: Vec<Node> = e.stage.writes.iter().map(|write| write.0).collect();
-        square.each_run(e, 1, &outputs, |e, elements| {
-            for (&node, &memory) in self.nodes.iter().zip(squares) {
+        square.each_run(e, 1, |e, elements| {
+            for (&node, &memory) in self.nodes.iter().zip(&squares) {
                 for (point, index) in elements {
                     let value = e.load(memory, *index);
                     e.remember(e.key(node, point), value);
@@ -138,27 +127,20 @@ struct Square<'a> {
     batch: Point,
     origin: [Value; 2],
     extent: [Value; 2],
-    side: u32,
     width: u32,
 }
 
 impl Square<'_> {
     /// Goes over the square with neighbouring threads along one axis. `body` gets a thread's neighbours,
-    /// each with its index in shared memory, and computes `nodes`.
-    fn each_run(
-        &self,
-        e: &mut Emitter,
-        fast: usize,
-        nodes: &[Node],
-        body: impl FnOnce(&mut Emitter, &[(Point, Value)]),
-    ) {
+    /// each with its index in shared memory.
+    fn each_run(&self, e: &mut Emitter, fast: usize, body: impl FnOnce(&mut Emitter, &[(Point, Value)])) {
         let slow = 1 - fast;
         let line_at = |e: &mut Emitter, line| {
             let position = e.b.add(self.origin[slow], line);
             self.batch.and(&e.along(&self.axes[slow], position))
         };
         let visit = |e: &mut Emitter, fixed: &Point, line, [first, source]: [Value; 2]| {
-            let (position, strides) = (e.b.add(self.origin[fast], source), [1, self.side + 1]);
+            let (position, strides) = (e.b.add(self.origin[fast], source), [1, SIDE + 1]);
             let start = e.with(Binary::Mul, line, strides[slow]);
             let points = e.neighbours(&self.axes[fast..=fast], position, self.width);
             let elements = points.iter().zip(0..).map(|(point, step)| {
@@ -168,18 +150,11 @@ impl Square<'_> {
             let elements: Vec<_> = elements.collect();
             body(e, &elements);
         };
-        if e.target == Target::Cpu {
-            return e.up_to(self.extent[slow], 1, |e, line| {
-                let (fixed, zero) = (line_at(e, line), e.b.u32(0));
-                e.hoist(nodes, &fixed);
-                e.each_lane(zero, self.extent[fast], |e, first| visit(e, &fixed, line, [first; 2]));
-            });
-        }
-        let (thread, run) = (e.lane(), self.side / self.width);
+        let (thread, run) = (e.lane(), SIDE / self.width);
         let (first_line, first) = (e.with(Binary::Div, thread, run), e.digit(thread, 1, run));
         let first = e.with(Binary::Mul, first, self.width);
-        e.unrolled(self.side * run / GPU_THREADS, |e, turn| {
-            let line = e.scale_add(turn, GPU_THREADS / run, first_line);
+        e.unrolled(SIDE * run / THREADS, |e, turn| {
+            let line = e.scale_add(turn, THREADS / run, first_line);
             if fast == 0 {
                 // A thread past the edge reads the edge again, where a branch would hold back its later loads.
                 let [last_line, last] =
