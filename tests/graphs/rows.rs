@@ -1,4 +1,4 @@
-//! Rows that whole vectors do not fill, and rows so long that their moments share the pass of their means.
+//! Rows that whole vectors do not fill, rows that are taken in bunches, and rows so long that their moments share the pass of their means.
 
 use kernova::prelude::*;
 
@@ -15,6 +15,26 @@ graph! {
     #[max_stages(1)]
     fn spread(x: f32[R, D], y: f32[R, D]) -> (f32[R], f32[R]) {
         (x.var(D), ((x - x.mean(D)) * (y - y.mean(D))).sum(D))
+    }
+
+    #[max_stages(1)]
+    fn weights(x: f32[R, D]) -> (f32[R, D], f32[R]) {
+        (x.softmax(D), x.amax(D))
+    }
+}
+
+#[test]
+fn each_row_of_a_bunch_keeps_its_own_totals_and_cached_values() {
+    for [r, d] in [[7, 5], [35, 33], [19, 100], [5, 255], [5, 256], [3, 257]] {
+        let noise = noise(5, r * d);
+        let x = table([r, d], |[row, at]| f64::from((noise[row * d + at] * (row + 1) as f64) as f32));
+        let peaks: Vec<f64> = x.chunks(d).map(|row| row.iter().copied().fold(f64::MIN, f64::max)).collect();
+        let totals = table([r], |[row]| sum(d, |at| x[row * d + at].exp()));
+        for device in crate::devices() {
+            let found = weights(&upload::<f32>(&device, &x, &[r, d])).unwrap();
+            assert_close(&found.0, &table([r, d], |[row, at]| x[row * d + at].exp() / totals[row]));
+            assert_within(&download(&found.1), &peaks, 0.0);
+        }
     }
 }
 

@@ -130,13 +130,16 @@ impl Stride {
 /// A fetch that is less far ahead would come too late, and one further would not stay in the cache.
 const NEAREST_FETCH: u32 = 1 << 9;
 const FURTHEST_FETCH: u32 = 1 << 14;
+/// A row that is taken in blocks is being reduced. For its light passes, even the last cache is better than memory.
+const FURTHEST_ROW: u32 = 1 << 18;
 
 /// How far ahead a loop of `len` numbers that computes a lot should fetch. The next group usually starts
 /// where this one ends, and often with a light loop, such as a row's maximum, that would have nothing
 /// to do while it waited for memory.
 #[inline_in_release]
-pub fn lookahead(len: u32) -> u32 {
-    if (NEAREST_FETCH..=FURTHEST_FETCH).contains(&len) { len } else { NEAREST_FETCH }
+pub fn lookahead(len: u32, is_in_blocks: bool) -> u32 {
+    let furthest = if is_in_blocks { FURTHEST_ROW } else { FURTHEST_FETCH };
+    if (NEAREST_FETCH..=furthest).contains(&len) { len } else { NEAREST_FETCH }
 }
 
 /// The same for a loop over a piece of one line of a matrix, whose lines are `stride` apart.

@@ -138,7 +138,8 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
                 reinterpret(S::load_masked(self.place(first).cast(), mask))
             } else {
-                Self::get_some::<S>(self.start, Mask::bits(mask), linear(first, stride))
+                // The call's result is in memory, and joining it here would put the others there too.
+                return F::widen::<S>(Self::get_some::<S>(self.start, Mask::bits(mask), linear(first, stride)));
             })
         }
     }

@@ -23,6 +23,8 @@ pub(super) struct Outer {
 pub(super) struct Ahead {
     /// Along its own addresses.
     along: bool,
+    /// It takes one block of a row.
+    is_in_blocks: bool,
     /// For later turns of the loop that has this counter.
     across: Option<Value>,
 }
@@ -37,7 +39,7 @@ impl Writer<'_> {
         let (start, end, place) = whole.map_or((start, end, place), |outer| (outer.bounds[0], outer.bounds[1], "0"));
         let lines = outer.filter(|outer| whole.is_none() && self.body.constant(outer.bounds[2]) == Some(1));
         let along = operations(self.body, body) >= HIDES_A_FETCH * self.most_loads(body);
-        self.ahead = Ahead { along, across: lines.map(|outer| outer.index) };
+        self.ahead = Ahead { along, is_in_blocks: whole.is_some(), across: lines.map(|outer| outer.index) };
         if self.ahead.along || self.ahead.across.is_some() {
             emit!(self, "let loop_len = {}.wrapping_sub({}).wrapping_add({place});", self.kept(end), self.kept(start));
         }
@@ -70,7 +72,9 @@ impl Writer<'_> {
         match self.ahead.across.and_then(|counter| self.rate(access.index, counter, DEEPEST)) {
             Some(Some(rate)) => emit!(self, "{memory}.prefetch::<S>({index}, lines_ahead(loop_len, {rate}));"),
             Some(None) => {}
-            None if self.ahead.along => emit!(self, "{memory}.prefetch::<S>({index}, lookahead(loop_len));"),
+            None if self.ahead.along => {
+                emit!(self, "{memory}.prefetch::<S>({index}, lookahead(loop_len, {}));", self.ahead.is_in_blocks);
+            }
             None => {}
         }
     }

@@ -8,6 +8,7 @@ mod access;
 mod arithmetic;
 mod bands;
 mod blocks;
+mod bunches;
 mod cache;
 mod chain;
 mod columns;

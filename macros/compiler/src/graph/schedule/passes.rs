@@ -21,7 +21,7 @@ pub(super) struct Rows {
     pub points: Vec<Point>,
     /// The flat number of the first; the others follow it.
     pub first: Value,
-    /// Their place in a strip of totals.
+    /// Their place in a strip of totals, or that of a bunch's row in a [`Cache`].
     pub place: Value,
 }
 
@@ -101,7 +101,7 @@ pub(super) struct Share<'a> {
     pub fixed: Point,
     pub part: Value,
     pub range: (Value, Value),
-    pub cache: Option<Cache>,
+    pub cache: Option<&'a Cache>,
 }
 
 /// The length of a strip of totals.

@@ -1,5 +1,6 @@
 //! The CPU's walk for reductions along the innermost dimension: the lanes of a vector share a row.
 
+use super::bunches::BUNCH;
 use super::cache::Cache;
 use super::columns::{FEW, is_light};
 use super::emitter::Emitter;
@@ -12,8 +13,10 @@ use crate::ir::{Binary, GroupSize, Size, Space, Value};
 
 const CPU_BLOCK: u32 = 2048;
 /// The longest row that the CPU keeps between passes, and the least cost that is worth keeping.
-const CPU_CACHE: u32 = 16_384;
+const CPU_CACHE: u32 = 1 << 18;
 const CPU_CACHE_COST: u32 = 12;
+/// The most that a bunch of several rows has. A heavy pass fetches this far ahead, and so the whole of the next bunch.
+const BUNCH_ELEMENTS: u32 = 512;
 
 struct Vectors {
     rows: Rows,
@@ -30,25 +33,38 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
     let limit = emitter.b.u32(CPU_CACHE);
     let fits = fits(&mut emitter, len, limit);
     let space = Space::Shared { len: Size::Literal(CPU_CACHE) };
-    let cache = Some(Cache::new(&mut emitter, &passes, fits, &space, CPU_CACHE_COST));
+    let cache = Cache::new(&mut emitter, &passes, fits, &space, CPU_CACHE_COST);
     let (items, group, batch) = (emitter.b.mul(rows, emitter.tuning.parts), emitter.group(), emitter.tuning.batch);
     let mut start = emitter.b.mul(group, batch);
-    let (end, one) = (emitter.end_of(start, batch, items), emitter.b.u32(1));
+    let end = emitter.end_of(start, batch, items);
     if let [terms] = &passes.work(&emitter)[..]
         && !dims.is_empty()
         && is_light(&emitter, terms)
     {
         start = several_at_once(&mut emitter, [&dims, &over], [start, end], len);
     }
-    emitter.each(start, end, one, |emitter, item| {
-        let (number, part) = emitter.div_rem(item, emitter.tuning.parts);
-        let first = row_of(emitter, &dims, number);
-        let (fixed, range) = (emitter.point(&dims, first), emitter.share(part, len));
-        let walker = Vectors { rows: Rows { points: vec![fixed.clone()], first, place: first }, over: over.clone() };
-        passes.emit(emitter, Share { walker: &walker, fixed, part, range, cache });
-        emitter.b.barrier();
+    let (bunch, pitch) = bunch_of(&mut emitter, len);
+    emitter.each(start, end, bunch, |emitter, item| {
+        let ((number, part), left) = (emitter.div_rem(item, emitter.tuning.parts), emitter.b.sub(end, item));
+        let (range, count) = (emitter.share(part, len), emitter.b.binary(Binary::Min, left, bunch));
+        passes.emit_bunch(emitter, count, &|emitter, row, body| {
+            let number = emitter.b.add(number, row);
+            let (first, place) = (row_of(emitter, &dims, number), emitter.b.mul(row, pitch));
+            let fixed = emitter.point(&dims, first);
+            let walker = Vectors { rows: Rows { points: vec![fixed.clone()], first, place }, over: over.clone() };
+            body(emitter, Share { walker: &walker, fixed, part, range, cache: Some(&cache) });
+        });
     });
     passes.describe(finish(emitter, GroupSize::Subgroup, Walk::Rows { width: 1 }, footprint, order, &over))
+}
+
+/// The rows of a bunch, and their distance in the cache. The parts of a split row are each taken alone.
+fn bunch_of(emitter: &mut Emitter, len: Value) -> (Value, Value) {
+    let (elements, some) = (emitter.b.u32(BUNCH_ELEMENTS), emitter.with(Binary::Max, len, BUNCH_ELEMENTS / BUNCH));
+    let rows = emitter.b.binary(Binary::Div, elements, some);
+    let (is_whole, one) = (emitter.is(emitter.tuning.parts, 1), emitter.b.u32(1));
+    let (rows, padded) = (emitter.b.binary(Binary::Max, rows, one), emitter.with(Binary::Add, len, 15));
+    (emitter.b.select(is_whole, rows, one), emitter.with(Binary::And, padded, !15))
 }
 
 /// Takes whole rows a few at a time, and gives the first that is left. Memory serves several streams faster than
@@ -65,7 +81,7 @@ fn several_at_once(emitter: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, en
             let row = row_of(emitter, dims, number);
             emitter.point(dims, row)
         });
-        let walker = Vectors { rows: Rows { points: points.collect(), first, place: first }, over: over.to_vec() };
+        let walker = Vectors { rows: Rows { points: points.collect(), first, place: zero }, over: over.to_vec() };
         passes.emit(
             emitter,
             Share { walker: &walker, fixed: Point::default(), part: zero, range: (zero, len), cache: None },
@@ -115,10 +131,11 @@ impl Walker for Vectors {
         emitter.each_segment(&self.over, start, end, |emitter, segment| {
             let outers: Vec<Point> = self.rows.points.iter().map(|point| point.and(&segment.outer)).collect();
             outers.iter().for_each(|outer| emitter.hoist(nodes, outer));
+            let origin = emitter.b.add(self.rows.place, segment.origin);
             let element = |emitter: &mut Emitter, row: usize, position| Element {
                 row,
                 point: outers[row].and(&emitter.along(inner, position)),
-                place: emitter.b.add(segment.origin, position),
+                place: emitter.b.add(origin, position),
                 exists: emitter.b.bool(true),
             };
             let mut rest = segment.start;

@@ -54,7 +54,7 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, [along, few, o
             let fixed = own.and(shared);
             let rows = Rows { points: vec![fixed.clone()], first, place: first };
             let walker = OwnRow { rows, over: &over_axes, turned: &turned };
-            passes.emit(e, Share { walker: &walker, fixed, part: zero, range: (zero, len), cache: Some(cache) });
+            passes.emit(e, Share { walker: &walker, fixed, part: zero, range: (zero, len), cache: Some(&cache) });
         });
     });
     passes.describe(emitter.finish(GroupSize::Subgroup, Walk::ShortRows, [along, few, over, &[]], footprint.cost))

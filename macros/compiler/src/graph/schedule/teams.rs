@@ -180,7 +180,7 @@ impl Team {
         let cache = Cache::new(e, passes, fits, &space, 0);
         let arrays = (cache.array_count() + passes.riders.len()) as u32;
         let (fixed, range) = (self.rows.points[0].clone(), (part, e.b.select(self.is_active, len, part)));
-        passes.emit(e, Share { walker: self, fixed, part, range, cache: Some(cache) });
+        passes.emit(e, Share { walker: self, fixed, part, range, cache: Some(&cache) });
         Walk::KeptRows { width, most, arrays }
     }
 

@@ -25,7 +25,7 @@ impl Passes {
     pub fn emit(&self, emitter: &mut Emitter, share: Share) {
         let (label, work) = (emitter.b.label(), self.work(emitter));
         let body = emitter.block(|emitter| {
-            let mut run = Run { passes: self, share, totals: Vec::new() };
+            let mut run = Run::new(self, share);
             if !self.loads.is_empty() {
                 run.each_block(emitter, &[], |emitter, block| {
                     run.each_element(emitter, 0, block, &[], &mut |_, _, _| {})
@@ -43,6 +43,17 @@ impl Passes {
         });
         emitter.b.push(Stmt::Block { label, body });
     }
+
+    /// Whether this launch runs a pass, and whether it then has only partial totals.
+    pub fn turn_of(&self, emitter: &mut Emitter, number: usize) -> [Value; 2] {
+        if self.partials.is_empty() {
+            return [emitter.b.bool(true), emitter.b.bool(false)];
+        }
+        let (is_whole, is_turn) =
+            (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
+        let is_split = emitter.b.unary(Unary::Not, is_whole);
+        [emitter.b.binary(Binary::Or, is_whole, is_turn), emitter.b.binary(Binary::And, is_split, is_turn)]
+    }
 }
 
 pub(super) struct Run<'a> {
@@ -51,19 +62,16 @@ pub(super) struct Run<'a> {
     totals: Vec<(Node, Cell)>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(passes: &'a Passes, share: Share<'a>) -> Run<'a> {
+        Run { passes, share, totals: Vec::new() }
+    }
+
     /// Works out the totals of one pass. Says whether they are only partial.
-    fn phase(&mut self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node]) -> Value {
+    pub fn phase(&mut self, emitter: &mut Emitter, number: usize, phase: &[Node], sources: &[Node]) -> Value {
         let walker = self.share.walker;
         let (cells, seen) = (self.cells(emitter, phase, "total"), self.passes.moments[number].start(emitter));
-        let (runs, is_partial) = if self.passes.partials.is_empty() {
-            (emitter.b.bool(true), emitter.b.bool(false))
-        } else {
-            let (is_whole, is_turn) =
-                (emitter.is(emitter.tuning.splits, 1), emitter.is(emitter.tuning.step, number as u32));
-            let is_split = emitter.b.unary(Unary::Not, is_whole);
-            (emitter.b.binary(Binary::Or, is_whole, is_turn), emitter.b.binary(Binary::And, is_split, is_turn))
-        };
+        let [runs, is_partial] = self.passes.turn_of(emitter, number);
         emitter.if_else(
             runs,
             |emitter| {
@@ -278,7 +286,7 @@ impl Run<'_> {
         (memory, emitter.mul_add(line, count, rows.first))
     }
 
-    fn store_partials(&self, emitter: &mut Emitter, phase: &[Node]) {
+    pub fn store_partials(&self, emitter: &mut Emitter, phase: &[Node]) {
         let is_writer = self.share.walker.is_writer(emitter);
         emitter.when(is_writer, |emitter| {
             self.share.walker.each_row(emitter, &mut |emitter, rows| {
@@ -292,7 +300,7 @@ impl Run<'_> {
         });
     }
 
-    fn store_outputs(&self, emitter: &mut Emitter, work: &[Vec<Node>]) {
+    pub fn store_outputs(&self, emitter: &mut Emitter, work: &[Vec<Node>]) {
         let (Passes { wide, narrow, phases, riders, .. }, walker) = (self.passes, self.share.walker);
         if let Some(nodes) = work.get(phases.len()) {
             self.each_block(emitter, nodes, |emitter, block| {
