@@ -50,6 +50,10 @@ impl Grid {
                 self.items = a * b.div_ceil(CPU_STACK);
                 self.cpu_batches(work);
             }
+            Walk::TapSums => {
+                self.items = a;
+                self.cpu_batches(work);
+            }
             Walk::Squares { .. } => {
                 self.items = a * b.div_ceil(CPU_SQUARE) * c.div_ceil(CPU_SQUARE);
                 self.cpu_batches(work);
@@ -142,6 +146,11 @@ fn has_one_pass(variant: &Variant) -> bool {
 /// Whether the results fill a stack and some lanes, and their windows fit.
 pub(super) fn are_planes([_, lines, columns, window]: [u64; 4]) -> bool {
     lines >= CPU_STACK && columns >= 3 && (1..=CPU_WINDOW).contains(&window)
+}
+
+/// One thread takes a whole channel, so a single image is better shared by its taps.
+pub(super) fn has_channels_to_share([channels, _, planes, windows]: [u64; 4]) -> bool {
+    channels >= 3 && planes > 0 && windows > 0
 }
 
 /// Several groups for each thread even out their speeds.

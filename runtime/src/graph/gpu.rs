@@ -40,6 +40,7 @@ impl Grid {
             | Walk::ShortRows
             | Walk::Folds
             | Walk::Planes
+            | Walk::TapSums
             | Walk::Lines
             | Walk::LineGroups => {}
         }

@@ -68,6 +68,9 @@ pub enum Walk {
     Windows,
     /// Windows on the CPU, where the lanes go along the last axis.
     Planes,
+    /// On the CPU, sums over planes of windows that keep the taps. The extents are the channels, the taps, the planes
+    /// of a channel, and the windows of a plane.
+    TapSums,
     /// Windows in vectors of `width`, where a thread keeps in registers a patch of each tensor that the windows slide
     /// over, and of each that has a number for each window. If the stage keeps the taps and sums over the windows,
     /// the last extent counts its results.
@@ -182,6 +185,7 @@ impl Variant {
             Walk::ShortRows => cpu::has_short_rows(self, extents),
             Walk::Folds => cpu::is_worth_folding(self, extents),
             Walk::Planes => cpu::are_planes(extents),
+            Walk::TapSums => cpu::has_channels_to_share(extents),
             Walk::Windows => are_small_windows(extents, self.settings.iter().map(|at| scalars[usize::from(at.1)])),
             Walk::Patches { .. } => {
                 let has_shuffles = gpu.is_some_and(|gpu| gpu.features.subgroups);

@@ -38,6 +38,7 @@ impl Writer<'_> {
             Walk::Folds => quote!(Folds),
             Walk::Windows => quote!(Windows),
             Walk::Planes => quote!(Planes),
+            Walk::TapSums => quote!(TapSums),
             Walk::Patches { width, patches, sliding, keeps_taps } => {
                 let sliding = sliding.map(|each| self.sliding(each));
                 quote!(Patches { width: #width, patches: [#(#patches),*], sliding: [#(#sliding),*], keeps_taps: #keeps_taps })

@@ -1,7 +1,7 @@
 //! Shorthands for the arithmetic of positions, which are `U32`s.
 
 use super::emitter::Emitter;
-use crate::ir::{Binary, Compare, Value};
+use crate::ir::{Binary, Compare, Value, Variable};
 
 impl Emitter<'_> {
     /// `a op literal`.
@@ -70,5 +70,12 @@ impl Emitter<'_> {
             extent[side] = self.b.binary(Binary::Min, shape[side], left);
         }
         (rest, origin, extent)
+    }
+
+    /// `variable = variable op value`.
+    pub fn update(&mut self, variable: Variable, op: Binary, value: Value) {
+        let earlier = self.b.get(variable);
+        let next = self.b.binary(op, earlier, value);
+        self.b.set(variable, next);
     }
 }

@@ -3,6 +3,7 @@
 //! Computing a factor into a block fuses its producers and hides its layout. Two blocks are multiplied
 //! with six rows of two vectors in registers.
 
+use super::MOST_LANES;
 use super::emitter::Emitter;
 use super::loops::{Axis, Point, split_axes};
 use crate::graph::plan::Factor;
@@ -14,7 +15,6 @@ const MICRO_ROWS: u32 = 6;
 /// Most counts of rows are multiples of this, which leaves two or four after the sixes.
 const LAST_ROWS: u32 = 4;
 const MICRO_VECTORS: u32 = 2;
-const MOST_LANES: u32 = 16;
 /// One cache line more than a power of two, so that the rows of a block fall in different cache sets.
 const PADDING: u32 = 16;
 

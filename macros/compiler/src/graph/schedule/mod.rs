@@ -38,6 +38,7 @@ mod spread;
 mod squares;
 mod squares_cpu;
 mod tap_sums;
+mod tap_sums_cpu;
 mod teams;
 mod tiles;
 mod tiles_cpu;
@@ -60,6 +61,8 @@ use crate::scalar::Prim;
 const VECTOR_BYTES: u32 = 16;
 const VECTOR: u32 = 4;
 const HALF_VECTOR: u32 = 8;
+/// The lanes of the CPU's widest vectors.
+const MOST_LANES: u32 = 16;
 /// A reduction this short is not worth sharing among the threads of a band.
 const SHORT_COLUMN: u32 = 32;
 /// A vector variant repeats the work for each number, which pays only while memory is the limit.
@@ -124,6 +127,7 @@ pub(crate) enum Walk {
     Folds,
     Windows,
     Planes,
+    TapSums,
     Patches { width: u32, patches: [u32; 2], sliding: [Sliding; 2], keeps_taps: bool },
     Tiles { unless_few_rows: bool, unless_few_columns: bool, tiling: Tiling },
     Squares { width: u32 },
@@ -265,8 +269,8 @@ fn walks(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) 
     // Nothing says whether a window is a few elements or a whole head, so both get a schedule.
     let is_window = !order.dims.is_empty() && lane.is_some_and(|&lane| footprint.slides_along(lane));
     let shortest = if is_window { 8 } else { 0 };
-    lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
     tap_sums::lower(job, lowered, footprint, order);
+    lowered.add(job, Target::Cpu, |emitter| Variant { shortest, ..rows::on_cpu(emitter, footprint, order) });
     let keeps = teams::has_row_to_keep(Emitter::new(job, &[], &mut Vec::new(), Target::Gpu));
     // One pass does too little with each number to be worth more variants.
     let peels = keeps && has_vectors && peeling::suits(footprint, order);

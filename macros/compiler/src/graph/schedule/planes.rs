@@ -68,8 +68,11 @@ impl Planes<'_> {
                     let column = e.b.add(left, own);
                     let fixed = band.plane.and(&e.along(self.axes[1], column));
                     let (top, mut walker) = Stack::at(e, &fixed, self.axes[0], stack, &self.order.over);
-                    let corner = [e.b.sub(top, band.top), own];
-                    let recall = |e: &mut Emitter, rows: &Rows, taps: &Point| self.spread.recall(e, corner, rows, taps);
+                    let line = e.b.sub(top, band.top);
+                    let recall = |e: &mut Emitter, rows: &Rows, taps: &Point| {
+                        let start = self.spread.start(e, own, taps);
+                        self.spread.recall(e, [line, start], &rows.points, taps);
+                    };
                     walker.before_tap = Some(&recall);
                     let range = (zero, e.count(&self.order.over));
                     self.passes

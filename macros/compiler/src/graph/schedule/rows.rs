@@ -6,7 +6,7 @@ use super::columns::{FEW, is_light};
 use super::emitter::Emitter;
 use super::loops::{Axis, Point, split_axes};
 use super::passes::{EachElement, Element, Passes, Rows, Share, Walker};
-use super::{Variant, Walk};
+use super::{MOST_LANES, Variant, Walk};
 use crate::graph::plan::{Footprint, Kind, Order};
 use crate::graph::tensor::{Node, Reduction};
 use crate::ir::{Binary, GroupSize, Size, Space, Value};
@@ -63,8 +63,8 @@ fn bunch_of(emitter: &mut Emitter, len: Value) -> (Value, Value) {
     let (elements, some) = (emitter.b.u32(BUNCH_ELEMENTS), emitter.with(Binary::Max, len, BUNCH_ELEMENTS / BUNCH));
     let rows = emitter.b.binary(Binary::Div, elements, some);
     let (is_whole, one) = (emitter.is(emitter.tuning.parts, 1), emitter.b.u32(1));
-    let (rows, padded) = (emitter.b.binary(Binary::Max, rows, one), emitter.with(Binary::Add, len, 15));
-    (emitter.b.select(is_whole, rows, one), emitter.with(Binary::And, padded, !15))
+    let (rows, padded) = (emitter.b.binary(Binary::Max, rows, one), emitter.with(Binary::Add, len, MOST_LANES - 1));
+    (emitter.b.select(is_whole, rows, one), emitter.with(Binary::And, padded, !(MOST_LANES - 1)))
 }
 
 /// Takes whole rows a few at a time, and gives the first that is left. Memory serves several streams faster than

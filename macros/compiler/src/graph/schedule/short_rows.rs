@@ -7,14 +7,14 @@ use super::cache::Cache;
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
 use super::passes::{EachElement, Element, Passes, Rows, Share, Walker};
-use super::{Variant, Walk};
+use super::{MOST_LANES, Variant, Walk};
 use crate::graph::plan::Footprint;
 use crate::graph::tensor::{Dim, Node, includes, overlap};
 use crate::ir::{Binary, GroupSize, Memory, Size, Space, Value};
 
 /// The longest row, and its room in vectors of the most lanes. Rows of 128 would share too few sets of the first cache.
 const LONGEST: u32 = 120;
-const ROOM: u32 = LONGEST * 16;
+const ROOM: u32 = LONGEST * MOST_LANES;
 /// The longest that gains if each of its elements is stored, which goes lane by lane.
 pub(super) const LONGEST_STORED: u32 = 32;
 /// The most tensors that are turned, and the neighbours that a lane reads from one at a time.

@@ -8,7 +8,6 @@ use std::collections::HashSet;
 
 use super::emitter::Emitter;
 use super::loops::{Axis, Point};
-use super::passes::Rows;
 use super::slides::terms;
 use super::windows::STACK;
 use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
@@ -16,7 +15,7 @@ use crate::ir::{Binary, Compare, Memory, Ty, Value};
 use crate::scalar::Prim;
 
 /// The most elements of a window, which the runtime checks.
-const MAX_TAPS: u32 = 256;
+pub(super) const MAX_TAPS: u32 = 256;
 /// Taps that are more positions apart than this each have a phase of their own.
 const MAX_SHIFT: u32 = 4;
 /// The lines of all phases. One stack of any window fits.
@@ -110,17 +109,23 @@ impl Spread {
         e.b.barrier();
     }
 
-    /// Makes the values known for one tap of a stack, whose first line and column are given within the band.
-    pub fn recall(&self, e: &mut Emitter, [line, column]: [Value; 2], rows: &Rows, taps: &Point) {
-        let mut start = e.scale_add(line, PITCH, column);
+    /// Where one tap finds its number for the first line, in this column of the band.
+    pub fn start(&self, e: &mut Emitter, column: Value, taps: &Point) -> Value {
+        let mut start = column;
         for (phases, &starts) in self.phases.iter().zip(&self.starts) {
             if let Some((dim, _)) = phases.taps {
                 let distance = e.load(starts, taps.at(dim));
                 start = e.b.add(start, distance);
             }
         }
+        start
+    }
+
+    /// Makes the values known for that tap at these points, which lie one below the other from a line of the band on.
+    pub fn recall(&self, e: &mut Emitter, [line, start]: [Value; 2], points: &[Point], taps: &Point) {
+        let start = e.scale_add(line, PITCH, start);
         for &(node, memory) in &self.values {
-            for (below, point) in (0..).zip(&rows.points) {
+            for (below, point) in (0..).zip(points) {
                 let index = e.with(Binary::Add, start, below * PITCH);
                 let value = e.load(memory, index);
                 e.remember(e.key(node, &point.and(taps)), value);

@@ -1,7 +1,6 @@
-//! A GPU's walk for sums that keep the taps of a window and add up over its places, as the gradient of a depthwise
-//! weight does.
+//! Sums that keep the taps of a window and add up over its places, as the gradient of a depthwise weight does.
 //!
-//! A thread adds its [runs](super::runs) to a sum for each tap, so all taps share one reading of the inputs. Each
+//! On a GPU a thread adds its [runs](super::runs) to a sum for each tap, so all taps share one reading of the inputs. Each
 //! group leaves one part of each sum of its channel, and a second launch adds up the parts.
 
 use super::emitter::Emitter;
@@ -10,7 +9,7 @@ use super::passes::{Passes, partials_buffer};
 use super::runs::Runs;
 use super::slides::Slides;
 use super::windows::each_tap;
-use super::{Job, Lowered, Variant};
+use super::{Job, Lowered, Target, Variant};
 use crate::graph::plan::{Footprint, Kind, MAX_WRITTEN, Order};
 use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, without};
 use crate::ir::{Memory, Size, Space, Value};
@@ -18,11 +17,11 @@ use crate::ir::{Memory, Size, Space, Value};
 /// The most taps that the runtime allows.
 const MAX_TAPS: u32 = 49;
 
-struct Sums<'a> {
-    runs: &'a Runs<'a>,
-    total: Node,
+pub(super) struct Sums<'a> {
+    pub runs: &'a Runs<'a>,
+    pub total: Node,
     /// The kept axes that are not the window's.
-    channels: Vec<Axis>,
+    pub channels: Vec<Axis>,
 }
 
 pub(super) fn lower(job: Job, lowered: &mut Lowered, footprint: &Footprint, order: &Order) {
@@ -43,6 +42,7 @@ pub(super) fn lower(job: Job, lowered: &mut Lowered, footprint: &Footprint, orde
     if slides.each().filter_map(|slide| slide.taps).count() == window.len() {
         let runs = &Runs { slides, axes: &axes, window: &window, cost: footprint.cost };
         let sums = Sums { runs, total, channels: footprint.axes(&without(&order.dims, &window)) };
+        lowered.add(job, Target::Cpu, |emitter| sums.on_cpu(emitter));
         runs.lower(job, lowered, &[], |emitter, width| sums.emit(emitter, width));
     }
 }
@@ -120,21 +120,21 @@ impl Sums<'_> {
     }
 
     /// The number of a point's tap, after those of so many channels.
-    fn number(&self, e: &mut Emitter, point: &Point, channels: Value) -> Value {
+    pub fn number(&self, e: &mut Emitter, point: &Point, channels: Value) -> Value {
         self.runs.window.iter().fold(channels, |number, &dim| {
             let size = e.size(dim);
             e.mul_add(number, size, point.at(dim))
         })
     }
 
-    fn write(&self, e: &mut Emitter, point: &Point, sum: Value) {
+    pub fn write(&self, e: &mut Emitter, point: &Point, sum: Value) {
         e.remember(e.key(self.total, point), sum);
         e.write(&e.stage.writes, std::slice::from_ref(point));
     }
 }
 
 /// Gives `body` the sum over the group, in one of its threads.
-fn combine(e: &mut Emitter, own: Value, body: impl FnOnce(&mut Emitter, Value)) {
+pub(super) fn combine(e: &mut Emitter, own: Value, body: impl FnOnce(&mut Emitter, Value)) {
     let (sum, lane) = (e.combine_group(Reduction::Sum, own), e.lane());
     let is_writer = e.is(lane, 0);
     e.when(is_writer, |e| body(e, sum));

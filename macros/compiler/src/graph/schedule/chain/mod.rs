@@ -340,11 +340,4 @@ impl Emitter<'_> {
         let zero = self.b.u32(0);
         self.each_lane(zero, count, body);
     }
-
-    /// `variable = variable op value`.
-    fn update(&mut self, variable: crate::ir::Variable, op: Binary, value: Value) {
-        let earlier = self.b.get(variable);
-        let next = self.b.binary(op, earlier, value);
-        self.b.set(variable, next);
-    }
 }
