@@ -176,6 +176,19 @@ fn windows_cross_the_bands_and_strips_of_the_cpu() {
 }
 
 #[test]
+fn the_gradient_of_a_weight_stays_accurate_over_a_long_thin_plane() {
+    const LEN: usize = 1 << 18;
+    let Some(device) = crate::devices::device("cpu") else { return };
+    let (x, grad) = (vec![0.1; CHANNELS * LEN], vec![1.0; CHANNELS * LEN]);
+    let weight = upload::<f32>(&device, &[1.0; CHANNELS * 2], &[CHANNELS, 2, 1]);
+    let [x, grad] = [(x, LEN), (grad, LEN - 1)]
+        .map(|(all, len)| upload::<f32>(&device, &all[..CHANNELS * len], &[CHANNELS, len, 1]));
+    let found = download(&spread(&x, &weight, &grad, 1, 1, 0, 0, 1, 1).unwrap().1);
+    let means: Vec<f64> = found.iter().map(|sum| sum / (LEN - 1) as f64).collect();
+    assert_within(&means, &[0.1; CHANNELS * 2], 2e-7);
+}
+
+#[test]
 fn only_the_positions_that_some_window_has_are_read() {
     for device in crate::devices().chain(Device::open("sanitizer")) {
         for [len, size, stride, dilation] in

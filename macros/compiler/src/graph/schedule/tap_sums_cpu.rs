@@ -9,11 +9,7 @@ use super::spread::{MAX_TAPS, Spread};
 use super::tap_sums::{Sums, combine};
 use super::windows::each_tap;
 use super::{MOST_LANES, Variant, Walk};
-use crate::ir::{Binary, GroupSize, Memory, Value};
-
-/// A lane adds each band's sum to its total, so these limits keep that to some thousand terms.
-const MAX_PLANES: u32 = 1 << 12;
-const MAX_TERMS: u32 = 1 << 24;
+use crate::ir::{Binary, GroupSize, Memory, Ty, Value};
 
 /// Some lines and columns of one plane.
 struct Band {
@@ -27,14 +23,11 @@ impl Sums<'_> {
         let (info, window, e) = (&emitter.graph[self.total], self.runs.window, &mut emitter);
         let [outer @ .., down, across] = self.runs.axes else { unreachable!("the windows have two axes") };
         let (channels, planes, places) = (self.channels.concat(), outer.concat(), [&down[..], across].concat());
-        e.bounds.extend([
-            (window.to_vec(), MAX_TAPS),
-            (planes.clone(), MAX_PLANES),
-            (self.runs.axes.concat(), MAX_TERMS),
-        ]);
+        e.bounds.push((window.to_vec(), MAX_TAPS));
         let spread = Spread::new(e, &info.operands[..1], [down, across], window);
-        let (sums, nothing) =
-            (e.shared("sums", info.prim.ty(), MAX_TAPS * MOST_LANES), e.b.constant(info.prim.ty(), 0));
+        // Thin planes have millions of bands, whose sums a total of their own type would round away.
+        let ty = if info.prim.is_float() { Ty::F64 } else { info.prim.ty() };
+        let (sums, nothing) = (e.shared("sums", ty, MAX_TAPS * MOST_LANES), e.b.constant(ty, 0));
         let ([count, plane_count, height, width], zero) =
             ([&channels, &planes, down, across].map(|dims| e.count(dims)), e.b.u32(0));
         e.each_item(count, |e, channel| {
@@ -60,6 +53,7 @@ impl Sums<'_> {
             });
             self.each_sum(e, &fixed, |e, point, index| {
                 let own = e.load(sums, index);
+                let own = e.b.cast(own, info.prim.ty());
                 combine(e, own, |e, sum| self.write(e, point, sum));
             });
         });
@@ -87,6 +81,7 @@ impl Sums<'_> {
                 });
             });
             let (earlier, sum) = (e.load(sums, index), e.b.get(sum));
+            let sum = e.b.cast(sum, e.b.ty(earlier));
             let total = e.b.add(earlier, sum);
             e.store(sums, index, total);
         });
