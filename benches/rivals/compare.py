@@ -99,6 +99,8 @@ MORE = (
     Work("batch_norm", "Batch norm of images", ((16, 64, 56, 56),), "copy", passes(2)),
     Work("batch_norm", "Batch norm of rows", ((4096, 256),), "copy", passes(2)),
     Work("softmax", "Softmax of short rows", ((200_000, 10),), "copy", passes(2)),
+    Work("softmax", "Softmax of rows of 64", ((250_000, 64),), "copy", passes(2)),
+    Work("softmax", "Softmax over a vocabulary", ((300, 50_257),), "copy", passes(2)),
     Work("matmul", "Matrix times column", ((4096, 4096, 1),), "copy", passes(1)),
     Work("matmul", "Points times 3×3", ((100_000, 3, 3),), "copy", lambda rows, *_: passes(6)(rows)),
 )
