@@ -99,7 +99,7 @@ in_place! {
         y[at] = 7;
     }
     only_the_threads_in_a_branch_store: |y, at| {
-        if y[at] % 5 != 0 || at < 100 {
+        if y[at] % 5 != 1 || at < 100 {
             (y[at], y[at + 1], y[at + 2]) = (y[at + 2], 1, y[at]);
         }
     }
@@ -107,7 +107,7 @@ in_place! {
         'thread: {
             y[at] += 1;
             y[at + 1] += 2;
-            if y[at + 2] % 2 == 0 {
+            if y[at + 2] % 2 == 1 {
                 break 'thread;
             }
             y[at + 2] = 0;
