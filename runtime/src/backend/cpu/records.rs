@@ -72,8 +72,8 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     unsafe fn store_part<S: Simd, const N: usize, const PART: usize>(self, first: u32, fields: [Wide<F, S>; N]) {
         const { assert!(N <= 4) };
         if const { PART < N } {
-            let [owners, kinds] = const { places(PART * S::LANES, N) };
-            let (owners, kinds): (S::U32, S::U32) = (from_fn(|at| owners[at]), from_fn(|at| kinds[at]));
+            let owners: S::U32 = from_fn(|at| ((PART * S::LANES + at) / N) as u32);
+            let kinds: S::U32 = from_fn(|at| ((PART * S::LANES + at) % N) as u32);
             let mut numbers = shuffle(fields[0], owners);
             for (kind, &field) in (1..).zip(&fields[1..]) {
                 numbers = Number::select(Number::equal(kinds, Number::splat(kind)), shuffle(field, owners), numbers);
@@ -82,16 +82,6 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             unsafe { self.put_all::<S>(first + (PART * S::LANES) as u32, F::narrow::<S>(numbers)) }
         }
     }
-}
-
-/// The record and the field of each number from `start` on, for the widest vector.
-const fn places(start: usize, len: usize) -> [[u32; 16]; 2] {
-    let (mut places, mut at) = ([[0; 16]; 2], 0);
-    while at < 16 {
-        (places[0][at], places[1][at]) = (((start + at) / len) as u32, ((start + at) % len) as u32);
-        at += 1;
-    }
-    places
 }
 
 /// Every lane is active, and no index has wrapped.

@@ -35,10 +35,6 @@ pub(super) enum Kind {
 }
 
 impl Writer<'_> {
-    pub fn block(&mut self, block: &Block) {
-        self.sequence(block);
-    }
-
     pub fn stmt(&mut self, stmt: &Stmt) {
         let keeps_run = match *stmt {
             Stmt::If { condition, .. } => self.shapes.is_uniform(condition),

@@ -98,7 +98,7 @@ impl Writer<'_> {
 
     fn step(&mut self, step: &Step<'_>) {
         match *step {
-            Step::Region(ref region) => self.region(region, |writer| writer.sequence(region.stmts.iter().copied())),
+            Step::Region(ref region) => self.region(region, |writer| writer.block(region.stmts.iter().copied())),
             Step::Stride(ref region) => self.stride(region),
             Step::Once(stmt) => self.stmt(stmt),
             Step::Barrier => self.line("group.barrier();"),

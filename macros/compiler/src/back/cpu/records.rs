@@ -25,7 +25,7 @@ struct Field {
 
 impl Writer<'_> {
     /// Writes statements in order, except that a field's store waits for the rest of its record.
-    pub fn sequence<'s>(&mut self, stmts: impl IntoIterator<Item = &'s Stmt>) {
+    pub fn block<'s>(&mut self, stmts: impl IntoIterator<Item = &'s Stmt>) {
         let mut waiting: Vec<Field> = Vec::new();
         for stmt in stmts {
             let field = self.field(stmt);

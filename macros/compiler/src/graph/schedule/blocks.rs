@@ -208,21 +208,6 @@ pub(super) fn are_windows(factor: &Factor, [own, depth]: [&[Dim]; 2]) -> bool {
     image.last().is_some_and(|&lane| factor.footprint.slides_along(lane)) && factor.footprint.axes(window).len() > 1
 }
 
-/// Cuts a range into stretches of at most `most`. `body` gets the start and the length of each.
-pub(super) fn each_stretch(
-    e: &mut Emitter,
-    range: (Value, Value),
-    most: u32,
-    body: impl FnOnce(&mut Emitter, Value, Value),
-) {
-    let step = e.b.u32(most);
-    e.each(range.0, range.1, step, |e, start| {
-        let rest = e.b.sub(range.1, start);
-        let len = e.with(Binary::Min, rest, most);
-        body(e, start, len);
-    });
-}
-
 /// A count of rows or of columns, rounded up to whole registers.
 fn padded(e: &mut Emitter, count: Value, is_columns: bool) -> Value {
     let unit = if is_columns { micro_columns(e) } else { e.b.u32(MICRO_ROWS) };

@@ -165,6 +165,20 @@ impl Emitter<'_> {
         });
     }
 
+    /// Cuts a range into stretches of at most `most`. `body` gets the start and the length of each.
+    pub fn each_stretch(
+        &mut self,
+        (start, end): (Value, Value),
+        most: Value,
+        body: impl FnOnce(&mut Self, Value, Value),
+    ) {
+        self.each(start, end, most, |emitter, start| {
+            let rest = emitter.b.sub(end, start);
+            let len = emitter.b.binary(Binary::Min, rest, most);
+            body(emitter, start, len);
+        });
+    }
+
     /// Gives a group its share of `count` items.
     pub fn each_item(&mut self, count: Value, body: impl FnOnce(&mut Self, Value)) {
         let (group, batch, one) = (self.group(), self.tuning.batch, self.b.u32(1));

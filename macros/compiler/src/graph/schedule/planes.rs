@@ -59,9 +59,7 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
 impl Planes<'_> {
     fn reduce(&self, e: &mut Emitter, band: &Band) {
         let (zero, one, width) = (e.b.u32(0), e.b.u32(1), e.count(self.axes[1]));
-        e.each(zero, width, self.spread.most[1], |e, left| {
-            let rest = e.b.sub(width, left);
-            let columns = e.b.binary(Binary::Min, rest, self.spread.most[1]);
+        e.each_stretch((zero, width), self.spread.most[1], |e, left, columns| {
             self.spread.fill(e, &band.plane, self.axes, [band.top, left], [band.lines, columns]);
             e.each(band.stacks.0, band.stacks.1, one, |e, stack| {
                 e.each_lane(zero, columns, |e, own| {

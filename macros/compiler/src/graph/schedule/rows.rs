@@ -44,9 +44,9 @@ pub(super) fn on_cpu(mut emitter: Emitter, footprint: &Footprint, order: &Order)
         start = several_at_once(&mut emitter, [&dims, &over], [start, end], len);
     }
     let (bunch, pitch) = bunch_of(&mut emitter, len);
-    emitter.each(start, end, bunch, |emitter, item| {
-        let ((number, part), left) = (emitter.div_rem(item, emitter.tuning.parts), emitter.b.sub(end, item));
-        let (range, count) = (emitter.share(part, len), emitter.b.binary(Binary::Min, left, bunch));
+    emitter.each_stretch((start, end), bunch, |emitter, item, count| {
+        let (number, part) = emitter.div_rem(item, emitter.tuning.parts);
+        let range = emitter.share(part, len);
         passes.emit_bunch(emitter, count, &|emitter, row, body| {
             let number = emitter.b.add(number, row);
             let (first, place) = (row_of(emitter, &dims, number), emitter.b.mul(row, pitch));

@@ -1,6 +1,5 @@
 //! The CPU's walk for [squares](super::squares). Their columns are turned into lines four at a time, in registers.
 
-use super::blocks::each_stretch;
 use super::emitter::Emitter;
 use super::loops::Point;
 use super::squares::Turning;
@@ -62,7 +61,8 @@ impl Square<'_> {
     /// A lane reads back only the part of a band that it has stored itself.
     fn write(&self, e: &mut Emitter, rooms: &[Room]) {
         let (outputs, zero): (Vec<Node>, _) = (e.stage.writes.iter().map(|write| write.0).collect(), e.b.u32(0));
-        each_stretch(e, (zero, self.extent[0]), BAND, |e, top, len| {
+        let most = e.b.u32(BAND);
+        e.each_stretch((zero, self.extent[0]), most, |e, top, len| {
             let is_whole = e.is(len, BAND);
             let singly = |e: &mut Emitter| e.up_to(len, 1, |e, line| self.turn(e, rooms, top, line, 1));
             e.if_else(is_whole, |e| self.turn(e, rooms, top, zero, BAND), singly);

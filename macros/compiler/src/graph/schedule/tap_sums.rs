@@ -12,7 +12,7 @@ use super::windows::each_tap;
 use super::{Job, Lowered, Target, Variant};
 use crate::graph::plan::{Footprint, Kind, MAX_WRITTEN, Order};
 use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, without};
-use crate::ir::{Memory, Size, Space, Value};
+use crate::ir::{Binary, Memory, Size, Space, Value};
 
 /// The most taps that the runtime allows.
 const MAX_TAPS: u32 = 49;
@@ -86,9 +86,8 @@ impl Sums<'_> {
                 let (first, own) = (parts(e, &point), e.b.declare("total", nothing));
                 e.each_lane(zero, e.tuning.splits, |e, part| {
                     let index = e.b.add(first, part);
-                    let (earlier, term) = (e.b.get(own), e.load(partials, index));
-                    let sum = e.b.add(earlier, term);
-                    e.b.set(own, sum);
+                    let term = e.load(partials, index);
+                    e.update(own, Binary::Add, term);
                 });
                 let own = e.b.get(own);
                 combine(e, own, |e, sum| self.write(e, &point, sum));

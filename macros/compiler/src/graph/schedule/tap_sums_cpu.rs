@@ -34,20 +34,10 @@ impl Sums<'_> {
             let fixed = e.point(&self.channels, channel);
             self.each_sum(e, &fixed, |e, _, index| e.store(sums, index, nothing));
             e.each_point(outer, zero, plane_count, |e, plane, _| {
-                e.each(zero, height, spread.most[0], |e, top| {
-                    e.each(zero, width, spread.most[1], |e, left| {
-                        let (origin, sizes) = ([top, left], [height, width]);
-                        let count = [0, 1].map(|way| {
-                            let rest = e.b.sub(sizes[way], origin[way]);
-                            e.b.binary(Binary::Min, rest, spread.most[way])
-                        });
-                        self.add_band(
-                            e,
-                            &spread,
-                            sums,
-                            [down, across],
-                            &Band { plane: fixed.and(plane), origin, count },
-                        );
+                e.each_stretch((zero, height), spread.most[0], |e, top, lines| {
+                    e.each_stretch((zero, width), spread.most[1], |e, left, columns| {
+                        let band = Band { plane: fixed.and(plane), origin: [top, left], count: [lines, columns] };
+                        self.add_band(e, &spread, sums, [down, across], &band);
                     });
                 });
             });
@@ -57,9 +47,7 @@ impl Sums<'_> {
                 combine(e, own, |e, sum| self.write(e, point, sum));
             });
         });
-        let variant =
-            emitter.finish(GroupSize::Subgroup, Walk::TapSums, [&channels, window, &planes, &places], self.runs.cost);
-        Variant { phases: 1, ..variant }
+        emitter.finish(GroupSize::Subgroup, Walk::TapSums, [&channels, window, &planes, &places], self.runs.cost)
     }
 
     fn add_band(&self, e: &mut Emitter, spread: &Spread, sums: Memory, axes: [&Axis; 2], band: &Band) {

@@ -3,7 +3,7 @@
 //! A group owns one tile of the result, and adds up products of [`Block`]s for it. The epilogue runs
 //! while the tile is still in the cache.
 
-use super::blocks::{Block, Part, are_windows, each_stretch, micro_columns, multiply};
+use super::blocks::{Block, Part, are_windows, micro_columns, multiply};
 use super::emitter::Emitter;
 use super::loops::split_axes;
 use super::tiles::{Tile, is_partial, parts_to_add};
@@ -63,7 +63,8 @@ fn by_blocks(e: &mut Emitter, tile: &Tile) {
     each_turn(e, tile, DEPTH, |e, Turn { start, depth, is_first, is_last }| {
         right.pack(e, &part(tile, 1, [tile.origin[1], start], [tile.extent[1], depth]));
         let is_only = e.b.binary(Binary::And, is_first, is_last);
-        each_stretch(e, (zero, tile.extent[0]), SLAB, |e, own, rows| {
+        let most = e.b.u32(SLAB);
+        e.each_stretch((zero, tile.extent[0]), most, |e, own, rows| {
             // Sums that are finished at once all take the same lines of the cache.
             let slab = Slab { first: e.b.add(tile.origin[0], own), top: e.b.select(is_only, zero, own), rows };
             left.pack(e, &part(tile, 0, [slab.first, start], [rows, depth]));
@@ -79,14 +80,14 @@ fn by_panels(e: &mut Emitter, tile: &Tile) {
     let sums = Block::right(e, "sums", tile.ty, [MAX_COLUMNS, WINDOW_SLAB]);
     let left = Block::left(e, tile.ty, [WINDOW_SLAB, WINDOW_DEPTH], tile.sides.factors[0].along_depth);
     let (right, zero) = (Block::panel(e, tile.ty, WINDOW_DEPTH), e.b.u32(0));
-    each_stretch(e, (zero, tile.extent[0]), WINDOW_SLAB, |e, own, rows| {
+    let most = e.b.u32(WINDOW_SLAB);
+    e.each_stretch((zero, tile.extent[0]), most, |e, own, rows| {
         let slab = Slab { first: e.b.add(tile.origin[0], own), top: zero, rows };
         each_turn(e, tile, WINDOW_DEPTH, |e, Turn { start, depth, is_first, .. }| {
             let width = micro_columns(e);
             left.pack_weights(e, &part(tile, 0, [slab.first, start], [rows, depth]));
-            e.each(zero, tile.extent[1], width, |e, panel| {
-                let (first, rest) = (e.b.add(tile.origin[1], panel), e.b.sub(tile.extent[1], panel));
-                let columns = e.b.binary(Binary::Min, rest, width);
+            e.each_stretch((zero, tile.extent[1]), width, |e, panel, columns| {
+                let first = e.b.add(tile.origin[1], panel);
                 right.pack(e, &part(tile, 1, [first, start], [columns, depth]));
                 multiply(e, [left, right, sums], [rows, columns, depth], [zero, panel], is_first);
             });

@@ -33,7 +33,7 @@ macro_rules! each_lane {
     };
 }
 
-/// The operations on integers for which no instruction set here has a vector instruction.
+/// The operations on integers that go lane by lane, for an instruction set that does none of them better.
 macro_rules! rare_integer_operations {
     () => {
         super::table::each_lane! {

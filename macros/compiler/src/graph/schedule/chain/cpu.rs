@@ -2,7 +2,7 @@
 //! then needs no sum across lanes, and its weights are already the second product's right block.
 
 use super::super::Variant;
-use super::super::blocks::{Block, Part, each_stretch, multiply};
+use super::super::blocks::{Block, Part, multiply};
 use super::super::emitter::Emitter;
 use super::{Stretch, Tile, Totals, exponential, rise};
 use crate::graph::plan::{Chain, Inner};
@@ -41,7 +41,8 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let nothing = tile.no_totals(e);
     e.each_lane(zero, rows, |e, row| store_totals(e, totals, row, nothing));
 
-    each_stretch(e, tile.keys, KEYS, |e, start, count| {
+    let most = e.b.u32(KEYS);
+    e.each_stretch(tile.keys, most, |e, start, count| {
         let is_needed = tile.is_needed(e, Stretch { start, count });
         e.when(is_needed, |e| {
             chain.inner.iter().zip(&scores).for_each(|(inner, scores)| scores.compute(e, &tile, inner, start, count));
@@ -66,7 +67,8 @@ impl Scores {
     fn compute(&self, e: &mut Emitter, tile: &Tile, inner: &Inner, first_key: Value, keys: Value) {
         let (chain, rows, zero, len) = (tile.chain, tile.extent[0], e.b.u32(0), e.count(&inner.over));
         self.sums.clear_if_empty(e, [keys, rows], (zero, len));
-        each_stretch(e, (zero, len), DEPTH, |e, start, depth| {
+        let most = e.b.u32(DEPTH);
+        e.each_stretch((zero, len), most, |e, start, depth| {
             let part = |side: usize, own, first, count| Part {
                 factor: &inner.factors[side],
                 dims: [own, &inner.over],

@@ -4,7 +4,7 @@
 //! eighth column. Both products go through shared memory in slices, and a thread fetches its part of the next
 //! while it multiplies one. The left slices of the second product are the weights, from its registers.
 
-use super::super::blocks::{Part, each_stretch};
+use super::super::blocks::Part;
 use super::super::emitter::Emitter;
 use super::super::loops::Point;
 use super::super::tiles::RESIDENT_TILES;
@@ -51,7 +51,8 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let (tile, no) = (Tile::heaviest_first(e, chain, [SIDE, 2 * SIDE]), e.b.bool(false));
     let may_skip = tile.survey(e, SIDE, (no, 1));
     let group = Group::new(e, tile);
-    each_stretch(e, group.tile.keys, SIDE, |e, start, count| {
+    let most = e.b.u32(SIDE);
+    e.each_stretch(group.tile.keys, most, |e, start, count| {
         let keys = Stretch { start, count };
         let skips = group.tile.skips(e, may_skip, keys);
         let attend = |e: &mut Emitter| {

@@ -2,7 +2,7 @@
 //! run along the keys for the weights, and then along the columns for the sums.
 
 use super::super::Variant;
-use super::super::blocks::{each_stretch, fused};
+use super::super::blocks::fused;
 use super::super::emitter::Emitter;
 use super::super::loops::{Point, split_axes};
 use super::{Tile, Totals, exponential, rise};
@@ -22,7 +22,8 @@ pub(super) fn emit(mut emitter: Emitter, chain: &Chain) -> Variant {
     let (peak, total) = (e.b.declare("peak", nothing.peak), e.b.declare("total", nothing.total));
     e.each_lane(zero, tile.extent[1], |e, column| e.store(sums, column, nothing.total));
 
-    each_stretch(e, tile.keys, KEYS, |e, start, count| {
+    let most = e.b.u32(KEYS);
+    e.each_stretch(tile.keys, most, |e, start, count| {
         let scores: Vec<Memory> =
             chain.inner.iter().map(|inner| dot_products(e, &tile, inner, &line, [start, count])).collect();
         let earlier = e.b.get(peak);

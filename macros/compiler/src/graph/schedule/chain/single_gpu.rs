@@ -3,7 +3,7 @@
 //! A group has one row and a part of its keys. Each of its teams takes every eighth key, and a team's members
 //! share the width of that key and of its value. If there are several parts, a second launch adds them up.
 
-use super::super::blocks::{each_stretch, fused};
+use super::super::blocks::fused;
 use super::super::emitter::Emitter;
 use super::super::loops::{Axis, Point, split_axes};
 use super::super::passes::partials_buffer;
@@ -138,7 +138,8 @@ impl Group<'_> {
     fn attend(&self, e: &mut Emitter, layouts: &[Layout], range: (Value, Value), sum: Variable) {
         let (tile, layout, zero) = (&self.tile, &layouts[layouts.len() - 1], e.b.constant(self.tile.ty, 0));
         let sums = Registers::new(e, "sums", [1, COLUMNS / MEMBERS], zero).memory;
-        each_stretch(e, range, KEYS, |e, start, count| {
+        let most = e.b.u32(KEYS);
+        e.each_stretch(range, most, |e, start, count| {
             let keys = Stretch { start, count };
             let products =
                 tile.chain.inner.iter().zip(layouts).map(|(inner, layout)| self.score(e, inner, layout, keys));
