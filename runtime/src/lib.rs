@@ -108,13 +108,12 @@ pub mod prelude {
 /// What generated code calls. None of it is public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use std::format;
+    pub use ::std::{self, format};
 
     pub use half::{bf16, f16};
     pub use kernova_macros::{describe, graph, link};
 
     pub use crate::__kernova_element as element;
-    pub use crate::Result;
     pub use crate::descriptor::*;
     pub use crate::element::{Layout, format_of, from_bits, smallest, to_bits};
     pub use crate::generated::arguments::{Argument, Scalars};
@@ -123,6 +122,7 @@ pub mod __private {
     pub use crate::generated::shown::Shown;
     pub use crate::launch::*;
     pub use crate::tensor::uninit;
+    pub use crate::{Atomic, Float, Result, Tensor};
 
     pub mod constant {
         pub use crate::generated::constant::*;
@@ -134,6 +134,10 @@ pub mod __private {
 
     pub mod graph {
         pub use crate::graph::*;
+    }
+
+    pub mod names {
+        pub use crate::generated::names::*;
     }
 
     pub mod proof {

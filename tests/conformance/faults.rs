@@ -195,3 +195,38 @@ fn a_fault_stays_on_its_own_queue() {
         text(values.to_vec());
     }
 }
+
+#[kernel(threads = 1)]
+unsafe fn poke(at: u32, y: &mut [u32]) {
+    // SAFETY: the caller's promise.
+    unsafe { *y.get_unchecked_mut(at as usize) += 10 }
+}
+
+#[kernel]
+unsafe fn peek(at: u32) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { *[5, 6].get_unchecked(at as usize) }
+}
+
+graph! {
+    unsafe fn poke_and_peek(y: &mut u32[N], at: u32) -> u32[N] {
+        poke(at, &mut y);
+        peek(y % 2)
+    }
+
+    fn vouched_for(y: &mut u32[N = 2]) -> u32[N] {
+        // SAFETY: there are two elements.
+        unsafe { poke_and_peek(&mut y, 1) }
+    }
+}
+
+#[test]
+fn a_graph_that_says_unsafe_calls_unsafe_kernels() {
+    for device in devices() {
+        let mut y = Tensor::from_slice(&device, &[1, 2], [2]).unwrap();
+        assert_eq!(vouched_for(&mut y).unwrap().to_vec().unwrap(), [6, 5]);
+        // SAFETY: there is a first element.
+        unsafe { poke_and_peek(&mut y, 0) }.unwrap();
+        assert_eq!(y.to_vec().unwrap(), [11, 12]);
+    }
+}

@@ -110,6 +110,49 @@ fn much_shared_memory_runs_or_is_refused_with_the_limit() {
 }
 
 #[test]
+fn a_threads_large_array_runs_or_is_refused_before_it_is_compiled() {
+    #[kernel(threads = 1)]
+    fn pick<const N: usize>(values: &mut [u32]) {
+        let own: [u32; N] = std::array::from_fn(|k| k as u32 + values[0]);
+        values[0] = own[values[0] as usize];
+    }
+
+    for device in devices().chain(baseline()) {
+        let mut values = Tensor::from_slice(&device, &[9000], [1]).unwrap();
+        match pick::<16_384>(&mut values) {
+            Ok(()) => assert_eq!(values.to_vec().unwrap(), [18_000]),
+            refused => {
+                assert_eq!(device.info().backend, kernova::BackendKind::Wgpu);
+                assert!(refusal(refused).contains("own arrays and constant tables take"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_may_be_longer_than_an_array_of_wgsl() {
+    const TABLE: [f32; 2100] = {
+        let (mut table, mut at) = ([f32::NEG_INFINITY; 2100], 1);
+        while at < table.len() {
+            table[at] = at as f32;
+            at += 1;
+        }
+        table
+    };
+
+    #[kernel]
+    fn look_up(y: &mut [[f32; 2]]) {
+        y[global_id()] = [TABLE[global_id() * 3 + 2], TABLE[0]];
+    }
+
+    for device in devices() {
+        let mut y = Tensor::zeros(&device, [700]).unwrap();
+        look_up(&mut y).unwrap();
+        assert_eq!(y.to_vec().unwrap(), (0..700).map(|at| [TABLE[at * 3 + 2], TABLE[0]]).collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn twelve_inputs_are_added_on_a_device_of_eight_bindings() {
     for device in devices().chain(baseline()) {
         let all = Tensor::from_slice(&device, &(0..100).map(|n| n * n).collect::<Vec<u32>>(), [100]).unwrap();

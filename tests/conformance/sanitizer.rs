@@ -1,4 +1,4 @@
-//! The `sanitizer` device convicts races and reads of unwritten shared memory, and nothing else.
+//! The `sanitizer` device convicts races, and nothing else.
 
 use kernova::prelude::*;
 use kernova::{Error, Result};
@@ -124,41 +124,31 @@ fn a_group_total_is_no_barrier() {
 }
 
 #[test]
-fn shared_memory_is_unwritten_again_in_each_group() {
+fn shared_memory_is_zero_again_in_each_group() {
     #[kernel(groups = 2, group_size = 32)]
-    fn first_groups_only(writing_groups: usize, y: &mut [u32]) {
+    fn first_group_only(y: &mut [u32]) {
         let mut tile = shared::<[u32; 32]>();
-        if group_id() < writing_groups {
+        if group_id() == 0 {
             tile[local_id()] = 3;
         }
         barrier();
-        y[global_id()] = tile[31 - local_id()]; // unwritten
+        y[global_id()] = tile[31 - local_id()];
     }
 
-    assert_eq!(launch(|y| first_groups_only(2, y)).unwrap(), [3; 64]);
-    let text = fault(launch(|y| first_groups_only(1, y)), "unwritten");
-    assert!(
-        text.contains("unwritten shared memory") && text.contains("thread 32") && text.contains("index 31"),
-        "{text}"
-    );
+    assert_eq!(launch(first_group_only).unwrap(), [[3; 32], [0; 32]].concat());
 }
 
 #[test]
-fn atomics_do_not_race_but_must_be_cleared() {
+fn atomics_do_not_race() {
     #[kernel(groups = 3, group_size = 16)]
-    fn count(cleared: usize, y: &[Atomic<u32>]) {
+    fn count(y: &[Atomic<u32>]) {
         let bins = shared::<[Atomic<u32>; 2]>();
-        if local_id() < cleared {
-            bins[local_id()].store(0);
-        }
-        barrier();
-        bins[local_id() % 2].fetch_add(1); // cleared
+        bins[local_id() % 2].fetch_add(1);
         barrier();
         y[0].fetch_add(bins[1].load());
     }
 
-    assert_eq!(launch(|y| count(2, y)).unwrap()[0], 3 * 16 * 8);
-    fault(launch(|y| count(1, y)), "cleared");
+    assert_eq!(launch(count).unwrap()[0], 3 * 16 * 8);
 }
 
 #[test]

@@ -20,6 +20,16 @@ mod marked {
     }
 
     #[kernel]
+    pub fn twice(x: f32, f: impl Fn(&f32) -> f32) -> f32 {
+        f(&f(&x))
+    }
+
+    #[kernel]
+    pub fn total<T: Float, F: FnMut(&T) -> T>(items: impl Iterator<Item = T>, f: &mut F) -> T {
+        items.map(|x| f(&x)).sum()
+    }
+
+    #[kernel]
     pub type Real = f32;
 
     #[kernel]
@@ -83,6 +93,15 @@ mod hidden {
 
     type Real = i32;
 
+    fn twice(x: f32, f: impl Fn(&f32) -> f32) -> f32 {
+        f(&x)
+    }
+
+    #[kernel]
+    pub fn passes_a_closure(values: &mut [f32]) {
+        values[global_id()] = twice(values[global_id()], |x| x + 1.0);
+    }
+
     #[kernel]
     fn indirect(x: f32) -> f32 {
         gelu(x)
@@ -105,6 +124,59 @@ fn an_unmarked_item_that_hides_a_marked_one_is_an_error() {
     assert!(error.starts_with("indirect: `gelu` is not marked `#[kernel]`"), "{error}");
     let error = apply(hidden::converts).unwrap_err().to_string();
     assert!(error.starts_with("converts: `Real` is not marked `#[kernel]`"), "{error}");
+    let error = apply(hidden::passes_a_closure).unwrap_err().to_string();
+    assert!(error.starts_with("passes_a_closure: `twice` is not marked `#[kernel]`"), "{error}");
+}
+
+#[test]
+fn functions_that_take_closures_and_iterators_link() {
+    #[kernel]
+    fn launch(values: &mut [f32]) {
+        let x = marked::twice(values[global_id()], |x| x + 1.0);
+        values[global_id()] = marked::total([x, 1.0].into_iter(), &mut |x| 2.0 * x);
+    }
+
+    assert_eq!(apply(launch).unwrap(), [8.0, 10.0]);
+}
+
+/// None of these traits is the one that rustc picks, so none is in the way.
+mod beside_other_traits {
+    use std::cmp::{self, Ordering};
+    use std::f32;
+
+    use kernova::prelude::*;
+
+    #[expect(dead_code)]
+    trait Rival {
+        fn sqrt(self) -> u8;
+        fn to_f32(&self) -> u8;
+        fn first(&self) -> u8;
+    }
+
+    impl Rival for f32 {
+        fn sqrt(self) -> u8 {
+            0
+        }
+        fn to_f32(&self) -> u8 {
+            0
+        }
+        fn first(&self) -> u8 {
+            0
+        }
+    }
+
+    #[kernel]
+    pub fn launch(values: &mut [core::primitive::f32]) {
+        std::assert!(core::matches!(cmp::min(1u32, 2).cmp(&3), Ordering::Less));
+        let x = values[global_id()].to_f32() * <f32 as From<u8>>::from(4);
+        let limits = [std::f32::consts::PI, f32::MAX];
+        values[global_id()] = (x * x).sqrt().min(*limits.last().unwrap()) + <f32 as Float>::ONE;
+    }
+}
+
+#[test]
+fn known_names_work_by_any_path_and_beside_other_traits() {
+    assert_eq!(apply(beside_other_traits::launch).unwrap(), [5.0, 9.0]);
 }
 
 macro_rules! scaler {

@@ -26,6 +26,9 @@ pub struct DeviceInfo {
     pub features: Features,
     /// No subgroup of a GPU has fewer threads.
     pub(crate) least_subgroup: u32,
+    /// The most that a kernel may have in each thread's own arrays, and in branches inside each other.
+    pub(crate) local_bytes: u64,
+    pub(crate) nesting: u64,
     /// The multiprocessors of a GPU, or a guess where its driver does not say.
     pub(crate) multiprocessors: u32,
     pub(crate) cores: Cores,
@@ -110,6 +113,8 @@ impl DeviceInfo {
             limits: Limits::default(),
             features: Features::default(),
             least_subgroup: 32,
+            local_bytes: u64::MAX,
+            nesting: u64::MAX,
             multiprocessors: 128,
             cores: Cores::None,
             dynamic_shared_memory: 0,

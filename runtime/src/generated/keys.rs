@@ -7,8 +7,8 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use crate::__private::invalid;
+use crate::Result;
 use crate::descriptor::Kernel;
-use crate::{Element, Result, Tensor};
 
 /// Stands for one instance of the item with this id.
 pub struct Key<const ID: u64, Generics>(PhantomData<Generics>);
@@ -50,18 +50,6 @@ pub trait Call<Marker, Arguments, Output> {
 
 pub const fn linked<K: Linked<Marker>, Marker>() {}
 
-/// Compiles only if a name of a built-in means that built-in.
-pub const fn same_builtin(_: impl Same) {}
-
-#[diagnostic::on_unimplemented(
-    message = "inside a kernel this name means Kernova's built-in, but here it names another function",
-    label = "rename that function, or call it by a longer path"
-)]
-pub trait Same: Copy {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Copy> Same for (T, T) {}
-
 #[inline]
 pub fn same_item(found: TypeId, linked: TypeId, user: &'static str, path: &str) -> Result<()> {
     if found == linked { Ok(()) } else { Err(unmarked(user, path)) }
@@ -86,12 +74,4 @@ pub fn type_of<T: 'static>(_: &T) -> TypeId {
 /// Gives a type to an argument of a call that is never made.
 pub fn any<T>() -> T {
     unreachable!("only its type is used")
-}
-
-pub fn any_tensor<T: Element>() -> &'static Tensor<T> {
-    any()
-}
-
-pub fn any_tensor_mut<T: Element>() -> &'static mut Tensor<T> {
-    any()
 }

@@ -4,4 +4,5 @@ pub(crate) mod arguments;
 pub(crate) mod attributes;
 pub(crate) mod constant;
 pub(crate) mod keys;
+pub(crate) mod names;
 pub(crate) mod shown;

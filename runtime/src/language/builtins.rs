@@ -71,7 +71,7 @@ builtins! {
     /// The number of groups along z.
     fn group_count_z() -> usize;
 
-    /// Memory that all threads of a group share, with unspecified contents at first. Give it a name
+    /// Memory that all threads of a group share, which starts at zero. Give it a name
     /// at once: `let mut tile = shared::<[[f32; 16]; 16]>();`.
     fn shared<T>() -> T;
     /// Like [`shared`], for a slice whose length is any constant expression.

@@ -17,6 +17,10 @@ pub(crate) struct Source {
     pub shared_bytes: u64,
     #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
     pub dynamic_bytes: u64,
+    /// The arrays of one thread, and the tables that it has a copy of.
+    pub local_bytes: u64,
+    /// How deeply a shader compiler will nest its branches. Only WGSL says.
+    pub nesting: u64,
     /// The kernel can fault or print, so it needs the status buffer.
     pub has_status: bool,
     /// For each buffer, whether WGSL reads it from the pool binding instead of its own.
@@ -57,6 +61,8 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
         needs_i64: needs.i64,
         shared_bytes: needs.shared_bytes,
         dynamic_bytes: needs.dynamic_bytes,
+        local_bytes: needs.local_bytes,
+        nesting: needs.nesting,
         has_status,
         pooled,
         bindings: bindings as u32,

@@ -7,7 +7,11 @@
 //! | `${number N}`, `${hex N}` | The number. |
 //! | `${array N BYTES}` | `N`, or 1 for 0, and counts `N * BYTES` of shared memory. |
 //! | `${dynamic N BYTES}` | Adds `N * BYTES` to the shared memory that the launch supplies, and gives its size so far. |
+//! | `${local N BYTES}` | As `array`, but counts a thread's own memory. |
 //! | `${table I SUFFIX}` | The entries of a table, each with the suffix. |
+//! | `${rows I SUFFIX}` | The same entries as WGSL arrays of 1,024, the last filled up with zeros. |
+//! | `${table_space I BYTES}` | The words that declare a table in WGSL, where it may count as a thread's own memory. |
+//! | `${nesting N}` | Nothing, but notes how deeply a shader compiler will nest the branches. |
 //! | `${format I}`, `${wide I}` | The name of a type parameter's instance, or of its computing type. |
 //! | `${stage}` | A prefix that keeps the names of a module's kernels apart. |
 //! | `${needs f64}`, `${needs i64}` | Nothing, but notes the need. |
@@ -15,10 +19,14 @@
 //!
 //! A number is digits, `hole:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
 //! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `emulated` (no subgroups), `spans:AXIS`
-//! (a group has several threads along it), `pooled:BUFFER` or, say, `f16:I`.
+//! (a group has several threads along it), `pooled:BUFFER`, `long:TABLE` (too long for one
+//! array of WGSL) or, say, `f16:I`.
 
 use super::Language;
 use crate::descriptor::{Format, Kernel};
+
+/// WGSL allows 2,047 entries in one array's constructor.
+const ROW: usize = 1024;
 
 /// All that the text depends on, besides the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +48,8 @@ pub(super) struct Needs {
     pub i64: bool,
     pub shared_bytes: u64,
     pub dynamic_bytes: u64,
+    pub local_bytes: u64,
+    pub nesting: u64,
 }
 
 /// Where text goes. Text that does not fit is only counted, so an empty one measures.
@@ -61,7 +71,8 @@ pub(super) struct Instance<'a> {
 
 impl<'a> Output<'a> {
     pub const fn new(bytes: &'a mut [u8]) -> Self {
-        Output { bytes, len: 0, needs: Needs { f64: false, i64: false, shared_bytes: 0, dynamic_bytes: 0 } }
+        let needs = Needs { f64: false, i64: false, shared_bytes: 0, dynamic_bytes: 0, local_bytes: 0, nesting: 0 };
+        Output { bytes, len: 0, needs }
     }
 
     pub const fn text(&mut self, text: &[u8]) {
@@ -127,7 +138,29 @@ impl Instance<'_> {
                 output.needs.dynamic_bytes += (self.number(first) * self.number(second)).next_multiple_of(16);
                 output.number(output.needs.dynamic_bytes, 10);
             }
-            b"table" => table(self.kernel.tables[digits(first)], second, output),
+            b"local" => {
+                let len = if self.number(first) == 0 { 1 } else { self.number(first) };
+                output.needs.local_bytes += len * self.number(second);
+                output.number(len, 10);
+            }
+            b"table" => table(self.kernel.tables[digits(first)], 1, second, output),
+            b"rows" => {
+                let mut rest = self.kernel.tables[digits(first)];
+                while !rest.is_empty() {
+                    let (row, after) = rest.split_at(if rest.len() < ROW { rest.len() } else { ROW });
+                    output.text(b"array(");
+                    table(row, ROW, second, output);
+                    output.text(b"\n), ");
+                    rest = after;
+                }
+            }
+            // Safari allows 8 KiB of private variables, and naga copies a constant each time that it is indexed.
+            b"table_space" if cfg!(target_family = "wasm") => output.text(b"const"),
+            b"table_space" => {
+                output.needs.local_bytes += self.kernel.tables[digits(first)].len() as u64 * self.number(second);
+                output.text(b"var<private>");
+            }
+            b"nesting" => output.needs.nesting = self.number(first),
             b"format" => output.text(name_of(self.kernel.types[digits(first)])),
             b"wide" => output.text(name_of(wide(self.kernel.types[digits(first)]))),
             b"stage" => {
@@ -180,19 +213,19 @@ impl Instance<'_> {
             b"subgroups" => self.options.subgroups,
             b"emulated" => !self.options.subgroups,
             b"spans" => self.options.group_size[digits(index)] > 1,
+            b"long" => self.kernel.tables[digits(index)].len() >= 2 * ROW,
             b"pooled" => digits(index) >= self.first_pooled,
             _ => name.eq_ignore_ascii_case(name_of(self.kernel.types[digits(index)])),
         }
     }
 }
 
-const fn table(entries: &[u64], suffix: &[u8], output: &mut Output<'_>) {
-    // No language has empty arrays.
-    let entries = if entries.is_empty() { &[0] } else { entries };
+/// Zeros make up `least` entries. No language has empty arrays.
+const fn table(entries: &[u64], least: usize, suffix: &[u8], output: &mut Output<'_>) {
     let mut index = 0;
-    while index < entries.len() {
+    while index < entries.len() || index < least {
         output.text(if index % 8 == 0 { b"\n    0x" } else { b" 0x" });
-        output.number(entries[index], 16);
+        output.number(if index < entries.len() { entries[index] } else { 0 }, 16);
         output.text(suffix);
         output.text(b",");
         index += 1;

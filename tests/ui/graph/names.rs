@@ -18,6 +18,8 @@ graph! {
     fn size_from_data(x: u32[]) -> u32[N] { let N = dim(x); N.index() }
     fn dimension_as_value(x: f32[N]) -> f32[N] { x / N }
     fn elementwise_max(x: f32[N]) -> f32[] { x.max(N) }
+    fn unknown_method(x: f32[V]) -> f32[V] { x.topk(V, 40) }
+    fn misspelt_method(x: f32[V]) -> f32[V] { x.sofmax(V) }
 }
 
 fn main() {

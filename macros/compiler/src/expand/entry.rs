@@ -13,6 +13,7 @@ use crate::diagnostics::Failure;
 use crate::front::{self, Passing, Root};
 use crate::ir::{GridKind, GroupSize, Kernel};
 use crate::link::Program;
+use crate::passes::{self, InLoops};
 
 struct Lowered {
     kernel: Kernel,
@@ -47,7 +48,17 @@ fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
     let (name, span) = (function.sig.ident.unraw().to_string(), function.sig.ident.span());
     let kernel =
         Kernel { name, span, grid: if whole_groups { GridKind::Groups } else { GridKind::Threads }, group_size, body };
-    Ok(Lowered { kernel, passing, launcher, options })
+    Ok(Lowered { kernel: with_zeroed_shared(kernel), passing, launcher, options })
+}
+
+/// Shared memory that only part of a group declares cannot be zeroed there, since that takes barriers.
+fn with_zeroed_shared(mut kernel: Kernel) -> Kernel {
+    let mut each_turn = kernel.clone();
+    if !passes::zero_shared(&mut each_turn, InLoops::EachTurn) || crate::compile(each_turn.clone()).is_ok() {
+        return each_turn;
+    }
+    passes::zero_shared(&mut kernel, InLoops::Once);
+    kernel
 }
 
 pub(super) fn publish(program: &Program, root: &Root) -> Result<TokenStream, Failure> {

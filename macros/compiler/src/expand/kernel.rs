@@ -13,7 +13,7 @@ use super::grid;
 use super::launcher::Launcher;
 use super::options::Options;
 use crate::diagnostics::{Error, Result, fail};
-use crate::front::{self, Declaration};
+use crate::front;
 use crate::link::{self, Item, Kind};
 
 /// A marked item, once its own tokens have been expanded.
@@ -81,7 +81,7 @@ pub fn mark(arguments: TokenStream, tokens: TokenStream) -> Result<Marked> {
     };
     let first_error = too_deep.or(bad_options).or(misplaced).or(marked.wanted.err());
     marked.wanted = first_error.map_or_else(|| front::resolve(&item), Err).map(|declaration| {
-        marked.tokens.extend(confirmations(&marked.krate, &declaration));
+        marked.tokens.extend(front::confirm(&marked.krate, &declaration.claims));
         declaration.wanted
     });
     Ok(marked)
@@ -112,9 +112,8 @@ fn function(function: &syn::ItemFn, options: &Options, arguments: TokenStream) -
         syn::ReturnType::Type(_, ty) => matches!(&**ty, syn::Type::Tuple(unit) if unit.elems.is_empty()),
     };
     if options.helper.is_some() || !returns_nothing {
-        let unnamed = signature.inputs.to_token_stream().to_string().contains("impl ");
-        let params = if unnamed { "f" } else { "" }.to_owned();
-        let item = Item::new(Kind::Function, signature.ident.clone(), signature.generics.clone(), params, source);
+        let item =
+            Item::new(Kind::Function, signature.ident.clone(), signature.generics.clone(), String::new(), source);
         return Ok(Marked::new(item, options, &function.vis, original.into_token_stream()));
     }
     let launcher = Launcher::new(signature, &options.krate());
@@ -150,9 +149,17 @@ fn structure(structure: &syn::ItemStruct, options: &Options) -> Marked {
     let bounds: Vec<_> = structure.generics.where_clause.iter().flat_map(|clause| &clause.predicates).collect();
     let (members, types): (Vec<_>, Vec<_>) =
         structure.fields.members().zip(structure.fields.iter().map(|field| &field.ty)).collect();
+    // The two impls overlap if the struct has a destructor, which a kernel would not run.
+    let no_drop = quote_spanned!(name.span()=> impl #params AStructInAKernelCannotImplementDrop for #name #arguments where #(#bounds,)* {});
     // The higher-ranked bounds may be false, and then the struct is simply no argument.
     let tokens = quote! {
         #layout #structure
+        #[allow(warnings, drop_bounds, clippy::all, clippy::pedantic)]
+        const _: () = {
+            trait AStructInAKernelCannotImplementDrop {}
+            impl<T: ::core::ops::Drop> AStructInAKernelCannotImplementDrop for T {}
+            #no_drop
+        };
         #krate::__private::element! { [#(#bare_params)*] #name #arguments [#(#bounds,)*] { #(#members: #types),* } }
         impl #params #krate::__private::Argument for #name #arguments
         where
@@ -170,26 +177,6 @@ fn structure(structure: &syn::ItemStruct, options: &Options) -> Marked {
         Item::new(Kind::Struct, name.clone(), structure.generics.clone(), String::new(), source.into_token_stream());
     // A packed struct is refused, and the impls would add errors of their own.
     Marked::new(item, options, &structure.vis, if is_packed { structure.to_token_stream() } else { tokens })
-}
-
-/// Has rustc confirm what was taken from the form of a name.
-fn confirmations(krate: &TokenStream, declaration: &Declaration) -> TokenStream {
-    let builtins = declaration.builtins.iter().map(|(path, name)| {
-        let is_generic =
-            ["shared", "_sum", "_min", "_max", "_shuffle"].iter().any(|part| name.to_string().contains(part));
-        let (instance, krate) = (is_generic.then(|| quote!(::<u32>)), link::respan(krate, name.span()));
-        quote_spanned!(name.span()=> #krate::__private::same_builtin((#path #instance, #krate::#name #instance));)
-    });
-    // This is an error if the name is a constant's.
-    let bindings = declaration.bindings.iter().map(|name| quote!(let #name @ _ = ();));
-    let statements: Vec<_> = builtins.chain(bindings).collect();
-    if statements.is_empty() {
-        return TokenStream::new();
-    }
-    quote! {
-        #[allow(warnings, unused, unused_qualifications, clippy::all, clippy::pedantic)]
-        const _: () = { #(#statements)* };
-    }
 }
 
 pub(super) fn is_lint(attribute: &Attribute) -> bool {

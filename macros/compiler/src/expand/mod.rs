@@ -37,8 +37,8 @@ pub fn publish(program: &Program) -> Result<TokenStream, Failure> {
     let root = Root::new(program);
     match program.item(program.root).kind {
         Kind::Graph => crate::graph::finish(program),
-        Kind::Entry => Ok([root.publish_constants()?, entry::publish(program, &root)?].into_iter().collect()),
-        Kind::Function | Kind::Struct | Kind::Alias => root.publish_constants(),
+        Kind::Entry => Ok([root.publish()?, entry::publish(program, &root)?].into_iter().collect()),
+        Kind::Function | Kind::Struct | Kind::Alias => root.publish(),
         Kind::Broken => Err(Failure::Reported),
     }
 }

@@ -6,6 +6,7 @@ use proc_macro2::{Span, TokenStream};
 use syn::Ident;
 
 use super::library::Family;
+use super::names::Claim;
 use super::types::{RangeKind, Type};
 use crate::ir::{Binary, Compare};
 use crate::scalar::Prim;
@@ -17,10 +18,10 @@ pub(crate) struct Declaration {
     pub(super) kind: DeclarationKind,
     /// The paths of the marked items that it names.
     pub wanted: Vec<syn::Path>,
-    /// The paths that were taken for built-ins, each with that built-in's name.
-    pub builtins: Vec<(syn::Path, Ident)>,
-    /// Lower-case names in refutable patterns, which were taken for bindings and not for constants.
-    pub bindings: Vec<Ident>,
+    /// What was taken from the spelling of its names.
+    pub claims: Vec<Claim>,
+    /// Where it names a function outside any `unsafe`, with that function's position among `wanted`.
+    pub(super) safe_uses: Vec<(usize, Span)>,
     /// A name that is more likely a misspelt variable than a constant.
     pub(super) misspelt: Option<Ident>,
 }
@@ -59,6 +60,8 @@ pub(super) struct Struct {
     pub align: u32,
     /// `==` is known to compare the fields.
     pub derives_eq: bool,
+    /// `clone` is known to clone the fields.
+    pub derives_clone: bool,
 }
 
 pub(super) struct Function {

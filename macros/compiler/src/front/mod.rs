@@ -6,17 +6,21 @@ mod infer;
 mod library;
 mod limits;
 mod lower;
+mod names;
+mod probes;
 mod resolve;
 mod spelling;
 mod types;
 mod units;
 
-pub(crate) use hir::Declaration;
+use hir::Declaration;
 pub use limits::check_depth;
 pub(crate) use lower::{Entry, Passing};
+pub(crate) use names::{Claim, confirm};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
 pub(crate) use resolve::source_text;
+pub(crate) use spelling::edit_distance;
 use types::{Con, Type};
 use units::{Name, Outcome, Units};
 
@@ -47,12 +51,21 @@ impl<'a> Root<'a> {
         Root { program, units: Units::for_program(program) }
     }
 
-    /// The impls that publish the root's constants.
-    pub fn publish_constants(&self) -> Outcome<TokenStream> {
+    /// The impls that publish the root's constants, and the probes of its methods.
+    pub fn publish(&self) -> Outcome<TokenStream> {
         let unit = self.units.unit(&Name::Item(self.program.root))?;
-        let published = constants::publish(&self.units, &self.program.private(), &self.units.typed(&unit)?.holes)?;
+        // rustc checks this too, unless an unmarked function hides the one that is linked.
+        for &(wanted, span) in &unit.declaration.safe_uses {
+            let item = self.program.item(self.program.item(self.program.root).links[wanted]);
+            if item.is_unsafe() {
+                return Err(Failure::rustc(span, format!("`{}` is unsafe; call it in an `unsafe` block", item.name)));
+            }
+        }
+        let typed = self.units.typed(&unit)?;
+        let published = constants::publish(&self.units, &self.program.private(), &typed.holes)?;
         let mut impls = self.program.publish_constants(&published.values, &published.tables);
         impls.extend(self.program.publish_generic_constants(&published.generic_values));
+        impls.extend(probes::confirm(self.program, &unit.declaration.generics, &typed.methods));
         Ok(impls)
     }
 
@@ -64,6 +77,10 @@ impl<'a> Root<'a> {
 
 /// The last segment of each trait that bounds a type parameter.
 pub fn bounds<'a>(generics: &'a syn::Generics, param: &syn::Ident) -> Vec<&'a syn::PathSegment> {
+    bound_paths(generics, param).into_iter().filter_map(|path| path.segments.last()).collect()
+}
+
+fn bound_paths<'a>(generics: &'a syn::Generics, param: &syn::Ident) -> Vec<&'a syn::Path> {
     let inline = generics.type_params().filter(|own| own.ident == *param).flat_map(|own| &own.bounds);
     let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
     let later = predicates.filter_map(|predicate| match predicate {
@@ -73,8 +90,12 @@ pub fn bounds<'a>(generics: &'a syn::Generics, param: &syn::Ident) -> Vec<&'a sy
         },
         _ => None,
     });
-    let traits = inline.chain(later.flatten()).filter_map(|bound| match bound {
-        syn::TypeParamBound::Trait(bound) => bound.path.segments.last(),
+    trait_paths(inline.chain(later.flatten()))
+}
+
+pub fn trait_paths<'a>(bounds: impl IntoIterator<Item = &'a syn::TypeParamBound>) -> Vec<&'a syn::Path> {
+    let traits = bounds.into_iter().filter_map(|bound| match bound {
+        syn::TypeParamBound::Trait(bound) => Some(&bound.path),
         _ => None,
     });
     traits.collect()

@@ -10,3 +10,16 @@ pub(super) fn differ_by_one_edit(a: &str, b: &str) -> bool {
         (a, b) => a.len() <= 1 && b.len() <= 1,
     }
 }
+
+/// How many letters must be added, lost or changed to turn one name into the other.
+pub(crate) fn edit_distance(a: &str, b: &str) -> usize {
+    let mut row: Vec<usize> = (0..=b.len()).collect();
+    for (i, a) in a.bytes().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        for (j, b) in b.bytes().enumerate() {
+            let best = (diagonal + usize::from(a != b)).min(row[j] + 1).min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[b.len()]
+}

@@ -31,6 +31,7 @@ fn expand_function(krate: &TokenStream, source: TokenStream) -> TokenStream {
             Err(_) => return error.into_compile_error(),
         },
     };
+    let confirmations = error.is_none().then(|| syntax::confirm(krate, &function, source.clone()));
     let item = item(krate, &function, source);
     let launcher = launcher::launcher(krate, &function, item.id);
     let wanted = syntax::Mentions::of(&function).callees;
@@ -42,9 +43,9 @@ fn expand_function(krate: &TokenStream, source: TokenStream) -> TokenStream {
     // A function that is configured away must take its linking with it.
     let conditions = function.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
     if conditions.clone().next().is_some() {
-        return quote!(#launcher #(#conditions)* #krate::__private::graph::items! { #linking });
+        return quote!(#launcher #(#conditions)* #krate::__private::graph::items! { #confirmations #linking });
     }
-    quote!(#launcher #linking)
+    quote!(#launcher #confirmations #linking)
 }
 
 fn item(krate: &TokenStream, function: &syntax::Function, source: TokenStream) -> Item {

@@ -126,7 +126,7 @@ pub enum Space {
         /// The launcher promises an address that is a multiple of 16 bytes.
         aligned: bool,
     },
-    /// One for each group, with unspecified contents at first.
+    /// One for each group, with unspecified contents at first. `passes::zero_shared` zeroes a user's.
     Shared { len: Size },
     /// One for each thread, from its [`Stmt::DeclareArray`] on.
     Local { len: Size },

@@ -207,6 +207,17 @@ impl Stmt {
         }
     }
 
+    /// It is, or holds, a jump to somewhere outside itself.
+    pub fn may_jump_out(&self) -> bool {
+        let (mut own, mut jumps_out) = (Vec::new(), false);
+        self.walk(&mut |stmt| match stmt {
+            Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => own.push(*label),
+            Stmt::Break(label) | Stmt::Continue(label) => jumps_out |= !own.iter().rev().any(|own| own == label),
+            _ => jumps_out |= matches!(stmt, Stmt::Return),
+        });
+        jumps_out
+    }
+
     /// Control never reaches the statement after this one.
     pub fn is_jump(&self) -> bool {
         matches!(self, Stmt::Break(_) | Stmt::Continue(_) | Stmt::Return)

@@ -3,11 +3,12 @@
 //! An unmarked local `gelu` shadows a glob-imported marked one, but not its carrier, and would link
 //! the wrong body. Function types cannot be compared at compile time, so launchers compare `TypeId`s.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::GenericParam;
+use syn::{GenericParam, Ident};
 
 use super::{Item, Kind, Program};
+use crate::scalar::Prim;
 
 /// Publishes the root's identity, and a comparison of each of its links.
 pub(super) fn publish(program: &Program) -> TokenStream {
@@ -52,28 +53,83 @@ fn identity(private: &TokenStream, item: &Item, path: &impl ToTokens) -> Option<
     let arguments = agreed_arguments(item)?;
     match item.kind {
         Kind::Struct | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
-        Kind::Function if item.params.is_empty() => Some(quote!(#private::type_of(&#path::<#(#arguments),*>))),
-        Kind::Entry | Kind::Graph => {
-            // The launcher of an `unsafe fn` is one too.
-            let values = any_arguments(private, item);
+        Kind::Function | Kind::Entry | Kind::Graph => {
+            let types = if item.kind == Kind::Function { stand_ins(item)? } else { launcher_types(private, item) };
+            // Only a call fixes `impl` parameters. It is never made.
+            let needs_call = types.iter().any(|ty| ty.to_string() != "_");
+            let call = needs_call.then(|| quote!(let _ = || unsafe { let _ = item(#(#private::any::<#types>()),*); };));
             Some(quote!({
                 let item = #path::<#(#arguments),*>;
-                let _ = || unsafe { item(#values) };
+                #call
                 #private::type_of(&item)
             }))
         }
-        Kind::Function | Kind::Broken => None,
+        Kind::Broken => None,
     }
 }
 
-/// Arguments for a call that is never made. Only a call fixes the `impl` parameters of a launcher.
-fn any_arguments(private: &TokenStream, launcher: &Item) -> TokenStream {
-    let values = launcher.params.chars().map(|param| match param {
-        'r' => quote!(#private::any_tensor()),
-        'w' => quote!(#private::any_tensor_mut()),
-        _ => quote!(#private::any()),
-    });
-    quote!(#(#values),*)
+fn launcher_types(private: &TokenStream, launcher: &Item) -> Vec<TokenStream> {
+    let ty = |param| match param {
+        'r' => quote!(&#private::Tensor<_>),
+        'w' => quote!(&mut #private::Tensor<_>),
+        _ => quote!(_),
+    };
+    launcher.params.chars().map(ty).collect()
+}
+
+/// A type for each parameter of a function, if one is known for each that has an `impl` type.
+fn stand_ins(function: &Item) -> Option<Vec<TokenStream>> {
+    fn of(ty: &syn::Type, generics: &syn::Generics) -> Option<TokenStream> {
+        match ty {
+            _ if !ty.to_token_stream().to_string().contains("impl ") => Some(quote!(_)),
+            syn::Type::Reference(syn::TypeReference { mutability, elem, .. }) => {
+                of(elem, generics).map(|target| quote!(&#mutability #target))
+            }
+            syn::Type::ImplTrait(unnamed) => {
+                let bounds = crate::front::trait_paths(&unnamed.bounds);
+                closure_or_iterator(
+                    &bounds.iter().filter_map(|path| path.segments.last()).collect::<Vec<_>>(),
+                    generics,
+                )
+            }
+            _ => None,
+        }
+    }
+    // The body may be long, and is not needed.
+    let mut tokens: Vec<_> = function.source.clone().into_iter().collect();
+    tokens.pop();
+    let signature = syn::parse2::<syn::ItemFn>(quote!(#(#tokens)* {})).ok()?.sig;
+    let param = |input: &syn::FnArg| match input {
+        syn::FnArg::Typed(param) => of(&param.ty, &function.generics),
+        syn::FnArg::Receiver(_) => None,
+    };
+    signature.inputs.iter().map(param).collect()
+}
+
+/// A function pointer or an iterator that meets the bounds.
+fn closure_or_iterator(bounds: &[&syn::PathSegment], generics: &syn::Generics) -> Option<TokenStream> {
+    /// The same references, around types that are left to inference. Any other name may hide a lifetime.
+    fn outline(tokens: TokenStream, generics: &syn::Generics) -> Option<TokenStream> {
+        let token = |token: TokenTree| match &token {
+            TokenTree::Group(group) => Some(Group::new(group.delimiter(), outline(group.stream(), generics)?).into()),
+            TokenTree::Ident(word) if word != "mut" => {
+                let is_plain = Prim::from_name(&word.to_string()).is_some()
+                    || generics.type_params().any(|param| param.ident == *word);
+                is_plain.then(|| Ident::new("_", word.span()).into())
+            }
+            TokenTree::Punct(punct) if punct.as_char() == ':' => None,
+            _ => Some(token),
+        };
+        tokens.into_iter().map(token).collect()
+    }
+    let is_marker = |name: &Ident| ["Copy", "Clone", "Send", "Sync"].iter().any(|marker| name == marker);
+    match bounds.iter().filter(|bound| !is_marker(&bound.ident)).collect::<Vec<_>>()[..] {
+        [syn::PathSegment { arguments: syn::PathArguments::Parenthesized(call), .. }] => {
+            outline(call.to_token_stream(), generics).map(|signature| quote!(fn #signature))
+        }
+        [only] => only.ident.to_string().ends_with("Iterator").then(|| quote!(::core::iter::Empty<_>)),
+        _ => None,
+    }
 }
 
 /// A statement that makes rustc count the launcher at `path` as used, and does nothing.
@@ -87,6 +143,7 @@ pub fn mention(private: &TokenStream, launcher: &Item, path: &syn::Path) -> Toke
 /// Generic arguments that meet the item's bounds, unless it has a bound that is not known here.
 fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
     const OF_FLOATS: &[&str] = &["Float", "Neg"];
+    const OF_INTEGERS: &[&str] = &["Eq", "Ord", "Not", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
     const OF_BOTH: &[&str] = &[
         "Element",
         "Copy",
@@ -127,11 +184,11 @@ fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
                     })
                 };
                 if all_among(OF_FLOATS) {
-                    quote!(f32)
-                } else if all_among(&["Eq", "Ord"]) {
-                    quote!(u32)
+                    quote!(::core::primitive::f32)
+                } else if all_among(OF_INTEGERS) {
+                    quote!(::core::primitive::u32)
                 } else {
-                    return None;
+                    closure_or_iterator(&bounds, &item.generics).filter(|_| item.kind == Kind::Function)?
                 }
             }
         });

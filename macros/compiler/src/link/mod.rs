@@ -18,7 +18,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub use identity::mention;
 pub use keys::{const_argument, generic_arguments};
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 pub(crate) use record::records;
 use syn::{Generics, Ident, Path, Visibility};
@@ -52,7 +52,7 @@ pub struct Item {
     /// With any `where` clause.
     pub generics: Generics,
     /// For a launcher, a letter for each parameter: `r` for a tensor, `w` for a `&mut` tensor and `v`
-    /// for any other. For a function, `f` if it has a parameter of `impl` type.
+    /// for any other.
     pub params: String,
     pub source: TokenStream,
     /// The item behind each path that was given to [`start`].
@@ -74,6 +74,22 @@ impl Item {
     /// A new item, with an id of its own and no links yet.
     pub fn new(kind: Kind, name: Ident, generics: Generics, params: String, source: TokenStream) -> Self {
         Item { id: fresh_id(&name), kind, name, generics, params, source, links: Vec::new() }
+    }
+
+    /// It is an `unsafe fn`.
+    pub fn is_unsafe(&self) -> bool {
+        self.source.clone().into_iter().any(|token| is_word(&token, "unsafe"))
+    }
+}
+
+/// The token is this word, perhaps in the invisible group of a `macro_rules!` fragment.
+fn is_word(token: &TokenTree, word: &str) -> bool {
+    match token {
+        TokenTree::Ident(ident) => ident == word,
+        TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
+            group.stream().into_iter().any(|token| is_word(&token, word))
+        }
+        _ => false,
     }
 }
 
@@ -101,6 +117,12 @@ impl Program {
 
     pub fn item(&self, id: ItemId) -> &Item {
         &self.items[&id]
+    }
+
+    /// The path by which the root names an item that has no generic parameters.
+    pub fn path_of(&self, id: ItemId) -> Option<&Path> {
+        let position = self.item(self.root).links.iter().position(|&link| link == id)?;
+        self.wanted.get(position).filter(|_| self.item(id).generics.params.is_empty())
     }
 
     /// The path of the runtime's `__private` module.
@@ -232,11 +254,11 @@ fn last_span(path: &Path) -> Span {
 
 /// Moves tokens to `span`, so that rustc's errors about them point there. They must name no local.
 pub fn respan(tokens: impl ToTokens, span: Span) -> TokenStream {
-    let respan_tree = |mut tree: proc_macro2::TokenTree| {
-        if let proc_macro2::TokenTree::Group(group) = &tree {
+    let respan_tree = |mut tree: TokenTree| {
+        if let TokenTree::Group(group) = &tree {
             tree = proc_macro2::Group::new(group.delimiter(), respan(group.stream(), span)).into();
         }
-        if !matches!(&tree, proc_macro2::TokenTree::Ident(word) if word == "$crate") {
+        if !matches!(&tree, TokenTree::Ident(word) if word == "$crate") {
             tree.set_span(span);
         }
         tree

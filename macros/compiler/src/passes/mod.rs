@@ -10,9 +10,11 @@ mod split_variables;
 mod structure;
 mod sweep;
 mod vectorize;
+mod zero_shared;
 
 pub(crate) use split_variables::split_variables;
 pub(crate) use vectorize::vectorize;
+pub(crate) use zero_shared::{InLoops, zero_shared};
 
 use crate::ir::{Body, Function, GroupSize, Kernel, Size, Value};
 

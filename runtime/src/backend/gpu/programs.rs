@@ -69,6 +69,14 @@ pub(crate) fn checked_source(
             "it uses {} bytes of shared memory, and the limit is {}",
             source.shared_bytes, info.limits.shared_memory
         ),
+        Some(source) if source.local_bytes > info.local_bytes => format!(
+            "each thread's own arrays and constant tables take {} bytes, and the limit is {}; use a tensor or shared memory",
+            source.local_bytes, info.local_bytes
+        ),
+        Some(source) if source.nesting > info.nesting => format!(
+            "its branches, with the returns and checks between them, nest {} deep, and the limit is {}",
+            source.nesting, info.nesting
+        ),
         Some(source) if source.bindings > max_bindings => {
             format!("it binds {} storage buffers, and the limit is {max_bindings}", source.bindings)
         }

@@ -68,7 +68,9 @@ pub(super) fn capabilities(adapter: &Adapter, baseline: bool) -> (wgpu::Features
 
 pub(super) fn describe(adapter: &Adapter, position: usize, baseline: bool) -> DeviceInfo {
     let (features, limits) = capabilities(adapter, baseline);
-    describe_as(position, adapter.get_info(), features, &limits)
+    let info = describe_as(position, adapter.get_info(), features, &limits);
+    // All that WGSL promises, and all that Safari has.
+    if baseline { DeviceInfo { local_bytes: 8 << 10, ..info } } else { info }
 }
 
 /// The user's own device has no number among our adapters, which need not be listed for it.
@@ -112,6 +114,9 @@ fn describe_as(
             32
         },
         multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },
+        // lavapipe takes minutes to compile larger arrays, and silently skips code that lies 80 deep.
+        local_bytes: if about.driver == "llvmpipe" { 16 << 10 } else { u64::MAX },
+        nesting: if about.driver == "llvmpipe" { 76 } else { u64::MAX },
         ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
     }
 }

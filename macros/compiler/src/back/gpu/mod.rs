@@ -45,17 +45,17 @@ pub fn emit(checked: &Checked, context: &Context, validate: bool) -> Result<Toke
     let variants = lower::variants(&kernel.body);
     let mut templates = vec![(quote!(Cuda), print(&cuda::target(kernel), &variants))];
     if kernel.body.cores() == Cores::None {
-        let wgsl = print(&wgsl::Wgsl::new(kernel), &variants);
-        if validate {
-            validate::validate(kernel, &wgsl.text)?;
-        }
-        templates.push((quote!(Wgsl), wgsl));
         if cfg!(feature = "hip") {
             templates.push((quote!(Hip), print(&hip::target(kernel), &variants)));
         }
         if cfg!(feature = "opencl") {
             templates.push((quote!(OpenCl), print(&opencl::OpenCl::new(kernel), &variants)));
         }
+        let wgsl = print(&wgsl::Wgsl::new(kernel), &variants.with_grouped_exits());
+        if validate {
+            validate::validate(kernel, &wgsl.text)?;
+        }
+        templates.push((quote!(Wgsl), wgsl));
     }
     let private = &context.private;
     let templates = templates

@@ -73,6 +73,11 @@ pub(super) trait Target {
     /// The statements of a barrier, which orders buffer accesses too if `buffers` is set.
     fn barrier(&self, buffers: bool) -> &'static [&'static str];
 
+    /// The bits of one entry of a table.
+    fn table_entry(&self, printer: &mut Printer<'_>, table: Memory, index: Expr) -> Expr {
+        Expr::tight(format!("{}[{index}]", printer.memory_name(table)))
+    }
+
     /// Reads `count` consecutive numbers of a buffer or of shared memory.
     fn load(&self, printer: &mut Printer<'_>, place: Place, count: usize) -> Vec<Expr>;
     fn store(&self, printer: &mut Printer<'_>, place: Place, values: Vec<Expr>);

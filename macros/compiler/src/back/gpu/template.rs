@@ -136,9 +136,18 @@ pub(super) fn bytes(format: Format) -> String {
 
 /// The length of an array, each entry of which takes `shared_bytes` of shared memory.
 pub(super) fn array_len(len: Size, shared_bytes: &str) -> String {
-    match len {
-        Size::Literal(len) => format!("${{array {len} {shared_bytes}}}"),
-        Size::Hole(hole) => format!("${{array hole:{} {shared_bytes}}}", hole.0),
+    format!("${{array {} {shared_bytes}}}", number(len))
+}
+
+/// The length of a thread's own array.
+pub(super) fn local_len(len: Size, ty: Ty) -> String {
+    format!("${{local {} {}}}", number(len), if ty == Ty::Bool { "4".to_owned() } else { bytes(ty.format()) })
+}
+
+fn number(size: Size) -> String {
+    match size {
+        Size::Literal(number) => number.to_string(),
+        Size::Hole(hole) => format!("hole:{}", hole.0),
     }
 }
 

@@ -39,8 +39,9 @@ fn instance(template: &str) -> String {
             ["if", ref alternatives @ ..] => choices.push(alternatives.iter().any(|facts| facts.split('&').all(holds))),
             ["else"] => choices.last_mut().into_iter().for_each(|choice| *choice = !*choice),
             ["end"] => _ = choices.pop(),
-            ["array", "0", _] => given = "1".to_owned(),
-            ["number" | "hex" | "array", word, ..] => given = number(word),
+            ["array" | "local", "0", _] => given = "1".to_owned(),
+            ["number" | "hex" | "array" | "local", word, ..] => given = number(word),
+            ["table_space", ..] => given = "var<private>".to_owned(),
             ["format" | "wide", _] => given = "f32".to_owned(),
             _ => {}
         }

@@ -22,6 +22,7 @@ impl<'a> Inference<'a> {
         let (name, span) = (call.name.to_string(), call.name.span());
         if name == "clone" && !self.table.is_open(&receiver) {
             self.callees.insert(id, Callee::Clone);
+            self.methods.push((id, &call.name, receiver.clone(), Some(references)));
             return self.unify(&receiver, result, span).map(|()| true);
         }
         let families: &[Family] = match receiver.con {
@@ -36,7 +37,11 @@ impl<'a> Inference<'a> {
             Con::Atomic => &[Family::Atomic],
             _ => &[],
         };
-        let signature = if let Some(signature) = self.scalar_function(id, &receiver, &name) {
+        self.methods.push((id, &call.name, receiver.clone(), Some(references)));
+        // These take no `self`, so such a method is the user's.
+        let signature = if name.starts_with("from") || name == "try_from" || name == "default" {
+            return Err(unavailable(&call.name, &receiver, &[]));
+        } else if let Some(signature) = self.scalar_function(id, &receiver, &name) {
             signature
         } else if let Some(&family) = families.iter().find(|family| family.has(&name)) {
             let callee = self.units.unit(&Name::Library(family, name.clone()))?;
@@ -69,8 +74,9 @@ impl<'a> Inference<'a> {
         self.require(at.span(), goal)
     }
 
-    pub(super) fn associated(&mut self, id: usize, owner: &Type, name: &Ident, result: &Type) -> Outcome<bool> {
+    pub(super) fn associated(&mut self, id: usize, owner: &Type, name: &'a Ident, result: &Type) -> Outcome<bool> {
         let (owner, text, span) = (self.table.head(owner), name.to_string(), name.span());
+        self.methods.push((id, name, owner.clone(), None));
         let found = if Family::Number.has(&text) && matches!(owner.con, Con::Prim(_) | Con::Generic(_) | Con::Var(_)) {
             let callee = self.units.unit(&Name::Library(Family::Number, text))?;
             self.instantiate(id, &callee, 0, &[owner], span)?

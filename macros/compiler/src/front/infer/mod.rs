@@ -19,6 +19,7 @@ use proc_macro2::Span;
 use unify::Table;
 
 use super::hir::{Function, GenericKind};
+use super::library::Family;
 use super::types::{Con, Type};
 use super::units::{Name, Outcome, Unit, Units};
 use crate::diagnostics::Failure;
@@ -33,6 +34,24 @@ pub(super) struct Typed {
     pub callees: HashMap<usize, Callee>,
     /// The declaration's holes, then the lengths of its constant arrays.
     pub holes: Vec<TypedHole>,
+    pub methods: Vec<MethodUse>,
+}
+
+/// A method or an associated item that was found by its name.
+pub(super) struct MethodUse {
+    pub name: syn::Ident,
+    pub owner: Type,
+    /// How many stand around the receiver of a method call. A path has none.
+    pub references: Option<usize>,
+    pub origin: Origin,
+}
+
+pub(super) enum Origin {
+    Clone,
+    /// The table of scalar methods and constants.
+    Scalar,
+    /// With its generic arguments.
+    Library(Family, Vec<Type>),
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +82,7 @@ pub(super) fn unit(units: &Units, unit: &Unit) -> Outcome<Typed> {
         guessed: HashSet::new(),
         derefs: HashMap::new(),
         callees: HashMap::new(),
+        methods: Vec::new(),
         waiting: Vec::new(),
     };
     inference.declare_holes()?;
@@ -86,6 +106,8 @@ struct Inference<'a> {
     guessed: HashSet<usize>,
     derefs: HashMap<usize, usize>,
     callees: HashMap<usize, Callee>,
+    /// The expression, name, owner and references of each [`MethodUse`].
+    methods: Vec<(usize, &'a syn::Ident, Type, Option<usize>)>,
     waiting: Vec<(Span, Goal<'a>)>,
 }
 
@@ -158,6 +180,18 @@ impl<'a> Inference<'a> {
                 Callee::TupleStruct | Callee::Clone => {}
             }
         }
-        Ok(Typed { exprs: self.exprs, locals: self.locals, derefs: self.derefs, callees: self.callees, holes })
+        let mut methods = Vec::new();
+        for (id, name, owner, references) in self.methods {
+            let origin = match self.callees.get(&id) {
+                Some(Callee::Function(Name::Library(family, _), generics)) => {
+                    Origin::Library(*family, generics.clone())
+                }
+                Some(Callee::Clone) => Origin::Clone,
+                _ => Origin::Scalar,
+            };
+            methods.push(MethodUse { name: name.clone(), owner: self.table.settle(&owner, span)?, references, origin });
+        }
+        let Inference { exprs, locals, derefs, callees, .. } = self;
+        Ok(Typed { exprs, locals, derefs, callees, holes, methods })
     }
 }

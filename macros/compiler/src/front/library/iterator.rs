@@ -8,7 +8,7 @@ fn map<T, U>(items: impl Iterator<Item = T>, f: impl Fn(T) -> U) -> impl Iterato
 }
 
 fn copied<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| peeled(item)) }
-fn cloned<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { copied(items) }
+fn cloned<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| clone(peeled(item))) }
 
 fn inspect<T>(items: impl Iterator<Item = T>, f: impl Fn(&T)) -> impl Iterator<Item = T> {
     map(items, |item| {

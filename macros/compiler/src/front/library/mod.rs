@@ -4,7 +4,8 @@
 //! it, and gives both its signature and its meaning. A body of `native` means that the compiler
 //! implements it. A method takes its receiver first; a turbofish sets the last type parameters, and
 //! `Type::function` sets the first. They are not checked as strictly as Rust: bounds, `mut` on
-//! references, and initialisation are taken on trust.
+//! references, and initialisation are taken on trust. A receiver is borrowed as it is in `std`, except for
+//! iterators and ranges.
 
 /// A file of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +52,12 @@ impl Family {
 
     pub fn has(self, name: &str) -> bool {
         find(self.text(), name).is_some()
+    }
+
+    /// A function's text from the type of its first parameter on.
+    pub fn first_parameter(self, name: &str) -> &'static str {
+        let parameters = find(self.text(), name).and_then(|text| text.split_once('('));
+        parameters.and_then(|(_, rest)| rest.split_once(": ")).map_or("", |(_, ty)| ty)
     }
 
     /// The names of its functions.

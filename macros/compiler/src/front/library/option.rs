@@ -12,7 +12,7 @@ fn and_then<T, U>(option: Option<T>, f: impl Fn(T) -> Option<U>) -> Option<U> { 
 fn or<T>(option: Option<T>, other: Option<T>) -> Option<T> { or_else(option, || other) }
 fn or_else<T>(option: Option<T>, other: impl Fn() -> Option<T>) -> Option<T> { if is_some(&option) { option } else { other() } }
 fn copied<T>(option: Option<&T>) -> Option<T> { map(option, |value| *value) }
-fn cloned<T>(option: Option<&T>) -> Option<T> { copied(option) }
+fn cloned<T>(option: Option<&T>) -> Option<T> { map(option, |value| clone(*value)) }
 fn take<T>(option: &mut Option<T>) -> Option<T> { std::replace(option, None) }
 
 fn expect<T>(option: Option<T>, message: &str) -> T {

@@ -48,7 +48,7 @@ fn starts_with<T>(slice: &[T], start: &[T]) -> bool { start.len() <= slice.len()
 fn swap<T>(slice: &mut [T], a: usize, b: usize) { std::swap(&mut slice[a], &mut slice[b]) }
 
 fn fill<T>(slice: &mut [T], value: T) {
-    for item in slice { *item = value }
+    for item in slice { *item = clone(value) }
 }
 
 fn copy_from_slice<T>(slice: &mut [T], source: &[T]) {

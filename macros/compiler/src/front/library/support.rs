@@ -21,6 +21,9 @@ fn stepped_range<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterato
 
 // The value behind any number of references.
 fn peeled<T, U>(value: T) -> U { native }
+
+// The value itself, unless a `Clone` of the user's would run.
+fn clone<T>(value: T) -> T { native }
 fn part<T>(slice: &[T], start: usize, len: usize) -> &[T] { native }
 
 // What an iterator becomes when a variable holds it, so that each use goes on where the last stopped.

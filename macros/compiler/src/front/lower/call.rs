@@ -64,12 +64,12 @@ impl Lowering<'_> {
         }
     }
 
-    fn call_named(&mut self, callee: &Callee, result: &Type, mut arguments: Vec<Val>) -> Flow<Val> {
+    fn call_named(&mut self, callee: &Callee, result: &Type, arguments: Vec<Val>) -> Flow<Val> {
         match callee {
             Callee::Function(name, generics) => self.call_function(name, generics, arguments),
             Callee::Scalar(owner, name) => self.call_scalar(owner, name, arguments),
             Callee::TupleStruct => Ok(Val::Group(result.con, arguments)),
-            Callee::Clone => Ok(arguments.pop().unwrap_or(Val::UNIT)),
+            Callee::Clone => self.native(Family::Support, "clone", arguments),
         }
     }
 

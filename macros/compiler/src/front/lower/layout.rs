@@ -7,7 +7,7 @@ use super::val::{Array, Leaf, Storage, Val};
 use super::{Flow, Lowering};
 use crate::front::types::{Con, Type};
 use crate::front::units::Name;
-use crate::ir::{Access, Format, Memory, MemoryInfo, Size, Space};
+use crate::ir::{Access, Format, Memory, MemoryInfo, Size, Space, Stmt};
 use crate::scalar::Prim;
 
 /// Numbers in an array that each thread has a copy of.
@@ -111,6 +111,10 @@ impl Lowering<'_> {
         let space = if home == Home::Thread { Space::Local { len } } else { Space::Shared { len } };
         let memory =
             self.builder.memory(MemoryInfo { name: name.to_owned(), space, format: Some(prim.format()), atomic });
+        if home == Home::Group {
+            // For `passes::zero_shared`.
+            self.builder.push(Stmt::DeclareArray(memory));
+        }
         Ok(self.first_cell(memory, strides))
     }
 

@@ -7,6 +7,7 @@ use super::val::{Indexed, Iter, Leaf, Val};
 use super::{Flow, Lowering};
 use crate::front::library::Family;
 use crate::front::types::Con;
+use crate::front::units::Name;
 use crate::ir::{AtomicOp, Axis, Binary, Builtin, Collective, Compare, Ty, Value};
 use crate::scalar::{self, Prim};
 
@@ -28,6 +29,7 @@ impl Lowering<'_> {
                 Ok(Val::number(Prim::Bool, inside))
             }
             (Family::Support, "peeled", [value]) => self.peel(value.clone()).and_then(|place| self.read(&place.0)),
+            (Family::Support, "clone", [value]) => self.check_clone(value).map(|()| value.clone()),
             (Family::Support, "part", [slice, start, len]) => {
                 let (array, start, len) =
                     (self.array(slice.clone())?, self.position(start.clone())?, self.position(len.clone())?);
@@ -42,6 +44,22 @@ impl Lowering<'_> {
             }
             (Family::Support, _, [items, rest @ ..]) => self.about_iterator(name, items.clone(), rest.first().cloned()),
             _ => self.unsupported(format!("`{name}` is not available for this value in a kernel")),
+        }
+    }
+
+    /// Fails unless a copy of the value is what `clone` would give.
+    fn check_clone(&self, value: &Val) -> Flow<()> {
+        match value {
+            Val::Group(Con::Struct(item), _)
+                if !self.units.unit(&Name::Item(*item))?.structure().is_some_and(|own| own.derives_clone) =>
+            {
+                self.unsupported(
+                    "a kernel cannot see this struct's `Clone`; copy it instead, or put `#[derive(Clone)]` below its `#[kernel]`",
+                )
+            }
+            Val::Group(_, fields) => fields.iter().try_for_each(|field| self.check_clone(field)),
+            Val::Array(array) => self.check_clone(&array.first),
+            _ => Ok(()),
         }
     }
 

@@ -36,7 +36,12 @@ impl Resolver {
         let (span, kind) = match expr {
             syn::Expr::Lit(literal) => (literal.lit.span(), self::literal(&literal.lit)?),
             syn::Expr::Macro(call) => return self.macro_call(&call.mac),
-            syn::Expr::Unsafe(inner) => return self.block(&inner.block),
+            syn::Expr::Unsafe(inner) => {
+                let outer = std::mem::replace(&mut self.is_unsafe, true);
+                let block = self.block(&inner.block);
+                self.is_unsafe = outer;
+                return block;
+            }
             syn::Expr::Block(inner) if inner.label.is_none() => return self.block(&inner.block),
             syn::Expr::Call(call) => {
                 let callee = self.callee(&call.func)?;
@@ -272,8 +277,8 @@ impl Resolver {
     fn attempt(&mut self, attempt: &syn::ExprTry) -> Result<ExprKind> {
         let value = self.boxed(&attempt.expr)?;
         let arms: [syn::Arm; 2] = [
-            syn::parse_quote_spanned!(attempt.question_token.span=> Some(value @ _) => value),
-            syn::parse_quote_spanned!(attempt.question_token.span=> None => return None),
+            syn::parse_quote_spanned!(attempt.question_token.span=> ::core::option::Option::Some(value @ _) => value),
+            syn::parse_quote_spanned!(attempt.question_token.span=> _ => return ::core::option::Option::None),
         ];
         Ok(ExprKind::Match(value, arms.iter().map(|arm| self.scoped(|this| this.arm(arm))).collect::<Result<_>>()?))
     }

@@ -6,7 +6,7 @@ use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Token, parse_quote_spanned};
 
-use super::Resolver;
+use super::{Claim, Resolver};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::{Expr, ExprKind, Message, Piece};
 use crate::scalar::Prim;
@@ -15,6 +15,8 @@ impl Resolver {
     pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Result<Expr> {
         let Some(last) = call.path.segments.last() else { return fail(call.span(), "expected a macro") };
         let (name, span, tokens) = (last.ident.to_string(), last.ident.span(), call.tokens.clone());
+        // The claims of an item that is refused are dropped.
+        self.claim(Claim::Macro, &call.path);
         let kind = match name.as_str() {
             "panic" => self.panic(tokens, "explicit panic", false)?,
             "unreachable" => self.panic(tokens, "internal error: entered unreachable code", true)?,

@@ -2,7 +2,8 @@
 //!
 //! A name bound in scope is a local. A path that starts with a primitive or a type parameter is
 //! built in. Any other called path or type is a marked item, and any other value is a constant,
-//! whose value stays rustc's business. Nothing here needs to see another item.
+//! whose value stays rustc's business. Nothing here needs to see another item, and whatever is taken
+//! from a name's spelling is recorded as a [`Claim`] for rustc to confirm.
 
 mod expr;
 mod format;
@@ -20,6 +21,7 @@ use syn::{GenericParam, Ident};
 
 use super::hir::*;
 use super::library::Family;
+use super::names::{self, Claim};
 use super::types::{Con, Type};
 use crate::diagnostics::{Result, fail};
 
@@ -35,8 +37,8 @@ pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<D
         }
         other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
     };
-    let Resolver { generics, holes, wanted, builtins, bindings, misspelt, .. } = resolver;
-    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, builtins, bindings, misspelt })
+    let Resolver { generics, holes, wanted, claims, safe_uses, misspelt, .. } = resolver;
+    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, claims, safe_uses, misspelt })
 }
 
 #[derive(Default)]
@@ -49,8 +51,10 @@ struct Resolver {
     /// The text of each hole, so that all its uses share a type.
     hole_keys: Vec<(String, usize)>,
     wanted: Vec<syn::Path>,
-    builtins: Vec<(syn::Path, Ident)>,
-    bindings: Vec<Ident>,
+    claims: Vec<Claim>,
+    /// The current expression is inside an `unsafe` block or function.
+    is_unsafe: bool,
+    safe_uses: Vec<(usize, Span)>,
     misspelt: Option<Ident>,
     locals: Vec<LocalInfo>,
     /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
@@ -85,6 +89,7 @@ impl Resolver {
         if let Some(token) = signature.asyncness {
             return fail(token.span, "a kernel cannot be `async`; launches are asynchronous already");
         }
+        self.is_unsafe = matches!(signature.safety, syn::Safety::Unsafe(_));
         self.declare_generics(&signature.generics)?;
         let mut params = Vec::new();
         for input in &signature.inputs {
@@ -108,11 +113,12 @@ impl Resolver {
         for (member, field) in item.fields.members().zip(&item.fields) {
             fields.push((member_name(&member), self.ty(&field.ty)?));
         }
-        let (mut align, mut derives_eq) = (1, false);
+        let (mut align, mut derives_eq, mut derives_clone) = (1, false, false);
         for attribute in &item.attrs {
             if attribute.path().is_ident("derive") {
                 attribute.parse_nested_meta(|meta| {
-                    derives_eq |= meta.path.segments.last().is_some_and(|last| last.ident == "PartialEq");
+                    derives_eq |= self.derives(&meta.path, "PartialEq");
+                    derives_clone |= self.derives(&meta.path, "Clone");
                     Ok(())
                 })?;
             } else if attribute.path().is_ident("repr") {
@@ -128,7 +134,22 @@ impl Resolver {
                 })?;
             }
         }
-        Ok(Struct { fields, align, derives_eq })
+        Ok(Struct { fields, align, derives_eq, derives_clone })
+    }
+
+    /// Whether a path in a `derive` is that of `std` with this name.
+    fn derives(&mut self, path: &syn::Path, name: &str) -> bool {
+        let is_ours = path.segments.last().is_some_and(|last| last.ident == name)
+            && (path.get_ident().is_some() || starts_in_std(path));
+        if is_ours {
+            self.claim(Claim::Derive, path);
+        }
+        is_ours
+    }
+
+    fn claim(&mut self, kind: impl FnOnce(syn::Path) -> Claim, path: &syn::Path) {
+        let claim = self.library.is_none().then(|| kind(without_arguments(path)));
+        self.claims.extend(claim.filter(|claim| !self.claims.contains(claim)));
     }
 
     fn declare_generics(&mut self, generics: &syn::Generics) -> Result<()> {
@@ -147,7 +168,7 @@ impl Resolver {
             self.generics.push(Generic { name: name.clone(), kind });
         }
         for param in generics.type_params() {
-            if let Some(ty) = self.shape_of_bounds(&super::bounds(generics, &param.ident))? {
+            if let Some(ty) = self.shape_of_bounds(&super::bound_paths(generics, &param.ident))? {
                 self.shaped.push((param.ident.clone(), ty));
             }
         }
@@ -282,6 +303,15 @@ fn same_origin(a: &Ident, b: &Ident) -> bool {
     context(a) == context(b)
 }
 
+fn starts_in_std(path: &syn::Path) -> bool {
+    path.segments.first().is_some_and(|first| first.ident == "std" || first.ident == "core")
+}
+
+/// The first segments of a path.
+fn prefix(path: &syn::Path, segments: usize) -> syn::Path {
+    syn::Path { leading_colon: path.leading_colon, segments: path.segments.iter().take(segments).cloned().collect() }
+}
+
 fn without_arguments(path: &syn::Path) -> syn::Path {
     let mut path = path.clone();
     path.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
@@ -314,14 +344,16 @@ pub(super) fn refuse_cfg(tokens: TokenStream) -> Result<()> {
     let mut after_hash = false;
     for token in tokens {
         if let TokenTree::Group(group) = &token {
-            match group.stream().into_iter().next() {
-                Some(TokenTree::Ident(word)) if after_hash && word == "cfg" => {
+            // It may also stand inside a `cfg_attr`.
+            match after_hash.then(|| mentions(group.stream(), &|word| word == "cfg")).flatten() {
+                Some(word) => {
                     return fail(word.span(), "`#[cfg]` does not work inside a `#[kernel]` item; use `if cfg!(…)`");
                 }
-                _ => refuse_cfg(group.stream())?,
+                None => refuse_cfg(group.stream())?,
             }
         }
-        after_hash = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '#');
+        let is = |mark| matches!(&token, TokenTree::Punct(punct) if punct.as_char() == mark);
+        after_hash = is('#') || after_hash && is('!');
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::{Resolver, without_arguments};
+use super::{Claim, Resolver, names, prefix, starts_in_std};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::{Expr, ExprKind, GenericKind, Variant};
 use crate::front::library::Family;
@@ -14,13 +14,6 @@ use crate::scalar::{self, Prim};
 
 pub(super) fn is_builtin(name: &Ident) -> bool {
     name == "shared" || name == "shared_slice" || Family::Builtin.has(&name.to_string())
-}
-
-pub(super) fn variant(path: &syn::Path) -> Option<Variant> {
-    let (owner, last) = last_two(path);
-    let variants = [("Some", Variant::Some), ("None", Variant::None), ("Ok", Variant::Ok), ("Err", Variant::Err)];
-    let found = variants.into_iter().find(|row| last == row.0)?;
-    matches!(owner.as_str(), "" | "Option" | "Result").then_some(found.1)
 }
 
 /// The names of the last two segments; the first is empty if there is only one.
@@ -45,8 +38,19 @@ impl Resolver {
         Ok(self.node(last.ident.span(), kind))
     }
 
+    pub(super) fn variant(&mut self, path: &syn::Path) -> Option<Variant> {
+        let (owner, last) = last_two(path);
+        let variants = [("Some", Variant::Some), ("None", Variant::None), ("Ok", Variant::Ok), ("Err", Variant::Err)];
+        let found = variants.into_iter().find(|row| last == row.0 && matches!(&owner[..], "" | "Option" | "Result"))?;
+        self.claim(Claim::Variant, path);
+        Some(found.1)
+    }
+
     fn bound_name(&mut self, expr: &syn::ExprPath) -> Option<ExprKind> {
-        if let Some(name) = expr.path.get_ident().filter(|_| expr.qself.is_none()) {
+        if expr.qself.is_some() {
+            return None;
+        }
+        if let Some(name) = expr.path.get_ident() {
             if let Some(local) = self.use_local(name) {
                 return Some(ExprKind::Local(local));
             }
@@ -60,8 +64,11 @@ impl Resolver {
             _ => None,
         };
         match ordering {
-            Some(position) => Some(ExprKind::Integer(position as i128 - 1, Some(Prim::I8))),
-            None => variant(&expr.path).map(ExprKind::Variant),
+            Some(position) => {
+                self.claim(Claim::Variant, &expr.path);
+                Some(ExprKind::Integer(position as i128 - 1, Some(Prim::I8)))
+            }
+            None => self.variant(&expr.path).map(ExprKind::Variant),
         }
     }
 
@@ -70,22 +77,36 @@ impl Resolver {
         let (owner, last) = last_two(&expr.path);
         let generic = self.generics.iter().any(|generic| generic.name == owner) && expr.path.segments.len() == 2;
         let is_function = last.starts_with(char::is_lowercase);
+        let owner_path = prefix(&expr.path, expr.path.segments.len() - 1);
+        let is_known_trait = owner_path.segments.last().is_some_and(|last| names::is_known_trait(&last.ident));
         let ty = if let Some(qself) = &expr.qself {
             match &*qself.ty {
+                _ if qself.position > 0 && !is_known_trait && is_function => {
+                    return fail(
+                        name.span(),
+                        "a kernel cannot see the functions of a trait; write a `#[kernel]` function",
+                    );
+                }
+                _ if qself.position > 0 && !is_known_trait => return Ok(None),
                 syn::Type::Path(ty) if !is_function && !self.is_scalar_name(&ty.path) => return Ok(None),
                 ty => self.ty(ty)?,
             }
-        } else if matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") {
+        } else if matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") && !generic {
             Con::Infer.into()
-        } else if generic
-            || Prim::from_name(&owner).is_some()
-            || called && is_function && owner.starts_with(char::is_uppercase)
-        {
-            let segments = expr.path.segments.iter().take(expr.path.segments.len() - 1).cloned().collect();
-            self.type_path(&syn::Path { leading_colon: expr.path.leading_colon, segments })?
+        } else if let Some(prim) = Prim::from_name(&owner).filter(|_| !generic) {
+            // The owner may be a module, as in `std::f32::MAX`.
+            if is_function || scalar::constant(prim, &last).is_some() {
+                self.claim(|path| Claim::Associated(path, prim), &expr.path);
+            }
+            prim.into()
+        } else if generic || called && is_function && owner.starts_with(char::is_uppercase) {
+            self.type_path(&owner_path)?
         } else {
             return Ok(None);
         };
+        if is_known_trait && !generic {
+            self.claim(Claim::Trait, &owner_path);
+        }
         // rustc knows the constants that the table lacks.
         let is_hole = !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none());
         Ok((!is_hole).then(|| ExprKind::Associated(ty, name.clone())))
@@ -110,9 +131,10 @@ impl Resolver {
                 return fail(last.ident.span(), message);
             }
             Some(Family::Builtin)
-        } else if matches!(owner.as_str(), "mem" | "cmp" | "array" | "iter") && Family::Std.has(&name) {
+        } else if names::is_function_of_std(&owner, &name) {
+            self.claim(Claim::Function, path);
             Some(Family::Std)
-        } else if path.segments[0].ident == "std" || path.segments[0].ident == "core" || name == "drop" {
+        } else if starts_in_std(path) || name == "drop" {
             return fail(last.ident.span(), format!("`{name}` is not available in a kernel"));
         } else {
             None
@@ -120,17 +142,19 @@ impl Resolver {
         let arguments = self.arguments(&last.arguments, family != Some(Family::Builtin))?;
         Ok(match family {
             Some(family) => ExprKind::Library(family, name, arguments),
-            None => ExprKind::Linked(self.want(path), arguments),
+            None => {
+                let wanted = self.want(path);
+                self.safe_uses.extend((!self.is_unsafe).then(|| (wanted, last.ident.span())));
+                ExprKind::Linked(wanted, arguments)
+            }
         })
     }
 
-    /// Whether a called path is a built-in. If so, rustc is later asked to confirm it.
     fn names_builtin(&mut self, path: &syn::Path) -> bool {
         let Some(last) = path.segments.last() else { return false };
         let builtin = matches!(last_two(path).0.as_str(), "" | "prelude" | "kernova") && is_builtin(&last.ident);
-        let path = without_arguments(path);
-        if builtin && self.builtins.iter().all(|known| known.0 != path) {
-            self.builtins.push((path, last.ident.clone()));
+        if builtin {
+            self.claim(Claim::Builtin, path);
         }
         builtin
     }

@@ -4,7 +4,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Pat, Token};
 
-use super::{Resolver, member_name, path};
+use super::{Claim, Resolver, member_name};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::{Local, Pattern, PatternKind, Sequence, Variant};
 
@@ -28,7 +28,7 @@ impl Resolver {
             Pat::Wild(_) | Pat::Rest(_) => PatternKind::Wild,
             Pat::Ident(binding) => self.name_pattern(binding, whole)?,
             Pat::Lit(literal) => PatternKind::Value(Box::new(self.expr(&syn::Expr::Lit(literal.clone()))?)),
-            Pat::Path(name) if path::variant(&name.path) == Some(Variant::None) => {
+            Pat::Path(name) if self.variant(&name.path) == Some(Variant::None) => {
                 PatternKind::Variant(Variant::None, None)
             }
             Pat::Path(name) => PatternKind::Value(Box::new(self.path(name, false)?)),
@@ -49,7 +49,7 @@ impl Resolver {
             }
             Pat::Tuple(tuple) => PatternKind::Tuple(None, self.sequence(&tuple.elems, whole)?),
             Pat::Slice(slice) => PatternKind::Slice(self.sequence(&slice.elems, whole)?),
-            Pat::TupleStruct(tuple) => match (path::variant(&tuple.path), tuple.elems.first()) {
+            Pat::TupleStruct(tuple) => match (self.variant(&tuple.path), tuple.elems.first()) {
                 (Some(variant), Some(inner)) => PatternKind::Variant(variant, Some(Box::new(self.part(inner, whole)?))),
                 _ => PatternKind::Tuple(Some(self.type_path(&tuple.path)?), self.sequence(&tuple.elems, whole)?),
             },
@@ -67,15 +67,13 @@ impl Resolver {
     fn name_pattern(&mut self, binding: &syn::PatIdent, whole: Whole) -> Result<PatternKind> {
         let name = &binding.ident;
         if whole.refutable && binding.by_ref.is_none() && binding.mutability.is_none() && binding.subpat.is_none() {
-            if name == "None" {
+            if self.variant(&name.clone().into()) == Some(Variant::None) {
                 return Ok(PatternKind::Variant(Variant::None, None));
             }
             if name.to_string().starts_with(char::is_uppercase) || self.find_const(name).is_some() {
                 return Ok(PatternKind::Value(Box::new(self.path(&syn::parse_quote!(#name), false)?)));
             }
-            if !self.bindings.contains(name) {
-                self.bindings.push(name.clone());
-            }
+            self.claim(|_| Claim::Binding(name.clone()), &name.clone().into());
         }
         let by_ref = binding.by_ref.is_some();
         let local = match self.find_local(name) {

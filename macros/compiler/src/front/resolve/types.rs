@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments};
 
-use super::{Resolver, mentions};
+use super::{Claim, Resolver, mentions, names};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::GenericKind;
 use crate::front::types::{Con, RangeKind, Type};
@@ -25,11 +25,7 @@ impl Resolver {
             syn::Type::Path(path) if path.qself.is_none() => self.type_path(&path.path)?,
             syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
             | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
-                let traits = bounds.iter().filter_map(|bound| match bound {
-                    syn::TypeParamBound::Trait(bound) => bound.path.segments.last(),
-                    _ => None,
-                });
-                match self.shape_of_bounds(&traits.collect::<Vec<_>>())? {
+                match self.shape_of_bounds(&crate::front::trait_paths(bounds))? {
                     Some(ty) => ty,
                     None => return fail(ty.span(), "only closures and iterators may go unnamed; add a type parameter"),
                 }
@@ -51,14 +47,15 @@ impl Resolver {
     }
 
     /// The closure or iterator that some bounds describe.
-    pub(super) fn shape_of_bounds(&mut self, bounds: &[&syn::PathSegment]) -> Result<Option<Type>> {
-        for bound in bounds {
+    pub(super) fn shape_of_bounds(&mut self, bounds: &[&syn::Path]) -> Result<Option<Type>> {
+        bounds.iter().for_each(|bound| self.claim(Claim::Trait, bound));
+        for bound in bounds.iter().filter_map(|path| path.segments.last()) {
             match &bound.arguments {
                 PathArguments::Parenthesized(call) => {
                     let params = call.inputs.iter().map(|param| self.ty(&param.ty)).collect::<Result<Vec<_>>>()?;
                     return Ok(Some(Type::function(params, self.output(&call.output, Type::UNIT)?)));
                 }
-                PathArguments::AngleBracketed(list) if bound.ident.to_string().ends_with("Iterator") => {
+                PathArguments::AngleBracketed(list) if is_iterator(&bound.ident) => {
                     if let Some(GenericArgument::AssocType(item)) = list.args.first() {
                         return Ok(Some(Con::Iter.of([self.ty(&item.ty)?])));
                     }
@@ -80,6 +77,7 @@ impl Resolver {
         }
         let name = last.ident.to_string();
         if let Some(prim) = Prim::from_name(&name) {
+            self.claim(Claim::Type, path);
             return Ok(prim.into());
         }
         let range = |start, end, inclusive| (Con::Range(RangeKind { start, end, inclusive }), 1);
@@ -89,8 +87,8 @@ impl Resolver {
             "Result" => (Con::Result, 2),
             "Range" if !last.arguments.is_none() => range(true, true, false),
             "RangeInclusive" => range(true, true, true),
-            "Ordering" => return Ok(Prim::I8.into()),
-            "str" => return Ok(Con::Text.into()),
+            "Ordering" => (Con::Prim(Prim::I8), 0),
+            "str" => (Con::Text, 0),
             "u128" | "i128" | "char" => {
                 return fail(last.ident.span(), format!("kernels have no `{name}`; use `u32`, `u64` or `i64`"));
             }
@@ -101,6 +99,7 @@ impl Resolver {
             "Self" => return fail(last.ident.span(), "write the type's name in place of `Self`"),
             _ => return Ok(Con::Named(self.want(path)).of(self.arguments(&last.arguments, true)?)),
         };
+        self.claim(Claim::Type, path);
         let mut arguments = self.arguments(&last.arguments, false)?;
         arguments.resize(arity, Con::Infer.into());
         Ok(con.of(arguments))
@@ -178,4 +177,8 @@ impl Resolver {
         };
         Ok(Con::OwnHole(self.hole(name.as_deref().unwrap_or("SIZE"), value, value.span(), ty)?).into())
     }
+}
+
+fn is_iterator(bound: &syn::Ident) -> bool {
+    bound.to_string().ends_with("Iterator") && names::is_known_trait(bound)
 }

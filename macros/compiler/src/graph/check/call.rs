@@ -41,6 +41,9 @@ impl Checker<'_> {
         };
         let item = self.program.item(self.program.item(self.frame.item).links[position]);
         let (name, span) = (super::unraw(&item.name), short_span(&call.func));
+        if item.is_unsafe() && !self.frame.is_unsafe {
+            return fail(span, format!("`{name}` is unsafe; call it in an `unsafe` block, or from an `unsafe fn`"));
+        }
         let call = Call { item: item.id, name, path, span, arguments: call.args.iter().zip(values).collect() };
         match item.kind {
             Kind::Graph => self.inline(call),

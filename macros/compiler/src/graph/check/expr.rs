@@ -98,6 +98,12 @@ impl Checker<'_> {
             Expr::Call(call) => self.call(call),
             Expr::If(choice) => self.choice(choice),
             Expr::Block(block) if block.label.is_none() => Ok(self.block(&block.block)?.0),
+            Expr::Unsafe(block) => {
+                let outer = std::mem::replace(&mut self.frame.is_unsafe, true);
+                let value = self.block(&block.block);
+                self.frame.is_unsafe = outer;
+                Ok(value?.0)
+            }
             Expr::Tuple(tuple) => Ok(Val::Tuple(tuple.elems.iter().map(|e| self.expr(e)).collect::<Result<_>>()?)),
             Expr::Field(field) => match (self.expr(&field.base)?, &field.member) {
                 (Val::Tuple(mut values), syn::Member::Unnamed(index)) if (index.index as usize) < values.len() => {
@@ -211,6 +217,7 @@ pub(super) fn short_span(expr: &Expr) -> Span {
         Expr::Unary(unary) => unary.op.span(),
         Expr::Tuple(tuple) => tuple.paren_token.span.join(),
         Expr::Block(block) => block.block.brace_token.span.join(),
+        Expr::Unsafe(block) => block.unsafe_token.span,
         other => other.span(),
     }
 }

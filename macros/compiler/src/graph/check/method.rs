@@ -12,6 +12,12 @@ use crate::graph::tensor::{Extent, Rule, gathered_dims, plain, wide};
 use crate::ir::Compare;
 use crate::scalar::{self, Prim};
 
+/// The methods of tensors, apart from reductions.
+const NAMES: [&str; 6] = ["broadcast", "rename", "gather", "scatter", "detach", "grad"];
+
+/// These have all the methods of numbers among them.
+const NUMBERS: [Prim; 4] = [Prim::F32, Prim::I32, Prim::U32, Prim::U8];
+
 /// What users of other libraries reach for, and what to write instead.
 const HABITS: &[(&[&str], &str)] = &[
     (&["matmul", "dot", "mm", "bmm", "einsum"], "write `(a * b).sum(K)`"),
@@ -35,13 +41,15 @@ impl Checker<'_> {
         if let Some(turbofish) = &call.turbofish {
             return fail_at(turbofish, "a method in a graph takes no generic arguments");
         }
-        let reshapes = matches!(&name[..], "broadcast" | "rename" | "gather" | "detach" | "grad");
-        if !reshapes && !super::reduce::NAMES.contains(&&name[..]) {
+        if !NAMES.contains(&&name[..]) && !super::reduce::NAMES.contains(&&name[..]) {
+            // The arguments of a method that does not exist may be anything, such as dimensions.
+            if NUMBERS.iter().all(|&prim| scalar::method(prim, &name).is_none()) {
+                let prim = if let Val::Tensor(tensor) = receiver { tensor.prim } else { Prim::F32 };
+                return self.unknown_method(&call.method, prim, call.args.iter().any(|argument| self.is_dim(argument)));
+            }
             let mut values = vec![receiver];
             for argument in &call.args {
-                if matches!(&name[..], "max" | "min")
-                    && dim_name(argument).is_some_and(|n| self.frame.dims(&n).is_some())
-                {
+                if matches!(&name[..], "max" | "min") && self.is_dim(argument) {
                     return fail(span, format!("`{name}` compares two values; to reduce a dimension, use `a{name}`"));
                 }
                 values.push(self.expr(argument)?);
@@ -208,7 +216,7 @@ impl Checker<'_> {
         let model = if stand_in.is_float() && !text.contains("bits") { Prim::Wide(0) } else { wide(stand_in) };
         let method = scalar::method(model, &text).filter(|method| method.has_receiver || owner.is_some());
         let Some(method) = method.filter(|_| !stand_in.is_float() || self.is_float(stand_in)) else {
-            return self.unknown_method(name, stand_in);
+            return self.unknown_method(name, stand_in, false);
         };
         if method.params.len() != values.len() {
             return fail(
@@ -278,7 +286,11 @@ impl Checker<'_> {
             .collect())
     }
 
-    fn unknown_method<T>(&self, name: &Ident, prim: Prim) -> Result<T> {
+    fn is_dim(&self, argument: &syn::Expr) -> bool {
+        dim_name(argument).is_some_and(|name| self.frame.dims(&name).is_some())
+    }
+
+    fn unknown_method<T>(&self, name: &Ident, prim: Prim, takes_dim: bool) -> Result<T> {
         let text = name.to_string();
         if let Some((_, mend)) = HABITS.iter().find(|habit| habit.0.contains(&&text[..])) {
             return fail(name.span(), format!("a tensor has no method `{name}`; {mend}"));
@@ -287,7 +299,12 @@ impl Checker<'_> {
             return self.misfit(&format!("`{name}`"), prim, name.span());
         }
         let ty = self.graph.type_text(prim);
-        let mend = format!("a function or a graph is called as `{name}(x)`");
+        let of_tensors = NAMES.iter().chain(super::reduce::NAMES).map(|name| (*name).to_owned());
+        let of_numbers = if takes_dim { Vec::new() } else { scalar::method_names(wide(prim)) };
+        let mut known: Vec<String> = of_tensors.chain(of_numbers).collect();
+        known.sort_by_cached_key(|known| crate::front::edit_distance(known, &text));
+        let nearest = known[..3].join("`, `");
+        let mend = format!("the nearest are `{nearest}`. A function or a graph is called as `{name}(x)`");
         fail(name.span(), format!("a tensor of `{ty}` has no method `{name}`; {mend}"))
     }
 }

@@ -89,6 +89,8 @@ struct Frame {
     bound: Vec<String>,
     /// The branches that enclose the call.
     depth: u16,
+    /// The current expression is inside an `unsafe` block or function.
+    is_unsafe: bool,
 }
 
 #[derive(Clone)]
@@ -147,7 +149,17 @@ fn unraw(name: &Ident) -> String {
 
 impl Frame {
     fn new(item: ItemId, source: Rc<Source>, generics: Vec<(String, GenericArgument)>, depth: u16) -> Frame {
-        Frame { item, source, generics, dims: Vec::new(), bindings: HashMap::new(), bound: Vec::new(), depth }
+        let is_unsafe = matches!(source.function.safety, syn::Safety::Unsafe(_));
+        Frame {
+            item,
+            source,
+            generics,
+            dims: Vec::new(),
+            bindings: HashMap::new(),
+            bound: Vec::new(),
+            depth,
+            is_unsafe,
+        }
     }
 
     fn binding(&self, name: &Ident) -> Option<&Binding> {

@@ -75,7 +75,11 @@ pub(crate) fn rust_type(graph: &Graph, krate: &TokenStream, prim: Prim) -> Token
         Prim::Param(param) | Prim::Wide(param) => graph.type_params[usize::from(param)].name.clone(),
         other => format_ident!("{}", other.name().unwrap_or_default()),
     };
-    if matches!(prim, Prim::F16 | Prim::BF16) { quote!(#krate::#name) } else { quote!(#name) }
+    match prim {
+        Prim::Param(_) | Prim::Wide(_) => quote!(#name),
+        Prim::F16 | Prim::BF16 => quote!(#krate::#name),
+        _ => quote!(::core::primitive::#name),
+    }
 }
 
 impl Writer<'_> {

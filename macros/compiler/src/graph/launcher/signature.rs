@@ -56,8 +56,8 @@ fn element(krate: &TokenStream, function: &Function, declared: &Declared) -> Tok
     match Prim::from_name(&name.to_string()) {
         _ if is_param => quote!(#name),
         Some(Prim::F16 | Prim::BF16) => quote!(#krate::#name),
-        Some(prim) if declared.axes.is_none() || is_element(prim) => quote!(#name),
-        _ => quote!(f32),
+        Some(prim) if declared.axes.is_none() || is_element(prim) => quote!(::core::primitive::#name),
+        _ => quote!(::core::primitive::f32),
     }
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn plain_generics(krate: &TokenStream, function: &Function) -> Generi
 }
 
 pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> TokenStream {
-    let Function { attrs, visibility, name, generics, .. } = function;
+    let Function { attrs, visibility, safety, name, generics, .. } = function;
     let (mut params, mut arguments) = (Vec::new(), Vec::new());
     if needs_device(function) {
         let device = super::hidden("device");
@@ -99,6 +99,9 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
     let names = device.iter().chain(function.params.iter().map(|param| &param.name));
     let call = match &function.launcher {
         Launcher::Generated => call,
+        Launcher::Custom(path) if matches!(safety, syn::Safety::Unsafe(_)) => {
+            quote!(#[allow(unused_unsafe)] unsafe { #path(#(#names),*) })
+        }
         Launcher::Custom(path) => quote!(#path(#(#names),*)),
         Launcher::None => {
             let name = syn::ext::IdentExt::unraw(name).to_string();
@@ -114,7 +117,7 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
         #(#attrs)*
         #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::missing_errors_doc)]
         #[allow(clippy::many_single_char_names, clippy::similar_names, clippy::used_underscore_binding)]
-        #visibility fn #name #generics(#(#params),*) -> #krate::Result<#output> #where_clause {
+        #visibility #safety fn #name #generics(#(#params),*) -> #krate::Result<#output> #where_clause {
             #call
         }
     }

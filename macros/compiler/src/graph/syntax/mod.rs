@@ -1,8 +1,10 @@
 //! Reads the functions of a `graph!` block. Apart from tensor types, they are Rust syntax.
 
+mod claims;
 mod mentions;
 mod types;
 
+pub(crate) use claims::confirm;
 pub(crate) use mentions::{Mentions, path_text};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
@@ -20,6 +22,7 @@ pub(crate) struct Function {
     pub max_stages: Option<syn::LitInt>,
     pub launcher: Launcher,
     pub visibility: Visibility,
+    pub safety: syn::Safety,
     pub name: Ident,
     pub generics: Generics,
     pub params: Vec<Param>,
@@ -91,9 +94,8 @@ fn check_nesting(tokens: TokenStream, depth: usize) -> Result<()> {
 
 fn function(item: ItemFn) -> Result<Function> {
     let ItemFn { attrs, vis, sig, block, .. } = item;
-    let is_plain = sig.constness.is_none() && sig.asyncness.is_none() && sig.abi.is_none() && sig.variadic.is_none();
-    if !is_plain || matches!(sig.safety, syn::Safety::Unsafe(_)) {
-        return fail(sig.fn_token.span, "a graph is a plain `fn`: not `const`, `async`, `unsafe` or `extern`");
+    if sig.constness.is_some() || sig.asyncness.is_some() || sig.abi.is_some() || sig.variadic.is_some() {
+        return fail(sig.fn_token.span, "a graph cannot be `const`, `async` or `extern`");
     }
     check_generics(&sig.generics)?;
     let (limits, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("max_stages"));
@@ -118,6 +120,7 @@ fn function(item: ItemFn) -> Result<Function> {
         max_stages,
         launcher,
         visibility: vis,
+        safety: sig.safety,
         name,
         generics,
         params,

@@ -1,5 +1,6 @@
 //! The rewrites that only GPUs need. All languages print the same result.
 
+mod exits;
 mod guard;
 mod jumps;
 mod lockstep;
@@ -12,7 +13,11 @@ pub(super) struct Variant {
     pub body: Body,
     /// Present if a thread that faults must go on, because its group will wait for it.
     pub guards: Option<Guards>,
-    pub has_collectives: bool,
+    /// Without `goto`, a `return` or `continue` must leave each block around it by a flag. Chrome lets threads
+    /// meet again after a `switch` only if `break` is the sole way out of it, and `exits` relies on it too.
+    pub jumps_by_flags: bool,
+    /// How deeply a shader compiler will nest it, if that may be too deep for some.
+    pub nesting: Option<usize>,
 }
 
 pub(super) struct Variants {
@@ -20,6 +25,13 @@ pub(super) struct Variants {
     pub plain: Variant,
     /// With them, if there are any.
     pub with_hoisted: Option<Variant>,
+}
+
+impl Variants {
+    /// The variants for a language that has no `goto`.
+    pub fn with_grouped_exits(self) -> Variants {
+        Variants { plain: exits::group_exits(self.plain), with_hoisted: self.with_hoisted.map(exits::group_exits) }
+    }
 }
 
 pub(super) fn variants(body: &Body) -> Variants {
@@ -36,7 +48,7 @@ pub(super) fn lower(mut body: Body) -> Variant {
     let guards = (has_collectives && contains(&body.block, is_check)).then(|| guard::guard(&mut body));
     // Guards add jumps and blocks, so these are tidied after them.
     jumps::tidy(&mut body, guards.as_ref(), has_collectives);
-    Variant { body, guards, has_collectives }
+    Variant { body, guards, jumps_by_flags: has_collectives, nesting: None }
 }
 
 /// Whether `wanted` holds for any statement, at any depth.

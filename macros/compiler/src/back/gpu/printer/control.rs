@@ -173,8 +173,7 @@ impl Printer<'_> {
     fn direct_jump(&self, target: usize, way: Way) -> Option<&'static str> {
         let crossed = &self.frames[target + 1..];
         let crosses = |kind| crossed.iter().any(|frame| frame.kind == kind);
-        // Chrome lets threads meet again after a `switch` only if `break` is the sole way out of it.
-        let may_cross_blocks = self.syntax.has_goto || !self.variant.has_collectives || !crosses(Kind::Block);
+        let may_cross_blocks = self.syntax.has_goto || !self.variant.jumps_by_flags || !crosses(Kind::Block);
         match (self.frames[target].kind, way) {
             (Kind::Function, _) => may_cross_blocks.then_some("return"),
             (Kind::Loop, Way::NextTurn) => (may_cross_blocks && !crosses(Kind::Loop)).then_some("continue"),

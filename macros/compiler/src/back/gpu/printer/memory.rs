@@ -21,18 +21,32 @@ impl Printer<'_> {
             unreachable!("only local arrays are declared, and they have one format")
         };
         let name = self.namer.fresh(&info.name);
-        self.line((self.syntax.array)(&name, &type_name(format.ty()), &template::array_len(*len, "0")) + ";");
+        self.line((self.syntax.array)(&name, &type_name(format.ty()), &template::local_len(*len, format.ty())) + ";");
         self.memories[memory.index()] = name;
     }
 
     pub(super) fn load(&mut self, access: Access) -> Expr {
-        let place = self.place(access, 1);
-        let entry = |printer: &Self| Expr::tight(format!("{}[{}]", printer.memory_name(access.memory), place.index));
-        match (&self.body[access.memory].space, access.format.ty()) {
-            (Space::Local { .. }, _) => entry(self),
-            (Space::Table { .. }, Ty::Bool) => Expr::infix(entry(self), "!=", Expr::tight("0u")),
-            (Space::Table { .. }, ty) => self.bitcast(entry(self), unsigned(ty), ty),
-            (Space::Buffer { .. } | Space::Shared { .. }, _) => self.target.load(self, place, 1).remove(0),
+        match self.body[access.memory].space {
+            Space::Local { .. } => {
+                let index = self.place(access, 1).index;
+                Expr::tight(format!("{}[{index}]", self.memory_name(access.memory)))
+            }
+            Space::Table { .. } => {
+                // An infinite entry must not become a constant expression.
+                let mut index = self.operand(access.index);
+                if self.body.constant(access.index).is_some() {
+                    index = self.opaque(Ty::U32, index);
+                }
+                let entry = self.target.table_entry(self, access.memory, index);
+                match access.format.ty() {
+                    Ty::Bool => Expr::infix(entry, "!=", Expr::tight("0u")),
+                    ty => self.bitcast(entry, unsigned(ty), ty),
+                }
+            }
+            Space::Buffer { .. } | Space::Shared { .. } => {
+                let place = self.place(access, 1);
+                self.target.load(self, place, 1).remove(0)
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod expr;
+mod fence;
 mod lines;
 mod literal;
 mod memory;
@@ -77,7 +78,8 @@ impl<'a> Printer<'a> {
         });
         let types: BTreeSet<Ty> = printer.values.used().map(|value| variant.body[value].ty).collect();
         let needs: String = types.into_iter().map(|ty| template::needs(&variant.body, ty)).collect();
-        needs + &printer.prologue.print(false) + &printer.lines.print(printer.syntax.has_line_directives)
+        let nesting = variant.nesting.map(|depth| format!("${{nesting {depth}}}")).unwrap_or_default();
+        needs + &nesting + &printer.prologue.print(false) + &printer.lines.print(printer.syntax.has_line_directives)
     }
 
     fn new(

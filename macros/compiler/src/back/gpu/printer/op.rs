@@ -76,6 +76,12 @@ impl Printer<'_> {
         if are_literals { self.opaque(self.body[value].ty, text) } else { text }
     }
 
+    /// The operands of a binary operation, or without an `op` of a comparison.
+    fn both(&mut self, op: Option<Binary>, a: Value, b: Value) -> (Expr, Expr) {
+        let (first, second) = (self.first(a, &[b]), self.operand(b));
+        (self.fenced(first, a, op, b), self.fenced(second, b, op, a))
+    }
+
     fn unary(&mut self, op: Unary, a: Value) -> Expr {
         let (ty, a) = (self.body[a].ty, self.first(a, &[]));
         match op {
@@ -102,7 +108,7 @@ impl Printer<'_> {
 
     fn binary(&mut self, op: Binary, a: Value, b: Value) -> Expr {
         let (ty, literal) = (self.body[a].ty, self.body.constant(b));
-        let (a, mut b) = (self.first(a, &[b]), self.operand(b));
+        let (a, mut b) = self.both(Some(op), a, b);
         let is_safe = self.syntax.integers_are_safe;
         let width: u64 = if unsigned(ty) == Ty::U64 { 64 } else { 32 };
         let is_positive =
@@ -157,7 +163,7 @@ impl Printer<'_> {
 
     fn compare(&mut self, op: Compare, a: Value, b: Value) -> Expr {
         let ty = self.body[a].ty;
-        let (mut a, mut b) = (self.first(a, &[b]), self.operand(b));
+        let (mut a, mut b) = self.both(None, a, b);
         if ty == Ty::Bool && !matches!(op, Compare::Eq | Compare::Ne) {
             (a, b) = (convert(Ty::U32, a), convert(Ty::U32, b));
         }

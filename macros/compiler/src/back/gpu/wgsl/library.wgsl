@@ -95,12 +95,19 @@ fn kn_is_finite_f32(a: f32) -> bool { return (bitcast<u32>(a) & 0x7fffffffu) < 0
 //: is_finite_{f64}
 fn kn_is_finite_f64(a: f64) -> bool { return (kn_split_f64(a).y & 0x7fffffffu) < 0x7ff00000u; }
 
-//: from_bits_{f64}
-// NVIDIA's driver folds arithmetic on a constant infinity wrongly, and cannot see that this shift gives zero.
-fn kn_from_bits_f64(bits: u64) -> f64 { return bitcast<f64>(bits ^ u64(kn_launch.log_words >> 31u)); }
+//: from_bits_{f32,f64}
+// No compiler can see that this shift gives zero, so none has a constant infinity to refuse or to fold wrongly.
+fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits ^ %U(kn_launch.log_words >> 31u)); }
 
-//: from_bits_{i32,i64,f32}
+//: from_bits_{i32,i64}
 fn kn_from_bits_%T(bits: %U) -> %T { return bitcast<%T>(bits); }
+
+//: fence_{f32,f64}
+// Hides how a number was computed, so that a driver cannot reassociate sums.
+fn kn_fence_%T(a: %T) -> %T { return kn_from_bits_%T(bitcast<%U>(a)); }
+
+//: fence_{i32,u32,i64,u64}
+fn kn_fence_%T(a: %T) -> %T { return a; }
 
 //: f32_from_u32
 fn kn_f32_from_u32(a: u32) -> f32 {
@@ -210,14 +217,19 @@ var<workgroup> kn_scratch_%T: array<%T, ${array threads %B}>;
 
 //: group_or_{bool}
 var<workgroup> kn_vote: array<atomic<u32>, ${array 1 4}>;
+// Firefox has no uniform load of an atomic.
+var<workgroup> kn_voted: array<u32, ${array 1 4}>;
 
 fn kn_group_or_bool(a: bool) -> bool {
-    atomicStore(&kn_vote[0], 0u);
-    workgroupBarrier();
-    if (a) {
-        atomicStore(&kn_vote[0], 1u);
+    if (kn_thread == 0u) {
+        atomicStore(&kn_vote[0], 0u);
+        kn_voted[0] = 0u;
     }
-    return workgroupUniformLoad(&kn_vote[0]) != 0u;
+    workgroupBarrier();
+    if (a && atomicExchange(&kn_vote[0], 1u) == 0u) {
+        kn_voted[0] = 1u;
+    }
+    return workgroupUniformLoad(&kn_voted[0]) != 0u;
 }
 
 //: group_and_{bool}

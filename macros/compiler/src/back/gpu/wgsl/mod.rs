@@ -183,9 +183,13 @@ impl<'a> Wgsl<'a> {
                     text += &format!("var<workgroup> ${{stage}}{name}: array<{cell}, {len}>;\n");
                 }
                 Space::Table { len, .. } => {
-                    let (bits, suffix) = if ty.format().size() == Some(8) { ("u64", "lu") } else { ("u32", "u") };
+                    let (bits, suffix, bytes) =
+                        if ty.format().size() == Some(8) { ("u64", "lu", 8) } else { ("u32", "u", 4) };
                     let (len, entries) = (template::array_len(len, "0"), format!("${{table {tables} {suffix}}}"));
-                    text += &format!("var<private> ${{stage}}{name} = array<{bits}, {len}>({entries}\n);\n");
+                    let (rows, flat) =
+                        (format!("(${{rows {tables} {suffix}}})"), format!("<{bits}, {len}>({entries}\n)"));
+                    let value = template::choice(&format!("long:{tables}"), &rows, &flat);
+                    text += &format!("${{table_space {tables} {bytes}}} ${{stage}}{name} = array{value};\n");
                     tables += 1;
                 }
             }
@@ -261,6 +265,14 @@ impl Target for Wgsl<'_> {
 
     fn barrier(&self, buffers: bool) -> &'static [&'static str] {
         if buffers { &["storageBarrier();", "workgroupBarrier();"] } else { &["workgroupBarrier();"] }
+    }
+
+    fn table_entry(&self, printer: &mut Printer<'_>, table: Memory, index: Expr) -> Expr {
+        let earlier = self.kernel.body.memories[..table.index()].iter();
+        let number = earlier.filter(|memory| matches!(memory.space, Space::Table { .. })).count();
+        let in_rows = format!("{0} / 1024u][{0} % 1024u", index.clone().enclosed());
+        let index = template::choice(&format!("long:{number}"), &in_rows, &index.to_string());
+        Expr::tight(format!("{}[{index}]", printer.memory_name(table)))
     }
 
     fn load(&self, printer: &mut Printer<'_>, place: Place, count: usize) -> Vec<Expr> {

@@ -1,0 +1,238 @@
+//! Has rustc confirm that each method is the one of `std` or Kernova, and not one of the user's.
+//!
+//! rustc tries a list of receiver types in turn (`T`, `&T`, `&mut T`, and again for what `T` points
+//! to), and takes the first method that fits one. So a trait of the user's wins if it fits earlier in
+//! that list than ours does. For each earlier type, a probe calls a decoy of the same name that fits
+//! any type, which is ambiguous if such a trait is in scope.
+
+use std::collections::HashSet;
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::Ident;
+
+use super::constants::prim_type;
+use super::hir::{Generic, GenericKind};
+use super::infer::{MethodUse, Origin};
+use super::library::Family;
+use super::names::{conversion, known_trait};
+use super::types::{Con, Type};
+use crate::link::{Program, respan};
+use crate::scalar::{self, Prim};
+
+/// The methods of iterators that take `&mut self`.
+const ADVANCING: [&str; 8] = ["by_ref", "next", "nth", "find", "find_map", "position", "any", "all"];
+
+/// How a method takes `self`. In this order rustc tries them.
+#[derive(Clone, Copy, PartialEq)]
+enum Receiver {
+    Value,
+    Shared,
+    Mutable,
+}
+
+struct Prober<'a> {
+    program: &'a Program,
+    private: TokenStream,
+    generics: &'a [Generic],
+}
+
+/// A function, never called, that compiles only if the root's methods are what they were taken for.
+pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse]) -> TokenStream {
+    let prober = Prober { program, private: program.private(), generics };
+    let (mut seen, mut probes, mut decoys) = (HashSet::new(), Vec::new(), Vec::new());
+    for usage in uses {
+        if !seen.insert(format!("{} {:?} {:?}", usage.name, usage.owner, usage.references)) {
+            continue;
+        }
+        let (name, earlier) = (&usage.name, prober.earlier_receivers(usage));
+        let (span, private) = (name.span(), respan(&prober.private, name.span()));
+        if !earlier.is_empty() && !decoys.contains(&name) {
+            decoys.push(name);
+        }
+        let probe = |ty| quote_spanned!(span=> let #private::names::OfStd = #private::any::<#ty>().#name(););
+        let (earlier, rest) = (earlier.into_iter().map(probe), prober.origin(usage));
+        probes.push(quote!({ use decoys::MethodOfStdThatKernelsUse as _; #(#earlier)* } #rest));
+    }
+    if probes.is_empty() {
+        return TokenStream::new();
+    }
+    let private = &prober.private;
+    let (params, _, where_clause) = program.item(program.root).generics.split_for_impl();
+    quote! {
+        fn probes #params() #where_clause {
+            mod decoys {
+                pub trait MethodOfStdThatKernelsUse: ::core::marker::Sized {
+                    #(fn #decoys(self) -> #private::names::OfStd { #private::names::OfStd })*
+                }
+                impl<T> MethodOfStdThatKernelsUse for T {}
+            }
+            #(#probes)*
+        }
+    }
+}
+
+impl Prober<'_> {
+    /// The types that rustc tries before the one that our method fits.
+    fn earlier_receivers(&self, usage: &MethodUse) -> Vec<TokenStream> {
+        let Some(references) = usage.references else { return Vec::new() };
+        let (receiver, fits_references) = self.receiver(usage);
+        let (owner, mut earlier) = (self.rust_type(&usage.owner), Vec::new());
+        let is_unsized = matches!(usage.owner.con, Con::Slice | Con::Text);
+        let slice = match (&usage.origin, &usage.owner.args[..]) {
+            (Origin::Library(Family::Slice, _), [element, _]) if !usage.name.to_string().starts_with("as_") => {
+                Some(self.rust_type(&Con::Slice.of([element.clone()])))
+            }
+            _ => None,
+        };
+        // Inference does not tell the two kinds of reference apart.
+        for kind in [Receiver::Shared, Receiver::Mutable].into_iter().take(1 + references.min(1)) {
+            // Each step is a type, the references around it from the outside in, and whether it is the last.
+            let mut steps: Vec<(&TokenStream, Vec<Receiver>, bool)> = Vec::new();
+            let levels = (0..=references).rev().map(|depth| (&owner, depth, slice.is_none()));
+            for (ty, depth, is_last) in levels.chain(slice.iter().map(|slice| (slice, 0, true))) {
+                for borrow in [None, Some(Receiver::Shared), Some(Receiver::Mutable)] {
+                    steps.push((ty, borrow.into_iter().chain(vec![kind; depth]).collect(), is_last));
+                }
+            }
+            for (ty, around, is_last) in steps {
+                let outermost = around.first().copied().unwrap_or(Receiver::Value);
+                let is_ours = is_last && around.len() <= 1 && outermost == receiver;
+                if is_ours || fits_references && (outermost == receiver || receiver == Receiver::Value) {
+                    break;
+                }
+                let around: Vec<_> = around
+                    .iter()
+                    .map(|&kind| if kind == Receiver::Mutable { quote!(&mut) } else { quote!(&) })
+                    .collect();
+                if !around.is_empty() || !is_unsized && (slice.is_none() || !is_last) {
+                    earlier.push(quote!(#(#around)* #ty));
+                }
+            }
+        }
+        earlier
+    }
+
+    /// How our method takes `self`, and whether it belongs to a trait that references implement too.
+    fn receiver(&self, usage: &MethodUse) -> (Receiver, bool) {
+        let name = usage.name.to_string();
+        match &usage.origin {
+            Origin::Clone => (Receiver::Shared, true),
+            Origin::Scalar => (Receiver::Value, self.trait_of(usage) == "Ord"),
+            Origin::Library(Family::Iterator, _) if ADVANCING.contains(&&name[..]) => (Receiver::Mutable, true),
+            Origin::Library(Family::Iterator, _) if name == "len" => (Receiver::Shared, true),
+            Origin::Library(Family::Iterator, _) => (Receiver::Value, true),
+            Origin::Library(Family::Range, _) => (Receiver::Shared, false),
+            Origin::Library(..) if matches!(&name[..], "into_iter" | "into" | "try_into") => (Receiver::Value, true),
+            Origin::Library(family, _) => {
+                let first = family.first_parameter(&name);
+                let receiver = if first.starts_with("&mut") {
+                    Receiver::Mutable
+                } else if first.starts_with('&') {
+                    Receiver::Shared
+                } else {
+                    Receiver::Value
+                };
+                (receiver, matches!(&name[..], "cmp" | "partial_cmp"))
+            }
+        }
+    }
+
+    fn is_float(&self, ty: &Type) -> bool {
+        match ty.con {
+            Con::Generic(index) => matches!(self.generics[index].kind, GenericKind::Type { float: true }),
+            _ => ty.prim().is_some_and(Prim::is_float),
+        }
+    }
+
+    /// The trait in which a type parameter must find this function.
+    fn trait_of(&self, usage: &MethodUse) -> &'static str {
+        match &usage.name.to_string()[..] {
+            "min" | "max" | "clamp" if !self.is_float(&usage.owner) => "Ord",
+            "cmp" => "Ord",
+            "partial_cmp" => "PartialOrd",
+            "default" => "Default",
+            name => conversion(name).unwrap_or("Float"),
+        }
+    }
+
+    /// Statements that show our method to be there, where the receiver's type leaves that open.
+    fn origin(&self, usage: &MethodUse) -> TokenStream {
+        let (name, span) = (&usage.name, usage.name.span());
+        let (private, owner) = (respan(&self.private, span), respan(self.rust_type(&usage.owner), span));
+        let in_trait = |arguments: TokenStream| {
+            let known = known_trait(&private, &Ident::new(self.trait_of(usage), span)).map(|[path, ..]| path);
+            let (known, arguments) = (respan(known, span), respan(arguments, span));
+            quote_spanned!(span=> let _ = <#owner as #known #arguments>::#name;)
+        };
+        match (&usage.origin, usage.owner.con) {
+            (Origin::Clone, Con::Struct(item)) if self.program.path_of(item).is_some() => {
+                // An inherent method would hide the trait's.
+                quote_spanned!(span=> #private::names::same_function((<#owner>::clone, <#owner as ::core::clone::Clone>::clone));)
+            }
+            (Origin::Clone, _) => TokenStream::new(),
+            (Origin::Library(_, arguments), Con::Generic(index)) if conversion(&name.to_string()).is_some() => {
+                // A bound of that name has been confirmed, and may give a literal another type than inference did.
+                let bounds = super::bounds(&self.program.item(self.program.root).generics, &self.generics[index].name);
+                let other = self.rust_type(&arguments[1]);
+                let is_bound = bounds.iter().any(|bound| bound.ident == self.trait_of(usage));
+                if is_bound { TokenStream::new() } else { in_trait(quote!(<#other>)) }
+            }
+            (_, Con::Generic(_)) => in_trait(TokenStream::new()),
+            (Origin::Library(..), Con::Prim(prim)) if prim.is_float() && name == "cmp" => in_trait(TokenStream::new()),
+            (Origin::Scalar, Con::Prim(prim)) if prim.is_float() => {
+                let method = scalar::method(prim, &name.to_string()).filter(|_| usage.references.is_some());
+                let Some(method) = method else {
+                    return quote_spanned!(span=> { use #private::Float as _; let _ = <#owner>::#name; });
+                };
+                // A rival of `Float` is ambiguous beside it. One that borrows `self` is ambiguous beside the
+                // decoy, unless a method that takes `self` by value is in scope and comes first.
+                let params = method.params[1..].iter().map(|&prim| prim_type(&private, prim));
+                let arguments = respan(quote!(#(#private::any::<#params>()),*), span);
+                let call = quote_spanned!(span=> let _ = #private::any::<#owner>().#name(#arguments););
+                quote!({ use #private::Float as _; #call } {
+                    trait MethodOfFloat { fn #name(&self, _: (), _: (), _: ()) {} }
+                    impl MethodOfFloat for #owner {}
+                    #call
+                })
+            }
+            _ => TokenStream::new(),
+        }
+    }
+
+    /// A type that cannot be named here has a stand-in, which any blanket impl covers as well.
+    fn rust_type(&self, ty: &Type) -> TokenStream {
+        let (private, args) = (&self.private, ty.args.iter().map(|arg| self.rust_type(arg)));
+        match ty.con {
+            Con::Prim(prim) => prim_type(private, prim),
+            Con::Text => quote!(::core::primitive::str),
+            Con::Tuple => quote!((#(#args,)*)),
+            Con::Ref => quote!(&#(#args)*),
+            Con::Slice => quote!([#(#args)*]),
+            Con::Array => {
+                let element = self.rust_type(&ty.args[0]);
+                let len = match ty.args[1].con {
+                    Con::Number(len) => quote::ToTokens::into_token_stream(len as usize),
+                    Con::Generic(_) => self.rust_type(&ty.args[1]),
+                    Con::Hole(item, index) => {
+                        let value = item.value(private, index);
+                        quote!({ #value as ::core::primitive::usize })
+                    }
+                    _ => quote!(1),
+                };
+                quote!([#element; #len])
+            }
+            Con::Atomic => quote!(#private::Atomic<#(#args),*>),
+            Con::Option => quote!(::core::option::Option<#(#args),*>),
+            Con::Result => quote!(::core::result::Result<#(#args),*>),
+            Con::Range(kind) if kind.inclusive => quote!(::core::ops::RangeInclusive<#(#args),*>),
+            Con::Range(_) => quote!(::core::ops::Range<#(#args),*>),
+            Con::Iter => quote!(::core::iter::Empty<#(#args),*>),
+            Con::Generic(index) => quote::ToTokens::to_token_stream(&self.generics[index].name),
+            Con::Struct(item) => self.program.path_of(item).map_or(quote!(()), |path| quote!(#path)),
+            Con::Func | Con::Number(_) | Con::Hole(..) | Con::Named(_) | Con::OwnHole(_) | Con::Infer | Con::Var(_) => {
+                quote!(())
+            }
+        }
+    }
+}
