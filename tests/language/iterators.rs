@@ -18,6 +18,11 @@ fn digest(items: impl Iterator<Item = i32>) -> i32 {
 }
 
 agree! {
+    fn a_clone_of_an_iterator_starts_again(a: i32, b: i32) {
+        let odd = (a..b).filter(|n| n % 2 != 0).enumerate();
+        odd.clone().count() as i32 * 100 + odd.map(|(k, n)| k as i32 + n).sum::<i32>()
+    }
+
     fn ranges_run_both_ways_and_in_steps(a: i32, b: i32) {
         let step = b.unsigned_abs() as usize + 1;
         let mut hash = digest(a..b) ^ digest((a..=b).rev()) ^ digest((a..20).step_by(step));

@@ -16,6 +16,9 @@ fn reversed_filter(y: &mut [u32]) { y[0] = (0..9).filter(|n| n % 2 == 0).rev().f
 fn paused_filter(y: &mut [u32]) { let mut even = (0..9).filter(|n| n % 2 == 0); y[0] = even.next().unwrap(); }
 
 #[kernel]
+fn paused_clone(y: &mut [u32]) { let mut all = 0..9; all.next(); y[0] = all.clone().sum::<u32>() + all.sum::<u32>(); }
+
+#[kernel]
 fn chosen_iterator(n: u32, y: &mut [u32]) { y[0] = if n > 1 { (0..n).rev() } else { (1..9).rev() }.sum(); }
 
 #[kernel]

@@ -1,5 +1,8 @@
 //! What the Rust that the CPU back end emits refers to.
 
+// The user may have given these names to other types.
+pub use core::primitive::{bool, f32, f64, i32, i64, u8, u32, u64, usize};
+
 pub use super::atomic::AtomicOp;
 pub use super::collective::{Reduction, prefix_sum, shuffle};
 pub use super::entry::{Entry, Outline, Program};

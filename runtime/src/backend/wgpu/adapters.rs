@@ -84,6 +84,7 @@ fn describe_as(
     features: wgpu::Features,
     limits: &wgpu::Limits,
 ) -> DeviceInfo {
+    let subgroups = features.contains(wgpu::Features::SUBGROUP) && has_subgroup_id();
     DeviceInfo {
         driver: format!("{:?}, {} {}", about.backend, about.driver, about.driver_info).trim_end().to_owned(),
         is_software: about.device_type == DeviceType::Cpu,
@@ -105,20 +106,32 @@ fn describe_as(
             f16: features.contains(wgpu::Features::SHADER_F16),
             f64: features.contains(wgpu::Features::SHADER_F64),
             i64: features.contains(wgpu::Features::SHADER_INT64),
-            subgroups: features.contains(wgpu::Features::SUBGROUP),
+            subgroups,
             tensor_cores: false,
         },
-        least_subgroup: if features.contains(wgpu::Features::SUBGROUP) {
-            about.subgroup_min_size.clamp(4, 32)
-        } else {
-            32
-        },
+        least_subgroup: if subgroups { about.subgroup_min_size.clamp(4, 32) } else { 32 },
         multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },
         // lavapipe takes minutes to compile larger arrays, and silently skips code that lies 80 deep.
         local_bytes: if about.driver == "llvmpipe" { 16 << 10 } else { u64::MAX },
         nesting: if about.driver == "llvmpipe" { 76 } else { u64::MAX },
         ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
     }
+}
+
+#[cfg(not(target_family = "wasm"))]
+fn has_subgroup_id() -> bool {
+    true
+}
+
+/// Chromium had subgroups before version 144, but not this built-in of WGSL. wgpu does not report it.
+#[cfg(target_family = "wasm")]
+fn has_subgroup_id() -> bool {
+    use web_sys::js_sys::{Function, Reflect, global};
+    let path = ["navigator", "gpu", "wgslLanguageFeatures"];
+    let features = path.into_iter().try_fold(global().into(), |owner, name| Reflect::get(&owner, &name.into()));
+    let has =
+        |features| Function::from(Reflect::get(&features, &"has".into())?).call1(&features, &"subgroup_id".into());
+    features.and_then(has).is_ok_and(|answer| answer.is_truthy())
 }
 
 /// How many storage buffers a kernel can bind beside its parameter block.

@@ -57,6 +57,9 @@ impl Lowering<'_> {
                     "a kernel cannot see this struct's `Clone`; copy it instead, or put `#[derive(Clone)]` below its `#[kernel]`",
                 )
             }
+            Val::Iter(_) if value.is_resumable() => {
+                self.unsupported("a kernel cannot clone an iterator that a `mut` variable holds; make it again")
+            }
             Val::Group(_, fields) => fields.iter().try_for_each(|field| self.check_clone(field)),
             Val::Array(array) => self.check_clone(&array.first),
             _ => Ok(()),

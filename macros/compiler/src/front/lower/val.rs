@@ -192,6 +192,20 @@ impl Val {
             _ => false,
         }
     }
+
+    /// It is, or is built on, an iterator that keeps its position in a variable, which a copy would share.
+    pub fn is_resumable(&self) -> bool {
+        match self {
+            Val::Func(func) => match &*func.0 {
+                Func::Closure { instance, captures, .. } if instance.site.is_some() => captures
+                    .iter()
+                    .any(|(_, place)| matches!(place, Val::Scalar(_, Leaf::Variable(_))) || place.is_resumable()),
+                _ => false,
+            },
+            Val::Iter(iter) => matches!(&*iter.0, Iter::Items { each: Some(each), .. } if each.is_resumable()),
+            _ => false,
+        }
+    }
 }
 
 impl Leaf {

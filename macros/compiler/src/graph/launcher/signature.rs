@@ -100,7 +100,7 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
     let call = match &function.launcher {
         Launcher::Generated => call,
         Launcher::Custom(path) if matches!(safety, syn::Safety::Unsafe(_)) => {
-            quote!(#[allow(unused_unsafe)] unsafe { #path(#(#names),*) })
+            quote!(#[allow(unused_unsafe, clippy::restriction)] unsafe { #path(#(#names),*) })
         }
         Launcher::Custom(path) => quote!(#path(#(#names),*)),
         Launcher::None => {

@@ -35,7 +35,10 @@ pub(crate) fn confirm(krate: &TokenStream, function: &Function, source: TokenStr
     }
     // So that `#![forbid(unsafe_code)]` covers graphs.
     let blocks = found.unsafe_blocks;
-    tokens.extend((!blocks.is_empty()).then(|| quote!(#[allow(unused_unsafe)] const _: () = { #(#blocks)* };)));
+    tokens.extend(
+        (!blocks.is_empty())
+            .then(|| quote!(#[allow(unused_unsafe, clippy::restriction)] const _: () = { #(#blocks)* };)),
+    );
     tokens
 }
 
