@@ -1,4 +1,8 @@
-//! Compiles and runs the code in the README and in `docs/`, as documentation tests.
+//! Tests the manual. The Rust blocks of the pages below are documentation tests, and `checks` fails
+//! if a page is missing from the list or has a broken link.
+
+#[cfg(test)]
+mod checks;
 
 macro_rules! pages {
     ($($(#[$condition:meta])* $name:ident: $path:literal,)*) => {$(
@@ -9,18 +13,25 @@ macro_rules! pages {
     )*};
 }
 
+// The library's page needs that crate, so `kernels/src/lib.rs` lists it.
 pages! {
     readme: "../README.md",
-    browser: "../docs/browser.md",
-    coming_from: "../docs/coming-from.md",
+    guide_coming_from: "../docs/guide/coming-from.md",
+    guide_debugging: "../docs/guide/debugging.md",
+    guide_first_kernel: "../docs/guide/first-kernel.md",
+    guide_gradients: "../docs/guide/gradients.md",
+    guide_graphs: "../docs/guide/graphs.md",
+    guide_groups: "../docs/guide/groups.md",
+    guide_speed: "../docs/guide/speed.md",
+    guide_your_program: "../docs/guide/your-program.md",
+    browser: "../docs/reference/browser.md",
     #[cfg(feature = "formats")]
-    formats: "../docs/formats.md",
-    graphs: "../docs/graphs.md",
+    formats: "../docs/reference/formats.md",
+    graphs: "../docs/reference/graphs.md",
     #[cfg(all(feature = "cuda", feature = "wgpu"))]
-    interop: "../docs/interop.md",
-    language: "../docs/language.md",
-    profiling: "../docs/profiling.md",
-    runtime: "../docs/runtime.md",
-    several_devices: "../docs/several-devices.md",
-    tutorial: "../docs/tutorial.md",
+    interop: "../docs/reference/interop.md",
+    language: "../docs/reference/language.md",
+    profiling: "../docs/reference/profiling.md",
+    runtime: "../docs/reference/runtime.md",
+    several_devices: "../docs/reference/several-devices.md",
 }

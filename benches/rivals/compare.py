@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Kernova in turns with PyTorch, candle and CubeCL. docs/performance.md has the set-up."""
+"""Times Kernova in turns with PyTorch, candle and CubeCL. docs/reference/performance.md has the set-up."""
 
 import argparse
 import atexit

@@ -161,7 +161,7 @@ def main() -> None:
         from torch._inductor.cpu_vec_isa import pick_vec_isa
 
         if not pick_vec_isa():
-            sys.exit("torch.compile would emit scalar code here; docs/performance.md says how to set it up")
+            sys.exit("torch.compile would emit scalar code here; docs/reference/performance.md says how to set it up")
     side = Side(mode == "compiled", device, gpt2_folder, resnet_folder)
     call: Any = None
     for line in sys.stdin:

@@ -39,5 +39,5 @@ mod options;
 mod shape;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/reference/library.md")]
 struct Guide;

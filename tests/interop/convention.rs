@@ -1,4 +1,4 @@
-//! Launches the text of `cuda_source!` and `wgsl_source!` by `docs/calling-convention.md` alone.
+//! Launches the text of `cuda_source!` and `wgsl_source!` by `docs/reference/calling-convention.md` alone.
 
 use kernova::cudarc::driver::{DevicePtr, DeviceRepr, LaunchConfig, PushKernelArg};
 use kernova::cudarc::nvrtc::compile_ptx;

@@ -1,5 +1,5 @@
 //! What the library's CUDA code does, as far as it shows without a GPU: the emulator counts its memory
-//! traffic, and NVIDIA's assembler refuses it if it spills. `docs/gpu.md` has the figures.
+//! traffic, and NVIDIA's assembler refuses it if it spills. `docs/reference/performance.md` has the figures.
 
 #[path = "../../../tests/runtime/child.rs"]
 #[allow(dead_code, reason = "the runtime's tests use the rest")]

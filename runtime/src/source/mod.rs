@@ -1,5 +1,5 @@
 //! The GPU code of a kernel, as templates that are filled in for each instance, and the
-//! calling convention that the text follows. `docs/calling-convention.md` describes both.
+//! calling convention that the text follows. `docs/reference/calling-convention.md` describes both.
 
 #[cfg(feature = "__gpu")]
 mod instance;

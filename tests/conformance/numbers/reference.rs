@@ -48,7 +48,7 @@ fn reference(function: &str, x: f64, y: f64) -> f64 {
 
 /// The rows of the documented table: a function, its bound on the CPU and CUDA, and that on WGSL.
 pub(super) fn bounds() -> impl Iterator<Item = (&'static str, [f64; 2])> {
-    include_str!("../../../docs/math.md").lines().filter_map(|line| {
+    include_str!("../../../docs/reference/math.md").lines().filter_map(|line| {
         let cells: Vec<&str> = line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect();
         Some((*cells.get(1)?, [cells.get(2)?.parse().ok()?, cells.get(3)?.parse().ok()?]))
     })

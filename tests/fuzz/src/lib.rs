@@ -1,4 +1,4 @@
-//! Seeded generators of kernels, and the checks that they feed. `docs/testing.md` has the commands.
+//! Seeded generators of kernels, and the checks that they feed. `docs/internals/testing.md` has the commands.
 
 mod mutate;
 mod program;

@@ -112,22 +112,22 @@ fn all_methods() -> impl Iterator<Item = String> {
 /// The conformance suite holds each device to the bounds on that page.
 #[test]
 fn the_documented_bounds_are_those_of_the_table() {
-    let page = read("docs/math.md");
+    let page = read("docs/reference/math.md");
     for &function in Math::ALL {
         let name = if function == Math::Rem { "%" } else { function.name() };
         let [cpu, wgsl] = [Dialect::Cpu, Dialect::Wgsl].map(|dialect| function.error_bound(dialect));
         let row = format!("| `{name}` | {cpu} | {wgsl} |");
-        assert!(page.contains(&row), "docs/math.md lacks {row}");
+        assert!(page.contains(&row), "docs/reference/math.md lacks {row}");
     }
 }
 
 #[test]
 fn every_method_is_documented() {
-    let page = read("docs/math.md");
+    let page = read("docs/reference/math.md");
     let families = ["wrapping_", "checked_", "overflowing_", "saturating_"];
     for name in all_methods() {
         let stem = families.iter().find_map(|family| name.strip_prefix(family)).unwrap_or(&name);
-        assert!(page.contains(&format!("`{stem}`")), "docs/math.md does not list `{name}`");
+        assert!(page.contains(&format!("`{stem}`")), "docs/reference/math.md does not list `{name}`");
     }
 }
 

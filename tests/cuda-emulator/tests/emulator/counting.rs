@@ -11,9 +11,9 @@ fn count(emulator: &Emulator, body: &str) -> [u64; 8] {
 }
 
 pub fn count_during(work: impl FnOnce()) -> [u64; 8] {
-    // SAFETY: docs/testing.md gives this type.
+    // SAFETY: docs/internals/emulators.md gives this type.
     let start = unsafe { hook::<extern "C" fn() -> u32>("kernova_emulator_start_counting") };
-    // SAFETY: docs/testing.md gives this type.
+    // SAFETY: docs/internals/emulators.md gives this type.
     let stop = unsafe { hook::<extern "C" fn(&mut [u64; 8]) -> u32>("kernova_emulator_stop_counting") };
     let mut counts = [0; 8];
     assert_eq!(start(), 0);

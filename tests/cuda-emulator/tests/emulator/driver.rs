@@ -102,7 +102,7 @@ fn dynamic_shared_memory_is_aligned_after_the_static_and_reaches_each_devices_li
 #[test]
 fn only_the_chosen_allocations_fail() {
     let Some(emulator) = open() else { return };
-    // SAFETY: docs/testing.md gives this type.
+    // SAFETY: docs/internals/emulators.md gives this type.
     let fail = unsafe { hook::<extern "C" fn(u64, u64) -> u32>("kernova_emulator_fail_allocations") };
     assert_eq!(fail(1, 2), 0);
     let outcomes = [(); 4].map(|()| emulator.stream.alloc_zeros::<u32>(1).err());
@@ -113,7 +113,7 @@ fn only_the_chosen_allocations_fail() {
 #[test]
 fn a_lost_device_breaks_only_the_current_context() {
     let (Some(kept), Some(lost)) = (open(), open()) else { return };
-    // SAFETY: docs/testing.md gives this type.
+    // SAFETY: docs/internals/emulators.md gives this type.
     assert_eq!(unsafe { hook::<extern "C" fn() -> u32>("kernova_emulator_lose_device") }(), 0);
     assert_eq!(lost.stream.synchronize(), Err(DriverError(CUDA_ERROR_ECC_UNCORRECTABLE)));
     assert_eq!(kept.stream.synchronize(), Ok(()));

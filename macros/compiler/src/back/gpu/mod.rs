@@ -2,7 +2,7 @@
 //!
 //! [`lower`] rewrites a kernel so that faults are safe around collectives, one [`printer`] prints it,
 //! and a [`Target`] supplies what differs between languages: declarations, memory accesses, and a
-//! library of helper functions. `docs/calling-convention.md` describes the result.
+//! library of helper functions. `docs/reference/calling-convention.md` describes the result.
 //!
 //! No language's folder uses another's. What all but WGSL share is in [`c`], and what CUDA and HIP
 //! share is in [`cpp`].
