@@ -4,7 +4,7 @@
 //! [`GradScaler`] divides it out again, skips any step whose gradients overflowed, and keeps the scale
 //! as high as it safely can. All of that is decided on the device, and the host never waits.
 //!
-//! Small updates vanish in a half too, so the optimizer works on `f32` *masters* of the weights.
+//! Small updates vanish in half precision too, so the optimizer works on `f32` master copies of the weights.
 //!
 //! ```
 //! use kernova::prelude::*;
@@ -130,7 +130,7 @@ pub fn master_weights<T: Float>(weights: &[impl AsView<T>]) -> Result<Vec<Tensor
     weights.iter().map(ops::cast::<T, f32>).collect()
 }
 
-/// Rounds each master into its weight. If any shape is wrong, nothing changes.
+/// Rounds each master copy into its weight. If any shape is wrong, nothing changes.
 pub fn copy_weights<T: Float>(weights: &mut [impl AsViewMut<T>], masters: &[impl AsView<f32>]) -> Result<()> {
     let (own, wanted) = (weights.iter().map(AsView::shape), masters.iter().map(AsView::shape));
     if own.clone().ne(wanted.clone()) {

@@ -2,8 +2,18 @@
 //! defaults and edge cases.
 //!
 //! Everything is generic over [`Float`](kernova::Float), runs on every device, and is written with
-//! nothing but `#[kernel]` and `graph!`. A function that is marked as a *graph* can be called from
-//! the host, or inside your own `graph!`, where it is fused with the work around it.
+//! nothing but `#[kernel]` and `graph!`.
+//!
+//! | Module | Has |
+//! |---|---|
+//! | [`ops`] | Arithmetic, reductions, matmul, layout and random numbers |
+//! | [`nn`] | Layers and losses, each with a backward function, and a ready-made [`Mlp`](nn::Mlp) |
+//! | [`optim`] | Optimizers and gradient clipping |
+//! | [`amp`] | Training in mixed precision |
+//!
+//! You can call each function from the host, with tensors or views. If its description says "A graph", you
+//! can also call it inside your own `graph!`. There it is fused with the work around it, and `grad` can
+//! differentiate it.
 //!
 //! ```
 //! use kernova::prelude::*;

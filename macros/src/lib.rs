@@ -1,25 +1,46 @@
-//! The procedural macros of Kernova; depend on kernova instead.
+//! The procedural macros of Kernova. Depend on `kernova` instead, which re-exports and documents them.
+//!
+//! [`macro@kernel`] is the `#[kernel]` attribute. The other macros are hidden, since `kernova` wraps them in
+//! `graph!`, `plan!` and the source macros. Each only passes its tokens to `kernova-compiler`.
+
+#![warn(missing_docs)]
 
 use proc_macro::TokenStream;
 
-/// Marks a function, a struct or a type alias for use on devices.
+/// Mark every function, struct and type alias that a kernel uses. Constants need no attribute.
 ///
-/// A function that returns a value stays an ordinary Rust function, and kernels and graphs can call
-/// it too. One that returns nothing is an entry point: its name becomes a launcher that takes a
-/// `&Tensor<T>` for each `&[T]`, a `&mut Tensor<T>` for each `&mut [T]` or `&[Atomic<T>]`, and
-/// returns `kernova::Result<()>`.
+/// # Entry points
+///
+/// A function that returns nothing is an entry point. Its name becomes a launcher, which returns
+/// `kernova::Result<()>`. On a GPU the launcher only queues the work.
+///
+/// | Parameter | The launcher takes |
+/// |---|---|
+/// | `&[T]` | `&Tensor<T>`, or a view |
+/// | `&mut [T]`, `&[Atomic<T>]` | `&mut Tensor<T>`, or a mutable view |
+/// | A number, or an array, tuple or marked struct of numbers | The value itself |
+///
+/// # Arguments
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | none | One thread for each element of the `&mut` slices, whose lengths must match. |
-/// | `threads = [width, height]` | Exactly these threads run. One number, or two or three. |
-/// | `groups = x.len() / cols` | Whole groups run. Shared memory, barriers, and group and subgroup operations need this and `group_size`. |
-/// | `group_size = 256` | A constant expression. Chosen for you when absent. |
-/// | `helper` | A function that returns nothing, and is not an entry point. |
-/// | `crate = path` | The path of `kernova`, if the dependency is renamed. |
+/// | none | One thread for each element of the `&mut` slices, whose lengths must match |
+/// | `threads = [width, height]` | Exactly these threads. It is one number, or an array of two or three. |
+/// | `groups = x.len() / cols` | This many whole groups. Shared memory, barriers, and group and subgroup operations need this and `group_size`. |
+/// | `group_size = 256` | The threads of a group, as a constant expression. Kernova chooses it if you do not. |
+/// | `helper` | The function returns nothing, but is not an entry point. |
+/// | `crate = path` | The path of `kernova`, if the dependency is renamed |
 ///
-/// The values of `threads` and `groups` are Rust expressions over the parameters, in which a slice
-/// has the tensor's `len()` and `shape()`.
+/// `threads` and `groups` are Rust expressions over the parameters. In them, a slice has its tensor's
+/// `len()` and `shape()`.
+///
+/// # The body
+///
+/// Loops, `match`, closures, iterators, arrays, `Option`, generics and `println!` work. Allocation,
+/// recursion, enums, traits and `impl` blocks are compile errors.
+///
+/// A kernel computes what release-mode Rust computes on a 32-bit target. What would panic, such as a bad
+/// index, is an `Error::Fault`. `docs/reference/language.md` in the repository has the details.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     kernova_compiler::expand::kernel(arguments.into(), item.into()).into()

@@ -11,6 +11,21 @@ use crate::descriptor::Format;
 ///
 /// These are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of elements, and
 /// `#[kernel]` structs that are `Copy` and whose fields are elements. The trait is sealed.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// #[kernel]
+/// #[derive(Clone, Copy)]
+/// struct Particle {
+///     position: [f32; 3],
+///     id: u32,
+/// }
+///
+/// let particles = Tensor::from_slice(&Device::cpu(), &[Particle { position: [0.0; 3], id: 7 }], [1])?;
+/// assert_eq!(particles.to_vec()?[0].id, 7);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
     note = "elements are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of them, \

@@ -7,10 +7,30 @@ use crate::descriptor::{Kernel, Message, Text};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. The text of an error is for people and may change.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// #[kernel]
+/// fn invert(values: &mut [u32]) {
+///     values[global_id()] = 100 / values[global_id()];
+/// }
+///
+/// let mut values = Tensor::from_slice(&Device::best()?, &[5, 0], [2])?;
+/// match invert(&mut values).and_then(|()| values.to_vec()) {
+///     Err(kernova::Error::Fault { message, .. }) => assert_eq!(message, "attempt to divide by zero"),
+///     other => panic!("expected a fault, but got {other:?}"),
+/// }
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A kernel did what would have panicked in Rust.
+    ///
+    /// The CPU returns it from the launch, and a GPU from a later read or
+    /// [`synchronize`](crate::Device::synchronize). The launch's outputs are *poisoned*, and so is all that is
+    /// computed from them: reading them returns this error. [`fill`](crate::Tensor::fill) or a copy clears the poison.
     #[error("kernel `{kernel}` faulted at {file}:{line}: {message}")]
     #[non_exhaustive]
     Fault {
@@ -50,7 +70,7 @@ pub enum Error {
     #[error("{operation}: a browser cannot block until {device} is done; await `{operation}_async` instead")]
     #[non_exhaustive]
     WouldBlock {
-        /// The call that was refused. Its twin has the suffix `_async`.
+        /// The call that was refused. Its async variant has the suffix `_async`.
         operation: &'static str,
         /// The device, as [`Device::open`](crate::Device::open) names it.
         device: String,

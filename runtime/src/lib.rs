@@ -1,7 +1,12 @@
 //! GPU and SIMD kernels written in stable Rust.
 //!
-//! [`#[kernel]`](kernel) functions and [`graph!`] blocks are lowered during the build to CUDA C, WGSL
-//! and vector code for the CPU. They run on the [`Device`] of their [`Tensor`]s.
+//! `cargo build` turns each kernel into CUDA C, WGSL and vector code for the CPU. Your program picks the
+//! device when it runs.
+//!
+//! # Kernels
+//!
+//! A [`#[kernel]`](kernel) function says what one thread does. Calling it launches a thread for each
+//! element of its `&mut` slice, and you pass a [`Tensor`] for each slice.
 //!
 //! ```
 //! use kernova::prelude::*;
@@ -13,12 +18,52 @@
 //! }
 //!
 //! fn main() -> kernova::Result<()> {
-//!     let mut values = Tensor::from_slice(&Device::best()?, &[1.0, 2.0, 3.0], [3])?;
+//!     let device = Device::best()?; // a GPU if there is one, and otherwise the CPU
+//!     let mut values = Tensor::from_slice(&device, &[1.0, 2.0, 3.0], [3])?;
 //!     square(&mut values)?;
-//!     assert_eq!(values.to_string(), "[1, 4, 9]");
+//!     assert_eq!(values.to_vec()?, [1.0, 4.0, 9.0]);
 //!     Ok(())
 //! }
 //! ```
+//!
+//! # Graphs
+//!
+//! A [`graph!`] function works on whole tensors, whose dimensions have names. Kernova fuses it into
+//! kernels, and can differentiate it.
+//!
+//! ```
+//! use kernova::prelude::*;
+//!
+//! graph! {
+//!     fn descend(x: &mut f32[N], rate: f32) {
+//!         let loss = (x * x).sum(N);
+//!         *x -= rate * loss.grad(x);
+//!     }
+//! }
+//!
+//! fn main() -> kernova::Result<()> {
+//!     let mut x = Tensor::from_slice(&Device::best()?, &[2.0, -4.0], [2])?;
+//!     descend(&mut x, 0.25)?;
+//!     assert_eq!(x.to_vec()?, [1.0, -2.0]);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | Choose a device, and move data | [`Device`], [`Tensor`], [`View`] |
+//! | Make threads cooperate | [`shared`], [`barrier`], [`group_sum`], [`Atomic`] |
+//! | Write one kernel for all float types | [`Float`] |
+//! | Find a bug | [`Error`], and the `sanitizer` device of [`Device::open`] |
+//! | Make it fast | [`Profiler`], [`plan!`], [`Device::tune`] |
+//! | Read the generated code | [`cuda_source!`], [`wgsl_source!`] |
+//! | Use ready-made layers and optimizers | The `kernova-kernels` crate |
+//!
+//! The repository has a guide, which starts at `docs/guide/first-kernel.md`.
+//!
+//! # Cargo features
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -78,6 +123,43 @@ pub use error::{Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::safetensors::{SafetensorsReader, SafetensorsWriter};
 pub use half::{bf16, f16};
+/// Compiles a function or a type for devices.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// // It returns a value, so kernels, graphs and the host can all call it.
+/// #[kernel]
+/// fn lerp(a: f32, b: f32, t: f32) -> f32 {
+///     a + (b - a) * t
+/// }
+///
+/// // It returns nothing, so it is an entry point, with a thread for each element of `y`.
+/// #[kernel]
+/// fn fade(t: f32, x: &[f32], y: &mut [f32]) {
+///     let i = global_id();
+///     y[i] = lerp(y[i], x[i], t);
+/// }
+///
+/// // This one states its grid.
+/// #[kernel(threads = [width, image.len() / width])]
+/// fn checkerboard(width: usize, image: &mut [u8]) {
+///     let (x, y) = (global_id(), global_id_y());
+///     image[y * width + x] = ((x + y) % 2) as u8;
+/// }
+///
+/// let device = Device::cpu();
+/// let x = Tensor::from_slice(&device, &[4.0, 8.0], [2])?;
+/// let mut y = Tensor::zeros(&device, [2])?;
+/// fade(0.25, &x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [lerp(0.0, 4.0, 0.25), 2.0]);
+///
+/// let mut image = Tensor::zeros(&device, [2, 2])?;
+/// checkerboard(2, &mut image)?;
+/// assert_eq!(image.to_vec()?, [0, 1, 1, 0]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
+///
 pub use kernova_macros::kernel;
 pub use language::builtins::*;
 pub use language::{Atomic, Float};

@@ -2,8 +2,8 @@
 
 /// Defines functions over whole tensors, whose operations are fused at build time.
 ///
-/// Dimensions have names. Operands line up by name, a reduction removes a name, and the return type
-/// fixes the layout.
+/// Each axis has a name, which is its *dimension*. Operands line up by name, a reduction removes a name,
+/// and the return type sets the order of the axes. A call checks all sizes before it launches anything.
 ///
 /// ```
 /// use kernova::prelude::*;
@@ -18,6 +18,45 @@
 /// assert_eq!(center(&x)?.to_vec()?, [-1.0, 1.0, -5.0, 5.0]);
 /// # Ok::<(), kernova::Error>(())
 /// ```
+///
+/// # Signatures
+///
+/// | Declared | The caller passes or gets |
+/// |---|---|
+/// | `x: f32[A, B]` | `&Tensor<f32>`, or a view, with two axes |
+/// | `x: f32[N, Xyz = 3]` | The same, with a fixed size |
+/// | `x: T[.., D]` | Any leading axes, and any `T: Float` |
+/// | `w: &mut f32[N]` | `&mut Tensor<f32>`, which `*w = …` or `*w -= …` updates in place |
+/// | `eps: f32` | A number or a `bool` |
+/// | `-> f32[B]`, `-> (f32[B], u32[B])`, nothing | A `Result` of a tensor, of a tuple of tensors, or of `()` |
+///
+/// # Operations
+///
+/// | Operation | Meaning |
+/// |---|---|
+/// | Operators, `as`, `if … else`, the methods of numbers, `#[kernel]` functions | Element by element |
+/// | `x.sum(D)`, `mean`, `var`, `amax`, `amin`, `any`, `all` | Reduce the named dimensions, or all with `()` |
+/// | `x.argmax(D)`, `softmax`, `log_softmax`, `cumsum` | As in PyTorch |
+/// | `(a * b).sum(K)` | A matmul |
+/// | `x.broadcast(J)`, `x.rename(I, J)` | Add a dimension, or rename one |
+/// | `D.len()`, `D.index()` | The size of `D`, and the position along it, as `u32` |
+/// | `let Out = dim(n);` | A new dimension |
+/// | `x.gather(V, ids)`, `x.scatter(V, ids, values);` | Read or write along `V`, at the indices `ids` |
+/// | `loss.grad(x)`, `x.detach()` | The gradient of one number; a value that no gradient flows through |
+/// | A call of another graph | It is inlined and fused. |
+///
+/// Outside a matmul, one operand must have every name of the result. To combine every pair of `[I]` and
+/// `[J]`, write `a.broadcast(J) + b`. A graph has no loops; put those in a `#[kernel]` function.
+///
+/// # Attributes
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[max_stages(n)]` | The build fails if the graph fuses into more than `n` kernels. [`plan!`](crate::plan) lists them. |
+/// | `#[launcher(none)]` | Only other graphs can call it, so it builds quickly. |
+/// | `#[launcher(path)]` | A call from the host runs that function instead. |
+///
+/// `docs/reference/graphs.md` in the repository has the details, and translates common NumPy and PyTorch code.
 #[macro_export]
 macro_rules! graph {
     ($($functions:tt)*) => { $crate::__private::graph! { { $crate } $($functions)* } };
@@ -25,7 +64,19 @@ macro_rules! graph {
 
 /// The CUDA C of an entry point or a graph, as a constant `&'static str`.
 ///
-/// Pick an instance of a generic one as in `cuda_source!(row_sums::<f32>)`.
+/// `docs/reference/calling-convention.md` in the repository says how to launch it yourself.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// #[kernel]
+/// fn negate<T: Float>(values: &mut [T]) {
+///     values[global_id()] = -values[global_id()];
+/// }
+///
+/// assert!(kernova::cuda_source!(negate::<f32>).contains("__global__"));
+/// assert!(kernova::wgsl_source!(negate::<f16>).contains("@compute"));
+/// ```
 #[macro_export]
 macro_rules! cuda_source {
     ($($kernel:tt)+) => { $crate::__private::describe! { { $crate } Cuda $($kernel)+ } };
@@ -33,14 +84,28 @@ macro_rules! cuda_source {
 
 /// The WGSL of an entry point or a graph, as a constant `&'static str`.
 ///
-/// Pick an instance of a generic one as in `wgsl_source!(row_sums::<f32>)`.
+/// It is used as [`cuda_source!`](crate::cuda_source) is.
 #[macro_export]
 macro_rules! wgsl_source {
     ($($kernel:tt)+) => { $crate::__private::describe! { { $crate } Wgsl $($kernel)+ } };
 }
 
-/// The stages and temporaries of a graph, with the reason for each boundary, as a constant
-/// `&'static str`.
+/// How a graph was fused, as a constant `&'static str`.
+///
+/// It lists the temporary tensors and the stages, each of which is one kernel. It also says why each
+/// stage could not join the one before.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// graph! {
+///     fn scaled_sum(x: f32[N], y: f32[N]) -> f32[N] {
+///         0.5 * (x + y)
+///     }
+/// }
+///
+/// assert!(kernova::plan!(scaled_sum).starts_with("scaled_sum: 1 stage, no temporaries"));
+/// ```
 #[macro_export]
 macro_rules! plan {
     ($($graph:tt)+) => { $crate::__private::describe! { { $crate } Plan $($graph)+ } };

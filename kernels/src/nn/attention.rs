@@ -8,6 +8,18 @@ graph! {
     /// With fewer queries than keys, the queries are the last positions, as they are with a cache of
     /// keys and values. That is PyTorch's `causal_lower_right`; with as many, it is `is_causal=True`.
     /// A query that comes before every key gives NaN. The scores are never stored. A graph.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    /// use kernova_kernels::nn;
+    ///
+    /// // Each is `[heads, length, width]`. Equal scores make each position the mean of the values so far.
+    /// let device = Device::cpu();
+    /// let zeros = Tensor::<f32>::zeros(&device, [1, 2, 4])?;
+    /// let value = Tensor::from_slice(&device, &[2.0, 6.0], [1, 2, 1])?;
+    /// assert_eq!(nn::causal_attention(&zeros, &zeros, &value)?.to_vec()?, [2.0, 4.0]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn causal_attention<T: Float>(query: T[.., Q, D], key: T[.., K, D], value: T[.., K, E]) -> T[.., Q, E] {
         let scores = (query * key).sum(D) / (D.len() as f32).sqrt();
         let visible = K.index() + Q.len() <= Q.index() + K.len();

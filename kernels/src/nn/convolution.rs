@@ -28,6 +28,18 @@ options! {
 ///
 /// `x` is `[N, In, H, W]`, or `[In, H, W]` for one image, `weight` is `[Out, In / groups, KH, KW]`
 /// and `bias` is `[Out]`. Inside a graph, call [`graphs::conv2d`](super::graphs::conv2d).
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::nn::{Conv2dOptions, conv2d};
+///
+/// let device = Device::cpu();
+/// let images = Tensor::<f32>::zeros(&device, [1, 3, 8, 8])?;
+/// let weight = Tensor::zeros(&device, [4, 3, 3, 3])?;
+/// let options = Conv2dOptions::default().stride([2, 2]).padding([1, 1]);
+/// assert_eq!(conv2d(&images, &weight, None, options)?.shape(), [1, 4, 4, 4]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 pub fn conv2d<T: Float>(
     x: &impl AsView<T>,
     weight: &impl AsView<T>,

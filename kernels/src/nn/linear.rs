@@ -20,13 +20,24 @@ graph! {
         ((grad * weight).sum(Out), (grad * x).sum(..), grad.sum(..))
     }
 
-    /// The row of `weight` for each id. An id that is too large is a fault. A graph.
+    /// The row of `weight` for each index. An index that is too large is a fault. A graph.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    /// use kernova_kernels::nn;
+    ///
+    /// let device = Device::cpu();
+    /// let weight = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+    /// let ids = Tensor::from_slice(&device, &[1, 0], [2])?;
+    /// assert_eq!(nn::embedding(&ids, &weight)?.to_vec()?, [3.0, 4.0, 1.0, 2.0]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn embedding<T: Float>(ids: u32[..], weight: T[Vocabulary, D]) -> T[.., D] {
         weight.gather(Vocabulary, ids)
     }
 
-    /// The gradient of the weight of [`embedding`]. The rows for a repeated id are added in no fixed
-    /// order, so their last bits can change from run to run. A graph.
+    /// The gradient of the weight of [`embedding`]. The rows for a repeated index are added in no
+    /// fixed order, so their last bits can change from run to run. A graph.
     pub fn embedding_backward<T: Float>(grad: T[.., D], ids: u32[..], weight: T[Vocabulary, D]) -> T[Vocabulary, D] {
         (embedding(ids, weight) * grad).sum().grad(weight)
     }

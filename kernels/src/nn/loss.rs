@@ -6,6 +6,18 @@
 use kernova::prelude::*;
 
 /// The target that [`cross_entropy`] skips: PyTorch's -100, as a `u32`.
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::nn::{IGNORE_INDEX, cross_entropy};
+///
+/// let device = Device::cpu();
+/// let logits = Tensor::from_slice(&device, &[0.0f32, 0.0, 9.0, -9.0], [2, 2])?;
+/// let target = Tensor::from_slice(&device, &[1, IGNORE_INDEX], [2])?;
+/// let loss = cross_entropy(&logits, &target)?.to_vec()?[0];
+/// assert!((loss - 2f32.ln()).abs() < 1e-6);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 pub const IGNORE_INDEX: u32 = -100i32 as u32;
 
 graph! {

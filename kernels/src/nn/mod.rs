@@ -3,6 +3,23 @@
 //! A backward takes the gradient of the layer's output, then the layer's own arguments except for a
 //! bias, and returns the gradient of each input and weight, in the order in which the layer takes
 //! them. Nothing is kept from the forward call.
+//!
+//! ```
+//! use kernova::prelude::*;
+//! use kernova_kernels::{nn, ops};
+//!
+//! let device = Device::cpu();
+//! let x = Tensor::from_slice(&device, &[-1.0f32, 3.0], [1, 2])?;
+//! let target = Tensor::from_slice(&device, &[0.0, 1.0], [1, 2])?;
+//!
+//! let y = nn::relu(&x)?;
+//! assert_eq!(nn::mse_loss(&y, &target)?.to_vec()?, [2.0]);
+//!
+//! // The backward pass starts from 1, and takes the layers in reverse.
+//! let grad_y = nn::mse_loss_backward(&ops::full(&device, [], 1.0)?, &y, &target)?;
+//! assert_eq!(nn::relu_backward(&grad_y, &x)?.to_vec()?, [0.0, 2.0]);
+//! # kernova::Result::<()>::Ok(())
+//! ```
 
 mod activation;
 mod attention;
@@ -32,6 +49,19 @@ pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};
 /// The layers that take options, as graphs, which take only tensors and numbers.
 ///
 /// Each number applies to both the height and the width.
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::nn;
+///
+/// graph! {
+///     #[launcher(none)]
+///     fn downsample(x: f32[N, C, H, W]) -> f32[N, C, OH, OW] {
+///         // The window's size, the stride and the padding.
+///         nn::graphs::max_pool2d(nn::relu(x), 3, 2, 1)
+///     }
+/// }
+/// ```
 pub mod graphs {
     pub use super::convolution::graphs::{conv2d, depthwise_conv2d};
     pub use super::pool::graphs::{avg_pool2d, max_pool2d};

@@ -47,6 +47,15 @@ impl AvgPool2dOptions {
 ///
 /// `x` is `[N, C, H, W]` or `[C, H, W]`. Inside a graph, call
 /// [`graphs::max_pool2d`](super::graphs::max_pool2d).
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::nn::{MaxPool2dOptions, max_pool2d};
+///
+/// let image = Tensor::from_slice(&Device::cpu(), &[1.0f32, 5.0, 2.0, 0.0, 3.0, 4.0, 6.0, 1.0], [1, 2, 4])?;
+/// assert_eq!(max_pool2d(&image, [2, 2], MaxPool2dOptions::default())?.to_vec()?, [5.0, 6.0]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 pub fn max_pool2d<T: Float>(
     x: &impl AsView<T>,
     kernel_size: [usize; 2],

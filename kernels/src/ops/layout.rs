@@ -43,7 +43,7 @@ pub fn transpose<T: Float>(x: &impl AsView<T>, dim0: isize, dim1: isize) -> Resu
 pub fn broadcast_to<T: Float>(x: &impl AsView<T>, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
     let shape = shape.as_ref();
     if shape::broadcast(x.shape(), shape).as_deref() != Some(shape) {
-        return refuse("broadcast_to", "`x` does not stretch to `shape`", &[("x", x.shape()), ("shape", shape)]);
+        return refuse("broadcast_to", "`x` does not broadcast to `shape`", &[("x", x.shape()), ("shape", shape)]);
     }
     let mut result = Tensor::zeros(x.device(), shape)?;
     let strides = shape::strides(x.shape(), shape.len());

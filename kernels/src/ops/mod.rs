@@ -1,4 +1,4 @@
-//! Arithmetic, reductions, matrix products, layout and random numbers.
+//! Arithmetic, reductions, matmul, layout and random numbers.
 //!
 //! A `dim` may be negative, and then counts from the last axis.
 

@@ -13,6 +13,17 @@ graph! {
     /// as one column on the right, and the result lacks that axis.
     ///
     /// A graph, in which `b` is one matrix; see [`bmm`] for a batch.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    /// use kernova_kernels::ops;
+    ///
+    /// let device = Device::cpu();
+    /// let matrix = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+    /// let vector = Tensor::from_slice(&device, &[10.0, 1.0], [2])?;
+    /// assert_eq!(ops::matmul(&matrix, &vector)?.to_vec()?, [12.0, 34.0]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     #[launcher(any_ranks)]
     pub fn matmul<T: Float>(a: T[.., K], b: T[K, N]) -> T[.., N] {
         (a * b).sum(K)

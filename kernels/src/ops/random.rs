@@ -12,6 +12,17 @@ use crate::shape::blame;
 
 /// A seeded stream of random tensors. Each call of [`rand`] or [`randn`] takes the next, and a clone
 /// repeats the rest of the stream.
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::ops::{Generator, rand};
+///
+/// let (device, mut generator) = (Device::cpu(), Generator::new(42));
+/// let first = rand::<f32>(&device, [4], &mut generator)?.to_vec()?;
+/// assert_ne!(rand::<f32>(&device, [4], &mut generator)?.to_vec()?, first);
+/// assert_eq!(rand::<f32>(&device, [4], &mut Generator::new(42))?.to_vec()?, first);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Generator {
     seed: u64,

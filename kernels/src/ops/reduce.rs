@@ -37,6 +37,16 @@ pub fn argmax<T: Float>(x: &impl AsView<T>) -> Result<Tensor<u32>> {
 }
 
 /// The sums along an axis. With `keepdim` it stays in the shape, with size 1.
+///
+/// ```
+/// use kernova::prelude::*;
+/// use kernova_kernels::ops;
+///
+/// let x = Tensor::from_slice(&Device::cpu(), &[1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+/// let sums = ops::sum_dim(&x, -1, true)?;
+/// assert_eq!((sums.shape(), sums.to_vec()?), (&[2, 1][..], vec![3.0, 7.0]));
+/// # kernova::Result::<()>::Ok(())
+/// ```
 pub fn sum_dim<T: Float>(x: &impl AsView<T>, dim: isize, keepdim: bool) -> Result<Tensor<T>> {
     along("sum_dim", x, dim, keepdim, |rows| row_total(rows, false), |columns| column_total(columns, false))
 }

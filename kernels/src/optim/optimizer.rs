@@ -12,7 +12,7 @@ use crate::shape::{blame, refuse};
 /// An optimizer, such as [`Sgd`](super::Sgd) or [`AdamW`](super::AdamW), with the state that it keeps
 /// for a list of parameters. It does not hold the parameters themselves.
 ///
-/// State has the type of the parameters. For halves, see [`amp`](crate::amp).
+/// State has the type of the parameters. For half precision, see [`amp`](crate::amp).
 #[derive(Debug)]
 pub struct Optimizer<T: Float, A> {
     options: A,
@@ -98,6 +98,19 @@ impl<T: Float, A: Algorithm> Optimizer<T, A> {
     }
 
     /// Copies the state out. This waits for the device.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    /// use kernova_kernels::optim::{AdamW, AdamWOptions};
+    ///
+    /// let weight = Tensor::<f32>::zeros(&Device::cpu(), [3])?;
+    /// let state = AdamW::new(&[&weight], AdamWOptions::default())?.state_dict()?;
+    /// assert_eq!(state.buffers["0.exp_avg"].shape(), [3]);
+    ///
+    /// let mut resumed = AdamW::new(&[&weight], AdamWOptions::default())?;
+    /// resumed.load_state_dict(&state)?;
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn state_dict(&self) -> Result<StateDict<T>> {
         self.copy_state(self.skipped.to_vec().map_err(blame("state_dict"))?[0])
     }

@@ -1,5 +1,15 @@
 //! The compiler behind Kernova's macros. It is an ordinary library so that tests can call it, and
 //! it promises no stable interface: depend on `kernova` instead.
+//!
+//! A macro's tokens pass through these modules:
+//!
+//! 1. [`expand`] has the entry of each macro, and [`link`] gathers the source of the items that it names.
+//! 2. [`front`] lowers a `#[kernel]` function to the [`ir`]. [`graph`] lowers a `graph!` function to several
+//!    such kernels. Both get their arithmetic from [`scalar`] and [`intrinsics`].
+//! 3. [`compile`] simplifies a kernel with [`passes`], and checks it with [`analysis`].
+//! 4. [`back`] prints it for GPUs and for the CPU.
+//!
+//! `docs/internals/architecture.md` in the repository explains each step.
 
 #![allow(rustdoc::private_intra_doc_links, reason = "only people who work on it read these pages")]
 

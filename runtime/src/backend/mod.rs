@@ -78,7 +78,7 @@ pub(crate) trait Backend: Any + Send + Sync + RefUnwindSafe + UnwindSafe {
     fn finish(&self) -> Result<Vec<(usize, Error)>>;
 
     /// Waits for the work queued so far, and meanwhile holds no lock that other calls need. The async
-    /// twins call it before a wait that does hold one.
+    /// variants call it before a wait that does hold one.
     #[cfg(not(target_family = "wasm"))]
     fn drain(&self) -> Result<()> {
         Ok(())

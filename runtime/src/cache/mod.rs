@@ -19,6 +19,15 @@ const PARTIAL: &str = "partial";
 /// Any number of processes may share one. A damaged entry, or a folder that cannot be read or
 /// written, costs a recompile and gives no error. Entries are machine code that is run, so use only
 /// a folder that you trust.
+///
+/// ```no_run
+/// use kernova::{Device, DiskCache, Options};
+///
+/// let mut options = Options::default();
+/// options.disk_cache = Some(DiskCache::new("target/kernels").with_max_bytes(64 << 20));
+/// let device = Device::best_with(&options)?;
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DiskCache {
     folder: PathBuf,

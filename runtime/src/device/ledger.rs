@@ -1,4 +1,4 @@
-//! Knows which bytes a fault has spoiled, and which faults nobody has been told of.
+//! Knows which bytes a fault has poisoned, and which faults nobody has been told of.
 //!
 //! A GPU says that a launch faulted only later. So from the first launch whose outcome is open,
 //! the ledger logs what each step reads and writes, and replays the log once the outcomes are in.
@@ -89,7 +89,7 @@ impl Ledger {
         self.open
     }
 
-    /// Takes a back end's answer for the first `launches` open steps. A failure spoils them all.
+    /// Takes a back end's answer for the first `launches` open steps. A failure poisons them all.
     pub fn settle_with(&mut self, launches: usize, faults: Result<Vec<(usize, Error)>>) -> Result<()> {
         let faults = faults.inspect_err(|error| self.settle(launches, |_| Some(error.clone())))?;
         let mut faults = faults.into_iter().peekable();
@@ -161,7 +161,7 @@ impl Ledger {
         self.unreported.remove(position).map(|(_, fault)| Arc::unwrap_or_clone(fault))
     }
 
-    /// The error that spoiled some of these bytes, which now counts as reported.
+    /// The error that poisoned some of these bytes, which now counts as reported.
     pub fn report_in(&mut self, span: Span) -> Option<Error> {
         let error = self.marks.find(span)?;
         self.unreported.retain(|(_, other)| !Arc::ptr_eq(other, error));
@@ -181,7 +181,7 @@ impl Marks {
         }
         let inherited =
             |kind| uses.clone().filter(|&(_, how)| how == kind).find_map(|(span, _)| self.find(span).cloned());
-        // A spoiled input is the likely cause of the step's own fault, whereas an old mark on an
+        // A poisoned input is the likely cause of the step's own fault, whereas an old mark on an
         // output is more likely a reused tensor.
         let error = inherited(Use::Read).or(own).or_else(|| inherited(Use::Update));
         for (span, _) in uses.filter(|&(span, how)| how != Use::Read && span.bytes > 0) {

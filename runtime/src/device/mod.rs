@@ -35,6 +35,20 @@ use crate::backend::Backend;
 ///
 /// A clone shares the queue, and equals the original. Each call that opens a device makes a new
 /// queue, even on the same hardware, and the tensors of one launch must all be on one queue.
+///
+/// ```
+/// use kernova::{Device, Tensor};
+///
+/// let device = Device::best()?;
+/// println!("running on {device}");
+/// let x = Tensor::from_slice(&device, &[1u32, 2], [2])?;
+/// assert_eq!(x.device(), &device);
+///
+/// let other = Device::open("cpu")?;
+/// assert_ne!(other, device);
+/// assert_eq!(x.to_device(&other)?.to_vec()?, [1, 2]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Device {
     pub(crate) queue: Arc<Queue>,
@@ -58,7 +72,7 @@ impl Device {
 
     /// Hands the driver all that has been queued, and does not wait for it.
     ///
-    /// wgpu gathers small launches, so without this they may not start until a call waits. An OpenCL
+    /// wgpu batches small launches, so without this they may not start until a call waits. An OpenCL
     /// driver may do the same with copies and fills. The other back ends hold nothing back.
     pub fn flush(&self) -> Result<()> {
         self.queue.backend.flush()
@@ -69,6 +83,21 @@ impl Device {
     /// On wgpu that is one submission, unless the closure waits or flushes, or queues thousands of
     /// launches. Work that other threads queue meanwhile joins it, and so does a batch inside it.
     /// OpenCL flushes once. CUDA, HIP and the CPU start each launch as it comes, in a batch or not.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn count(values: &mut [u32]) {
+    ///     values[global_id()] += 1;
+    /// }
+    ///
+    /// let device = Device::best()?;
+    /// let mut values = Tensor::zeros(&device, [2])?;
+    /// device.batch(|| (0..500).try_for_each(|_| count(&mut values)))?;
+    /// assert_eq!(values.to_vec()?, [500, 500]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         /// Ends the batch if the closure panics.
         struct Open<'a>(&'a dyn Backend);
@@ -114,6 +143,17 @@ impl Device {
     ///
     /// An allocation that would pass the cap first empties the pool, and then fails with
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory). Live tensors are not affected.
+    ///
+    /// ```
+    /// use kernova::{Device, Error, Tensor};
+    ///
+    /// let device = Device::cpu();
+    /// device.set_memory_limit(Some(1 << 20));
+    /// let small = Tensor::<f32>::zeros(&device, [1000])?;
+    /// assert!(matches!(Tensor::<f32>::zeros(&device, [1 << 20]), Err(Error::OutOfMemory { .. })));
+    /// assert_eq!(device.stats().bytes_in_use, 4 * small.len() as u64);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn set_memory_limit(&self, bytes: Option<u64>) {
         self.queue.pool().set_limit(bytes, &*self.queue.backend);
     }

@@ -48,6 +48,16 @@ impl Device {
 
     /// Opens a new queue on `cpu`, `sanitizer`, `cuda`, `wgpu`, `vulkan`, `metal`, `dx12`, `hip` or
     /// `opencl`. A suffix such as `:1` picks among several; the default is `:0`.
+    ///
+    /// `sanitizer` runs kernels slowly on the CPU, and reports data races as faults.
+    ///
+    /// ```
+    /// use kernova::Device;
+    ///
+    /// let device = Device::open("cuda:1").or_else(|_| Device::open("cpu"))?;
+    /// assert!(device.info().limits.group_threads >= 256);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn open(name: &str) -> Result<Device> {
         Device::open_with(name, &Options::default())
     }

@@ -118,7 +118,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Leaves `data` alone if a fault has spoiled the bytes.
+    /// Leaves `data` alone if a fault has poisoned the bytes.
     pub unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
         let _span = tracing::trace_span!("download", bytes = from.bytes, device = self.info.id).entered();
         self.check_unspoiled(from)?;
@@ -126,7 +126,7 @@ impl Queue {
         if from.bytes > 0 { unsafe { self.backend.download(from, data) } } else { Ok(()) }
     }
 
-    /// Gives the fault that has spoiled some bytes. It waits only if a queued launch can fault.
+    /// Gives the fault that has poisoned some bytes. It waits only if a queued launch can fault.
     pub fn check_unspoiled(&self, span: Span) -> Result<()> {
         let mut ledger = lock(&self.ledger);
         #[cfg(target_family = "wasm")]

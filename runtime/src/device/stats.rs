@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Stats {
     /// Kernels started. Empty grids, copies and fills are not counted.
     pub launches: u64,
-    /// Times that gathered work was handed to the driver. Only wgpu gathers work; see
+    /// Batches that were handed to the driver. Only wgpu batches its work; see
     /// [`Device::batch`](crate::Device::batch).
     pub submissions: u64,
     /// Kernels compiled at run time. The CPU compiles none.

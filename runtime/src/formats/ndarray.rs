@@ -6,6 +6,14 @@ use crate::{Device, Element, Error, Result, Tensor, View, ViewMut};
 
 impl<T: Element> Tensor<T> {
     /// Copies an array or a view of one, in any layout, to a new tensor of the same shape.
+    ///
+    /// ```
+    /// use kernova::{Device, Tensor, ndarray::array};
+    ///
+    /// let tensor = Tensor::from_ndarray(&Device::cpu(), &array![[1, 2], [3, 4]].t())?;
+    /// assert_eq!(tensor.to_vec()?, [1, 3, 2, 4]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn from_ndarray<D: Dimension>(device: &Device, array: &ArrayRef<T, D>) -> Result<Tensor<T>> {
         if let Some(elements) = array.as_slice() {
             return Tensor::from_slice(device, elements, array.shape());

@@ -74,6 +74,14 @@ impl SafetensorsReader {
     }
 
     /// Reads a tensor of `F16`, `BF16`, `F32` or `F64`, and rounds its elements to `T`.
+    ///
+    /// ```no_run
+    /// use kernova::{Device, SafetensorsReader, f16};
+    ///
+    /// let reader = SafetensorsReader::open("model.safetensors")?;
+    /// let weight = reader.load_float::<f16>(&Device::best()?, "linear.weight")?;
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn load_float<T: Float>(&self, device: &Device, name: &str) -> Result<Tensor<T>> {
         fn convert<T: Float, const BYTES: usize>(bytes: &[u8], widen: impl Fn([u8; BYTES]) -> f64) -> Vec<u8> {
             let values: Vec<T> = bytes.as_chunks().0.iter().map(|&bytes| T::from_f64(widen(bytes))).collect();
@@ -154,6 +162,15 @@ fn read_header(mut file: &File) -> Result<(Metadata, u64), String> {
 }
 
 /// Gathers tensors on the host, and saves them as a safetensors file.
+///
+/// ```no_run
+/// use kernova::{Device, SafetensorsWriter, Tensor};
+///
+/// let mut writer = SafetensorsWriter::new();
+/// writer.add("linear.bias", &Tensor::<f32>::zeros(&Device::cpu(), [10])?)?;
+/// writer.save("model.safetensors")?;
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Default)]
 pub struct SafetensorsWriter {
     tensors: BTreeMap<String, Copied>,

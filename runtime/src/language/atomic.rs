@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::builtins::kernel_only;
 
-/// A `u32`, `i32` or `f32` in a buffer or in shared memory that threads may update at the same time.
+/// A `u32`, `i32` or `f32` in a tensor or in shared memory that threads may update at the same time.
 ///
 /// A parameter of type `&[Atomic<T>]` takes a `&mut Tensor<T>`. All operations are relaxed, and
 /// those that change the number return what was there before. They work only inside a kernel.
@@ -60,6 +60,24 @@ impl<T: sealed::Number> Atomic<T> {
 
     /// Writes `new` if the number has the bits of `current`. Gives what was there before, as `Ok` if
     /// it was replaced. It never fails spuriously.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// /// Exactly one thread claims the slot, which starts at zero.
+    /// #[kernel(threads = 100)]
+    /// fn claim(slot: &[Atomic<u32>], winners: &[Atomic<u32>]) {
+    ///     if slot[0].compare_exchange(0, global_id() as u32 + 1).is_ok() {
+    ///         winners[0].fetch_add(1);
+    ///     }
+    /// }
+    ///
+    /// let device = Device::cpu();
+    /// let (mut slot, mut winners) = (Tensor::zeros(&device, [1])?, Tensor::zeros(&device, [1])?);
+    /// claim(&mut slot, &mut winners)?;
+    /// assert_eq!(winners.to_vec()?, [1]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     #[track_caller]
     pub fn compare_exchange(&self, current: T, new: T) -> Result<T, T> {
         let _ = (current, new);

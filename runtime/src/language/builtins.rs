@@ -41,6 +41,21 @@ macro_rules! builtins {
 
 builtins! {
     /// The thread's position in the grid, along x.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel(groups = 2, group_size = 2)]
+    /// fn positions(x: &mut [u32]) {
+    ///     assert_eq!(global_id(), group_id() * group_size() + local_id());
+    ///     x[global_id()] = (10 * group_id() + local_id()) as u32;
+    /// }
+    ///
+    /// let mut x = Tensor::from_slice(&Device::cpu(), &[0, 0, 0, 0], [4])?;
+    /// positions(&mut x)?;
+    /// assert_eq!(x.to_vec()?, [0, 1, 10, 11]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn global_id() -> usize;
     /// The thread's position in the grid, along y.
     fn global_id_y() -> usize;
@@ -73,19 +88,69 @@ builtins! {
 
     /// Memory that all threads of a group share, with unspecified contents at first. Give it a name
     /// at once: `let mut tile = shared::<[[f32; 16]; 16]>();`.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel(groups = 1, group_size = 4)]
+    /// fn reverse(x: &mut [u32]) {
+    ///     let mut tile = shared::<[u32; 4]>();
+    ///     tile[local_id()] = x[local_id()];
+    ///     barrier();
+    ///     x[local_id()] = tile[3 - local_id()];
+    /// }
+    ///
+    /// let mut x = Tensor::from_slice(&Device::cpu(), &[1, 2, 3, 4], [4])?;
+    /// reverse(&mut x)?;
+    /// assert_eq!(x.to_vec()?, [4, 3, 2, 1]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn shared<T>() -> T;
-    /// Like [`shared`], for a slice whose length is any constant expression.
+    /// Like [`shared`], for a slice whose length is any constant expression:
+    /// `let mut ring = shared_slice::<f32>(N * (N + 1));`.
     fn shared_slice<T>(len: usize) -> &'static mut [T];
-    /// Waits for all threads of the group, and orders their shared and buffer accesses.
+    /// Waits for all threads of the group, and orders their accesses to shared memory and tensors.
+    ///
+    /// Every thread of the group must reach it, or the build fails. The same goes for group and subgroup
+    /// operations. [`shared`] has an example.
     fn barrier();
 
-    /// The sum of `value` over the group.
+    /// The sum of `value` over the group. Every thread gets the result.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel(groups = 2, group_size = 2)]
+    /// fn percent(x: &mut [u32]) {
+    ///     let own = x[global_id()];
+    ///     x[global_id()] = 100 * own / group_sum(own);
+    /// }
+    ///
+    /// let mut x = Tensor::from_slice(&Device::cpu(), &[1, 3, 5, 5], [4])?;
+    /// percent(&mut x)?;
+    /// assert_eq!(x.to_vec()?, [25, 75, 50, 50]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn group_sum<T: Number>(value: T) -> T;
     /// The least `value` in the group. It skips NaN.
     fn group_min<T: Number>(value: T) -> T;
     /// The greatest `value` in the group. It skips NaN.
     fn group_max<T: Number>(value: T) -> T;
     /// The sum of `value` over the threads of the group that come before this one, x fastest.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel(groups = 1, group_size = 4)]
+    /// fn offsets(x: &mut [u32]) {
+    ///     x[local_id()] = group_prefix_sum(x[local_id()]);
+    /// }
+    ///
+    /// let mut x = Tensor::from_slice(&Device::cpu(), &[3, 1, 4, 1], [4])?;
+    /// offsets(&mut x)?;
+    /// assert_eq!(x.to_vec()?, [0, 3, 4, 8]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn group_prefix_sum<T: Number>(value: T) -> T;
     /// Whether `condition` holds in any thread of the group.
     fn group_any(condition: bool) -> bool;
@@ -102,6 +167,24 @@ builtins! {
     /// The thread's position in its subgroup.
     fn subgroup_lane() -> usize;
     /// The sum of `value` over the subgroup.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// /// One atomic for each subgroup, whatever its size.
+    /// #[kernel(groups = 1, group_size = 64)]
+    /// fn add_ids(sum: &[Atomic<u32>]) {
+    ///     let partial = subgroup_sum(global_id() as u32);
+    ///     if subgroup_lane() == 0 {
+    ///         sum[0].fetch_add(partial);
+    ///     }
+    /// }
+    ///
+    /// let mut sum = Tensor::zeros(&Device::cpu(), [1])?;
+    /// add_ids(&mut sum)?;
+    /// assert_eq!(sum.to_vec()?, [(0..64).sum::<u32>()]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn subgroup_sum<T: Number>(value: T) -> T;
     /// The least `value` in the subgroup. It skips NaN.
     fn subgroup_min<T: Number>(value: T) -> T;
@@ -110,5 +193,19 @@ builtins! {
     /// The `value` of the thread in `lane`, modulo the subgroup size.
     fn subgroup_shuffle<T: Copy>(value: T, lane: usize) -> T;
     /// The `value` of the thread in lane `subgroup_lane() ^ mask`, modulo the subgroup size.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel(groups = 1, group_size = 4)]
+    /// fn swap_pairs(x: &mut [u32]) {
+    ///     x[local_id()] = subgroup_shuffle_xor(x[local_id()], 1);
+    /// }
+    ///
+    /// let mut x = Tensor::from_slice(&Device::cpu(), &[1, 2, 3, 4], [4])?;
+    /// swap_pairs(&mut x)?;
+    /// assert_eq!(x.to_vec()?, [2, 1, 4, 3]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     fn subgroup_shuffle_xor<T: Copy>(value: T, mask: usize) -> T;
 }

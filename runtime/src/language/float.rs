@@ -43,7 +43,23 @@ macro_rules! methods {
     )*};
 }
 
-/// `f16`, `bf16`, `f32` or `f64`. Halves compute each operation in `f32` and round the result.
+/// `f16`, `bf16`, `f32` or `f64`. `f16` and `bf16` compute each operation in `f32` and round the result.
+///
+/// A literal is not a `T`, so convert it with [`from_f32`](Float::from_f32).
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// #[kernel]
+/// fn halve<T: Float>(values: &mut [T]) {
+///     values[global_id()] *= T::from_f32(0.5);
+/// }
+///
+/// let mut values = Tensor::from_slice(&Device::cpu(), &[bf16::ONE], [1])?;
+/// halve(&mut values)?;
+/// assert_eq!(values.to_vec()?[0].to_f32(), 0.5);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `f16`, `bf16`, `f32` or `f64`")]
 pub trait Float:
     Element
@@ -81,7 +97,7 @@ pub trait Float:
 
     /// The nearest value of this type.
     fn from_f32(value: f32) -> Self;
-    /// The nearest value of this type. For a half, the nearest to the nearest `f32`.
+    /// The nearest value of this type. In half precision, the nearest to the nearest `f32`.
     fn from_f64(value: f64) -> Self;
     /// The nearest `f32`.
     fn to_f32(self) -> f32;

@@ -14,10 +14,24 @@ thread_local! {
 impl Device {
     /// Compiles the kernels that a closure launches on this device, and runs none of them.
     ///
-    /// Pass arguments like the real ones: a kernel is compiled apart for each rank of grid, and
-    /// for whether its arguments prove its bounds checks needless. Sizes and alignment also pick the
-    /// schedule of a graph, and whether an element-wise kernel moves vectors. `&mut` arguments keep their
-    /// values, and the results of graphs hold unspecified ones. Other threads are not affected.
+    /// Pass arguments of the real sizes, since sizes and alignment decide which variant of a kernel is
+    /// compiled. `&mut` arguments keep their values, and the results of graphs hold unspecified ones.
+    /// Other threads are not affected.
+    ///
+    /// ```
+    /// use kernova::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn set(values: &mut [u32]) {
+    ///     values[global_id()] = 1;
+    /// }
+    ///
+    /// let device = Device::best()?;
+    /// let mut values = Tensor::zeros(&device, [2])?;
+    /// device.warm(|| set(&mut values))?;
+    /// assert_eq!(values.to_vec()?, [0, 0]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn warm<T>(&self, launches: impl FnOnce() -> T) -> T {
         struct Restore(*const ());
         impl Drop for Restore {

@@ -122,6 +122,13 @@ impl Profile {
 
     /// JSON in Chrome's trace event format, which Perfetto and `chrome://tracing` open. Each host
     /// thread that launched has a track.
+    ///
+    /// ```no_run
+    /// let profiler = kernova::Device::best()?.start_profiler()?;
+    /// // Launch kernels here.
+    /// std::fs::write("trace.json", profiler.finish()?.chrome_trace())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn chrome_trace(&self) -> String {
         let process = format!(r#"{{"name":"process_name","ph":"M","pid":0,"args":{{"name":{}}}}}"#, Json(&self.device));
         let launches = self.launches.iter().map(|launch| {

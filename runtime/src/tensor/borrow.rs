@@ -59,6 +59,19 @@ pub trait AsView<T: Element>: Sealed<T> {
 
 /// Anything that a kernel can write as a `&mut [T]`: a [`Tensor`], a [`ViewMut`], or a mutable
 /// reference, box or lock guard of one. The trait is sealed.
+///
+/// ```
+/// use kernova::{AsViewMut, Device, Tensor};
+///
+/// fn reset(values: &mut impl AsViewMut<u32>) -> kernova::Result<()> {
+///     values.as_view_mut().fill(0)
+/// }
+///
+/// let mut values = Tensor::from_slice(&Device::cpu(), &[1, 2, 3], [3])?;
+/// reset(&mut values.view_mut(..2)?)?;
+/// assert_eq!(values.to_vec()?, [0, 0, 3]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a writable tensor of `{T}`",
     label = "expected a mutable reference to a `Tensor<{T}>`, or to a view from `view_mut`"

@@ -31,7 +31,7 @@ macro_rules! reading_methods {
 
         /// Waits for the elements and copies them to the host, in row-major order.
         ///
-        /// Fails if they come from a launch that faulted.
+        /// Fails if they are [poisoned](crate::Error::Fault).
         pub fn to_vec(&self) -> $crate::Result<Vec<T>> {
             self.kernova_region().read_vec()
         }
@@ -95,7 +95,7 @@ macro_rules! writing_methods {
             Ok($crate::ViewMut::new(Self::kernova_region(self).slice::<T>(elements), shape))
         }
 
-        /// Sets every element.
+        /// Sets every element, and clears any [poison](crate::Error::Fault).
         pub fn fill(&mut self, value: T) -> $crate::Result<()> {
             // SAFETY: `self` is borrowed exclusively.
             unsafe { self.kernova_region().fill(value) }

@@ -48,6 +48,15 @@ struct Storage {
 
 impl<T: Element> Tensor<T> {
     /// Copies host data, in row-major order, to a new tensor. The shape `[]` holds one value.
+    ///
+    /// ```
+    /// use kernova::{Device, Tensor};
+    ///
+    /// let matrix = Tensor::from_slice(&Device::cpu(), &[1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// assert_eq!(matrix.to_string(), "[[1, 2, 3],\n [4, 5, 6]]");
+    /// assert_eq!(matrix.reshape([3, 2])?.shape(), [3, 2]);
+    /// # kernova::Result::<()>::Ok(())
+    /// ```
     pub fn from_slice(device: &Device, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         let shape = Shape::holding("Tensor::from_slice", shape.as_ref(), data.len())?;
         let mut tensor = Tensor::allocate(device, shape, data.len())?;

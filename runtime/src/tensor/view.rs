@@ -9,6 +9,18 @@ use super::{Region, Sealed, Shape};
 use crate::{Element, Result};
 
 /// A read-only range of a tensor's first axis, from [`Tensor::view`](crate::Tensor::view).
+///
+/// Kernels and graphs take a view wherever they take a tensor.
+///
+/// ```
+/// use kernova::{Device, Tensor};
+///
+/// let matrix = Tensor::from_slice(&Device::cpu(), &[1, 2, 3, 4, 5, 6], [3, 2])?;
+/// let rows = matrix.view(1..)?;
+/// assert_eq!(rows.shape(), [2, 2]);
+/// assert_eq!(rows.to_vec()?, [3, 4, 5, 6]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct View<'a, T> {
     region: Region<'a>,
@@ -17,6 +29,15 @@ pub struct View<'a, T> {
 }
 
 /// A writable range of a tensor's first axis, from [`Tensor::view_mut`](crate::Tensor::view_mut).
+///
+/// ```
+/// use kernova::{Device, Tensor};
+///
+/// let mut matrix = Tensor::zeros(&Device::cpu(), [2, 2])?;
+/// matrix.view_mut(1..)?.copy_from_slice(&[3, 4])?;
+/// assert_eq!(matrix.to_vec()?, [0, 0, 3, 4]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
 pub struct ViewMut<'a, T> {
     region: Region<'a>,
     shape: Shape,

@@ -41,7 +41,7 @@ pub(super) fn report(body: &Body, mut causes: impl Iterator<Item = Cause>) -> Re
     let advice = match parting {
         Parting::Branch => format!("; move the {name} out of the `if`"),
         Parting::Break => format!(
-            ", so threads may leave the loop in different turns; \
+            ", so threads may leave the loop in different iterations; \
              loop equally often in every thread, and put an `if` around the work but not the {name}"
         ),
         Parting::Skip | Parting::Continue => {
@@ -66,7 +66,7 @@ fn describe(body: &Body, source: Value) -> String {
         Op::Atomic(_, access) => format!("an atomic operation on `{}`", body[access.memory].name),
         Op::Load(access) => {
             let memory = &body[access.memory];
-            let kind = if matches!(memory.space, Space::Shared { .. }) { "shared memory" } else { "writable buffer" };
+            let kind = if matches!(memory.space, Space::Shared { .. }) { "shared memory" } else { "writable slice" };
             format!("a load from the {kind} `{}`", memory.name)
         }
         _ => "a load from memory that other threads can write".to_owned(),

@@ -108,7 +108,7 @@ impl Launcher {
         }
         let reason = match (&options.grid, &self.tensors(|access| access == Access::Atomic)[..]) {
             (Some(_), _) => return Ok(()),
-            (None, [_, ..]) => "has an atomic buffer",
+            (None, [_, ..]) => "has a slice of atomics",
             (None, []) if self.tensors(|access| access == Access::Write).is_empty() => "has no `&mut` slice",
             (None, []) => return Ok(()),
         };

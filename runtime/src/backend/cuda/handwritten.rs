@@ -19,6 +19,19 @@ use crate::{Device, Error, Result};
 pub(super) type Handwritten = HashMap<(String, &'static str), Module>;
 
 /// A kernel in hand-written CUDA C or PTX, loaded on one device.
+///
+/// ```no_run
+/// use kernova::{CudaKernel, Device, KernelArgument, Tensor};
+///
+/// let source = r#"extern "C" __global__ void scale(float factor, float* x) { x[threadIdx.x] *= factor; }"#;
+/// let device = Device::open("cuda")?;
+/// let mut x = Tensor::<f32>::zeros(&device, [64])?;
+/// let scale = CudaKernel::compile(&device, source, "scale")?;
+/// let arguments = [KernelArgument::value(&2.0f32), KernelArgument::output(&mut x)];
+/// // SAFETY: these are the kernel's parameters, and each thread has an element.
+/// unsafe { scale.launch([1, 1, 1], [64, 1, 1], 0, &arguments)? };
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct CudaKernel {
     device: Device,

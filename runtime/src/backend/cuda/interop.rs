@@ -17,6 +17,19 @@ const PER_THREAD: usize = 2;
 impl Device {
     /// A device whose queue is the user's own stream, so that the work of both runs in the order in
     /// which it is queued.
+    ///
+    /// ```no_run
+    /// use kernova::cudarc::driver::CudaContext;
+    /// use kernova::{Device, Tensor};
+    ///
+    /// let stream = CudaContext::new(0)?.default_stream();
+    /// let device = Device::from_cuda_stream(stream.clone(), &Default::default())?;
+    /// let mut tensor = Tensor::from_cuda_slice(&device, stream.alloc_zeros::<f32>(6)?, [2, 3])?;
+    /// tensor.fill(1.0)?;
+    /// tensor.view_mut(1..)?.with_cuda_view_mut(|row| stream.memset_zeros(row))??;
+    /// let slice = tensor.into_cuda_slice()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn from_cuda_stream(stream: Arc<CudaStream>, options: &Options) -> Result<Device> {
         let index = stream.context().ordinal();
         let opened = if stream.cu_stream().addr() == PER_THREAD {
@@ -71,7 +84,7 @@ impl<T: Element> Tensor<T> {
 
     /// Hands the memory of any CUDA tensor over to cudarc, without copying it.
     ///
-    /// Fails if the elements come from a launch that faulted.
+    /// Fails if the elements are [poisoned](crate::Error::Fault).
     pub fn into_cuda_slice(self) -> Result<CudaSlice<T>, Refused<Tensor<T>>> {
         let slice = match Lent::new(self.kernova_region(), "into_cuda_slice") {
             Ok(slice) => slice,
@@ -113,8 +126,8 @@ macro_rules! lend {
             /// Lends the elements to cudarc code, without copying them. Queue that code on the
             /// device's [stream](Device::cuda_stream).
             ///
-            /// Like any read, it fails if they come from a launch that faulted, and so waits for any
-            /// queued launch that still holds a check.
+            /// Like any read, it fails if they are [poisoned](crate::Error::Fault). So it waits for any
+            /// queued launch that can fault.
             pub fn with_cuda_view<R>(&self, read: impl FnOnce(&CudaView<'_, T>) -> R) -> Result<R> {
                 Ok(read(&Lent::new(self.kernova_region(), "with_cuda_view")?.0.as_view()))
             }

@@ -13,7 +13,7 @@ use crate::launch::same_device;
 use crate::tensor::{Region, Sealed};
 use crate::{AsView, AsViewMut, Device, Element, Error, Result};
 
-/// An argument of a hand-written kernel.
+/// An argument of a hand-written kernel. `CudaKernel` and `WgslKernel` have examples.
 pub struct KernelArgument<'a>(pub(crate) Passed<'a>);
 
 pub(crate) enum Passed<'a> {
@@ -59,7 +59,7 @@ pub(crate) fn lasting(name: &str) -> &'static str {
 }
 
 /// Checks what is common, and queues a launch, which is told whether to time itself. It takes part
-/// in profiles and in the marking of spoiled tensors like any other.
+/// in profiles and in the marking of poisoned tensors like any other.
 pub(crate) fn run(
     device: &Device,
     step: Step,

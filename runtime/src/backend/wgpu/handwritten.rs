@@ -36,6 +36,19 @@ struct Variable {
 }
 
 /// A kernel in hand-written WGSL, loaded on one device.
+///
+/// ```no_run
+/// use kernova::{Device, KernelArgument, Tensor, WgslKernel};
+///
+/// let source = "
+///     @group(0) @binding(0) var<storage, read_write> x: array<u32>;
+///     @compute @workgroup_size(64)
+///     fn number(@builtin(global_invocation_id) id: vec3<u32>) { x[id.x] = id.x; }";
+/// let device = Device::open("wgpu")?;
+/// let mut x = Tensor::<u32>::zeros(&device, [64])?;
+/// WgslKernel::compile(&device, source, "number")?.launch([1, 1, 1], &[KernelArgument::output(&mut x)])?;
+/// # kernova::Result::<()>::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct WgslKernel {
     // A pipeline that outlived the device would close it outside the lock for that, so it is declared first.

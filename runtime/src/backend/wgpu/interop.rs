@@ -14,8 +14,19 @@ impl Device {
     /// A device that runs on the user's own, with the features and limits that it was opened with.
     /// Its error handler and its callback for loss stay the user's.
     ///
-    /// Kernova gathers work before it submits it. Call [`flush`](Device::flush) before you submit
+    /// Kernova submits its work in batches. Call [`flush`](Device::flush) before you submit
     /// work that must come after it, and submit your own before the launches that must follow.
+    ///
+    /// ```
+    /// use kernova::{Device, Tensor, wgpu};
+    ///
+    /// fn reset(gpu: &wgpu::Device, queue: &wgpu::Queue, buffer: &wgpu::Buffer) -> kernova::Result<()> {
+    ///     let device = Device::from_wgpu(gpu.clone(), queue.clone(), &Default::default())?;
+    ///     let mut pixels = Tensor::from_wgpu_buffer(&device, buffer.clone(), [480, 640])?;
+    ///     pixels.fill([0u8, 0, 0, 255])?;
+    ///     device.flush()
+    /// }
+    /// ```
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue, options: &Options) -> Result<Device> {
         let info = adapters::describe_shared(&device);
         let refuse = |reason| Error::Unavailable { device: info.id.clone(), reason };
@@ -71,8 +82,8 @@ macro_rules! lend {
             /// Lends the elements to wgpu code, without copying them. The device is flushed first.
             /// Submit that code before the closure returns: later, another tensor may have the buffer.
             ///
-            /// Like any read, it fails if they come from a launch that faulted, and so waits for any
-            /// queued launch that still holds a check.
+            /// Like any read, it fails if they are [poisoned](crate::Error::Fault). So it waits for any
+            /// queued launch that can fault.
             pub fn with_wgpu_buffer<R>(&self, read: impl FnOnce(wgpu::BufferSlice<'_>) -> R) -> Result<R> {
                 lend(self.kernova_region(), "with_wgpu_buffer", read)
             }

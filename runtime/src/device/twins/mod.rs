@@ -1,4 +1,4 @@
-//! The async twins of the calls that wait, and what they are built from.
+//! The async variants of the calls that wait, and what they are built from.
 //!
 //! Natively a thread of the queue's does the waiting, and in a browser the page's event loop does.
 //! Either only settles the ledger. A fault is taken out of it by the poll that returns it, so a
@@ -65,7 +65,7 @@ impl Device {
         lock(&self.queue.ledger).report_next(Trial::current()).map_or(Ok(()), Err)
     }
 
-    /// Refuses a call that would wait where nothing can. Its twin is named after it.
+    /// Refuses a call that would wait where nothing can. Its async variant is named after it.
     #[inline]
     pub(crate) fn may_block(&self, operation: &'static str) -> Result<()> {
         if self.queue.can_wait() {

@@ -80,7 +80,7 @@ impl Device {
         let device = self.clone();
         let job = move || {
             if let Err(error) = device.queue.backend.drain() {
-                // A driver may tell of it only once. As in any wait, it spoils all that it leaves in doubt.
+                // A driver may tell of it only once. As in any wait, it poisons all that it leaves in doubt.
                 let mut ledger = lock(&device.queue.ledger);
                 let (open, _) = (ledger.open(), device.queue.backend.finish());
                 ledger.settle_with(open, Err(error))?;
@@ -96,7 +96,7 @@ impl Device {
     }
 
     /// Reads the `len` elements of a span into an empty vector that has room for them, and waits until
-    /// the ledger knows whether they are spoiled.
+    /// the ledger knows whether they are poisoned.
     pub(super) async fn fetch<T: Element>(&self, span: Span, mut elements: Vec<T>, len: usize) -> Result<Vec<T>> {
         let loan = lock(&self.queue.ledger).lend(span.handle);
         let job = move |Device { queue }: &Device| {

@@ -51,7 +51,7 @@ impl Device {
     }
 
     /// Reads the `len` elements of a span into an empty vector that has room for them, and waits until
-    /// the ledger knows whether they are spoiled.
+    /// the ledger knows whether they are poisoned.
     pub(super) async fn fetch<T: Element>(&self, span: Span, mut elements: Vec<T>, len: usize) -> Result<Vec<T>> {
         let (replier, reply) = reply();
         let keep = move |bytes: Result<&[u8]>| {

@@ -148,7 +148,7 @@ impl Checker<'_> {
         };
         if !ids.prim.is_integer() {
             let name = self.graph.type_text(ids.prim);
-            return fail(span, format!("ids are integers, but these are `{name}`; add `as u32`"));
+            return fail(span, format!("indices are integers, but these are `{name}`; add `as u32`"));
         }
         let mut node = self.graph.cast(ids.node, Prim::U32);
         if matches!(ids.prim, Prim::I64 | Prim::U64) {

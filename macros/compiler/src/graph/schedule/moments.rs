@@ -3,7 +3,8 @@
 //! A thread measures its elements from a *pivot* near their mean: first that of its first access, and from its
 //! second block on that of all it has seen. It adds up those deviations as well as their products, and with both
 //! a sum can be moved exactly to any other pivot. So the result is the sum around the rounded mean that a second
-//! pass would give, and a mean that is large beside the spread cancels nothing.
+//! pass would give, and a mean that is large beside the spread cancels nothing. Where finite elements overflow the
+//! sum, it is NaN and not infinite.
 
 use super::emitter::Emitter;
 use super::passes::{Element, Rows};

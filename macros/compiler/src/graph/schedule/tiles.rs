@@ -12,7 +12,8 @@ use crate::graph::plan::Sides;
 use crate::graph::tensor::Node;
 use crate::ir::{Binary, GroupSize, Memory, Ty, Value};
 
-/// With two tiles on a multiprocessor, one multiplies while the other waits at a barrier.
+/// With two tiles on a multiprocessor, one multiplies while the other waits at a barrier. That leaves a thread 128
+/// registers, which the tiles all but fill.
 pub(super) const RESIDENT_TILES: u32 = 2;
 /// The most partial sums that a GPU's thread loads at once. Its own sums leave few registers for them.
 const PARTIALS_IN_FLIGHT: u32 = 16;

@@ -47,7 +47,7 @@ impl Graph {
                 };
                 format!("the {noun} over {}", self.names_text(over))
             }
-            Op::Scan { dim, .. } => format!("the running sum along `{}`", self[*dim].name),
+            Op::Scan { dim, .. } => format!("the cumulative sum along `{}`", self[*dim].name),
             Op::Scatter(dim, Scattering::Replace) => format!("the scatter along `{}`", self[*dim].name),
             Op::Scatter(dim, _) => format!("the gradient of the gather along `{}`", self[*dim].name),
             _ if self.results.contains(&node) => match self.results.iter().position(|&result| result == node) {
