@@ -85,7 +85,7 @@ impl Writer<'_> {
         (index, offset)
     }
 
-    /// Whether a store can wait until after a statement. A failed check ends the launch, and poisons its results anyway.
+    /// Whether a store can wait until after a statement. A failed check ends the launch, and poisons its results.
     fn may_pass(&self, field: &Field, stmt: &Stmt) -> bool {
         let is_apart = |access: Access| {
             let (base, offset) = self.without_constant(access.index);

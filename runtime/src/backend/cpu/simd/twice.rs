@@ -1,7 +1,8 @@
 //! An instruction set with each vector in two registers.
 //!
 //! A math function is one long chain of dependent instructions, and a processor cannot look far enough
-//! ahead to start on the next vector meanwhile. Two chains side by side fill those gaps.
+//! ahead to start on the next vector meanwhile. Two chains side by side fill those gaps. AVX-512 goes
+//! without: there it gains in the cache, but loses as much on data from memory.
 
 use std::marker::PhantomData;
 
