@@ -20,7 +20,7 @@ mod marked {
     }
 
     #[kernel]
-    pub fn twice(x: f32, f: impl Fn(&f32) -> f32) -> f32 {
+    pub fn twice(x: f32, f: impl Fn(&Real) -> f32) -> f32 {
         f(&f(&x))
     }
 

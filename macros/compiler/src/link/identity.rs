@@ -14,9 +14,10 @@ use crate::scalar::Prim;
 pub(super) fn publish(program: &Program) -> TokenStream {
     let private = program.private();
     let root = program.item(program.root);
-    let own = identity(&private, root, &root.name).unwrap_or_else(|| quote!(#private::type_of(&())));
+    let identity = |item, path: &dyn ToTokens| identity(&private, item, &plain_types(program, item), path);
+    let own = identity(root, &root.name).unwrap_or_else(|| quote!(#private::type_of(&())));
     let comparisons = program.wanted.iter().zip(&root.links).filter_map(|(path, &id)| {
-        let found = identity(&private, program.item(id), path)?;
+        let found = identity(program.item(id), path)?;
         let (key, text) = (id.key(&private, TokenStream::new()), path.to_token_stream().to_string().replace(' ', ""));
         let user = root.name.to_string();
         Some(quote!(#private::same_item(#found, <#key as #private::Linked<_>>::identity(), #user, #text)?;))
@@ -48,13 +49,21 @@ impl Program {
     }
 }
 
+/// The names of the item's type parameters, and of the types that it uses which cannot hide a lifetime.
+fn plain_types(program: &Program, item: &Item) -> Vec<Ident> {
+    let linked = item.links.iter().map(|&id| program.item(id)).filter(|linked| linked.generics.params.is_empty());
+    let params = item.generics.type_params().map(|param| &param.ident);
+    params.chain(linked.map(|linked| &linked.name)).cloned().collect()
+}
+
 /// The `TypeId` of one agreed instance of `item`, found at `path`, if such an instance can be named.
-fn identity(private: &TokenStream, item: &Item, path: &impl ToTokens) -> Option<TokenStream> {
-    let arguments = agreed_arguments(item)?;
+fn identity(private: &TokenStream, item: &Item, plain: &[Ident], path: &dyn ToTokens) -> Option<TokenStream> {
+    let arguments = agreed_arguments(item, plain)?;
     match item.kind {
         Kind::Struct | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
         Kind::Function | Kind::Entry | Kind::Graph => {
-            let types = if item.kind == Kind::Function { stand_ins(item)? } else { launcher_types(private, item) };
+            let types =
+                if item.kind == Kind::Function { stand_ins(item, plain)? } else { launcher_types(private, item) };
             // Only a call fixes `impl` parameters. It is never made.
             let needs_call = types.iter().any(|ty| ty.to_string() != "_");
             let call = needs_call.then(|| quote!(let _ = || unsafe { let _ = item(#(#private::any::<#types>()),*); };));
@@ -78,19 +87,16 @@ fn launcher_types(private: &TokenStream, launcher: &Item) -> Vec<TokenStream> {
 }
 
 /// A type for each parameter of a function, if one is known for each that has an `impl` type.
-fn stand_ins(function: &Item) -> Option<Vec<TokenStream>> {
-    fn of(ty: &syn::Type, generics: &syn::Generics) -> Option<TokenStream> {
+fn stand_ins(function: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
+    fn of(ty: &syn::Type, plain: &[Ident]) -> Option<TokenStream> {
         match ty {
             _ if !ty.to_token_stream().to_string().contains("impl ") => Some(quote!(_)),
             syn::Type::Reference(syn::TypeReference { mutability, elem, .. }) => {
-                of(elem, generics).map(|target| quote!(&#mutability #target))
+                of(elem, plain).map(|target| quote!(&#mutability #target))
             }
             syn::Type::ImplTrait(unnamed) => {
                 let bounds = crate::front::trait_paths(&unnamed.bounds);
-                closure_or_iterator(
-                    &bounds.iter().filter_map(|path| path.segments.last()).collect::<Vec<_>>(),
-                    generics,
-                )
+                closure_or_iterator(&bounds.iter().filter_map(|path| path.segments.last()).collect::<Vec<_>>(), plain)
             }
             _ => None,
         }
@@ -100,24 +106,23 @@ fn stand_ins(function: &Item) -> Option<Vec<TokenStream>> {
     tokens.pop();
     let signature = syn::parse2::<syn::ItemFn>(quote!(#(#tokens)* {})).ok()?.sig;
     let param = |input: &syn::FnArg| match input {
-        syn::FnArg::Typed(param) => of(&param.ty, &function.generics),
+        syn::FnArg::Typed(param) => of(&param.ty, plain),
         syn::FnArg::Receiver(_) => None,
     };
     signature.inputs.iter().map(param).collect()
 }
 
 /// A function pointer or an iterator that meets the bounds.
-fn closure_or_iterator(bounds: &[&syn::PathSegment], generics: &syn::Generics) -> Option<TokenStream> {
-    /// The same references, around types that are left to inference. Any other name may hide a lifetime.
-    fn outline(tokens: TokenStream, generics: &syn::Generics) -> Option<TokenStream> {
+fn closure_or_iterator(bounds: &[&syn::PathSegment], plain: &[Ident]) -> Option<TokenStream> {
+    /// The same references, around `plain` types that are left to inference.
+    fn outline(tokens: TokenStream, plain: &[Ident]) -> Option<TokenStream> {
         let token = |token: TokenTree| match &token {
-            TokenTree::Group(group) => Some(Group::new(group.delimiter(), outline(group.stream(), generics)?).into()),
+            TokenTree::Group(group) => Some(Group::new(group.delimiter(), outline(group.stream(), plain)?).into()),
             TokenTree::Ident(word) if word != "mut" => {
-                let is_plain = Prim::from_name(&word.to_string()).is_some()
-                    || generics.type_params().any(|param| param.ident == *word);
+                let is_plain = Prim::from_name(&word.to_string()).is_some() || plain.contains(word);
                 is_plain.then(|| Ident::new("_", word.span()).into())
             }
-            TokenTree::Punct(punct) if punct.as_char() == ':' => None,
+            TokenTree::Punct(punct) if matches!(punct.as_char(), ':' | '<') => None,
             _ => Some(token),
         };
         tokens.into_iter().map(token).collect()
@@ -125,7 +130,7 @@ fn closure_or_iterator(bounds: &[&syn::PathSegment], generics: &syn::Generics) -
     let is_marker = |name: &Ident| ["Copy", "Clone", "Send", "Sync"].iter().any(|marker| name == marker);
     match bounds.iter().filter(|bound| !is_marker(&bound.ident)).collect::<Vec<_>>()[..] {
         [syn::PathSegment { arguments: syn::PathArguments::Parenthesized(call), .. }] => {
-            outline(call.to_token_stream(), generics).map(|signature| quote!(fn #signature))
+            outline(call.to_token_stream(), plain).map(|signature| quote!(fn #signature))
         }
         [only] => only.ident.to_string().ends_with("Iterator").then(|| quote!(::core::iter::Empty<_>)),
         _ => None,
@@ -136,12 +141,12 @@ fn closure_or_iterator(bounds: &[&syn::PathSegment], generics: &syn::Generics) -
 pub fn mention(private: &TokenStream, launcher: &Item, path: &syn::Path) -> TokenStream {
     let mut path = path.clone();
     path.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
-    let identity = identity(private, launcher, &path);
+    let identity = identity(private, launcher, &[], &path);
     quote!(let _: fn() = || { #identity; };)
 }
 
 /// Generic arguments that meet the item's bounds, unless it has a bound that is not known here.
-fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
+fn agreed_arguments(item: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
     const OF_FLOATS: &[&str] = &["Float", "Neg"];
     const OF_INTEGERS: &[&str] = &["Eq", "Ord", "Not", "BitAnd", "BitOr", "BitXor", "Shl", "Shr"];
     const OF_BOTH: &[&str] = &[
@@ -178,9 +183,9 @@ fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
                 let bounds = crate::front::bounds(&item.generics, &param.ident);
                 let all_among = |names: &[&str]| {
                     bounds.iter().all(|bound| {
-                        let plain = bound.arguments.is_none()
+                        let is_bare = bound.arguments.is_none()
                             || bound.arguments.to_token_stream().to_string() == format!("< Output = {} >", param.ident);
-                        plain && names.iter().chain(OF_BOTH).any(|name| bound.ident == name)
+                        is_bare && names.iter().chain(OF_BOTH).any(|name| bound.ident == name)
                     })
                 };
                 if all_among(OF_FLOATS) {
@@ -188,7 +193,7 @@ fn agreed_arguments(item: &Item) -> Option<Vec<TokenStream>> {
                 } else if all_among(OF_INTEGERS) {
                     quote!(::core::primitive::u32)
                 } else {
-                    closure_or_iterator(&bounds, &item.generics).filter(|_| item.kind == Kind::Function)?
+                    closure_or_iterator(&bounds, plain).filter(|_| item.kind == Kind::Function)?
                 }
             }
         });
