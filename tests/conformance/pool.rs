@@ -32,6 +32,80 @@ fn a_loop_over_the_same_shapes_stops_allocating() {
     }
 }
 
+/// Tensors of these sizes in bytes.
+fn blocks(device: &Device, sizes: impl IntoIterator<Item = usize>) -> Vec<Tensor<u8>> {
+    sizes.into_iter().map(|bytes| Tensor::zeros(device, [bytes]).unwrap()).collect()
+}
+
+/// How many turns of a loop allocate, before one does not.
+fn turns_that_allocate(device: &Device, turn: impl Fn()) -> usize {
+    let allocates = || {
+        let before = device.stats().allocations;
+        turn();
+        device.stats().allocations > before
+    };
+    let turns = (0..10).take_while(|_| allocates()).count();
+    assert!(!allocates(), "{:?}", device.stats());
+    turns
+}
+
+#[test]
+fn growing_tensors_reserve_at_most_twice_the_peak() {
+    for widths in [&[1024][..], &[1024, 256, 768]] {
+        for device in devices() {
+            let mut tensors = blocks(&device, widths.iter().map(|width| 64 * width));
+            for rows in 65..=400 {
+                for (tensor, width) in tensors.iter_mut().zip(widths) {
+                    *tensor = Tensor::zeros(&device, [rows, *width]).unwrap();
+                    let stats = device.stats();
+                    assert!(stats.bytes_reserved <= 2 * stats.peak_bytes, "at {rows} rows: {stats:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_loop_over_many_sizes_allocates_in_its_first_turn_alone_and_stays_within_twice_the_peak() {
+    let rising: Vec<usize> = (1..=100).map(|step| 20 * step * step).collect();
+    for sizes in [rising.clone(), rising.into_iter().rev().collect()] {
+        for device in devices() {
+            let turn = || sizes.iter().for_each(|&bytes| drop(blocks(&device, [bytes])));
+            assert_eq!(turns_that_allocate(&device, turn), 1);
+            assert!(device.stats().bytes_reserved <= 2 * device.stats().peak_bytes, "{:?}", device.stats());
+        }
+    }
+}
+
+#[test]
+fn a_loop_whose_sizes_cannot_share_blocks_stops_allocating_too() {
+    for device in devices() {
+        let turn =
+            || [1, 2, 4, 8, 16].into_iter().for_each(|count| drop(blocks(&device, vec![(1 << 17) / count; count])));
+        assert!(turns_that_allocate(&device, turn) < 10);
+    }
+}
+
+#[test]
+fn small_tensors_that_are_kept_do_not_take_the_large_blocks() {
+    for device in devices() {
+        let mut kept = Vec::new();
+        for turn in 0..60 {
+            drop(blocks(&device, [100_000 + 10_000 * (turn % 6)]));
+            kept.extend(blocks(&device, [4]));
+        }
+        assert!(device.stats().bytes_reserved <= 2 * device.stats().peak_bytes, "{:?}", device.stats());
+    }
+}
+
+#[test]
+fn a_tensor_that_fits_is_not_refused_for_its_rounding() {
+    for device in devices() {
+        device.set_memory_limit(Some((1 << 20) - 1));
+        assert_eq!(turns_that_allocate(&device, || drop(blocks(&device, [(1 << 20) - 256]))), 1);
+    }
+}
+
 #[test]
 fn each_instance_is_loaded_once_for_all_sizes() {
     for device in devices() {

@@ -19,7 +19,7 @@ pub use options::Options;
 pub(crate) use pool::Block;
 #[cfg(feature = "cuda-backend")]
 pub(crate) use pool::Fate;
-#[cfg(feature = "opencl")]
+#[cfg(any(feature = "opencl", feature = "wgpu"))]
 pub(crate) use pool::largest_block;
 use queue::Queue;
 pub(crate) use queue::{Step, lock};
@@ -105,7 +105,7 @@ impl Device {
         self.queue.backend.free_memory()
     }
 
-    /// Starts [`Stats::peak_bytes`] again from what is in use now.
+    /// Starts [`Stats::peak_bytes`] again from what is in use now. The pool sizes itself by that peak.
     pub fn reset_peak_bytes(&self) {
         self.queue.pool().reset_peak();
     }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use wgpu::{Adapter, DeviceType};
 
-use crate::device::{BackendKind, DeviceInfo, Features, Limits};
+use crate::device::{BackendKind, DeviceInfo, Features, Limits, largest_block};
 
 /// The adapters that can run compute shaders, fastest kind first.
 pub(super) fn all() -> &'static [Adapter] {
@@ -97,7 +97,8 @@ fn describe_as(
             // One binding is kept for faults and printed lines.
             buffers: storage_bindings(limits).saturating_sub(1),
             // WGSL counts the bytes of a binding in 32 bits.
-            buffer_bytes: limits.max_storage_buffer_binding_size.min(u32::MAX.into()) & !15,
+            buffer_bytes: (limits.max_storage_buffer_binding_size.min(u32::MAX.into()) & !15)
+                .min(largest_block(limits.max_buffer_size)),
         },
         features: Features {
             f16: features.contains(wgpu::Features::SHADER_F16),
