@@ -7,7 +7,6 @@ macro_rules! print {
     };
 }
 
-#[cfg(feature = "__gpu")]
 macro_rules! eprintln {
     ($($arguments:tt)*) => {
         web_sys::console::warn_1(&format!($($arguments)*).into())

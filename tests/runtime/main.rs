@@ -21,3 +21,4 @@ mod soak;
 mod spans;
 mod tuner;
 mod twins;
+mod unheard;

@@ -5,6 +5,7 @@
 //! Exactly the results that depend on a fault are marked, on every device alike.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::backend::{Handle, MAX_WATCHED, Span};
@@ -14,7 +15,7 @@ use crate::{Error, Result};
 /// The log is settled when it mentions this many spans, which bounds its memory.
 const MAX_LOGGED: usize = 8192;
 
-/// A program that never asks for its faults must not pile them up. Later ones still mark tensors.
+/// A program that never asks for its faults must not pile them up. Later ones go to stderr.
 const MAX_UNREPORTED: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +51,10 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// A ledger that logs without allocating.
     pub fn with_room_to_log() -> Ledger {
-        Ledger { steps: Vec::with_capacity(MAX_LOGGED), uses: Vec::with_capacity(MAX_LOGGED), ..Ledger::default() }
+        let mut ledger = Ledger::default();
+        ledger.steps.reserve(MAX_LOGGED);
+        ledger.uses.reserve(MAX_LOGGED);
+        ledger
     }
 
     /// Notes the next step of the queue.
@@ -104,6 +108,7 @@ impl Ledger {
         let first_unknown = if launches < self.open { open.nth(launches) } else { None };
         let known = first_unknown.map_or(self.steps.len(), |(step, _)| step);
         let (mut position, mut rest) = (0, &self.uses[..]);
+        let mut overflow = Vec::new();
         for (verdict, count) in self.steps.drain(..known) {
             let error = match verdict {
                 Verdict::Clean => None,
@@ -111,10 +116,13 @@ impl Ledger {
                 Verdict::Open(trial) => {
                     let error = fault(position).map(Arc::new);
                     position += 1;
-                    // The tuner always asks for its own.
-                    if trial != Trial::ABANDONED && (self.unreported.len() < MAX_UNREPORTED || trial != Trial::NONE) {
-                        let fault = error.clone().filter(|error| matches!(**error, Error::Fault { .. }));
-                        self.unreported.extend(fault.map(|fault| (trial, fault)));
+                    match error.clone().filter(|error| matches!(**error, Error::Fault { .. })) {
+                        // The tuner always asks for its own.
+                        Some(fault) if trial == Trial::NONE && self.unreported.len() >= MAX_UNREPORTED => {
+                            overflow.push(fault);
+                        }
+                        Some(fault) if trial != Trial::ABANDONED => self.unreported.push_back((trial, fault)),
+                        _ => {}
                     }
                     error
                 }
@@ -127,6 +135,7 @@ impl Ledger {
         self.uses.drain(..replayed);
         self.open -= position;
         self.asked = (self.asked.0.saturating_sub(position), self.asked.1.saturating_sub(replayed));
+        print_faults(overflow, "too many earlier faults wait for `synchronize`");
     }
 
     /// Drops the faults of a trial, both those that are known and those to come.
@@ -166,6 +175,22 @@ impl Ledger {
         let error = self.marks.find(span)?;
         self.unreported.retain(|(_, other)| !Arc::ptr_eq(other, error));
         Some(Error::clone(error))
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        print_faults(self.unreported.drain(..).map(|(_, fault)| fault), DROPPED);
+    }
+}
+
+pub(crate) const DROPPED: &str = "the device was dropped before any call returned this";
+
+/// Writes to stderr the faults that no call will return, and why. A run of equal ones takes one line.
+pub(crate) fn print_faults<E: PartialEq + Display>(faults: impl IntoIterator<Item = E>, why: &str) {
+    for run in Vec::from_iter(faults).chunk_by(E::eq) {
+        let times = if run.len() > 1 { format!(", {} times", run.len()) } else { String::new() };
+        eprintln!("kernova: {}{times} ({why})", run[0]);
     }
 }
 

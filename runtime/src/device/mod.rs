@@ -15,6 +15,10 @@ use std::sync::Arc;
 pub use info::{BackendKind, Cores, DeviceInfo, Features, Limits};
 #[cfg(feature = "__interop")]
 pub(crate) use ledger::Use;
+#[cfg(all(target_family = "wasm", feature = "wgpu"))]
+pub(crate) use ledger::{DROPPED, print_faults};
+#[cfg(feature = "__gpu")]
+pub(crate) use open::Listing;
 pub use options::Options;
 pub(crate) use pool::Block;
 #[cfg(feature = "cuda-backend")]

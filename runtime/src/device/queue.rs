@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::ledger::{Ledger, Use, Verdict};
+use super::ledger::{Ledger, Use, Verdict, print_faults};
 use super::pool::{Block, Pool};
 use super::{Counter, Counters, DeviceInfo, Options};
 use crate::backend::{Backend, Dispatch, Outcome, Span};
@@ -247,12 +247,15 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // Lines that kernels printed still come out. Nobody is left to hear of a failure.
+        // Lines that kernels printed still come out, and the ledger prints the faults that are left in it.
         if self.can_wait() {
-            let _ = self.backend.finish();
+            print_faults(self.wait().err(), "found when the device was dropped");
         }
         #[cfg(target_family = "wasm")]
-        self.backend.deferred().into_iter().for_each(|backend| backend.ask(Box::new(drop)));
+        if let Some(backend) = self.backend.deferred() {
+            self.catch_up(&mut lock(&self.ledger));
+            backend.ask(Box::new(drop));
+        }
         lock(&self.pool).trim(&*self.backend);
     }
 }

@@ -11,7 +11,7 @@ use crate::backend::Answer;
 use crate::backend::gpu::{Reports, STATUS_BYTES, StatusBuffer};
 use crate::backend::wgpu::memory::Memory;
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DROPPED, DeviceInfo, lock, print_faults};
 use crate::source::status::RECORD_WORDS;
 use crate::{Error, Result};
 
@@ -31,6 +31,14 @@ pub(in crate::backend::wgpu) struct Questions {
 struct Inbox {
     answers: Vec<Answer>,
     awaited_bytes: usize,
+}
+
+/// The last answers come after the device has gone.
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        let faults = self.answers.drain(..).filter_map(|(_, faults)| faults.ok()).flatten();
+        print_faults(faults.map(|(_, fault)| fault), DROPPED);
+    }
 }
 
 impl Questions {
