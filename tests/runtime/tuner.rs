@@ -66,6 +66,30 @@ fn a_winner_is_remembered_in_memory_and_on_disk_by_key_and_candidates() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_winner_serves_later_runs_of_its_build_and_no_other_build() {
+    use std::process::Command;
+    if let Some(role) = child::role() {
+        for device in devices().map(|device| reopen(&device, DiskCache::from_env().as_ref())) {
+            let values = Tensor::zeros(&device, [1]).unwrap();
+            device.tune("add", &[1, 2], &values, |&amount, values| add(amount, values)).unwrap();
+            assert_eq!(device.stats().launches > 0, role == "tunes");
+        }
+        return;
+    }
+    let folder = child::folder("builds");
+    let (program, cache) = (folder.join("program"), folder.join("cache"));
+    let run = |role| child::passed(role, child::start(role, &[("KERNOVA_CACHE", &cache)], Command::new(&program)));
+    // Another process copies it: a child that is starting would inherit this one's open file, and keep it busy.
+    assert!(Command::new("cp").arg(std::env::current_exe().unwrap()).arg(&program).status().unwrap().success());
+    run("tunes");
+    run("recalls");
+    // An edit that keeps the length of the program still changes its time.
+    std::fs::File::open(&program).and_then(|file| file.set_modified(std::time::SystemTime::UNIX_EPOCH)).unwrap();
+    run("tunes");
+}
+
 #[test]
 fn a_candidate_that_faults_is_passed_over_and_the_users_own_fault_is_kept() {
     for device in devices().map(|device| reopen(&device, None)) {

@@ -4,6 +4,12 @@ mod recorder;
 mod report;
 
 use std::fmt;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use std::time::Instant;
+
+// The standard one panics in a browser.
+#[cfg(target_family = "wasm")]
+pub(crate) use web_time::Instant;
 
 pub(crate) use recorder::Recorder;
 pub use report::{Clock, KernelTime, LaunchTime, Profile};

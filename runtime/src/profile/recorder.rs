@@ -4,14 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
-#[cfg(not(target_family = "wasm"))]
-use std::time::Instant;
 
-// The standard one panics in a browser.
-#[cfg(target_family = "wasm")]
-use web_time::Instant;
-
-use super::LaunchTime;
+use super::{Instant, LaunchTime};
 use crate::Result;
 use crate::backend::{Backend, MAX_TIMED, Outcome};
 use crate::device::{Step, lock};

@@ -1,5 +1,6 @@
 //! Times a user's candidates, and remembers the fastest.
 
+mod build;
 mod contest;
 mod outputs;
 mod trial;
@@ -27,14 +28,16 @@ enum Question {
 }
 
 impl Device {
-    /// Gives the candidate whose kernels take the least device time.
+    /// Gives the candidate whose kernels take the least device time. If the device measures zero for a
+    /// launch, the host's clock decides.
     ///
     /// `launch` runs one candidate. It gets fresh copies of `outputs` each time, and being `Fn`, it
     /// cannot borrow the originals mutably. Nothing is launched on them: do that with the winner.
     ///
     /// The winner is remembered, in memory and in the [`DiskCache`](crate::DiskCache), by the
     /// device, its options, and the `Debug` text of `key` and `candidates`. So `key` should hold a
-    /// name and the sizes that matter.
+    /// name and the sizes that matter. A winner on disk serves only the build of the program that
+    /// found it, so an edited kernel is tuned again.
     ///
     /// A candidate that gives an error, faults, or launches nothing on this device is passed over. If
     /// all do, the first one's error is returned. Empty outputs give the first candidate, untimed.
@@ -142,23 +145,22 @@ impl Device {
         if let Some(&winner) = lock(&self.queue.winners).get(key) {
             return Some(winner);
         }
-        let [bytes] = self.queue.options.disk_cache.as_ref()?.read(&self.key_on_disk(key), Some(CACHE_NAME))?;
+        let [bytes] = self.queue.options.disk_cache.as_ref()?.read(&self.key_on_disk(key)?, Some(CACHE_NAME))?;
         let winner = u64::from_le_bytes(bytes.try_into().ok()?).try_into().ok()?;
         lock(&self.queue.winners).insert(key.to_owned(), winner);
         Some(winner)
     }
 
     fn remember(&self, key: String, winner: usize) {
-        if let Some(cache) = &self.queue.options.disk_cache {
-            cache.write(&self.key_on_disk(&key), CACHE_NAME, [&(winner as u64).to_le_bytes()]);
+        if let Some((cache, key)) = self.queue.options.disk_cache.as_ref().zip(self.key_on_disk(&key)) {
+            cache.write(&key, CACHE_NAME, [&(winner as u64).to_le_bytes()]);
         }
         lock(&self.queue.winners).insert(key, winner);
     }
 
-    fn key_on_disk(&self, key: &str) -> String {
+    fn key_on_disk(&self, key: &str) -> Option<String> {
         let (info, options) = (self.info(), Options { disk_cache: None, ..self.queue.options.clone() });
-        // A debug build runs other code on the CPU.
-        let build = (env!("CARGO_PKG_VERSION"), cfg!(debug_assertions));
-        format!("{key}\n{} {} {}\n{options:?}\n{build:?}", info.backend, info.name, info.driver)
+        let build = build::current()?;
+        Some(format!("{key}\n{} {} {}\n{options:?}\n{build:?}", info.backend, info.name, info.driver))
     }
 }

@@ -116,6 +116,8 @@ impl Watch {
         match self {
             Watch::Host { times, .. } => Ok(std::mem::take(times)),
             Watch::Queries { set, resolved, launches, epoch } => {
+                // Metal would resolve the queries of passes that have not ended, to zeros or to old times.
+                batch.finish()?;
                 let mut ticks = vec![0u8; resolve(set, resolved, launches, batch)];
                 // SAFETY: the vector has this many bytes, and a read writes only initialised ones.
                 let bytes = unsafe {
