@@ -106,6 +106,57 @@ fn a_damaged_or_foreign_file_is_an_error_that_says_how() {
     assert_refused(reader.load::<bf16>(&Device::cpu(), "model.w"), "can no longer be read");
 }
 
+/// An index, beside a shard with `HEADER` and one with a tensor `bias` that holds 7.
+fn index(folder: &str, text: &str) -> PathBuf {
+    let first = file(folder, &contents(HEADER, DATA));
+    let second = contents(r#"{"bias":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}"#, &[7]);
+    let path = first.with_file_name("model.safetensors.index.json");
+    std::fs::write(first.with_file_name("more.safetensors"), second).and(std::fs::write(&path, text)).unwrap();
+    path
+}
+
+const INDEX: &str = r#"{"metadata": {"total_size": 6},
+    "weight_map": {"model.w": "model.safetensors", "bias": "more.safetensors", "flag": "model.safetensors"}}"#;
+
+fn assert_has_both_shards(reader: &SafetensorsReader) {
+    assert_eq!(reader.names().collect::<Vec<_>>(), ["bias", "flag", "model.w"]);
+    assert_eq!((reader.shape("bias"), reader.metadata("format")), (Some(&[1][..]), Some("pt")));
+    for device in devices() {
+        assert_eq!(reader.load::<u8>(&device, "bias").unwrap().to_vec().unwrap(), [7]);
+        assert_eq!(reader.load_float::<f32>(&device, "model.w").unwrap().to_vec().unwrap(), [1.5, -2.0]);
+    }
+}
+
+#[test]
+fn an_index_opens_all_its_shards() {
+    for text in [INDEX.to_owned(), format!("\u{feff}{}", INDEX.replace('\n', "\r\n"))] {
+        assert_has_both_shards(&SafetensorsReader::open(index("sharded", &text)).unwrap());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn shards_open_through_the_links_of_a_hugging_face_cache() {
+    let (blobs, snapshot) = (index("blobs", INDEX).with_file_name(""), child::folder("snapshot"));
+    for (hash, file) in child::files(&blobs).into_iter().enumerate() {
+        std::fs::rename(&file, blobs.join(hash.to_string())).unwrap();
+        std::os::unix::fs::symlink(format!("../blobs/{hash}"), snapshot.join(file.file_name().unwrap())).unwrap();
+    }
+    assert_has_both_shards(&SafetensorsReader::open(snapshot.join("model.safetensors.index.json")).unwrap());
+}
+
+#[test]
+fn a_wrong_index_is_an_error_that_says_how() {
+    let open = |right, wrong: &str| SafetensorsReader::open(index("misindexed", &INDEX.replace(right, wrong)));
+    assert_refused(open("more.", "lost."), "its shard `lost.safetensors` cannot be opened");
+    assert_refused(open("more.", "model."), "puts `bias` in `model.safetensors`, which has no such tensor");
+    assert_refused(open("}}", "}"), "not valid JSON");
+    assert_refused(open("weight_map", "layers"), "no `weight_map`");
+    for outside in [r#""../misindexed/more.safetensors""#, r#""/more.safetensors""#, r#""""#, "2"] {
+        assert_refused(open(r#""more.safetensors""#, outside), "not the name of a file within the index's folder");
+    }
+}
+
 #[test]
 fn what_cannot_be_saved_is_refused() {
     let (device, mut writer) = (Device::cpu(), SafetensorsWriter::new());

@@ -4,3 +4,5 @@
 mod ndarray;
 #[cfg(feature = "safetensors")]
 pub(crate) mod safetensors;
+#[cfg(feature = "safetensors")]
+mod shard_index;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
+use super::shard_index;
 use crate::descriptor::Format;
 use crate::device::lock;
 use crate::element::bytes_of;
@@ -26,51 +27,77 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 const ADD: &str = "SafetensorsWriter::add";
 
-/// An open safetensors file, from which tensors are read one at a time.
+/// An open safetensors file, or the shards of a checkpoint, from which tensors are read one at a time.
 #[derive(Debug)]
 pub struct SafetensorsReader {
     path: PathBuf,
+    shards: Vec<Shard>,
+    /// The position of the shard that holds each tensor.
+    tensors: BTreeMap<String, usize>,
+}
+
+#[derive(Debug)]
+struct Shard {
+    path: PathBuf,
     file: Mutex<File>,
     header: Metadata,
-    names: Vec<String>,
     data_start: u64,
 }
 
 impl SafetensorsReader {
     /// Reads the header, and checks it against the file's length.
+    ///
+    /// A path that ends in `.json` is the index of a sharded checkpoint, such as `model.safetensors.index.json`.
+    /// All the shards that it names are then opened, from its folder, and read as one file.
     pub fn open(path: impl AsRef<Path>) -> Result<SafetensorsReader> {
         let path = path.as_ref().to_owned();
-        let file = File::open(&path).map_err(|error| failure(&path, error))?;
-        let (header, data_start) = read_header(&file).map_err(|reason| failure(&path, reason))?;
-        let mut names = header.offset_keys();
-        names.sort();
-        Ok(SafetensorsReader { path, file: Mutex::new(file), header, names, data_start })
+        let mut reader = SafetensorsReader { path: path.clone(), shards: Vec::new(), tensors: BTreeMap::new() };
+        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            let shard = Shard::open(path)?;
+            reader.add(shard.header.offset_keys(), shard);
+            return Ok(reader);
+        }
+        for (file, names) in shard_index::read(&path).map_err(|reason| failure(&path, reason))? {
+            // Links are not resolved, since in Hugging Face's cache each file leads to another folder.
+            let shard = Shard::open(path.with_file_name(&file))
+                .map_err(|error| failure(&path, format!("its shard `{file}` cannot be opened: {error}")))?;
+            if let Some(name) = names.iter().find(|name| shard.header.info(name).is_none()) {
+                return Err(failure(&path, format!("it puts `{name}` in `{file}`, which has no such tensor")));
+            }
+            reader.add(names, shard);
+        }
+        Ok(reader)
+    }
+
+    fn add(&mut self, names: Vec<String>, shard: Shard) {
+        self.tensors.extend(names.into_iter().map(|name| (name, self.shards.len())));
+        self.shards.push(shard);
     }
 
     /// The names of the tensors, sorted.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.names.iter().map(String::as_str)
+        self.tensors.keys().map(String::as_str)
     }
 
     /// The shape of a tensor, if the file has it.
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
-        self.header.info(name).map(|info| &info.shape[..])
+        self.find(name).map(|(_, info)| &info.shape[..])
     }
 
-    /// One of the strings in the header's `__metadata__`.
+    /// One of the strings in the header's `__metadata__`. Among shards, the first that has the key gives it.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.header.metadata().as_ref()?.get(key).map(String::as_str)
+        self.shards.iter().find_map(|shard| shard.header.metadata().as_ref()?.get(key)).map(String::as_str)
     }
 
     /// Reads a tensor whose elements in the file are `T`s.
     pub fn load<T: Element>(&self, device: &Device, name: &str) -> Result<Tensor<T>> {
-        let (info, wanted) = (self.info(name)?, dtype::<T>("SafetensorsReader::load")?);
+        let ((shard, info), wanted) = (self.info(name)?, dtype::<T>("SafetensorsReader::load")?);
         if info.dtype != wanted {
             let is_float = |dtype| matches!(dtype, Dtype::F16 | Dtype::BF16 | Dtype::F32 | Dtype::F64);
             let advice = if is_float(info.dtype) && is_float(wanted) { "; `load_float` converts it" } else { "" };
             return Err(failure(&self.path, format!("`{name}` holds {}, not {wanted}{advice}", info.dtype)));
         }
-        self.read(device, info, |bytes| bytes)
+        shard.read(device, info, |bytes| bytes)
     }
 
     /// Reads a tensor of `F16`, `BF16`, `F32` or `F64`, and rounds its elements to `T`.
@@ -79,7 +106,7 @@ impl SafetensorsReader {
             let values: Vec<T> = bytes.as_chunks().0.iter().map(|&bytes| T::from_f64(widen(bytes))).collect();
             bytes_of(&values).into_owned()
         }
-        let info = self.info(name)?;
+        let (shard, info) = self.info(name)?;
         let converted: fn(Vec<u8>) -> Vec<u8> = match info.dtype {
             same if Ok(same) == dtype::<T>("") => |bytes| bytes,
             Dtype::F16 => |bytes| convert::<T, 2>(&bytes, |bytes| f16::from_le_bytes(bytes).into()),
@@ -88,16 +115,29 @@ impl SafetensorsReader {
             Dtype::F64 => |bytes| convert::<T, 8>(&bytes, f64::from_le_bytes),
             other => return Err(failure(&self.path, format!("`{name}` holds {other}, not F16, BF16, F32 or F64"))),
         };
-        self.read(device, info, converted)
+        shard.read(device, info, converted)
     }
 
-    fn info(&self, name: &str) -> Result<&TensorInfo> {
-        self.header.info(name).ok_or_else(|| {
+    fn find(&self, name: &str) -> Option<(&Shard, &TensorInfo)> {
+        let shard = &self.shards[*self.tensors.get(name)?];
+        Some((shard, shard.header.info(name)?))
+    }
+
+    fn info(&self, name: &str) -> Result<(&Shard, &TensorInfo)> {
+        self.find(name).ok_or_else(|| {
             // Checkpoints of one model often differ by a prefix.
             let like = self.names().find(|other| other.ends_with(name) || name.ends_with(other));
             let hint = like.map(|other| format!(", but there is `{other}`")).unwrap_or_default();
-            failure(&self.path, format!("there is no tensor `{name}` among its {}{hint}", self.names.len()))
+            failure(&self.path, format!("there is no tensor `{name}` among its {}{hint}", self.tensors.len()))
         })
+    }
+}
+
+impl Shard {
+    fn open(path: PathBuf) -> Result<Shard> {
+        let file = File::open(&path).map_err(|error| failure(&path, error))?;
+        let (header, data_start) = read_header(&file).map_err(|reason| failure(&path, reason))?;
+        Ok(Shard { path, file: Mutex::new(file), header, data_start })
     }
 
     /// `convert` turns the bytes of some elements in the file into those of as many `T`s.
@@ -136,6 +176,7 @@ fn read_header(mut file: &File) -> Result<(Metadata, u64), String> {
             b"version " => ", but looks like a Git LFS pointer; run `git lfs pull`",
             [b'P', b'K', ..] | [0x80, ..] => ", but looks like a PyTorch checkpoint or an archive",
             [b'G', b'G', b'U', b'F', ..] => ", but a GGUF file",
+            [b'{', ..] => ", but looks like JSON; the name of an index of shards must end in `.json`",
             _ => ": it does not start with the length of a header",
         };
         return Err(format!("it is not a safetensors file{likeness}"));

@@ -32,12 +32,14 @@ pub fn write_floats(path: &Path, values: &[f32]) -> Result<()> {
     std::fs::write(path, bytes).map_err(|error| format!("cannot write {}: {error}", path.display()).into())
 }
 
-/// A model's `model.safetensors`. It is read one tensor at a time, so the host never holds all of it.
+/// A model's `model.safetensors`, or in a folder, its shards. It is read one tensor at a time, so the host never holds all of it.
 pub struct Weights(SafetensorsReader);
 
 impl Weights {
     pub fn open(model: &str) -> Result<Weights> {
-        Ok(Weights(SafetensorsReader::open(file(model, "model.safetensors")?)?))
+        let index = Path::new(model).join("model.safetensors.index.json");
+        let path = file(model, "model.safetensors").or_else(|error| if index.is_file() { Ok(index) } else { Err(error) });
+        Ok(Weights(SafetensorsReader::open(path?)?))
     }
 
     pub fn has(&self, name: &str) -> bool {
