@@ -242,6 +242,28 @@ fn products_of_halves_match_in_warpgroups() {
     check_widened(&device, wide);
 }
 
+#[cfg(feature = "cuda")]
+#[test]
+fn exported_source_has_no_kernel_that_its_target_cannot_run() {
+    use kernova::cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
+    let Some(_) = device("cuda") else { return };
+    let source = kernova::cuda_source!(rounded_producer);
+    let compile = |options: &[&str]| {
+        let options =
+            CompileOptions { options: options.iter().map(|&flag| flag.into()).collect(), ..Default::default() };
+        compile_ptx_with_opts(source, options).map(|ptx| ptx.to_src()).map_err(|error| error.to_string())
+    };
+    assert!(compile(&["-arch=compute_75"]).unwrap_err().contains("need compute capability 8.0"));
+    let kernels = |options| compile(options).unwrap().matches(".entry ").count();
+    let counts =
+        [&["-arch=compute_75", "-DKERNOVA_NO_TENSOR_CORES"][..], &["-arch=compute_80"], &["-arch=compute_90a"]]
+            .map(kernels);
+    assert!(
+        counts[0] < counts[1] && counts[1] < counts[2] && counts[2] == source.matches("__global__").count(),
+        "{counts:?}"
+    );
+}
+
 #[test]
 fn an_older_target_than_the_gpu_gets_only_its_own_instructions() {
     let Some(capability) = device("cuda").and_then(|device| device.info().compute_capability) else { return };

@@ -78,6 +78,23 @@ typedef float f32;
 typedef double f64;
 ";
 
+/// What stands before and after a kernel, so that none exists for a GPU that cannot run it. A module for halves has
+/// kernels of each kind, and only one GPU has `wgmma`, so that kernel is left out where the others are an error.
+fn guard(cores: Cores) -> (&'static str, &'static str) {
+    const WARPS: &str = "\
+#ifndef KERNOVA_NO_TENSOR_CORES
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#error Tensor cores need compute capability 8.0. Define KERNOVA_NO_TENSOR_CORES to leave their kernels out.
+#endif
+";
+    const WARPGROUPS: &str = "#ifdef __CUDA_ARCH_FEAT_SM90_ALL // Only for sm_90a.\n";
+    match cores {
+        Cores::None => ("", ""),
+        Cores::Warps => (WARPS, "#endif\n"),
+        Cores::Warpgroups => (WARPGROUPS, "#endif\n"),
+    }
+}
+
 pub(super) struct Cpp<'a> {
     pub flavour: &'static Flavour,
     pub kernel: &'a Kernel,
@@ -139,10 +156,11 @@ impl Target for Cpp<'_> {
     fn module(&self, helpers: &mut Helpers, statements: &str) -> String {
         let (body, names, (triple, definitions)) = (&self.kernel.body, &self.names, self.flavour.triple);
         let residents = body.resident_groups.filter(|_| self.flavour.bounds_groups);
+        let (guard, end) = guard(body.cores());
         format!(
-            "\n{TYPES}{definitions}\nstruct kn_Launch {{\n{}}};\n\n{}{}\
+            "{guard}\n{TYPES}{definitions}\nstruct kn_Launch {{\n{}}};\n\n{}{}\
              extern \"C\" __global__ void __launch_bounds__(${{number threads}}{}) ${{stage}}{}(\n    \
-             const kn_Launch kn_launch{}\n) {{\n{}{statements}}}\n",
+             const kn_Launch kn_launch{}\n) {{\n{}{statements}}}\n{end}",
             c::launch_fields(body, names, triple, "u32*"),
             c::tables(body, names, self.syntax(), "__device__ const"),
             helpers.print(),

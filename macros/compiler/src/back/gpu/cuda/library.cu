@@ -109,49 +109,38 @@ __device__ inline const T* kn_shared_at(const T* array, u32 index) {
 }
 
 //: copy_async
-// No older device is given a kernel with tensor cores, but a module that holds one must still compile.
 __device__ inline void kn_copy_async(void* to, const void* from, bool exists) {
-#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
         :: "r"(u32(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(exists ? 16 : 0) : "memory");
-#endif
 }
 
 //: commit_copies
 __device__ inline void kn_commit_copies() {
-#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
 }
 
 //: await_copies
 template <int PENDING>
 __device__ inline void kn_await_copies() {
-#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
-#endif
 }
 
 //: load_fragments
 // Only in an address of 32 bits does a constant part of the index become the instruction's offset.
 __device__ inline kn_Vector<u32, 4> kn_load_fragments(const void* halves, u32 row) {
-    kn_Vector<u32, 4> fragments = {};
-#if __CUDA_ARCH__ >= 800
+    kn_Vector<u32, 4> fragments;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(fragments.at[0]), "=r"(fragments.at[1]), "=r"(fragments.at[2]), "=r"(fragments.at[3])
         : "r"(u32(__cvta_generic_to_shared(halves)) + 2u * row) : "memory");
-#endif
     return fragments;
 }
 
 //: load_fragments_transposed
 __device__ inline kn_Vector<u32, 4> kn_load_fragments_transposed(const void* halves, u32 row) {
-    kn_Vector<u32, 4> fragments = {};
-#if __CUDA_ARCH__ >= 800
+    kn_Vector<u32, 4> fragments;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(fragments.at[0]), "=r"(fragments.at[1]), "=r"(fragments.at[2]), "=r"(fragments.at[3])
         : "r"(u32(__cvta_generic_to_shared(halves)) + 2u * row) : "memory");
-#endif
     return fragments;
 }
 
@@ -159,11 +148,9 @@ __device__ inline kn_Vector<u32, 4> kn_load_fragments_transposed(const void* hal
 __device__ inline kn_Vector<f32, 4> kn_mma_%T(
     u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1, f32 sum0, f32 sum1, f32 sum2, f32 sum3
 ) {
-#if __CUDA_ARCH__ >= 800
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.%T.%T.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sum0), "+f"(sum1), "+f"(sum2), "+f"(sum3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
-#endif
     return {{sum0, sum1, sum2, sum3}};
 }
 
@@ -172,9 +159,7 @@ __device__ inline kn_Vector<u32, 1> kn_load_bits(const unsigned short* half) { r
 
 //: publish
 __device__ inline void kn_publish() {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
 }
 
 //: describe
@@ -191,7 +176,6 @@ __device__ inline u64 kn_describe(const void* panels) {
 // `LEFT` and `RIGHT` say which blocks are transposed.
 template <bool LEFT, bool RIGHT, int SUMS>
 __device__ inline void kn_start_product_%T(const %T* left, const %T* right, f32 (&sums)[SUMS]) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (u32 depth = 0u; depth < 64u; depth += 16u) {
@@ -222,7 +206,6 @@ __device__ inline void kn_start_product_%T(const %T* left, const %T* right, f32 
         }
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-#endif
 }
 #undef SUMS_4
 #undef SUMS_16
@@ -231,22 +214,18 @@ __device__ inline void kn_start_product_%T(const %T* left, const %T* right, f32 
 //: await_products
 template <int UNFINISHED, int SUMS>
 __device__ inline void kn_await_products(f32 (&sums)[SUMS]) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(UNFINISHED) : "memory");
     // Nothing else tells the compiler that the sums may not be read any sooner.
 #pragma unroll
     for (int at = 0; at < (UNFINISHED == 0 ? SUMS : 0); at += 1) {
         asm volatile("" : "+f"(sums[at]) :: "memory");
     }
-#endif
 }
 
 //: pack_pair_{f16,bf16}
 __device__ inline kn_Vector<u32, 1> kn_pack_pair_%T(f32 first, f32 second) {
-    u32 pair = 0u;
-#if __CUDA_ARCH__ >= 800
+    u32 pair;
     asm("cvt.rn.%Tx2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-#endif
     return {{pair}};
 }
 
