@@ -146,7 +146,7 @@ fn the_polling_thread_goes_on_launching_while_the_device_works() {
     const TURNS: u32 = 50_000;
     let Some(device) = device("wgpu") else { return };
     let (mut slow, mut quick) = (Tensor::zeros(&device, [256]).unwrap(), Tensor::zeros(&device, [1]).unwrap());
-    let mut queue = |launches: u32| (0..launches).try_for_each(|_| churn(TURNS, &mut slow)).unwrap();
+    let mut queue = |rounds: u32| churn(rounds * TURNS, &mut slow).unwrap();
     add(0, &mut quick).unwrap();
     queue(1);
     device.synchronize().unwrap();
@@ -154,8 +154,10 @@ fn the_polling_thread_goes_on_launching_while_the_device_works() {
     let began = Instant::now();
     queue(4);
     device.synchronize().unwrap();
-    let launches = (4.0 / began.elapsed().as_secs_f64()).clamp(4.0, 1000.0) as u32;
-    queue(launches);
+    let rounds = (4.0 / began.elapsed().as_secs_f64()).clamp(4.0, 1000.0) as u32;
+    queue(rounds);
+    // The read has to submit this.
+    add(0, &mut quick).unwrap();
 
     let began = Instant::now();
     let mut read = pin!(slow.to_vec_async());
@@ -166,7 +168,7 @@ fn the_polling_thread_goes_on_launching_while_the_device_works() {
     woken.recv().unwrap();
     assert!(busy < began.elapsed() / 2, "{busy:?} of {:?}", began.elapsed());
     let step = |value: u32, _| (value ^ (value >> 7)).wrapping_mul(31).wrapping_add(1);
-    assert_eq!(pollster::block_on(read).unwrap(), [(0..(5 + launches) * TURNS).fold(0, step); 256]);
+    assert_eq!(pollster::block_on(read).unwrap(), [(0..(5 + rounds) * TURNS).fold(0, step); 256]);
 }
 
 #[test]

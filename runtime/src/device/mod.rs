@@ -71,7 +71,7 @@ impl Device {
     /// Runs a closure, and hands the driver all that it queued as one batch, without waiting.
     ///
     /// On wgpu that is one submission, unless the closure waits or flushes, or queues thousands of
-    /// launches. Work that other threads queue meanwhile joins it, and so does a batch inside it.
+    /// launches or enough work to near the GPU's watchdog. Work that other threads queue meanwhile joins it, and so does a batch inside it.
     /// OpenCL flushes once. CUDA, HIP and the CPU start each launch as it comes, in a batch or not.
     pub fn batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         /// Ends the batch if the closure panics.

@@ -85,6 +85,7 @@ fn describe(
         });
     }
     let (proof, in_vectors) = (option(checked.proof(private)), option(in_vectors));
+    let cost = if targets.gpu { super::cost::formula(body) } else { String::new() };
     let cpu = option(targets.cpu.then(|| back::cpu::emit(checked, context)));
     let mut sources = option(targets.gpu.then(|| back::gpu::emit(checked, context, targets.validate)).transpose()?);
     if !conditions.is_empty() {
@@ -104,6 +105,7 @@ fn describe(
                 messages: &const { [#(#messages),*] },
                 has_kept_checks: #has_kept_checks,
                 prints: #prints,
+                cost: #cost,
                 proof: #proof,
                 sources: #sources,
                 cpu: #cpu,

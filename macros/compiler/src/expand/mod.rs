@@ -1,5 +1,6 @@
 //! The Rust that the macros expand to.
 
+mod cost;
 mod descriptor;
 mod entry;
 mod file;

@@ -9,8 +9,10 @@ use std::mem::MaybeUninit;
 
 use wgpu::BufferUsages as Usages;
 
+use super::cost;
 use super::errors::Health;
 use super::pipeline::{Pipeline, Window};
+use super::receipts::Receipts;
 use crate::Result;
 use crate::source::parameters::BLOCK_BINDING;
 
@@ -18,6 +20,14 @@ use crate::source::parameters::BLOCK_BINDING;
 /// works while the host goes on.
 const MAX_COMMANDS: usize = 128;
 const MAX_WORK: u64 = 1 << 20;
+
+/// A batch is submitted at this many operations, even while the user holds it back. They take a small GPU
+/// some tens of milliseconds.
+const MAX_OPERATIONS: u64 = 1 << 33;
+
+/// And at this many compute passes. On Metal each takes up to three command buffers, and wgpu gives the
+/// device up for lost at 4,096.
+const MAX_PASSES: usize = 1000;
 
 /// The limit on commands while the user holds the batch back.
 const MAX_HELD_COMMANDS: usize = 4096;
@@ -66,7 +76,13 @@ pub(super) struct Batch {
     encoder: Option<wgpu::CommandEncoder>,
     blocks: Vec<u8>,
     commands: usize,
+    passes: usize,
     work: u64,
+    operations: u64,
+    /// The last submission was made for its operations.
+    pub was_heavy: bool,
+    /// Present where wgpu does not tell of aborted work.
+    pub receipts: Option<Receipts>,
     /// Bytes that wait in wgpu's staging memory for the next submission.
     uploaded: usize,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
@@ -77,6 +93,8 @@ impl Batch {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, health: Health) -> Result<Batch, String> {
         let parameters =
             create(&device, &health, PARAMETER_BYTES, Usages::UNIFORM | Usages::COPY_SRC | Usages::COPY_DST)?;
+        let is_silent = device.adapter_info().backend == wgpu::Backend::Metal;
+        let receipts = is_silent.then(|| Receipts::new(&device, &health)).transpose()?;
         Ok(Batch {
             limits: device.limits(),
             device,
@@ -89,7 +107,11 @@ impl Batch {
             encoder: None,
             blocks: Vec::new(),
             commands: 0,
+            passes: 0,
             work: 0,
+            operations: 0,
+            was_heavy: false,
+            receipts,
             uploaded: 0,
             in_flight: VecDeque::new(),
             readback: None,
@@ -124,9 +146,25 @@ impl Batch {
 
     /// For commands outside a compute pass.
     pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
-        self.pass = None;
+        self.end_pass();
         self.commands += 1;
+        self.receipts.iter_mut().for_each(Receipts::note_copy);
         self.encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default()))
+    }
+
+    fn begin_pass(&mut self, timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>) {
+        self.end_pass();
+        self.passes += 1;
+        let encoder = self.encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default()));
+        self.receipts.iter_mut().for_each(|receipts| receipts.end_copies(encoder));
+        let pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        self.pass = Some(pass.forget_lifetime());
+    }
+
+    fn end_pass(&mut self) {
+        if let (Some(mut pass), Some(receipts)) = (self.pass.take(), &mut self.receipts) {
+            receipts.end_pass(&mut pass, self.number);
+        }
     }
 
     /// Records a dispatch whose immediates are `block`, or whose uniforms are windows of it, bound to
@@ -141,23 +179,19 @@ impl Batch {
     ) -> Result<()> {
         let slot = if pipeline.has_immediates { 0 } else { self.stage(block)? };
         let is_shared = timestamp_writes.is_none();
-        let mut pass = match self.pass.take().filter(|_| is_shared) {
-            Some(pass) => pass,
-            None => {
-                let encoder =
-                    self.encoder.get_or_insert_with(|| self.device.create_command_encoder(&Default::default()));
-                encoder
-                    .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes })
-                    .forget_lifetime()
-            }
-        };
+        if !is_shared || self.pass.is_none() {
+            self.begin_pass(timestamp_writes);
+        }
+        let pass = self.pass.as_mut().expect("a pass has begun");
         pass.set_pipeline(&pipeline.pipeline);
         pass.set_bind_group(0, bindings, &[slot; MAX_UNIFORMS][..pipeline.uniforms]);
         if pipeline.has_immediates {
             pass.set_immediates(0, block);
         }
         pass.dispatch_workgroups(x, y, z);
-        self.pass = is_shared.then_some(pass);
+        if !is_shared {
+            self.end_pass();
+        }
         self.commands += 1;
         Ok(())
     }
@@ -191,7 +225,14 @@ impl Batch {
             0 => self.commands >= MAX_COMMANDS || self.work >= MAX_WORK,
             _ => self.commands >= MAX_HELD_COMMANDS,
         };
-        if is_full { self.submit() } else { self.health.check() }
+        let is_long = self.operations >= MAX_OPERATIONS || self.passes >= MAX_PASSES;
+        if is_full || is_long { self.submit() } else { self.health.check() }
+    }
+
+    /// Like [`Batch::pace`], for a launch.
+    pub fn pace_launch(&mut self, threads: u64, operations_of_each: u64) -> Result<()> {
+        self.operations = self.operations.saturating_add(cost::of_launch(threads, operations_of_each));
+        self.pace(threads)
     }
 
     /// Writes whole words, after all that has been recorded.
@@ -231,11 +272,7 @@ impl Batch {
             let staging = self.take_readback(size)?;
             self.encoder().copy_buffer_to_buffer(from, start as u64, &staging, 0, size as u64);
             self.submit()?;
-            let health = self.health.clone();
-            let on_mapped = move |mapped: Result<(), wgpu::BufferAsyncError>| {
-                drop(mapped.map_err(|error| health.fail(error.to_string())));
-            };
-            self.health.guard(&self.device, || staging.map_async(wgpu::MapMode::Read, ..size as u64, on_mapped))?;
+            self.health.start_mapping(&self.device, &staging, size as u64)?;
             self.finish()?;
             let mapped =
                 staging.get_mapped_range(..size as u64).map_err(|error| self.health.fail(error.to_string()))?;
@@ -272,12 +309,19 @@ impl Batch {
 
     fn submit_anyway(&mut self) -> Result<()> {
         let _span = tracing::trace_span!("submit", commands = self.commands).entered();
-        let submitted = self.health.guard(&self.device, || {
+        if self.receipts.is_some() && self.pass.is_none() {
+            self.begin_pass(None);
+        }
+        let (health, device) = (self.health.clone(), self.device.clone());
+        let submitted = health.guard(&device, || {
             if !self.blocks.is_empty() {
                 self.queue.write_buffer(&self.parameters, 0, &self.blocks);
                 self.blocks.clear();
             }
-            self.pass = None;
+            self.end_pass();
+            if let (Some(receipts), Some(encoder)) = (&self.receipts, &mut self.encoder) {
+                receipts.end_submission(&self.queue, encoder, self.number);
+            }
             self.queue.submit(self.encoder.take().map(wgpu::CommandEncoder::finish))
         })?;
         // A browser does not number submissions, and bounds its own memory.
@@ -287,6 +331,7 @@ impl Batch {
             self.in_flight.push_back(submitted.ok_or_else(dropped)?);
         }
         (self.number, self.commands, self.work, self.uploaded) = (self.number + 1, 0, 0, 0);
+        (self.passes, self.operations, self.was_heavy) = (0, 0, self.operations >= MAX_OPERATIONS);
         if self.in_flight.len() > MAX_IN_FLIGHT {
             self.health.wait(&self.device, self.in_flight.pop_front())?;
         }
@@ -309,7 +354,10 @@ impl Batch {
             return Ok(());
         }
         self.in_flight.clear();
-        self.health.wait(&self.device, None)
+        match &self.receipts {
+            Some(receipts) => receipts.wait_and_check(&self.device, &self.health),
+            None => self.health.wait(&self.device, None),
+        }
     }
 }
 
@@ -321,4 +369,48 @@ pub(super) fn create(
 ) -> Result<wgpu::Buffer, String> {
     let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
     health.attempt(device, || device.create_buffer(&descriptor))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+    use crate::backend::wgpu::memory::Memory;
+    use crate::backend::{Backend, Span};
+    use crate::device::lock;
+
+    /// Fills a buffer four times and reads it, with receipts, while the commands of one fill are lost.
+    fn read_after_losing(lost_step: Option<usize>) -> Option<Result<u8>> {
+        let backend = crate::backend::wgpu::tests::backend()?;
+        let span = Span { handle: backend.allocate(256).ok()?, offset: 0, bytes: 4 };
+        let memory: &mut Memory = &mut lock(&backend.state).memory;
+        memory.batch.receipts = Some(Receipts::new(&memory.batch.device, &memory.batch.health).unwrap());
+        // A zero is a command outside a pass, and any other byte is a dispatch.
+        for (step, byte) in [1, 0, 0, 2].into_iter().enumerate() {
+            memory.fill(&[byte], span).unwrap();
+            let batch = &mut memory.batch;
+            if lost_step == Some(step) {
+                // What has been recorded never runs, and as on Metal, all that follows does.
+                batch.end_pass();
+                batch.receipts.as_mut()?.end_copies(&mut batch.encoder.take()?);
+            }
+            batch.submit().unwrap();
+        }
+        let mut bytes = [MaybeUninit::new(9); 4];
+        // SAFETY: the bytes were initialised above.
+        Some(memory.download(span, &mut bytes).map(|()| unsafe { bytes[0].assume_init() }))
+    }
+
+    #[test]
+    fn work_that_never_ran_makes_the_next_read_an_error() {
+        let Some(whole) = read_after_losing(None) else { return };
+        assert_eq!(whole, Ok(2));
+        for step in 0..4 {
+            let read = read_after_losing(Some(step));
+            assert!(
+                matches!(&read, Some(Err(Error::DeviceLost { reason, .. })) if reason.contains("aborted")),
+                "{read:?}"
+            );
+        }
+    }
 }

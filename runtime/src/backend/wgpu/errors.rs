@@ -71,6 +71,15 @@ impl Health {
         self.check().err().unwrap_or_else(|| Error::Driver { device: self.device.clone(), reason })
     }
 
+    /// Has the next wait map the start of a buffer for reading.
+    pub fn start_mapping(&self, device: &wgpu::Device, buffer: &wgpu::Buffer, bytes: u64) -> Result<()> {
+        let health = self.clone();
+        let on_mapped = move |mapped: Result<(), wgpu::BufferAsyncError>| {
+            drop(mapped.map_err(|error| health.fail(error.to_string())));
+        };
+        self.guard(device, || buffer.map_async(wgpu::MapMode::Read, ..bytes, on_mapped))
+    }
+
     /// Waits for a submission, or for all of them.
     pub fn wait(&self, device: &wgpu::Device, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
         self.check()?;

@@ -25,6 +25,8 @@ pub(super) struct Program {
     pipeline: Pipeline,
     group_size: [u32; 3],
     variables: Vec<Variable>,
+    /// The operations of one thread.
+    cost: u64,
 }
 
 /// A buffer that the entry point uses.
@@ -62,7 +64,8 @@ impl WgslKernel {
                 let shader = Shader { text: source, entry, slots: &slots, immediate_bytes: 0, is_trusted: false };
                 let pipeline = kernels.cache.build(&memory.batch, &shader, &device.queue.counters);
                 memory.batch.health.check()?;
-                vacant.insert(Arc::new(Program { pipeline: pipeline.map_err(refuse)?, group_size, variables }))
+                let (pipeline, cost) = (pipeline.map_err(refuse)?, super::cost::of_source(source));
+                vacant.insert(Arc::new(Program { pipeline, group_size, variables, cost }))
             }
         };
         Ok(WgslKernel { device: device.clone(), entry, program: program.clone() })
@@ -75,7 +78,8 @@ impl WgslKernel {
     /// multiple of the device's `min_storage_buffer_offset_alignment`, which is at most 256 bytes.
     /// One that is written must end with a 4-byte word, or with its tensor.
     pub fn launch(&self, groups: [u32; 3], arguments: &[KernelArgument<'_>]) -> Result<()> {
-        let (backend, Program { pipeline, group_size, .. }) = (Wgpu::of(&self.device, self.entry)?, &*self.program);
+        let (backend, Program { pipeline, group_size, cost, .. }) =
+            (Wgpu::of(&self.device, self.entry)?, &*self.program);
         gpu::run(
             &self.device,
             Step { kernel: self.entry, id: None, groups, group_size: *group_size },
@@ -97,7 +101,8 @@ impl WgslKernel {
                     )
                 })?;
                 windows.iter().filter_map(|&(_, handle, _)| handle).for_each(|handle| memory.touch(handle));
-                memory.batch.pace(groups.iter().chain(group_size).fold(1, |all, &axis| all.saturating_mul(axis.into())))
+                let threads = groups.iter().chain(group_size).fold(1u64, |all, &axis| all.saturating_mul(axis.into()));
+                memory.batch.pace_launch(threads, *cost)
             },
         )
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::adapters::storage_bindings;
 use super::cache::PipelineCache;
+use super::cost::Formula;
 use super::memory::Memory;
 use super::pipeline::{Pipeline, Shader, Slot, Window};
 use super::timer::Timer;
@@ -23,6 +24,7 @@ const UNIFORM_BLOCK: &str = "@group(0) @binding(0) var<uniform>";
 struct Program {
     pipeline: Pipeline,
     has_status: bool,
+    cost: Formula,
     /// For each buffer, whether the kernel reads it from a copy in the shared binding.
     pooled: Vec<bool>,
     /// Making a bind group costs more than the rest of a launch, and loops repeat theirs.
@@ -94,7 +96,8 @@ impl Kernels {
             memory.remove(pool);
         }
         recorded?;
-        memory.batch.pace(dispatch.launch.threads.iter().map(|&axis| u64::from(axis)).product())?;
+        let threads = dispatch.launch.threads.iter().map(|&axis| u64::from(axis)).product();
+        memory.batch.pace_launch(threads, program.cost.evaluate(&dispatch.launch))?;
         if !program.has_status {
             return Ok(Outcome::Clean);
         }
@@ -130,7 +133,8 @@ fn load(dispatch: &Dispatch<'_>, cache: &PipelineCache, memory: &Memory, info: &
     let pipeline = cache.build(batch, &shader, dispatch.counters);
     batch.health.check()?;
     let pipeline = pipeline.map_err(|log| Error::Compile { kernel: kernel.name, device: info.id.clone(), log })?;
-    Ok(Program { pipeline, has_status: source.has_status, pooled: source.pooled, bind_groups: HashMap::new() })
+    let cost = Formula::parse(kernel.cost, kernel.holes);
+    Ok(Program { pipeline, has_status: source.has_status, cost, pooled: source.pooled, bind_groups: HashMap::new() })
 }
 
 impl Arguments {

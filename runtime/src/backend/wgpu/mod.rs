@@ -6,12 +6,14 @@
 mod adapters;
 mod batch;
 mod cache;
+mod cost;
 mod errors;
 mod handwritten;
 mod interop;
 mod kernels;
 mod memory;
 mod pipeline;
+mod receipts;
 mod timer;
 #[cfg(target_family = "wasm")]
 pub(crate) mod web;
@@ -171,11 +173,15 @@ impl Backend for Wgpu {
 
     #[cfg(not(target_family = "wasm"))]
     fn drain(&self) -> Result<()> {
-        let (device, health) = {
-            let batch = &mut lock(&self.state).memory.batch;
-            batch.submit()?;
-            (batch.device.clone(), batch.health.clone())
+        let (device, health, was_heavy) = {
+            let batch = &lock(&self.state).memory.batch;
+            (batch.device.clone(), batch.health.clone(), batch.was_heavy)
         };
+        // A submission may block until the one before it is done, as on lavapipe, and it holds the lock.
+        if was_heavy {
+            health.wait(&device, None)?;
+        }
+        self.flush()?;
         health.wait(&device, None)
     }
 
@@ -240,6 +246,7 @@ mod tests {
             messages: &[],
             has_kept_checks: false,
             prints: false,
+            cost: "",
             proof: None,
             sources: Some(Sources(&[(Language::Wgsl, "broken", "fn broken() { nonsense(); }")])),
             cpu: None,

@@ -47,6 +47,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         messages: body.messages.iter().map(message).collect::<Vec<_>>().leak(),
         has_kept_checks: true,
         prints: false,
+        cost: "",
         proof: Some(|_| false),
         sources: Some(Sources(templates.collect::<Vec<_>>().leak())),
         cpu: None,
