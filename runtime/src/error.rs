@@ -164,7 +164,8 @@ pub enum Error {
         log: String,
     },
 
-    /// The device stopped working. Its tensors are gone; open it again to carry on.
+    /// The device stopped working. Its tensors are gone. Open it again to carry on, unless the reason says
+    /// that the process must be restarted, as it must after a kernel has crashed on CUDA.
     #[error("device {device} was lost: {reason}")]
     #[non_exhaustive]
     DeviceLost {

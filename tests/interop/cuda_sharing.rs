@@ -4,9 +4,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use kernova::cudarc::driver::result::ctx;
 use kernova::cudarc::driver::{CudaContext, CudaStream, DevicePtr};
 use kernova::prelude::*;
-use kernova::{Error, Options};
+use kernova::{CudaKernel, Error, Options};
 
 use crate::devices::device;
 use crate::emulator::Emulator;
@@ -110,6 +111,40 @@ fn a_refused_slice_or_tensor_is_given_back_with_its_data() {
     assert_eq!(read(&stream, &refused.into_inner()), [1.0, 2.0]);
     let on_the_cpu = Tensor::from_slice(&Device::cpu(), &[3u32], [1]).unwrap();
     assert_eq!(on_the_cpu.into_cuda_slice().unwrap_err().into_inner().to_vec().unwrap(), [3]);
+}
+
+#[test]
+fn every_call_leaves_the_callers_context_current() {
+    let Some(stream) = cuda_stream() else { return };
+    let own = CudaContext::new_non_primary(0, 0).unwrap();
+    for callers in [Some(own.cu_ctx()), None] {
+        let slice = stream.alloc_zeros::<f32>(2).unwrap();
+        // A null context takes one off the thread's stack.
+        while ctx::get_current().unwrap() != callers {
+            // SAFETY: the context outlives the loop.
+            unsafe { ctx::set_current(callers.unwrap_or_default()) }.unwrap();
+        }
+        let check = |call: &str| assert_eq!(ctx::get_current().unwrap(), callers, "after {call}");
+        let device = device("cuda").unwrap();
+        check("opening");
+        let x = Tensor::from_slice(&device, &[1.0, 2.0], [2]).unwrap();
+        let mut y = Tensor::from_cuda_slice(&device, slice, [2]).unwrap();
+        check("making tensors");
+        let profiler = device.start_profiler().unwrap();
+        saxpy(2.0, &x, &mut y).and(profiler.finish()).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [2.0, 4.0]);
+        check("a timed launch and a read");
+        let idle = CudaKernel::compile(&device, r#"extern "C" __global__ void idle() {}"#, "idle").unwrap();
+        // SAFETY: it has no parameters, and does nothing.
+        unsafe { idle.launch([1; 3], [1; 3], 0, &[]) }.unwrap();
+        check("a hand-written kernel");
+        y.with_cuda_view_mut(|view| device.cuda_stream().unwrap().memset_zeros(view)).unwrap().unwrap();
+        let slice = y.into_cuda_slice().unwrap();
+        check("lending");
+        drop((idle, x, device));
+        check("closing");
+        assert_eq!(read(&stream, &slice), [0.0; 2]);
+    }
 }
 
 #[test]

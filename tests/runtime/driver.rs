@@ -38,10 +38,10 @@ fn a_launch_that_finds_no_room_for_its_fault_record_can_be_repeated() {
 }
 
 #[test]
-fn a_lost_device_gives_errors_and_no_panic() {
+fn a_lost_device_gives_errors_until_the_process_ends() {
     let Some((emulator, device)) = Emulator::open() else { return };
     if child::role().is_none() {
-        // Every queue of a process shares the context that is lost.
+        // Every queue of a process is lost with it.
         child::run("loser", &[]);
         return;
     }
@@ -56,9 +56,12 @@ fn a_lost_device_gives_errors_and_no_panic() {
         device.synchronize(),
     ];
     for result in results {
-        assert!(matches!(result, Err(Error::DeviceLost { .. })), "{result:?}");
+        assert!(
+            matches!(result, Err(Error::DeviceLost { ref reason, .. }) if reason.contains("restarted")),
+            "{result:?}"
+        );
     }
     drop((values, device));
-    let values = Tensor::from_slice(&Device::open("cuda").unwrap(), &[6], [1]).unwrap();
-    assert_eq!(values.to_vec().unwrap(), [6]);
+    let error = Device::open("cuda").unwrap_err().to_string();
+    assert!(error.contains("CUDA_ERROR_ECC_UNCORRECTABLE") && error.contains("process is restarted"), "{error}");
 }

@@ -50,12 +50,22 @@ impl Status {
         Self::ALL.iter().find(|entry| entry.0 as u32 == code).map(|entry| (entry.1, entry.2))
     }
 
+    /// It comes from the device, and on hardware fails all CUDA work until the process ends.
+    pub(crate) fn is_sticky(self) -> bool {
+        use Status::*;
+        matches!(
+            self,
+            EccUncorrectable | IllegalAddress | LaunchTimeout | IllegalInstruction | MisalignedAddress | LaunchFailed
+        )
+    }
+
     pub(crate) fn because(self, reason: impl Into<String>) -> Failure {
         Failure { status: self, reason: Some(reason.into()) }
     }
 }
 
-/// Why a call failed. One with a reason is a bug in the caller: it is printed, and it breaks the context for good.
+/// Why a call failed. One with a reason is a bug in the caller: it is printed, and it breaks the context for good,
+/// or if it is sticky, the process.
 /// One without is an answer that a correct program can get, such as "out of memory".
 #[derive(Debug)]
 pub(crate) struct Failure {

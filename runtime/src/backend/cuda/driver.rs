@@ -176,23 +176,38 @@ impl Failure {
     /// The context fails every later call too.
     pub fn is_fatal(self) -> bool {
         use CUresult::*;
-        matches!(
-            self.0,
-            CUDA_ERROR_ILLEGAL_ADDRESS
-                | CUDA_ERROR_ILLEGAL_INSTRUCTION
-                | CUDA_ERROR_MISALIGNED_ADDRESS
-                | CUDA_ERROR_INVALID_ADDRESS_SPACE
-                | CUDA_ERROR_INVALID_PC
-                | CUDA_ERROR_HARDWARE_STACK_ERROR
-                | CUDA_ERROR_ASSERT
-                | CUDA_ERROR_LAUNCH_FAILED
-                | CUDA_ERROR_LAUNCH_TIMEOUT
-                | CUDA_ERROR_ECC_UNCORRECTABLE
-                | CUDA_ERROR_CONTEXT_IS_DESTROYED
-                | CUDA_ERROR_DEVICE_UNAVAILABLE
-                | CUDA_ERROR_DEINITIALIZED
-                | CUDA_ERROR_UNKNOWN
-        )
+        self.is_sticky()
+            || matches!(
+                self.0,
+                CUDA_ERROR_CONTEXT_IS_DESTROYED
+                    | CUDA_ERROR_DEVICE_UNAVAILABLE
+                    | CUDA_ERROR_DEINITIALIZED
+                    | CUDA_ERROR_UNKNOWN
+            )
+    }
+
+    /// All CUDA work of the process fails from now on, even in a new context.
+    fn is_sticky(self) -> bool {
+        use CUresult::*;
+        // cudarc has no names for these under older versions of CUDA.
+        const CONTAINED: u32 = 226;
+        const TENSOR_MEMORY_LEAK: u32 = 721;
+        const MPS_CLIENT_TERMINATED: u32 = 810;
+        matches!(self.0 as u32, CONTAINED | TENSOR_MEMORY_LEAK | MPS_CLIENT_TERMINATED)
+            || matches!(
+                self.0,
+                CUDA_ERROR_ILLEGAL_ADDRESS
+                    | CUDA_ERROR_ILLEGAL_INSTRUCTION
+                    | CUDA_ERROR_MISALIGNED_ADDRESS
+                    | CUDA_ERROR_INVALID_ADDRESS_SPACE
+                    | CUDA_ERROR_INVALID_PC
+                    | CUDA_ERROR_HARDWARE_STACK_ERROR
+                    | CUDA_ERROR_ASSERT
+                    | CUDA_ERROR_LAUNCH_FAILED
+                    | CUDA_ERROR_LAUNCH_TIMEOUT
+                    | CUDA_ERROR_ECC_UNCORRECTABLE
+                    | CUDA_ERROR_EXTERNAL_DEVICE
+            )
     }
 
     #[cold]
@@ -218,6 +233,7 @@ impl std::fmt::Display for Failure {
         match (text(sys::cuGetErrorName), text(sys::cuGetErrorString)) {
             (Some(name), Some(meaning)) => write!(f, "{name}: {meaning}"),
             _ => write!(f, "CUDA error {}", self.0 as u32),
-        }
+        }?;
+        f.write_str(if self.is_sticky() { "; CUDA stays unusable until the process is restarted" } else { "" })
     }
 }

@@ -57,7 +57,7 @@ impl CudaKernel {
     ) -> Result<CudaKernel> {
         let entry = gpu::lasting(entry);
         let cuda = Cuda::of(device, entry)?;
-        cuda.report(cuda.stream.enter())?;
+        let _entered = cuda.report(cuda.stream.enter())?;
         let module = match lock(&cuda.handwritten).entry((text.to_owned(), entry)) {
             Entry::Occupied(loaded) => *loaded.get(),
             Entry::Vacant(vacant) => {
@@ -91,7 +91,7 @@ impl CudaKernel {
             return Err(Error::unsupported(self.entry, &cuda.info, reason));
         }
         gpu::run(&self.device, Step { kernel: self.entry, id: None, groups, group_size }, arguments, |timed| {
-            let stream = cuda.report(cuda.stream.enter())?;
+            let (_entered, stream) = (cuda.report(cuda.stream.enter())?, cuda.stream.shared.cu_stream());
             let mut kernels = lock(&cuda.kernels);
             (self.module.allow_shared_memory(shared_bytes))
                 .map_err(|reason| Error::unsupported(self.entry, &cuda.info, reason))?;

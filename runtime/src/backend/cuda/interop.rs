@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut};
 
 use super::driver::Failure;
+use super::stream::Entered;
 use super::{Cuda, Refused, address, open_on};
 use crate::backend::Handle;
 use crate::tensor::{Region, Sealed, Shape};
@@ -29,7 +30,7 @@ impl Device {
 
     /// The stream of a CUDA device.
     pub fn cuda_stream(&self) -> Option<&Arc<CudaStream>> {
-        self.queue.backend_as::<Cuda>().map(|cuda| &cuda.stream.shared)
+        self.queue.backend_as::<Cuda>().map(|cuda| &*cuda.stream.shared)
     }
 }
 
@@ -47,7 +48,7 @@ impl<T: Element> Tensor<T> {
         let len = slice.len();
         match admit(device, &mut slice, shape.as_ref()) {
             // SAFETY: the slice owned this many elements, and no longer does.
-            Ok(shape) => Ok(unsafe { Tensor::adopt(device, Handle(slice.leak()), shape, len) }),
+            Ok((shape, _entered)) => Ok(unsafe { Tensor::adopt(device, Handle(slice.leak()), shape, len) }),
             Err(error) => Err(Refused::new(error, slice)),
         }
     }
@@ -73,8 +74,8 @@ impl<T: Element> Tensor<T> {
     ///
     /// Fails if the elements come from a launch that faulted.
     pub fn into_cuda_slice(self) -> Result<CudaSlice<T>, Refused<Tensor<T>>> {
-        let slice = match Lent::new(self.kernova_region(), "into_cuda_slice") {
-            Ok(slice) => slice,
+        let (_entered, slice) = match Lent::new(self.kernova_region(), "into_cuda_slice") {
+            Ok(lent) => lent,
             Err(error) => return Err(Refused::new(error, self)),
         };
         drop(self.disowned());
@@ -84,19 +85,21 @@ impl<T: Element> Tensor<T> {
 }
 
 /// Checks that a slice can be a tensor of this shape, and makes the device wait for its earlier uses.
-fn admit<T>(device: &Device, slice: &mut CudaSlice<T>, shape: &[usize]) -> Result<Shape> {
+/// The context is current, for cudarc to destroy the slice's events in.
+fn admit<T>(device: &Device, slice: &mut CudaSlice<T>, shape: &[usize]) -> Result<(Shape, Entered)> {
     const OPERATION: &str = "Tensor::from_cuda_slice";
     let cuda = Cuda::of(device, OPERATION)?;
-    let (stream, shape) = (&cuda.stream.shared, Shape::holding(OPERATION, shape, slice.len())?);
+    let (stream, shape) = (&*cuda.stream.shared, Shape::holding(OPERATION, shape, slice.len())?);
     if slice.context().cu_ctx() != stream.context().cu_ctx() {
         return Err(Error::invalid_argument(OPERATION, format!("the slice is not in the context of {device}")));
     }
+    let entered = cuda.report(cuda.stream.enter())?;
     // This also makes the stream wait for the uses that cudarc has tracked on other streams.
     check_alignment(OPERATION, slice.device_ptr_mut(stream).0)?;
     if slice.stream() != stream {
         cuda.report(stream.join(slice.stream()).map_err(Failure::from))?;
     }
-    Ok(shape)
+    Ok((shape, entered))
 }
 
 /// Graphs choose their 16-byte accesses by a view's offset alone.
@@ -116,14 +119,16 @@ macro_rules! lend {
             /// Like any read, it fails if they come from a launch that faulted, and so waits for any
             /// queued launch that still holds a check.
             pub fn with_cuda_view<R>(&self, read: impl FnOnce(&CudaView<'_, T>) -> R) -> Result<R> {
-                Ok(read(&Lent::new(self.kernova_region(), "with_cuda_view")?.0.as_view()))
+                let (_entered, slice) = Lent::new(self.kernova_region(), "with_cuda_view")?;
+                Ok(read(&slice.0.as_view()))
             }
         })*
 
         $(impl<T: Element> $writer {
             /// Like [`with_cuda_view`](Self::with_cuda_view), for code that writes.
             pub fn with_cuda_view_mut<R>(&mut self, write: impl FnOnce(&mut CudaViewMut<'_, T>) -> R) -> Result<R> {
-                Ok(write(&mut Lent::new(Self::kernova_region(self), "with_cuda_view_mut")?.0.as_view_mut()))
+                let (_entered, mut slice) = Lent::new(Self::kernova_region(self), "with_cuda_view_mut")?;
+                Ok(write(&mut slice.0.as_view_mut()))
             }
         })*
     };
@@ -138,17 +143,18 @@ lend! {
 struct Lent<T>(ManuallyDrop<CudaSlice<T>>);
 
 impl<T> Lent<T> {
-    fn new(region: Region<'_>, operation: &'static str) -> Result<Lent<T>> {
+    /// The context is current, for the borrower and for the slice's end.
+    fn new(region: Region<'_>, operation: &'static str) -> Result<(Entered, Lent<T>)> {
         let cuda = Cuda::of(region.device, operation)?;
         region.device.queue.check_unspoiled(region.span)?;
-        let stream = &cuda.stream.shared;
+        let (entered, stream) = (cuda.report(cuda.stream.enter())?, &*cuda.stream.shared);
         // cudarc panics if it cannot make the slice's events, as on a lost device.
         cuda.report(stream.context().new_event(None).map_err(Failure::from))?;
         // SAFETY: the region is live memory of this context, and the slice never frees it.
         let mut slice = unsafe { stream.upgrade_device_ptr(address(region.span), region.len) };
         // cudarc then knows of a write on our stream, for which its other streams must wait.
         drop(slice.device_ptr_mut(stream));
-        Ok(Lent(ManuallyDrop::new(slice)))
+        Ok((entered, Lent(ManuallyDrop::new(slice))))
     }
 }
 

@@ -33,7 +33,8 @@ impl Kernels {
     ///
     /// The buffers lie in live allocations of this device.
     pub unsafe fn launch(&mut self, dispatch: &Dispatch<'_>, cuda: &Cuda) -> Result<Outcome> {
-        let (stream, group_size) = (cuda.report(cuda.stream.enter())?, dispatch.launch.group_size);
+        let _entered = cuda.report(cuda.stream.enter())?;
+        let (stream, group_size) = (cuda.stream.shared.cu_stream(), dispatch.launch.group_size);
         self.launcher.launch(dispatch, cuda, |module, parts| {
             self.timer.around(dispatch.timed, cuda, || {
                 // SAFETY: the arguments follow the convention of the text, and the driver copies them.

@@ -58,7 +58,7 @@ fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> 
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
     info.cores = info.cores.min(compiler.cores(options));
     let stream = match shared {
-        Some(shared) => Stream { shared },
+        Some(shared) => Stream::on(shared),
         None => Stream::new(index).map_err(|failure| format!("the driver gave no context ({failure})"))?,
     };
     let (kernels, handwritten) = (Mutex::new(Kernels::new()), Mutex::default());
@@ -156,12 +156,14 @@ impl Backend for Cuda {
     }
 
     fn take_times(&self) -> Result<Vec<Range<Duration>>> {
+        let _entered = self.report(self.stream.enter())?;
         lock(&self.kernels).timer.take(self)
     }
 }
 
 impl Drop for Cuda {
     fn drop(&mut self) {
+        let _entered = self.stream.enter();
         lock(&self.kernels).unload(self);
         // SAFETY: all work is done, and nobody is left to launch.
         lock(&self.handwritten).values().for_each(|module| unsafe { module.unload() });

@@ -2,7 +2,7 @@
 //!
 //! Addresses are device addresses; the unsafe methods need them to lie in live allocations.
 
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream, sys};
@@ -13,12 +13,34 @@ use crate::backend::driver::SMALL_UPLOAD;
 /// cudarc owns the stream and its context, so that the user may share them. The calls go round it,
 /// since it would track events for each.
 pub(super) struct Stream {
-    pub shared: Arc<CudaStream>,
+    pub shared: ManuallyDrop<Arc<CudaStream>>,
+}
+
+/// Makes the caller's context current again when it is dropped, if that was another or none. Other CUDA
+/// code on the thread would otherwise go on in ours.
+pub(super) struct Entered(Option<sys::CUcontext>);
+
+impl Drop for Entered {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(callers) = self.0 {
+            // SAFETY: the driver gave this handle. If its context has been destroyed, the call fails.
+            unsafe { sys::cuCtxSetCurrent(callers) };
+        }
+    }
+}
+
+#[inline]
+fn current_context() -> Result<sys::CUcontext, Failure> {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: the driver is loaded.
+    check(unsafe { sys::cuCtxGetCurrent(&mut context) }).map(|()| context)
 }
 
 impl Stream {
     /// A new stream of the primary context, which other CUDA libraries in the process use too.
     pub fn new(index: usize) -> Result<Stream, Failure> {
+        let _entered = Entered(Some(current_context()?));
         let context = CudaContext::new(index)?;
         // SAFETY: the context has no slices to track yet. With tracking on, making its first stream
         // would wait for all the work on the GPU.
@@ -28,46 +50,59 @@ impl Stream {
             context.enable_event_tracking();
             stream
         };
-        Ok(Stream { shared })
+        Ok(Stream::on(shared))
     }
 
-    /// Makes the context current on this thread, as every other call needs.
+    pub fn on(shared: Arc<CudaStream>) -> Stream {
+        Stream { shared: ManuallyDrop::new(shared) }
+    }
+
+    /// Makes the context current on this thread for a while, as every call of the driver or of cudarc needs.
     #[inline]
-    pub fn enter(&self) -> Result<sys::CUstream, Failure> {
+    pub fn enter(&self) -> Result<Entered, Failure> {
+        let (callers, ours) = (current_context()?, self.shared.context().cu_ctx());
+        if callers == ours {
+            return Ok(Entered(None));
+        }
         // SAFETY: the stream keeps its context alive.
-        check(unsafe { sys::cuCtxSetCurrent(self.shared.context().cu_ctx()) }).map(|()| self.shared.cu_stream())
+        check(unsafe { sys::cuCtxSetCurrent(ours) }).map(|()| Entered(Some(callers)))
+    }
+
+    /// Makes one call of the driver in the context.
+    #[inline]
+    fn call(&self, call: impl FnOnce(sys::CUstream) -> sys::CUresult) -> Result<(), Failure> {
+        let _entered = self.enter()?;
+        check(call(self.shared.cu_stream()))
     }
 
     pub fn synchronize(&self) -> Result<(), Failure> {
         // SAFETY: the stream is alive.
-        check(unsafe { sys::cuStreamSynchronize(self.enter()?) })
+        self.call(|stream| unsafe { sys::cuStreamSynchronize(stream) })
     }
 
     pub fn free_memory(&self) -> Result<usize, Failure> {
         let (mut free, mut total) = (0, 0);
-        self.enter()?;
         // SAFETY: the context is current.
-        check(unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }).map(|()| free)
+        self.call(|_| unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }).map(|()| free)
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<u64, Failure> {
         let mut address = 0;
-        self.enter()?;
         // SAFETY: the context is current.
-        check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }).map(|()| address)
+        self.call(|_| unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }).map(|()| address)
     }
 
     /// Only a lost context makes this fail, which the next call reports.
     pub unsafe fn free(&self, address: u64) {
         let _ = self.synchronize();
         // SAFETY: no queued work is left to use the allocation.
-        unsafe { sys::cuMemFree_v2(address) };
+        let _ = self.call(|_| unsafe { sys::cuMemFree_v2(address) });
     }
 
     pub unsafe fn upload(&self, data: &[u8], to: u64) -> Result<(), Failure> {
         let queue = |data: &[u8]| {
             // SAFETY: the caller's promise, and see below for how long the data must live.
-            check(unsafe { sys::cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), self.enter()?) })
+            self.call(|stream| unsafe { sys::cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), stream) })
         };
         // The driver takes its copy of ordinary memory before it returns, but reads pinned memory
         // later, and the caller's may be pinned.
@@ -76,25 +111,34 @@ impl Stream {
 
     pub unsafe fn download(&self, from: u64, data: &mut [MaybeUninit<u8>]) -> Result<(), Failure> {
         // SAFETY: the caller's promise; the wait keeps `data` borrowed until it is written.
-        check(unsafe { sys::cuMemcpyDtoHAsync_v2(data.as_mut_ptr().cast(), from, data.len(), self.enter()?) })
+        self.call(|stream| unsafe { sys::cuMemcpyDtoHAsync_v2(data.as_mut_ptr().cast(), from, data.len(), stream) })
             .and(self.synchronize())
     }
 
     pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<(), Failure> {
         // SAFETY: the caller's promise.
-        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, self.enter()?) })
+        self.call(|stream| unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream) })
     }
 
     /// The unit has 1, 2 or 4 bytes, and the address is aligned to it.
     pub unsafe fn fill(&self, unit: &[u8], to: u64, bytes: usize) -> Result<(), Failure> {
-        let (stream, count) = (self.enter()?, bytes / unit.len());
+        let count = bytes / unit.len();
         // SAFETY: the caller's promise.
-        check(unsafe {
+        self.call(|stream| unsafe {
             match *unit {
                 [a, b, c, d] => sys::cuMemsetD32Async(to, u32::from_le_bytes([a, b, c, d]), count, stream),
                 [a, b] => sys::cuMemsetD16Async(to, u16::from_le_bytes([a, b]), count, stream),
                 _ => sys::cuMemsetD8Async(to, unit[0], count, stream),
             }
         })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // cudarc makes the context current to destroy the stream, and leaves it so.
+        let _entered = self.enter();
+        // SAFETY: nothing uses it again.
+        unsafe { ManuallyDrop::drop(&mut self.shared) };
     }
 }

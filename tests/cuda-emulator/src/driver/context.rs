@@ -1,4 +1,4 @@
-//! Contexts. Each has its own memory, streams and modules, and breaks alone.
+//! Contexts. Each has its own memory, streams and modules. A misuse of the API breaks only its own context.
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -13,7 +13,7 @@ use crate::status::Status;
 #[derive(Default)]
 pub(super) struct Context {
     pub(super) sm: u32,
-    /// The sticky error.
+    /// The first misuse.
     pub(super) broken: Option<Status>,
     pub(super) heap: Heap,
     pub(super) queues: Queues,
@@ -42,7 +42,7 @@ impl Driver {
     /// Finishes the context's work first, so that a fault which nobody waited for is still reported.
     fn destroy_context(&mut self, handle: Handle) -> Result {
         let mut context = self.contexts.remove(&handle).ok_or(Status::InvalidContext)?;
-        if context.broken.is_some() { Ok(()) } else { context.synchronize() }
+        if context.broken.or(self.lost).is_some() { Ok(()) } else { context.synchronize() }
     }
 
     fn make_current(&mut self, handle: Handle) -> Result {
@@ -55,7 +55,7 @@ impl Driver {
 #[unsafe(no_mangle)]
 extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Status {
     with_driver(|driver| {
-        check_device(device)?;
+        check_device(device).and(driver.check_not_lost())?;
         let (handle, count) = driver.primary.unwrap_or_else(|| (driver.create_context(0), 0));
         driver.primary = Some((handle, count + 1));
         answer(context, handle)
@@ -96,7 +96,7 @@ extern "C" fn cuDevicePrimaryCtxGetState(device: i32, flags: Out<u32>, active: O
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxCreate_v2(context: Out<Handle>, flags: u32, device: i32) -> Status {
     with_driver(|driver| {
-        check_device(device)?;
+        check_device(device).and(driver.check_not_lost())?;
         let handle = driver.create_context(flags);
         driver.make_current(handle)?;
         answer(context, handle)

@@ -43,8 +43,12 @@ extern "C" fn kernova_emulator_start_counting() -> Status {
 extern "C" fn kernova_emulator_stop_counting(counts: Out<Counters>) -> Status {
     with_driver(|driver| {
         let counters = driver.caller().hooks.counters.take().ok_or(Status::InvalidValue)?;
-        if Arc::strong_count(&counters) > 1 {
-            driver.working()?.synchronize()?;
+        driver.check_not_lost()?;
+        // The caller need not have left a context current.
+        for context in driver.contexts.values_mut().filter(|context| context.broken.is_none()) {
+            if Arc::strong_count(&counters) > 1 {
+                context.synchronize()?;
+            }
         }
         answer(counts, *counters.lock().map_err(|_| Status::Unknown)?)
     })
@@ -69,11 +73,11 @@ extern "C" fn kernova_emulator_set_group_time(nanoseconds: u64) -> Status {
     })
 }
 
-/// Breaks the current context, as a hardware failure would.
+/// Breaks every context of the process, present and future, as a hardware failure would.
 #[unsafe(no_mangle)]
 extern "C" fn kernova_emulator_lose_device() -> Status {
     with_driver(|driver| {
-        driver.current()?.broken = Some(Status::EccUncorrectable);
+        driver.lost = Some(Status::EccUncorrectable);
         Ok(())
     })
 }

@@ -40,6 +40,8 @@ struct Driver {
     /// The primary context, and how often it is retained.
     primary: Option<(Handle, u32)>,
     callers: BTreeMap<Handle, Caller>,
+    /// The sticky error, which outlasts every context.
+    lost: Option<Status>,
 }
 
 /// What belongs to one host thread.
@@ -51,7 +53,7 @@ struct Caller {
 }
 
 static DRIVER: Mutex<Driver> =
-    Mutex::new(Driver { sm: None, contexts: BTreeMap::new(), primary: None, callers: BTreeMap::new() });
+    Mutex::new(Driver { sm: None, contexts: BTreeMap::new(), primary: None, callers: BTreeMap::new(), lost: None });
 
 fn new_handle() -> Handle {
     // The smallest numbers name the default streams.
@@ -74,8 +76,13 @@ impl Driver {
         Ok(self.contexts.get_mut(&handle).ok_or(Status::ContextIsDestroyed)?)
     }
 
+    fn check_not_lost(&self) -> Result {
+        self.lost.map_or(Ok(()), |status| Err(status.into()))
+    }
+
     /// The current context, unless an earlier failure has broken it.
     fn working(&mut self) -> Result<&mut Context> {
+        self.check_not_lost()?;
         let context = self.current()?;
         context.broken.map_or(Ok(context), |status| Err(status.into()))
     }
@@ -92,7 +99,9 @@ fn locked(body: impl FnOnce(&mut Driver) -> Result) -> Status {
     if let Some(reason) = reason {
         // One write keeps the line whole. If stderr is closed, the status still tells.
         let _ = std::io::stderr().write_all(format!("cuda-emulator: {reason}\n").as_bytes());
-        if let Ok(context) = driver.current() {
+        if status.is_sticky() {
+            driver.lost.get_or_insert(status);
+        } else if let Ok(context) = driver.current() {
             context.broken.get_or_insert(status);
         }
     }

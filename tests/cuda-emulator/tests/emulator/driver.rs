@@ -2,10 +2,10 @@
 
 use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::{self, CUfunction_attribute};
-use cudarc::driver::{DriverError, LaunchConfig, PushKernelArg, result};
+use cudarc::driver::{CudaContext, DriverError, LaunchConfig, PushKernelArg, result};
 use cudarc::nvrtc::Ptx;
 
-use crate::harness::{compile, groups, hook, in_child, open};
+use crate::harness::{capability, compile, groups, hook, in_child, open};
 
 #[test]
 fn the_device_says_that_it_is_an_emulator() {
@@ -111,12 +111,14 @@ fn only_the_chosen_allocations_fail() {
 }
 
 #[test]
-fn a_lost_device_breaks_only_the_current_context() {
-    let (Some(kept), Some(lost)) = (open(), open()) else { return };
-    // SAFETY: docs/testing.md gives this type.
-    assert_eq!(unsafe { hook::<extern "C" fn() -> u32>("kernova_emulator_lose_device") }(), 0);
-    assert_eq!(lost.stream.synchronize(), Err(DriverError(CUDA_ERROR_ECC_UNCORRECTABLE)));
-    assert_eq!(kept.stream.synchronize(), Ok(()));
+fn a_lost_device_breaks_every_context_of_the_process_for_good() {
+    in_child(&capability(), |first| {
+        let second = open().unwrap();
+        // SAFETY: docs/testing.md gives this type.
+        assert_eq!(unsafe { hook::<extern "C" fn() -> u32>("kernova_emulator_lose_device") }(), 0);
+        let results = [first.stream.synchronize(), second.stream.synchronize(), CudaContext::new(0).map(drop)];
+        assert_eq!(results, [Err(DriverError(CUDA_ERROR_ECC_UNCORRECTABLE)); 3]);
+    });
 }
 
 #[test]

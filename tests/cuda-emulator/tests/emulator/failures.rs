@@ -1,7 +1,7 @@
 //! Planted bugs, each of which must give a sticky error and one line that explains it.
 
 use cudarc::driver::sys::CUresult::{self, *};
-use cudarc::driver::{DriverError, LaunchConfig, PushKernelArg, result};
+use cudarc::driver::{CudaContext, DriverError, LaunchConfig, PushKernelArg, result};
 
 use crate::harness::{Emulator, capability, compile, groups, in_child};
 
@@ -98,6 +98,8 @@ fn a_use_after_free_fails() {
             result::free_sync(freed)?;
             emulator.stream.launch_builder(&function).arg(&freed).arg(&freed).launch(groups(1, 1)).unwrap();
         }
-        emulator.stream.synchronize()
+        let crashed = emulator.stream.synchronize();
+        assert_eq!(CudaContext::new_non_primary(0, 0).map(drop), crashed, "a new context forgets the error");
+        crashed
     });
 }

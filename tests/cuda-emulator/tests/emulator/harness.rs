@@ -9,7 +9,7 @@ use cudarc::driver::{
 };
 use cudarc::nvrtc::{CompileOptions, Ptx, compile_ptx_with_opts};
 
-/// A context of its own, so that one test's sticky error reaches no other.
+/// A context of its own, so that one test's misuse of the API reaches no other.
 pub struct Emulator {
     pub context: Arc<CudaContext>,
     pub stream: Arc<CudaStream>,
