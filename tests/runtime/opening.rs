@@ -1,5 +1,7 @@
 //! Choosing, listing and opening devices.
 
+use std::ffi::OsStr;
+
 use kernova::{BackendKind, Device, Error};
 
 use crate::child;
@@ -64,12 +66,28 @@ fn the_environment_overrides_the_best_device() {
 }
 
 #[test]
-fn without_nvrtc_the_best_device_is_neither_cuda_nor_software() {
+fn without_nvrtc_the_best_device_is_neither_cuda_nor_software_and_one_line_says_why() {
     if child::role().is_none() {
         let empty = child::folder("no-nvrtc");
-        child::run("bare", &[("KERNOVA_NVRTC", &empty), ("KERNOVA_CACHE", &empty), ("KERNOVA_DEVICE", &"")]);
+        let notices = |more: (&str, &dyn AsRef<OsStr>)| {
+            let variables =
+                [("KERNOVA_NVRTC", &empty as _), ("KERNOVA_CACHE", &empty as _), ("KERNOVA_DEVICE", &"" as _), more];
+            let (_, stderr) = child::run("bare", &variables);
+            Vec::from_iter(stderr.lines().filter(|line| line.contains("on `cuda`")).map(str::to_owned))
+        };
+        assert_eq!(notices(("CUDA_VISIBLE_DEVICES", &"")), [""; 0]);
+        let found = notices(("KERNOVA_EMULATOR_SM", &"80"));
+        if device("cuda").is_some() {
+            assert!(matches!(&found[..], [line] if line.contains("pip install nvidia-cuda-nvrtc")), "{found:?}");
+        }
+        if std::env::var_os("KERNOVA_CUDA_EMULATED").is_some() && device("cuda").is_some() {
+            // This keeps the driver from starting.
+            let found = notices(("KERNOVA_EMULATOR_SM", &"1"));
+            assert!(matches!(&found[..], [line] if line.contains("did not start")), "{found:?}");
+        }
         return;
     }
+    Device::best().unwrap();
     let best = Device::best().unwrap();
     assert!(best.info().backend != BackendKind::Cuda && !best.info().is_software, "{best}");
     let reason = reason("cuda");

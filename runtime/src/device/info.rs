@@ -31,6 +31,10 @@ pub struct DeviceInfo {
     pub(crate) cores: Cores,
     /// The shared memory that a kernel for those may have.
     pub(crate) dynamic_shared_memory: u32,
+    /// The PCI number of its maker, where another API than the maker's own drives it; else zero.
+    pub(crate) vendor: u32,
+    /// The domain, bus and device, which are the same in every API.
+    pub(crate) pci_address: Option<[u32; 3]>,
 }
 
 /// The instructions for tensor cores that generated code may use.
@@ -113,6 +117,8 @@ impl DeviceInfo {
             multiprocessors: 128,
             cores: Cores::None,
             dynamic_shared_memory: 0,
+            vendor: 0,
+            pci_address: None,
         }
     }
 }

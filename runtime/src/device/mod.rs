@@ -1,5 +1,6 @@
 //! The public handle to a queue, and all that devices have in common.
 
+mod best;
 mod info;
 mod ledger;
 mod open;
@@ -8,6 +9,7 @@ mod pool;
 mod queue;
 mod stats;
 mod twins;
+mod visible;
 
 use std::fmt;
 use std::sync::Arc;

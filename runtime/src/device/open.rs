@@ -1,6 +1,6 @@
 //! Finds devices and opens them by name.
 
-use super::{BackendKind, Device, DeviceInfo, Options};
+use super::{BackendKind, Device, DeviceInfo, Options, best};
 use crate::backend::cpu::Mode;
 #[cfg(all(feature = "cuda-backend", not(target_family = "wasm")))]
 use crate::backend::cuda;
@@ -15,12 +15,24 @@ use crate::{Error, Result};
 
 const NAMES: &str = "cpu, sanitizer, cuda, wgpu, vulkan, metal, dx12, hip and opencl, with an optional `:N`";
 
+/// A back end's devices, and for each GPU or driver that it finds and cannot use, why not.
+pub(crate) type Listing = Vec<Result<DeviceInfo, String>>;
+type List = fn() -> Listing;
+
 /// In order of preference.
-const GPU_LISTS: [fn() -> Vec<DeviceInfo>; 4] = [cuda::list, hip::list, wgpu::list, opencl::list];
+pub(super) const GPU_LISTS: [(BackendKind, List); 4] = [
+    (BackendKind::Cuda, cuda::list),
+    (BackendKind::Hip, hip::list),
+    (BackendKind::Wgpu, wgpu::list),
+    (BackendKind::OpenCl, opencl::list),
+];
 
 impl Device {
     /// The device that `KERNOVA_DEVICE` names, if it is set and not empty. Otherwise the first that opens
-    /// of CUDA, HIP, wgpu, OpenCL and the CPU. A driver that runs on the CPU is used only when it is named.
+    /// of CUDA, HIP, wgpu, OpenCL and the CPU. A driver that runs on the CPU is used only when it is named,
+    /// and so is a GPU that `CUDA_VISIBLE_DEVICES` hides.
+    ///
+    /// If it passes over a GPU that cannot be opened, it says on stderr, once, what to install or check.
     pub fn best() -> Result<Device> {
         Device::best_with(&Options::default())
     }
@@ -38,12 +50,7 @@ impl Device {
                 other => other,
             });
         }
-        // Lazily, so that a machine with CUDA never starts wgpu.
-        let hardware = GPU_LISTS.into_iter().flat_map(|list| list()).filter(|info| !info.is_software);
-        let attempt = |info: DeviceInfo| {
-            open(&info.id, options).inspect_err(|reason| tracing::warn!(device = info.id, reason, "passed over")).ok()
-        };
-        Ok(hardware.filter_map(attempt).next().unwrap_or_else(|| cpu(options)))
+        Ok(best::find(options))
     }
 
     /// Opens a new queue on `cpu`, `sanitizer`, `cuda`, `wgpu`, `vulkan`, `metal`, `dx12`, `hip` or
@@ -67,15 +74,15 @@ impl Device {
 
     /// Describes each device that was found: those of CUDA, HIP, wgpu and OpenCL, then the CPU.
     pub fn list() -> Vec<DeviceInfo> {
-        GPU_LISTS.into_iter().flat_map(|list| list()).chain([host::info(BackendKind::Cpu)]).collect()
+        GPU_LISTS.into_iter().flat_map(|(_, list)| list()).flatten().chain([host::info(BackendKind::Cpu)]).collect()
     }
 }
 
-fn cpu(options: &Options) -> Device {
+pub(super) fn cpu(options: &Options) -> Device {
     Device::new(host::info(BackendKind::Cpu), Host { mode: Mode::Fast }, options)
 }
 
-fn open(name: &str, options: &Options) -> Result<Device, String> {
+pub(super) fn open(name: &str, options: &Options) -> Result<Device, String> {
     let (kind, index) = match name.split_once(':') {
         Some((kind, index)) => (kind, index.parse().map_err(|_| format!("`{index}` is not a device number"))?),
         None => (name, 0usize),
@@ -100,7 +107,7 @@ fn open(name: &str, options: &Options) -> Result<Device, String> {
 macro_rules! absent {
     ($feature:ident, open($($argument:ty),*)) => {
         mod $feature {
-            pub fn list() -> Vec<crate::DeviceInfo> {
+            pub fn list() -> super::Listing {
                 Vec::new()
             }
 

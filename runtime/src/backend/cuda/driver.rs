@@ -61,12 +61,19 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub fn get() -> Result<Driver, String> {
-        static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+    /// Nothing, if the machine has no driver or the driver has no GPU.
+    pub fn find() -> Result<Option<Driver>, String> {
+        static DRIVER: OnceLock<Result<Option<Driver>, String>> = OnceLock::new();
         DRIVER.get_or_init(Driver::load).clone()
     }
 
-    fn load() -> Result<Driver, String> {
+    pub fn get() -> Result<Driver, String> {
+        let absent = "there is no CUDA driver library (libcuda), or it found no GPU; install NVIDIA's driver, and \
+                      check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
+        Driver::find()?.ok_or_else(|| absent.to_owned())
+    }
+
+    fn load() -> Result<Option<Driver>, String> {
         // cudarc's own test for the library exists only if no crate asks it to link instead.
         let names: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
         let missing = |name: &str| format!("the CUDA driver has no `{name}`; install a driver for CUDA 12 or later");
@@ -74,7 +81,7 @@ impl Driver {
         // unloaded. No symbol is called before all have been found, and the pointers are to locals.
         unsafe {
             let library = names.iter().find_map(|&name| Library::new(name).ok()).map(ManuallyDrop::new);
-            let library = library.ok_or("the CUDA driver library (libcuda) was not found; install NVIDIA's driver")?;
+            let Some(library) = library else { return Ok(None) };
             if let Some(name) = SYMBOLS.iter().find(|name| library.get::<*const ()>(name.as_bytes()).is_err()) {
                 return Err(missing(name));
             }
@@ -83,21 +90,24 @@ impl Driver {
                 .or_else(|_| library.get("cuEventElapsedTime".as_bytes()))
                 .map_err(|_| missing("cuEventElapsedTime"))?;
             let (mut version, mut devices) = (0, 0);
-            check(sys::cuInit(0))
+            let started = sys::cuInit(0);
+            if matches!(started, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY) {
+                return Ok(None);
+            }
+            check(started)
                 .and_then(|()| check(sys::cuDriverGetVersion(&mut version)))
                 .and_then(|()| check(sys::cuDeviceGetCount(&mut devices)))
                 .map_err(|failure| format!("the CUDA driver did not start ({failure}); check it with `nvidia-smi`"))?;
-            Ok(Driver {
+            Ok((devices > 0).then_some(Driver {
                 version: (version as u32 / 1000, version as u32 % 1000 / 10),
                 devices: devices as usize,
                 elapsed_time,
-            })
+            }))
         }
     }
 
     pub fn device(self, index: usize) -> Result<DeviceInfo, String> {
         match self.devices {
-            0 => Err("the CUDA driver found no GPU".to_owned()),
             count if index >= count => Err(format!("the last GPU that the driver found is `cuda:{}`", count - 1)),
             _ => self.describe(index).map_err(|failure| failure.to_string()),
         }
@@ -158,6 +168,11 @@ impl Driver {
             // The rest is for the kernel's group reductions.
             dynamic_shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .saturating_sub(1024),
+            pci_address: Some([
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+            ]),
             ..DeviceInfo::new(BackendKind::Cuda, index, name)
         })
     }

@@ -28,7 +28,7 @@ use stream::Stream;
 use super::driver::{fill_by_doubling, repeated_unit};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DeviceInfo, Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 struct Cuda {
@@ -41,9 +41,12 @@ struct Cuda {
 }
 
 /// Every GPU that the driver finds.
-pub(crate) fn list() -> Vec<DeviceInfo> {
-    let Ok(driver) = Driver::get() else { return Vec::new() };
-    (0..driver.devices).filter_map(|index| driver.device(index).ok()).collect()
+pub(crate) fn list() -> Listing {
+    match Driver::find() {
+        Ok(Some(driver)) => (0..driver.devices).map(|index| driver.device(index)).collect(),
+        Ok(None) => Vec::new(),
+        Err(reason) => vec![Err(reason)],
+    }
 }
 
 /// Opens a stream on a GPU, or says why not.

@@ -18,16 +18,17 @@ pub(super) struct Hardware {
 pub(super) fn count(api: &Api) -> Result<usize, String> {
     // SAFETY: the pointer is to a local.
     match get(|count| unsafe { (api.hipGetDeviceCount)(count) }) {
-        Ok(count @ 1..) => Ok(count as usize),
-        Ok(_) | Err(Failure::NO_DEVICE) => {
-            Err("HIP found no GPU; install AMD's driver, and check it and your access to it with `rocminfo`".to_owned())
-        }
+        Ok(count) => Ok(count.max(0) as usize),
+        Err(Failure::NO_DEVICE) => Ok(0),
         Err(failure) => Err(format!("HIP did not start ({}); check it with `rocminfo`", api.explain(failure))),
     }
 }
 
 pub(super) fn find(api: &Api, index: usize) -> Result<Hardware, String> {
     match count(api)? {
+        0 => {
+            Err("HIP found no GPU; install AMD's driver, and check it and your access to it with `rocminfo`".to_owned())
+        }
         count if index >= count => Err(format!("the last GPU that HIP found is `hip:{}`", count - 1)),
         _ => describe(api, index).map_err(|failure| api.explain(failure)),
     }

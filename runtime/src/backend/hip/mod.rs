@@ -19,7 +19,7 @@ use stream::Stream;
 use super::driver::{fill_by_doubling, repeated_unit};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DeviceInfo, Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 struct Hip {
@@ -30,10 +30,12 @@ struct Hip {
 }
 
 /// Every GPU that HIP finds.
-pub(crate) fn list() -> Vec<DeviceInfo> {
+pub(crate) fn list() -> Listing {
     let Ok(api) = Api::get() else { return Vec::new() };
-    let indices = 0..devices::count(api).unwrap_or(0);
-    indices.filter_map(|index| devices::find(api, index).ok()).map(|hardware| hardware.info).collect()
+    match devices::count(api) {
+        Ok(count) => (0..count).map(|index| devices::find(api, index).map(|hardware| hardware.info)).collect(),
+        Err(reason) => vec![Err(reason)],
+    }
 }
 
 /// Opens a stream on a GPU, or says why not.

@@ -64,6 +64,7 @@ functions! {
 pub(super) const CL_PLATFORM_VERSION: u32 = 0x0901;
 pub(super) const CL_PLATFORM_NAME: u32 = 0x0902;
 pub(super) const CL_DEVICE_TYPE: u32 = 0x1000;
+pub(super) const CL_DEVICE_VENDOR_ID: u32 = 0x1001;
 pub(super) const CL_DEVICE_MAX_WORK_GROUP_SIZE: u32 = 0x1004;
 pub(super) const CL_DEVICE_MAX_WORK_ITEM_SIZES: u32 = 0x1005;
 pub(super) const CL_DEVICE_MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
@@ -80,6 +81,7 @@ pub(super) const CL_DEVICE_PROFILE: u32 = 0x102E;
 pub(super) const CL_DEVICE_VERSION: u32 = 0x102F;
 pub(super) const CL_DEVICE_EXTENSIONS: u32 = 0x1030;
 pub(super) const CL_DEVICE_HOST_UNIFIED_MEMORY: u32 = 0x1035;
+pub(super) const CL_DEVICE_PCI_BUS_INFO_KHR: u32 = 0x410F;
 pub(super) const CL_CONTEXT_PLATFORM: usize = 0x1084;
 pub(super) const CL_PROGRAM_BINARY_SIZES: u32 = 0x1165;
 pub(super) const CL_PROGRAM_BINARIES: u32 = 0x1166;

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use super::api::*;
-use crate::device::{BackendKind, DeviceInfo, Features, Limits, largest_block};
+use crate::device::{BackendKind, DeviceInfo, Features, Limits, Listing, largest_block};
 
 /// Bytes of a kernel's parameters that are set aside for the header, the status buffer and scalars.
 const OTHER_PARAMETERS: usize = 256;
@@ -25,20 +25,23 @@ pub(super) struct Hardware {
 
 struct Found {
     usable: Vec<Hardware>,
-    /// Each of the others, and why.
-    refused: Vec<String>,
+    /// Why each of the others cannot be used, and whether it is a GPU.
+    refused: Vec<(String, bool)>,
 }
 
 /// Discrete GPUs first and CPUs last.
-pub(super) fn all(api: &Api) -> &'static [Hardware] {
-    &found(api).usable
+pub(super) fn list(api: &Api) -> Listing {
+    let Found { usable, refused } = found(api);
+    let refused_gpus = refused.iter().filter(|(_, is_gpu)| *is_gpu).map(|(reason, _)| Err(reason.clone()));
+    usable.iter().map(|hardware| Ok(hardware.info.clone())).chain(refused_gpus).collect()
 }
 
 pub(super) fn find(api: &Api, index: usize) -> Result<&'static Hardware, String> {
     let Found { usable, refused } = found(api);
+    let refused: Vec<_> = refused.iter().map(|(reason, _)| reason.as_str()).collect();
     usable.get(index).ok_or_else(|| match (usable.len(), &refused[..]) {
         (0, []) => "the OpenCL library found no device; install the device's OpenCL driver (Debian: \
-                    intel-opencl-icd, mesa-opencl-icd, or pocl-opencl-icd for the CPU) and check it with `clinfo`"
+                    intel-opencl-icd or mesa-opencl-icd), or PoCL 7.1 for the CPU, and check it with `clinfo`"
             .to_owned(),
         (0, _) => format!("no OpenCL device can be used: {}", refused.join("; ")),
         (count, _) => format!("the last OpenCL device is `opencl:{}`", count - 1),
@@ -56,10 +59,12 @@ fn found(api: &Api) -> &'static Found {
             let get =
                 |len, list, count| unsafe { (api.clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, len, list, count) };
             for device in objects(get) {
-                match (Questions { api, platform, device }).describe() {
+                let questions = Questions { api, platform, device };
+                let mut refuse = |reason| found.refused.push((reason, questions.is_gpu().unwrap_or(true)));
+                match questions.describe() {
                     Ok(Ok(hardware)) => found.usable.push(hardware),
-                    Ok(Err(reason)) => found.refused.push(reason),
-                    Err(failure) => found.refused.push(format!("a driver did not describe its device ({failure})")),
+                    Ok(Err(reason)) => refuse(reason),
+                    Err(failure) => refuse(format!("a driver did not describe its device ({failure})")),
                 }
             }
         }
@@ -79,6 +84,12 @@ fn objects(get: impl Fn(u32, *mut Object, *mut u32) -> i32) -> Vec<Object> {
     }
     let mut list = vec![Object::NULL; count as usize];
     if get(count, list.as_mut_ptr(), ptr::null_mut()) == 0 { list } else { Vec::new() }
+}
+
+/// Before version 7, when some threads leave a branch after a barrier in it, all follow the first thread.
+fn is_old_pocl(driver: &str) -> bool {
+    let version = driver.strip_prefix("Portable Computing Language ");
+    version.and_then(|version| version.split('.').next()?.parse::<u32>().ok()).is_some_and(|major| major < 7)
 }
 
 struct Questions<'a> {
@@ -108,6 +119,14 @@ impl Questions<'_> {
             unsafe { numbers(self.api.clGetPlatformInfo, self.platform, question) }.map(text)
         });
         let driver = format!("{} {}", platform?, text(self.list(CL_DRIVER_VERSION)?));
+        if is_old_pocl(&driver) && !self.is_gpu()? {
+            return Ok(Err(format!(
+                "{driver} gives wrong results for some kernels with barriers; install PoCL 7.1 or later (conda-forge: \
+                 pocl-cpu), or use the `cpu` device"
+            )));
+        }
+        // The answer is the domain, bus, device and function.
+        let pci_address = has("cl_khr_pci_bus_info").then(|| self.list(CL_DEVICE_PCI_BUS_INFO_KHR)).transpose()?;
         let parameter_bytes = self.number::<usize>(CL_DEVICE_MAX_PARAMETER_SIZE)?;
         Ok(Ok(Hardware {
             platform: self.platform,
@@ -121,7 +140,9 @@ impl Questions<'_> {
             info: DeviceInfo {
                 driver,
                 // Intel's FPGA emulator calls itself an accelerator.
-                is_software: self.number::<u64>(CL_DEVICE_TYPE)? & CL_DEVICE_TYPE_GPU == 0,
+                is_software: !self.is_gpu()?,
+                vendor: self.number(CL_DEVICE_VENDOR_ID)?,
+                pci_address: pci_address.and_then(|numbers| numbers.first_chunk().copied()),
                 memory: Some(self.number(CL_DEVICE_GLOBAL_MEM_SIZE)?),
                 limits: self.limits(parameter_bytes)?,
                 features: Features {
@@ -133,6 +154,10 @@ impl Questions<'_> {
                 ..DeviceInfo::new(BackendKind::OpenCl, 0, name)
             },
         }))
+    }
+
+    fn is_gpu(&self) -> Result<bool, Failure> {
+        self.number::<u64>(CL_DEVICE_TYPE).map(|kinds| kinds & CL_DEVICE_TYPE_GPU != 0)
     }
 
     fn limits(&self, parameter_bytes: usize) -> Result<Limits, Failure> {
@@ -160,4 +185,11 @@ impl Questions<'_> {
     fn number<T: bytemuck::Pod>(&self, question: u32) -> Result<T, Failure> {
         self.list(question).map(|list| list.first().copied().unwrap_or(T::zeroed()))
     }
+}
+
+#[test]
+fn only_pocl_before_7_is_refused() {
+    let pocl = |version| is_old_pocl(&format!("Portable Computing Language {version}"));
+    assert_eq!(["3.1+debian", "6.0", "7.1", "10.0-pre"].map(pocl), [true, true, false, false]);
+    assert!(!is_old_pocl("rusticl 6.0"));
 }

@@ -22,7 +22,7 @@ use queue::Queue;
 use super::driver::{Driver, fill_by_doubling, repeated_unit};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 struct OpenCl {
@@ -34,8 +34,8 @@ struct OpenCl {
 }
 
 /// Every device that can run our kernels.
-pub(crate) fn list() -> Vec<DeviceInfo> {
-    Api::get().map(devices::all).unwrap_or_default().iter().map(|hardware| hardware.info.clone()).collect()
+pub(crate) fn list() -> Listing {
+    Api::get().map(devices::list).unwrap_or_default()
 }
 
 /// Opens a queue on a device, or says why not.

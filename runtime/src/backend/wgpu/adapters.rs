@@ -1,5 +1,6 @@
 //! Finds wgpu's adapters, once for the process, and describes them.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use wgpu::{Adapter, DeviceType};
@@ -27,7 +28,7 @@ pub(super) fn all() -> &'static [Adapter] {
             DeviceType::IntegratedGpu => 1,
             DeviceType::VirtualGpu => 2,
             DeviceType::Other => 3,
-            DeviceType::Cpu => 4,
+            DeviceType::Cpu => 4 + i32::from(check_driver(&adapter.get_info()).is_err()),
         });
         adapters
     })
@@ -113,6 +114,8 @@ fn describe_as(
             32
         },
         multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },
+        vendor: about.vendor,
+        pci_address: pci_address(&about.device_pci_bus_id),
         ..DeviceInfo::new(BackendKind::Wgpu, position, about.name)
     }
 }
@@ -123,17 +126,74 @@ pub(super) fn storage_bindings(limits: &wgpu::Limits) -> u32 {
         .min(limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1))
 }
 
-/// The wrong results of an old lavapipe come with no error, so this is the only sign of them.
-pub(super) fn warn_of_old_lavapipe(about: &wgpu::AdapterInfo) {
-    static WARNED: std::sync::Once = std::sync::Once::new();
+/// Refuses a driver that is known to give wrong results with no error.
+pub(super) fn check_driver(about: &wgpu::AdapterInfo) -> Result<(), String> {
     let major = about.driver_info.strip_prefix("Mesa ").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
     if about.driver == "llvmpipe" && major.is_some_and(|major| major < 25) {
-        WARNED.call_once(|| {
-            eprintln!(
-                "kernova: the software driver of {} may silently end a kernel's loops after 65,535 turns; \
-                 use Mesa 25 or later",
-                about.driver_info
-            );
-        });
+        return Err(format!(
+            "the software driver (lavapipe) of {} silently ends a kernel's loops after 65,535 turns; install Mesa 25 \
+             or later (on Debian 12, `mesa-vulkan-drivers` from bookworm-backports), or use the `cpu` device",
+            about.driver_info
+        ));
+    }
+    Ok(())
+}
+
+/// Says so if Linux drives a GPU of AMD's or Intel's for which wgpu has no adapter. CUDA speaks for NVIDIA's.
+/// `drm` is where the kernel describes its GPUs.
+pub(super) fn missing_driver(drm: &Path, vendors: &[u32]) -> Option<String> {
+    let nodes = std::fs::read_dir(drm).ok()?.flatten();
+    nodes.filter(|node| node.file_name().to_string_lossy().starts_with("renderD")).find_map(|node| {
+        let vendor = std::fs::read_to_string(node.path().join("device/vendor")).ok()?;
+        let (_, name) = [(0x1002, "AMD"), (0x8086, "Intel")]
+            .into_iter()
+            .find(|(id, _)| vendor.trim() == format!("{id:#06x}") && !vendors.contains(id))?;
+        Some(format!(
+            "Vulkan does not find the {name} GPU; install the Vulkan loader and the GPU's driver (on Debian, \
+             `libvulkan1` and `mesa-vulkan-drivers`), and check your access to /dev/dri"
+        ))
+    })
+}
+
+/// Reads an address such as `0000:3b:00.0`.
+fn pci_address(text: &str) -> Option<[u32; 3]> {
+    let mut numbers = text.split([':', '.']).map(|number| u32::from_str_radix(number, 16).ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn about(driver: &str, version: &str) -> wgpu::AdapterInfo {
+        let (driver, driver_info) = (driver.to_owned(), version.to_owned());
+        wgpu::AdapterInfo { driver, driver_info, ..wgpu::AdapterInfo::new(DeviceType::Cpu, wgpu::Backend::Vulkan) }
+    }
+
+    #[test]
+    fn only_lavapipe_before_mesa_25_is_refused() {
+        let refusal = check_driver(&about("llvmpipe", "Mesa 22.3.6 (LLVM 15.0.6)")).unwrap_err();
+        assert!(refusal.contains("install Mesa 25"), "{refusal}");
+        assert_eq!(
+            check_driver(&about("llvmpipe", "Mesa 25.0.7")).and(check_driver(&about("radv", "Mesa 22.3"))),
+            Ok(())
+        );
+    }
+
+    #[test]
+    fn an_adapter_is_described_with_its_address() {
+        let about = wgpu::AdapterInfo { device_pci_bus_id: "0001:3b:00.0".to_owned(), ..about("", "") };
+        let info = describe_as(0, about, wgpu::Features::empty(), &wgpu::Limits::defaults());
+        assert_eq!((info.pci_address, pci_address("")), (Some([1, 0x3b, 0]), None));
+    }
+
+    #[test]
+    fn a_gpu_without_an_adapter_is_noticed() {
+        let drm = std::env::temp_dir().join(format!("kernova-drm-{}", std::process::id()));
+        let device = drm.join("renderD128/device");
+        std::fs::create_dir_all(&device).and_then(|()| std::fs::write(device.join("vendor"), "0x1002\n")).unwrap();
+        let notices = [0x8086, 0x1002].map(|vendor| missing_driver(&drm, &[vendor]));
+        std::fs::remove_dir_all(drm).unwrap();
+        assert!(matches!(&notices, [Some(notice), None] if notice.contains("AMD GPU; install")), "{notices:?}");
     }
 }

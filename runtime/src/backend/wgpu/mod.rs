@@ -20,6 +20,7 @@ pub(crate) mod web;
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
@@ -33,7 +34,7 @@ use memory::Memory;
 
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DeviceInfo, Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 /// NVIDIA's Vulkan driver has hung while two threads opened devices, for a cause that is not proven. So opening and
@@ -51,9 +52,14 @@ struct State {
     memory: Memory,
 }
 
-/// Every adapter, hardware first.
-pub(crate) fn list() -> Vec<DeviceInfo> {
-    adapters::all().iter().enumerate().map(|(position, adapter)| adapters::describe(adapter, position, false)).collect()
+/// Every adapter that gives right results, hardware first.
+pub(crate) fn list() -> Listing {
+    let usable = adapters::all().iter().take_while(|adapter| adapters::check_driver(&adapter.get_info()).is_ok());
+    let listed: Vec<_> =
+        usable.enumerate().map(|(position, adapter)| adapters::describe(adapter, position, false)).collect();
+    let vendors: Vec<_> = listed.iter().map(|info| info.vendor).collect();
+    let missing = adapters::missing_driver(Path::new("/sys/class/drm"), &vendors);
+    listed.into_iter().map(Ok).chain(missing.map(Err)).collect()
 }
 
 /// Opens a numbered adapter of `wgpu`, `vulkan`, `metal` or `dx12`, or says why not.
@@ -91,7 +97,7 @@ impl Wgpu {
         health: Health,
         options: &Options,
     ) -> Result<Wgpu, String> {
-        adapters::warn_of_old_lavapipe(&device.adapter_info());
+        adapters::check_driver(&device.adapter_info())?;
         let kernels = Kernels::new(PipelineCache::new(&device, options.disk_cache.as_ref()));
         let memory = Memory::new(Batch::new(device, queue, health)?);
         Ok(Wgpu {
