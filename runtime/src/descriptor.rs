@@ -27,7 +27,7 @@ pub struct Kernel {
     /// The kernel can fault even in a launch for which `proof` holds.
     pub has_kept_checks: bool,
     pub prints: bool,
-    /// For GPUs: about how many operations a thread does, as a formula in postfix notation.
+    /// For GPUs: about how many operations a thread does, as a formula in the launch's numbers.
     pub cost: &'static str,
     /// Says whether none of the hoisted checks can fail in a launch, so that they can be skipped.
     /// Absent if none was hoisted.

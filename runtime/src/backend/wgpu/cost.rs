@@ -9,67 +9,64 @@ const UNKNOWN_TURNS: f64 = 256.0;
 /// A GPU runs about this many threads at once, so fewer take just as long.
 const CONCURRENT_THREADS: u64 = 4096;
 
-/// A [`Kernel::cost`](crate::descriptor::Kernel::cost) that has been parsed. NaN stands for an unknown number.
-pub(super) struct Formula {
-    words: Vec<Word>,
-    /// Kept for its memory.
-    stack: Vec<f64>,
-}
+/// A [`Kernel::cost`](crate::descriptor::Kernel::cost) that has been parsed. Each word gives a number, or NaN for
+/// one that is unknown, and the last gives the result.
+pub(super) struct Formula(Vec<(Word, f64)>);
 
+#[derive(Clone, Copy)]
 enum Word {
-    Number(f64),
+    Number,
+    /// `name:position`.
     Read(fn(&Launch<'_>, usize) -> u64, usize),
-    Unary(fn(f64) -> f64),
-    Binary(fn(f64, f64) -> f64),
+    /// `name:a:b`, on the numbers of two earlier words.
+    Apply(fn(f64, f64) -> f64, usize, usize),
 }
 
 impl Formula {
     pub fn parse(text: &str, holes: &[u64]) -> Formula {
         let word = |word: &str| {
-            let (name, position) = word.split_once(':').map_or((word, 0), |(name, at)| (name, at.parse().unwrap_or(0)));
+            let mut parts = word.split(':');
+            let name = parts.next().unwrap_or_default();
+            let [a, b] = [(); 2].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0));
+            let (read, apply) = (|read| (Word::Read(read, a), 0.0), |apply| (Word::Apply(apply, a, b), 0.0));
             match name {
-                "hole" => Word::Number(holes[position] as i64 as f64),
-                "scalar" => Word::Read(|launch, position| launch.scalars[position], position),
-                "threads" => Word::Read(|launch, axis| launch.threads[axis].into(), position),
-                "groups" => Word::Read(|launch, axis| launch.groups[axis].into(), position),
-                "size" => Word::Read(|launch, axis| launch.group_size[axis].into(), position),
-                "abs" => Word::Unary(f64::abs),
-                "exp2" => Word::Unary(f64::exp2),
-                "+" => Word::Binary(|a, b| a + b),
-                "-" => Word::Binary(|a, b| a - b),
-                "*" => Word::Binary(|a, b| a * b),
-                "/" => Word::Binary(|a, b| (a / b).floor()),
-                "%" => Word::Binary(|a, b| (a % b).min(b)),
-                "min" => Word::Binary(f64::min),
-                "max" => Word::Binary(|a, b| if a.is_nan() || a > b { a } else { b }),
+                "hole" => (Word::Number, holes[a] as i64 as f64),
+                "scalar" => read(|launch, position| launch.scalars[position]),
+                "thread" => read(|launch, axis| (launch.threads[axis] / 2).into()),
+                "group" => read(|launch, axis| (launch.groups[axis] / 2).into()),
+                "groups" => read(|launch, axis| launch.groups[axis].into()),
+                "size" => read(|launch, axis| launch.group_size[axis].into()),
+                "+" => apply(|a, b| a + b),
+                "-" => apply(|a, b| a - b),
+                "*" => apply(|a, b| a * b),
+                "/" => apply(|a, b| (a / b).floor()),
+                "%" => apply(|a, b| (a % b).min(b)),
+                "<<" => apply(|a, b| a * b.exp2()),
+                ">>" => apply(|a, b| (a / b.exp2()).floor()),
+                "min" => apply(f64::min),
+                "max" => apply(|a, b| if a.is_nan() || a > b { a } else { b }),
+                "middle" => apply(|a, b| ((a + b) / 2.0).floor()),
+                "distance" => apply(|a, b| (a - b).abs()),
                 // The larger of those that are known.
-                "either" => Word::Binary(f64::max),
-                // Its turns, and the cost of each.
-                "loop" => {
-                    Word::Binary(|turns, each| each * if turns.is_finite() { turns.max(1.0) } else { UNKNOWN_TURNS })
-                }
-                number => Word::Number(number.parse().unwrap_or(f64::NAN)),
+                "either" => apply(f64::max),
+                "loop" => apply(|turns, each| each * if turns.is_finite() { turns.max(1.0) } else { UNKNOWN_TURNS }),
+                number => (Word::Number, number.parse().unwrap_or(f64::NAN)),
             }
         };
-        Formula { words: text.split(' ').map(word).collect(), stack: Vec::new() }
+        Formula(text.split(' ').map(word).collect())
     }
 
     /// The operations of one thread.
     pub fn evaluate(&mut self, launch: &Launch<'_>) -> u64 {
-        for word in &self.words {
-            let mut pop = || self.stack.pop().unwrap_or(f64::NAN);
-            let number = match *word {
-                Word::Number(number) => number,
-                Word::Read(read, position) => read(launch, position) as i64 as f64,
-                Word::Unary(apply) => apply(pop()),
-                Word::Binary(apply) => {
-                    let second = pop();
-                    apply(pop(), second)
-                }
+        let words = &mut self.0;
+        for position in 0..words.len() {
+            words[position].1 = match words[position] {
+                (Word::Number, number) => number,
+                (Word::Read(read, at), _) => read(launch, at) as i64 as f64,
+                (Word::Apply(apply, a, b), _) => apply(words[a].1, words[b].1),
             };
-            self.stack.push(number);
         }
-        self.stack.pop().unwrap_or(0.0) as u64
+        words.last().map_or(0, |&(_, number)| number as u64)
     }
 }
 
