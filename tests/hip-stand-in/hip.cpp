@@ -167,6 +167,7 @@ extern "C" {
 
 Status hipRuntimeGetVersion(int* version) { return *version = 60342134, SUCCESS; }
 Status hipGetDeviceCount(int* count) { return *count = GPU_COUNT, SUCCESS; }
+Status hipGetDevice(int* index) { return *index = device, SUCCESS; }
 Status hipSetDevice(int index) { return index < 0 || index >= GPU_COUNT ? INVALID_DEVICE : (device = index, SUCCESS); }
 
 const char* hipGetErrorName(Status status) {

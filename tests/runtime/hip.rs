@@ -55,6 +55,19 @@ fn collectives_are_right_in_waves_of_64_and_32() {
 }
 
 #[test]
+fn the_callers_gpu_stays_current() {
+    let Some(device) = stand_in("hip:1") else { return };
+    hook::<extern "C" fn(i32) -> i32>("hipSetDevice")(2);
+    let mut values = Tensor::from_slice(&device, &[4], [1]).unwrap();
+    add(3, &mut values).unwrap();
+    assert_eq!(values.to_vec().unwrap(), [7]);
+    drop((values, device, stand_in("hip:0")));
+    let mut current = 0;
+    hook::<extern "C" fn(&mut i32) -> i32>("hipGetDevice")(&mut current);
+    assert_eq!(current, 2);
+}
+
+#[test]
 fn one_thread_uses_several_gpus_and_gives_everything_back() {
     let Some(first) = stand_in("hip:0") else { return };
     if child::role().is_none() {

@@ -43,6 +43,7 @@ functions! {
         fn hipGetErrorString(c_int) -> *const c_char;
         fn hipGetDeviceCount(*mut c_int) -> c_int;
         fn hipGetDevicePropertiesR0600(*mut Properties, c_int) -> c_int;
+        fn hipGetDevice(*mut c_int) -> c_int;
         fn hipSetDevice(c_int) -> c_int;
         fn hipStreamCreateWithFlags(*mut Object, c_uint) -> c_int;
         fn hipStreamSynchronize(Object) -> c_int;

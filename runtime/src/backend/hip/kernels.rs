@@ -37,7 +37,8 @@ impl Kernels {
     ///
     /// The buffers lie in live allocations of this device.
     pub unsafe fn launch(&mut self, dispatch: &Dispatch<'_>, hip: &Hip) -> Result<Outcome> {
-        let (stream, [width, height, depth]) = (hip.report(hip.stream.enter())?, dispatch.launch.group_size);
+        let _entered = hip.report(hip.stream.enter())?;
+        let (stream, [width, height, depth]) = (hip.stream.object, dispatch.launch.group_size);
         let launch = hip.stream.api.hipModuleLaunchKernel;
         self.launcher.launch(dispatch, hip, |&Module { function, .. }, parts| {
             // SAFETY: the arguments follow the convention of the text, and HIP copies them.
@@ -124,9 +125,7 @@ impl Events for Hip {
 
     unsafe fn record(&self, event: Object) -> Result<()> {
         // SAFETY: the event and the stream are alive.
-        self.report(
-            self.stream.enter().and_then(|stream| check(unsafe { (self.stream.api.hipEventRecord)(event, stream) })),
-        )
+        self.report(check(unsafe { (self.stream.api.hipEventRecord)(event, self.stream.object) }))
     }
 
     unsafe fn milliseconds(&self, from: Object, to: Object) -> Result<f32> {

@@ -134,12 +134,14 @@ impl Backend for Hip {
     }
 
     fn take_times(&self) -> Result<Vec<Range<Duration>>> {
+        let _entered = self.report(self.stream.enter())?;
         lock(&self.kernels).timer.take(self)
     }
 }
 
 impl Drop for Hip {
     fn drop(&mut self) {
+        let _entered = self.stream.enter();
         lock(&self.kernels).unload(self);
     }
 }
