@@ -69,8 +69,8 @@ impl Compiler {
         flags.extend(self.max_registers.into_iter().flat_map(|cap| register_flags(cap, group_size)));
         let key = format!("{}\n{flags:?}\n{text}", self.wanted);
         let version = self.nvrtc.as_ref().ok().map(|nvrtc| format!("nvrtc{}.{}", nvrtc.version.0, nvrtc.version.1));
-        // The key does not cover the headers that a source names.
-        let cache = self.cache.as_ref().filter(|_| !includes_headers(text));
+        // The key does not cover the headers that a source or a flag names.
+        let cache = self.cache.as_ref().filter(|_| !includes_headers(text, &flags));
         let load_both = |[cubin, ptx]: [Vec<u8>; 2]| load(&Binaries { cubin, ptx });
         Entry { cache, key, compiler: version.as_deref() }.load_or_compile(counters, load_both, || {
             let nvrtc =
@@ -83,10 +83,10 @@ impl Compiler {
     }
 }
 
-fn includes_headers(text: &str) -> bool {
-    text.lines()
-        .filter_map(|line| line.trim_start().strip_prefix('#'))
-        .any(|rest| rest.trim_start().starts_with("include"))
+fn includes_headers(text: &str, flags: &[String]) -> bool {
+    let mut directives = text.lines().filter_map(|line| line.trim_start().strip_prefix('#'));
+    directives.any(|rest| rest.trim_start().starts_with("include"))
+        || flags.iter().any(|flag| flag.starts_with("--pre-include") || flag.starts_with("-include"))
 }
 
 /// The GPU's own architecture, or for a GPU that is newer than NVRTC, the newest PTX that it runs.
@@ -137,6 +137,12 @@ mod tests {
     fn a_generous_register_cap_still_fits_the_group() {
         assert_eq!(register_flags(200, Some([32, 32, 1]))[0], "--maxrregcount=64");
         assert_eq!(register_flags(200, Some([256, 1, 1]))[0], "--maxrregcount=200");
+    }
+
+    #[test]
+    fn a_header_that_a_flag_includes_counts_and_a_folder_of_headers_does_not() {
+        let flags = ["--pre-include=a.h", "-include=a.h", "--include-path=a"];
+        assert_eq!(flags.map(|flag| includes_headers("", &[flag.to_owned()])), [true, true, false]);
     }
 
     #[test]
