@@ -38,7 +38,8 @@ pub struct Weights(SafetensorsReader);
 impl Weights {
     pub fn open(model: &str) -> Result<Weights> {
         let index = Path::new(model).join("model.safetensors.index.json");
-        let path = file(model, "model.safetensors").or_else(|error| if index.is_file() { Ok(index) } else { Err(error) });
+        let path =
+            file(model, "model.safetensors").or_else(|error| if index.is_file() { Ok(index) } else { Err(error) });
         Ok(Weights(SafetensorsReader::open(path?)?))
     }
 
