@@ -43,12 +43,11 @@ extern "C" fn kernova_emulator_start_counting() -> Status {
 extern "C" fn kernova_emulator_stop_counting(counts: Out<Counters>) -> Status {
     with_driver(|driver| {
         let counters = driver.caller().hooks.counters.take().ok_or(Status::InvalidValue)?;
-        driver.check_not_lost()?;
-        // The caller need not have left a context current.
-        for context in driver.contexts.values_mut().filter(|context| context.broken.is_none()) {
-            if Arc::strong_count(&counters) > 1 {
-                context.synchronize()?;
-            }
+        if Arc::strong_count(&counters) > 1 {
+            driver.check_not_lost()?;
+            // A library may leave no context current.
+            let handle = driver.caller().contexts.last().copied().or(driver.primary.map(|(handle, _)| handle));
+            handle.and_then(|handle| driver.contexts.get_mut(&handle)).ok_or(Status::InvalidContext)?.synchronize()?;
         }
         answer(counts, *counters.lock().map_err(|_| Status::Unknown)?)
     })
