@@ -1,5 +1,6 @@
 //! The public handle to a queue, and all that devices have in common.
 
+mod best;
 mod info;
 mod ledger;
 mod open;
@@ -8,6 +9,7 @@ mod pool;
 mod queue;
 mod stats;
 mod twins;
+mod visible;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,11 +17,15 @@ use std::sync::Arc;
 pub use info::{BackendKind, Cores, DeviceInfo, Features, Limits};
 #[cfg(feature = "__interop")]
 pub(crate) use ledger::Use;
+#[cfg(all(target_family = "wasm", feature = "wgpu"))]
+pub(crate) use ledger::{DROPPED, print_faults};
+#[cfg(feature = "__gpu")]
+pub(crate) use open::Listing;
 pub use options::Options;
 pub(crate) use pool::Block;
 #[cfg(feature = "cuda-backend")]
 pub(crate) use pool::Fate;
-#[cfg(feature = "opencl")]
+#[cfg(any(feature = "opencl", feature = "wgpu"))]
 pub(crate) use pool::largest_block;
 use queue::Queue;
 pub(crate) use queue::{Step, lock};
@@ -81,7 +87,7 @@ impl Device {
     /// Runs a closure, and hands the driver all that it queued as one batch, without waiting.
     ///
     /// On wgpu that is one submission, unless the closure waits or flushes, or queues thousands of
-    /// launches. Work that other threads queue meanwhile joins it, and so does a batch inside it.
+    /// launches or enough work to near the GPU's watchdog. Work that other threads queue meanwhile joins it, and so does a batch inside it.
     /// OpenCL flushes once. CUDA, HIP and the CPU start each launch as it comes, in a batch or not.
     ///
     /// ```
@@ -134,7 +140,7 @@ impl Device {
         self.queue.backend.free_memory()
     }
 
-    /// Starts [`Stats::peak_bytes`] again from what is in use now.
+    /// Starts [`Stats::peak_bytes`] again from what is in use now. The pool sizes itself by that peak.
     pub fn reset_peak_bytes(&self) {
         self.queue.pool().reset_peak();
     }

@@ -61,12 +61,19 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub fn get() -> Result<Driver, String> {
-        static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+    /// Nothing, if the machine has no driver or the driver has no GPU.
+    pub fn find() -> Result<Option<Driver>, String> {
+        static DRIVER: OnceLock<Result<Option<Driver>, String>> = OnceLock::new();
         DRIVER.get_or_init(Driver::load).clone()
     }
 
-    fn load() -> Result<Driver, String> {
+    pub fn get() -> Result<Driver, String> {
+        let absent = "there is no CUDA driver library (libcuda), or it found no GPU; install NVIDIA's driver, and \
+                      check `nvidia-smi` and CUDA_VISIBLE_DEVICES";
+        Driver::find()?.ok_or_else(|| absent.to_owned())
+    }
+
+    fn load() -> Result<Option<Driver>, String> {
         // cudarc's own test for the library exists only if no crate asks it to link instead.
         let names: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
         let missing = |name: &str| format!("the CUDA driver has no `{name}`; install a driver for CUDA 12 or later");
@@ -74,7 +81,7 @@ impl Driver {
         // unloaded. No symbol is called before all have been found, and the pointers are to locals.
         unsafe {
             let library = names.iter().find_map(|&name| Library::new(name).ok()).map(ManuallyDrop::new);
-            let library = library.ok_or("the CUDA driver library (libcuda) was not found; install NVIDIA's driver")?;
+            let Some(library) = library else { return Ok(None) };
             if let Some(name) = SYMBOLS.iter().find(|name| library.get::<*const ()>(name.as_bytes()).is_err()) {
                 return Err(missing(name));
             }
@@ -83,21 +90,24 @@ impl Driver {
                 .or_else(|_| library.get("cuEventElapsedTime".as_bytes()))
                 .map_err(|_| missing("cuEventElapsedTime"))?;
             let (mut version, mut devices) = (0, 0);
-            check(sys::cuInit(0))
+            let started = sys::cuInit(0);
+            if matches!(started, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY) {
+                return Ok(None);
+            }
+            check(started)
                 .and_then(|()| check(sys::cuDriverGetVersion(&mut version)))
                 .and_then(|()| check(sys::cuDeviceGetCount(&mut devices)))
                 .map_err(|failure| format!("the CUDA driver did not start ({failure}); check it with `nvidia-smi`"))?;
-            Ok(Driver {
+            Ok((devices > 0).then_some(Driver {
                 version: (version as u32 / 1000, version as u32 % 1000 / 10),
                 devices: devices as usize,
                 elapsed_time,
-            })
+            }))
         }
     }
 
     pub fn device(self, index: usize) -> Result<DeviceInfo, String> {
         match self.devices {
-            0 => Err("the CUDA driver found no GPU".to_owned()),
             count if index >= count => Err(format!("the last GPU that the driver found is `cuda:{}`", count - 1)),
             _ => self.describe(index).map_err(|failure| failure.to_string()),
         }
@@ -158,6 +168,11 @@ impl Driver {
             // The rest is for the kernel's group reductions.
             dynamic_shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .saturating_sub(1024),
+            pci_address: Some([
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+            ]),
             ..DeviceInfo::new(BackendKind::Cuda, index, name)
         })
     }
@@ -176,23 +191,38 @@ impl Failure {
     /// The context fails every later call too.
     pub fn is_fatal(self) -> bool {
         use CUresult::*;
-        matches!(
-            self.0,
-            CUDA_ERROR_ILLEGAL_ADDRESS
-                | CUDA_ERROR_ILLEGAL_INSTRUCTION
-                | CUDA_ERROR_MISALIGNED_ADDRESS
-                | CUDA_ERROR_INVALID_ADDRESS_SPACE
-                | CUDA_ERROR_INVALID_PC
-                | CUDA_ERROR_HARDWARE_STACK_ERROR
-                | CUDA_ERROR_ASSERT
-                | CUDA_ERROR_LAUNCH_FAILED
-                | CUDA_ERROR_LAUNCH_TIMEOUT
-                | CUDA_ERROR_ECC_UNCORRECTABLE
-                | CUDA_ERROR_CONTEXT_IS_DESTROYED
-                | CUDA_ERROR_DEVICE_UNAVAILABLE
-                | CUDA_ERROR_DEINITIALIZED
-                | CUDA_ERROR_UNKNOWN
-        )
+        self.is_sticky()
+            || matches!(
+                self.0,
+                CUDA_ERROR_CONTEXT_IS_DESTROYED
+                    | CUDA_ERROR_DEVICE_UNAVAILABLE
+                    | CUDA_ERROR_DEINITIALIZED
+                    | CUDA_ERROR_UNKNOWN
+            )
+    }
+
+    /// All CUDA work of the process fails from now on, even in a new context.
+    fn is_sticky(self) -> bool {
+        use CUresult::*;
+        // cudarc has no names for these under older versions of CUDA.
+        const CONTAINED: u32 = 226;
+        const TENSOR_MEMORY_LEAK: u32 = 721;
+        const MPS_CLIENT_TERMINATED: u32 = 810;
+        matches!(self.0 as u32, CONTAINED | TENSOR_MEMORY_LEAK | MPS_CLIENT_TERMINATED)
+            || matches!(
+                self.0,
+                CUDA_ERROR_ILLEGAL_ADDRESS
+                    | CUDA_ERROR_ILLEGAL_INSTRUCTION
+                    | CUDA_ERROR_MISALIGNED_ADDRESS
+                    | CUDA_ERROR_INVALID_ADDRESS_SPACE
+                    | CUDA_ERROR_INVALID_PC
+                    | CUDA_ERROR_HARDWARE_STACK_ERROR
+                    | CUDA_ERROR_ASSERT
+                    | CUDA_ERROR_LAUNCH_FAILED
+                    | CUDA_ERROR_LAUNCH_TIMEOUT
+                    | CUDA_ERROR_ECC_UNCORRECTABLE
+                    | CUDA_ERROR_EXTERNAL_DEVICE
+            )
     }
 
     #[cold]
@@ -218,6 +248,7 @@ impl std::fmt::Display for Failure {
         match (text(sys::cuGetErrorName), text(sys::cuGetErrorString)) {
             (Some(name), Some(meaning)) => write!(f, "{name}: {meaning}"),
             _ => write!(f, "CUDA error {}", self.0 as u32),
-        }
+        }?;
+        f.write_str(if self.is_sticky() { "; CUDA stays unusable until the process is restarted" } else { "" })
     }
 }

@@ -28,7 +28,7 @@ use stream::Stream;
 use super::driver::{fill_by_doubling, repeated_unit};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DeviceInfo, Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 struct Cuda {
@@ -41,9 +41,12 @@ struct Cuda {
 }
 
 /// Every GPU that the driver finds.
-pub(crate) fn list() -> Vec<DeviceInfo> {
-    let Ok(driver) = Driver::get() else { return Vec::new() };
-    (0..driver.devices).filter_map(|index| driver.device(index).ok()).collect()
+pub(crate) fn list() -> Listing {
+    match Driver::find() {
+        Ok(Some(driver)) => (0..driver.devices).map(|index| driver.device(index)).collect(),
+        Ok(None) => Vec::new(),
+        Err(reason) => vec![Err(reason)],
+    }
 }
 
 /// Opens a stream on a GPU, or says why not.
@@ -58,7 +61,7 @@ fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> 
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
     info.cores = info.cores.min(compiler.cores(options));
     let stream = match shared {
-        Some(shared) => Stream { shared },
+        Some(shared) => Stream::on(shared),
         None => Stream::new(index).map_err(|failure| format!("the driver gave no context ({failure})"))?,
     };
     let (kernels, handwritten) = (Mutex::new(Kernels::new()), Mutex::default());
@@ -156,12 +159,14 @@ impl Backend for Cuda {
     }
 
     fn take_times(&self) -> Result<Vec<Range<Duration>>> {
+        let _entered = self.report(self.stream.enter())?;
         lock(&self.kernels).timer.take(self)
     }
 }
 
 impl Drop for Cuda {
     fn drop(&mut self) {
+        let _entered = self.stream.enter();
         lock(&self.kernels).unload(self);
         // SAFETY: all work is done, and nobody is left to launch.
         lock(&self.handwritten).values().for_each(|module| unsafe { module.unload() });

@@ -6,18 +6,21 @@
 mod adapters;
 mod batch;
 mod cache;
+mod cost;
 mod errors;
 mod handwritten;
 mod interop;
 mod kernels;
 mod memory;
 mod pipeline;
+mod receipts;
 mod timer;
 #[cfg(target_family = "wasm")]
 pub(crate) mod web;
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
@@ -31,7 +34,7 @@ use memory::Memory;
 
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span, gpu};
 use crate::descriptor::Kernel;
-use crate::device::{DeviceInfo, lock};
+use crate::device::{DeviceInfo, Listing, lock};
 use crate::{Clock, Device, Error, Options, Result};
 
 /// NVIDIA's Vulkan driver has hung while two threads opened devices, for a cause that is not proven. So opening and
@@ -49,9 +52,14 @@ struct State {
     memory: Memory,
 }
 
-/// Every adapter, hardware first.
-pub(crate) fn list() -> Vec<DeviceInfo> {
-    adapters::all().iter().enumerate().map(|(position, adapter)| adapters::describe(adapter, position, false)).collect()
+/// Every adapter that gives right results, hardware first.
+pub(crate) fn list() -> Listing {
+    let usable = adapters::all().iter().take_while(|adapter| adapters::check_driver(&adapter.get_info()).is_ok());
+    let listed: Vec<_> =
+        usable.enumerate().map(|(position, adapter)| adapters::describe(adapter, position, false)).collect();
+    let vendors: Vec<_> = listed.iter().map(|info| info.vendor).collect();
+    let missing = adapters::missing_driver(Path::new("/sys/class/drm"), &vendors);
+    listed.into_iter().map(Ok).chain(missing.map(Err)).collect()
 }
 
 /// Opens a numbered adapter of `wgpu`, `vulkan`, `metal` or `dx12`, or says why not.
@@ -89,7 +97,7 @@ impl Wgpu {
         health: Health,
         options: &Options,
     ) -> Result<Wgpu, String> {
-        adapters::warn_of_old_lavapipe(&device.adapter_info());
+        adapters::check_driver(&device.adapter_info())?;
         let kernels = Kernels::new(PipelineCache::new(&device, options.disk_cache.as_ref()));
         let memory = Memory::new(Batch::new(device, queue, health)?);
         Ok(Wgpu {
@@ -171,11 +179,15 @@ impl Backend for Wgpu {
 
     #[cfg(not(target_family = "wasm"))]
     fn drain(&self) -> Result<()> {
-        let (device, health) = {
-            let batch = &mut lock(&self.state).memory.batch;
-            batch.submit()?;
-            (batch.device.clone(), batch.health.clone())
+        let (device, health, was_heavy) = {
+            let batch = &lock(&self.state).memory.batch;
+            (batch.device.clone(), batch.health.clone(), batch.was_heavy)
         };
+        // A submission may block until the one before it is done, as on lavapipe, and it holds the lock.
+        if was_heavy {
+            health.wait(&device, None)?;
+        }
+        self.flush()?;
         health.wait(&device, None)
     }
 
@@ -240,6 +252,7 @@ mod tests {
             messages: &[],
             has_kept_checks: false,
             prints: false,
+            cost: "",
             proof: None,
             sources: Some(Sources(&[(Language::Wgsl, "broken", "fn broken() { nonsense(); }")])),
             cpu: None,
