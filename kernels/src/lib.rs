@@ -35,6 +35,7 @@ pub mod nn;
 pub mod ops;
 pub mod optim;
 
+mod count;
 mod options;
 mod shape;
 

@@ -15,6 +15,19 @@ impl Emulator {
         Some((Emulator(unsafe { libloading::Library::new("libcuda.so") }.unwrap()), device))
     }
 
+    /// How many requests to global memory the kernels make that `work` launches.
+    #[allow(dead_code, reason = "the tests of graphs use it")]
+    pub fn requests(&self, work: impl FnOnce()) -> u64 {
+        let mut counts = [0; 8];
+        // SAFETY: these are the hooks' signatures.
+        unsafe {
+            self.0.get::<extern "C" fn() -> u32>(b"kernova_emulator_start_counting").unwrap()();
+            work();
+            self.0.get::<extern "C" fn(&mut [u64; 8]) -> u32>(b"kernova_emulator_stop_counting").unwrap()(&mut counts);
+        }
+        counts[1] + counts[3] + counts[5]
+    }
+
     /// Fails this thread's next allocations.
     pub fn fail_allocations(&self, count: u64) {
         // SAFETY: this is the hook's signature.

@@ -65,6 +65,8 @@ fn open(name: &str) -> Option<Device> {
     let mut options = Options::default();
     options.disk_cache = Some(DiskCache::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel-cache")));
     options.webgpu_baseline = name == "baseline";
+    // The kernels of graphs have no bounds checks, so in the suites that run them the emulator watches each byte.
+    options.exact_allocations = matches!(env!("CARGO_CRATE_NAME"), "graphs" | "library" | "agree");
     match Device::open_with(if options.webgpu_baseline { "wgpu" } else { name }, &options) {
         Ok(device) => {
             println!("on {device}");

@@ -18,12 +18,12 @@ graph! {
     }
 
     /// [`scalar::leaky_relu`] of each element. PyTorch's default slope is 0.01. A graph.
-    pub fn leaky_relu<T: Float>(x: T[..], negative_slope: f32) -> T[..] {
+    pub fn leaky_relu<T: Float>(x: T[..], negative_slope: impl Into<f64>) -> T[..] {
         scalar::leaky_relu(x, negative_slope)
     }
 
     /// The gradient of the input of [`leaky_relu`]. A graph.
-    pub fn leaky_relu_backward<T: Float>(grad: T[..], x: T[..], negative_slope: f32) -> T[..] {
+    pub fn leaky_relu_backward<T: Float>(grad: T[..], x: T[..], negative_slope: impl Into<f64>) -> T[..] {
         (leaky_relu(x, negative_slope) * grad).sum().grad(x)
     }
 

@@ -2,6 +2,8 @@
 
 use kernova::prelude::*;
 
+use crate::count::as_float;
+
 graph! {
     /// Attention in which each query sees only the keys up to its own position.
     ///
@@ -9,7 +11,7 @@ graph! {
     /// keys and values. That is PyTorch's `causal_lower_right`; with as many, it is `is_causal=True`.
     /// A query that comes before every key gives NaN. The scores are never stored. A graph.
     pub fn causal_attention<T: Float>(query: T[.., Q, D], key: T[.., K, D], value: T[.., K, E]) -> T[.., Q, E] {
-        let scores = (query * key).sum(D) / (D.len() as f32).sqrt();
+        let scores = (query * key).sum(D) / as_float::<T>(D.len()).sqrt();
         let visible = K.index() + Q.len() <= Q.index() + K.len();
         let masked = if visible { scores } else { f32::NEG_INFINITY };
         (masked.softmax(K) * value).sum(K)

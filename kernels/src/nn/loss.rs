@@ -5,6 +5,8 @@
 
 use kernova::prelude::*;
 
+use crate::count::as_float;
+
 /// The target that [`cross_entropy`] skips: PyTorch's -100, as a `u32`.
 pub const IGNORE_INDEX: u32 = -100i32 as u32;
 
@@ -23,20 +25,20 @@ graph! {
     /// The mean negative log-probability of each row's target class, with shape `[]`.
     ///
     /// Rows whose target is [`IGNORE_INDEX`] do not count, and the result is NaN if no row does. Any
-    /// other target that is not a class is a fault. A graph.
-    pub fn cross_entropy<T: Float>(logits: T[N, Classes], target: u32[N]) -> T[] {
+    /// other target that is not a class is a fault. One row needs no axis `N`. A graph.
+    pub fn cross_entropy<T: Float>(logits: T[N?, Classes], target: u32[N?]) -> T[] {
         let counts = target != IGNORE_INDEX;
         // This is `log_softmax` of only the target's class, and so has the same gradient.
         let peak = logits.amax(Classes).detach();
         let log_total = (logits - peak).exp().sum(Classes).ln();
         let losses = if counts { log_total - (logits.gather(Classes, target) - peak) } else { 0.0 };
-        losses.sum(N) / (counts as u32).sum(N) as f32
+        losses.sum(N) / as_float::<T>((counts as u32).sum(N))
     }
 
     /// The gradient of the logits of [`cross_entropy`]. `grad` holds 1, or a loss scale. A graph.
-    pub fn cross_entropy_backward<T: Float>(grad: f32[], logits: T[N, Classes], target: u32[N]) -> T[N, Classes] {
+    pub fn cross_entropy_backward<T: Float>(grad: f32[], logits: T[N?, Classes], target: u32[N?]) -> T[N?, Classes] {
         let counts = target != IGNORE_INDEX;
-        let scale = grad / (counts as u32).sum(N).max(1) as f32;
+        let scale = grad / as_float::<T>((counts as u32).sum(N).max(1));
         // The gather is what makes a fault of a bad target.
         let class = if counts { Classes.index().gather(Classes, target) } else { IGNORE_INDEX };
         let probability = if counts { logits.softmax(Classes) } else { 0.0 };

@@ -48,7 +48,7 @@ impl<T: Float> Mlp<T> {
         }
         let mut parameters = Vec::new();
         for (&inputs, &outputs) in sizes.iter().zip(&sizes[1..]) {
-            let bound = if inputs == 0 { 0.0 } else { (inputs as f32).sqrt().recip() };
+            let bound = if inputs == 0 { 0.0 } else { (inputs as f64).sqrt().recip() };
             for shape in [&[outputs, inputs][..], &[outputs]] {
                 parameters.push(centered(&ops::rand(device, shape, generator)?, bound)?);
             }
@@ -140,7 +140,7 @@ impl<T: Float> MlpTrace<'_, T> {
 }
 
 graph! {
-    fn centered<T: Float>(uniform: T[..], bound: f32) -> T[..] {
+    fn centered<T: Float>(uniform: T[..], bound: impl Into<f64>) -> T[..] {
         (2.0 * uniform - 1.0) * bound
     }
 

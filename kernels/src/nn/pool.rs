@@ -56,7 +56,8 @@ pub fn max_pool2d<T: Float>(
     greatest(x, h, w, sy, sx, py, px, dy, dx).map_err(blame("max_pool2d"))
 }
 
-/// The gradient of the input of [`max_pool2d`]. Of equal elements in a window, the first gets it all.
+/// The gradient of the input of [`max_pool2d`]. Of equal elements in a window, the first gets it all, but
+/// of several NaNs the last does.
 pub fn max_pool2d_backward<T: Float>(
     grad: &impl AsView<T>,
     x: &impl AsView<T>,
@@ -143,10 +144,12 @@ graph! {
         let patches: T[.., OH, OW, KH, KW] = windows(x, f32::NEG_INFINITY, h, w, sy, sx, py, px, dy, dx);
         // Padding ties with a window of `-inf`, and must not win.
         let is_inside = OH.index() * sy + KH.index() * dy >= py && OW.index() * sx + KW.index() * dx >= px;
-        let is_greatest = (patches == patches.amax(KH, KW)) | patches.is_nan();
+        let is_greatest = patches == patches.amax(KH, KW);
         let position = KH.index() * w + KW.index();
-        let first = (if is_greatest & is_inside { position } else { u32::MAX }).amin(KH, KW);
-        (if position == first { patches } else { 0.0 }).sum(KH, KW)
+        // The least rank is that of the last NaN, or else of the first greatest number.
+        let rank = if is_greatest & is_inside { position as i32 } else { i32::MAX };
+        let chosen = (if patches.is_nan() { -(position as i32) } else { rank }).amin(KH, KW).unsigned_abs();
+        (if position == chosen { patches } else { 0.0 }).sum(KH, KW)
     }
 
     fn greatest_backward<T: Float>(

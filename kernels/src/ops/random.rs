@@ -3,11 +3,10 @@
 //! Each element's bits are a hash of the seed, the number of the draw and the element's position, so
 //! they depend on neither the device nor the order in which threads run.
 
-use std::f32::consts::TAU;
-
 use kernova::Result;
 use kernova::prelude::*;
 
+use crate::count::as_float;
 use crate::shape::blame;
 
 /// A seeded stream of random tensors. Each call of [`rand`] or [`randn`] takes the next, and a clone
@@ -42,13 +41,17 @@ pub fn rand<T: Float>(device: &Device, shape: impl AsRef<[usize]>, generator: &m
     Ok(result)
 }
 
-/// Numbers from the normal distribution with mean 0 and variance 1, computed in `f32`.
+/// Numbers from the normal distribution with mean 0 and variance 1. Halves are computed in `f32`.
 ///
 /// Every device draws the same bits, and may round the logarithm and cosine of them differently.
 pub fn randn<T: Float>(device: &Device, shape: impl AsRef<[usize]>, generator: &mut Generator) -> Result<Tensor<T>> {
     let (key0, key1) = generator.next_key();
     let mut result = Tensor::zeros(device, shape)?;
-    normal(&mut result, key0, key1).map_err(blame("randn"))?;
+    let drawn = match const { size_of::<T>() < 4 } {
+        true => normal::<T, true>(&mut result, key0, key1),
+        false => normal::<T, false>(&mut result, key0, key1),
+    };
+    drawn.map_err(blame("randn"))?;
     Ok(result)
 }
 
@@ -88,11 +91,18 @@ fn uniform<T: Float>(result: &mut [T], key0: u32, key1: u32, digits: u32) {
     };
 }
 
-/// The Box-Muller transform.
 #[kernel]
-fn normal<T: Float>(result: &mut [T], key0: u32, key1: u32) {
+fn normal<T: Float, const IS_HALF: bool>(result: &mut [T], key0: u32, key1: u32) {
     let (first, second) = threefry(key0, key1, global_id() as u32, 0);
+    result[global_id()] =
+        if IS_HALF { T::from_f32(box_muller::<f32>(first, second)) } else { box_muller::<T>(first, second) };
+}
+
+#[kernel]
+fn box_muller<T: Float>(first: u32, second: u32) -> T {
     // The half keeps the logarithm finite.
-    let radius = (-2.0 * ((first as f32 + 0.5) * TWO_TO_MINUS_32).ln()).sqrt();
-    result[global_id()] = T::from_f32(radius * (second as f32 * (TAU * TWO_TO_MINUS_32)).cos());
+    let uniform = (as_float::<T>(first) + T::from_f32(0.5)) * T::from_f32(TWO_TO_MINUS_32);
+    // The factor is `2 pi / 2^32`.
+    let angle = as_float::<T>(second) * T::from_f64(1.462_918_079_267_159_6e-9);
+    (T::from_f32(-2.0) * uniform.ln()).sqrt() * angle.cos()
 }

@@ -5,6 +5,7 @@ use kernova::prelude::*;
 
 use super::Optimizer;
 use super::rule::{Rule, Update};
+use crate::count::as_float;
 use crate::options::{options, require_not_negative};
 
 /// AdaGrad, which divides each gradient by the root of the sum of its squares so far.
@@ -44,8 +45,7 @@ impl Rule for AdagradOptions {
     }
 
     fn update<T: Float>(&self, Update { param, grad, buffers, skip, skipped, attempts }: Update<'_, T>) -> Result<()> {
-        let [lr, lr_decay, eps, decay] =
-            [self.lr, self.lr_decay, self.eps, self.weight_decay].map(|option| option as f32);
+        let AdagradOptions { lr, lr_decay, eps, weight_decay: decay, .. } = *self;
         adagrad(param, grad, &mut buffers[0], skip, skipped, attempts, lr, lr_decay, eps, decay)
     }
 }
@@ -54,9 +54,9 @@ graph! {
     #[max_stages(1)]
     fn adagrad<T: Float>(
         param: &mut T[..], grad: T[..], sum: &mut T[..], skip: u32[], skipped: u32[], attempts: u32,
-        lr: f32, lr_decay: f32, eps: f32, decay: f32,
+        lr: impl Into<f64>, lr_decay: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
     ) {
-        let rate = lr / (1.0 + (attempts - skipped - 1) as f32 * lr_decay);
+        let rate = lr / (1.0 + as_float::<T>(attempts - skipped - 1) * lr_decay);
         let grad = grad + decay * param;
         let new_sum = sum + grad * grad;
         *sum = if skip != 0 { sum } else { new_sum };

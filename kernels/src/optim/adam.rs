@@ -5,6 +5,7 @@ use kernova::prelude::*;
 
 use super::Optimizer;
 use super::rule::{Rule, Update};
+use crate::count::as_float;
 use crate::options::{options, require, require_not_negative};
 
 /// Adam.
@@ -102,8 +103,8 @@ impl AdamOptions {
         };
         // 0.999 as an `f32` is off by 1e-5 of its distance from 1, so the host takes differences and logarithms.
         let [(rate1, log1), (rate2, log2)] =
-            [self.betas.0, self.betas.1].map(|beta| ((1.0 - beta) as f32, beta.ln().max(-100.0) as f32));
-        let [lr, eps, decay, shrink] = [self.lr, self.eps, decay, shrink].map(|option| option as f32);
+            [self.betas.0, self.betas.1].map(|beta| (1.0 - beta, beta.ln().max(-100.0)));
+        let AdamOptions { lr, eps, .. } = *self;
         adam(param, grad, mean, square, skip, skipped, attempts, lr, rate1, log1, rate2, log2, eps, decay, shrink)
     }
 }
@@ -113,9 +114,10 @@ graph! {
     fn adam<T: Float>(
         param: &mut T[..], grad: T[..], mean: &mut T[..], square: &mut T[..],
         skip: u32[], skipped: u32[], attempts: u32,
-        lr: f32, rate1: f32, log_beta1: f32, rate2: f32, log_beta2: f32, eps: f32, decay: f32, shrink: f32,
+        lr: impl Into<f64>, rate1: impl Into<f64>, log_beta1: impl Into<f64>, rate2: impl Into<f64>,
+        log_beta2: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, shrink: impl Into<f64>,
     ) {
-        let step = (attempts - skipped) as f32;
+        let step = as_float::<T>(attempts - skipped);
         let (correction1, correction2) = (-(step * log_beta1).exp_m1(), -(step * log_beta2).exp_m1());
         let grad = grad + decay * param;
         let new_mean = mean + (grad - mean) * rate1;

@@ -49,8 +49,7 @@ impl Rule for RmsPropOptions {
     }
 
     fn update<T: Float>(&self, Update { param, grad, buffers, skip, .. }: Update<'_, T>) -> Result<()> {
-        let [lr, rate, eps, decay, momentum] =
-            [self.lr, 1.0 - self.alpha, self.eps, self.weight_decay, self.momentum].map(|option| option as f32);
+        let [lr, rate, eps, decay, momentum] = [self.lr, 1.0 - self.alpha, self.eps, self.weight_decay, self.momentum];
         match buffers {
             [square, mean, velocity] => {
                 rmsprop_full(param, grad, square, mean, velocity, skip, lr, rate, eps, decay, momentum, self.centered)
@@ -63,7 +62,8 @@ impl Rule for RmsPropOptions {
 graph! {
     #[max_stages(1)]
     fn rmsprop<T: Float>(
-        param: &mut T[..], grad: T[..], square: &mut T[..], skip: u32[], lr: f32, rate: f32, eps: f32, decay: f32,
+        param: &mut T[..], grad: T[..], square: &mut T[..], skip: u32[],
+        lr: impl Into<f64>, rate: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
     ) {
         let grad = grad + decay * param;
         let new_square = square + (grad * grad - square) * rate;
@@ -74,7 +74,8 @@ graph! {
     #[max_stages(1)]
     fn rmsprop_full<T: Float>(
         param: &mut T[..], grad: T[..], square: &mut T[..], mean: &mut T[..], velocity: &mut T[..], skip: u32[],
-        lr: f32, rate: f32, eps: f32, decay: f32, momentum: f32, centered: bool,
+        lr: impl Into<f64>, rate: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
+        momentum: impl Into<f64>, centered: bool,
     ) {
         let grad = grad + decay * param;
         let (new_square, new_mean) = (square + (grad * grad - square) * rate, mean + (grad - mean) * rate);

@@ -46,8 +46,7 @@ impl Rule for SgdOptions {
     }
 
     fn update<T: Float>(&self, Update { param, grad, buffers, skip, skipped, attempts }: Update<'_, T>) -> Result<()> {
-        let [lr, decay, momentum, uptake] =
-            [self.lr, self.weight_decay, self.momentum, 1.0 - self.dampening].map(|option| option as f32);
+        let [lr, decay, momentum, uptake] = [self.lr, self.weight_decay, self.momentum, 1.0 - self.dampening];
         match buffers {
             [velocity] => {
                 sgd_momentum(param, grad, velocity, skip, skipped, attempts, lr, decay, momentum, uptake, self.nesterov)
@@ -59,14 +58,14 @@ impl Rule for SgdOptions {
 
 graph! {
     #[max_stages(1)]
-    fn sgd<T: Float>(param: &mut T[..], grad: T[..], skip: u32[], lr: f32, decay: f32) {
+    fn sgd<T: Float>(param: &mut T[..], grad: T[..], skip: u32[], lr: impl Into<f64>, decay: impl Into<f64>) {
         *param = if skip != 0 { param } else { param - lr * (grad + decay * param) };
     }
 
     #[max_stages(1)]
     fn sgd_momentum<T: Float>(
         param: &mut T[..], grad: T[..], velocity: &mut T[..], skip: u32[], skipped: u32[], attempts: u32,
-        lr: f32, decay: f32, momentum: f32, uptake: f32, nesterov: bool,
+        lr: impl Into<f64>, decay: impl Into<f64>, momentum: impl Into<f64>, uptake: impl Into<f64>, nesterov: bool,
     ) {
         let grad = grad + decay * param;
         let new_velocity = if attempts - skipped == 1 { grad } else { momentum * velocity + uptake * grad };

@@ -192,3 +192,46 @@ fn a_window_that_covers_the_image_gives_its_mean() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_last_nan_of_a_window_gets_the_gradient_of_its_maximum() -> Result<()> {
+    let nan = f32::NAN;
+    for device in devices() {
+        let x = tensor(&device, &[1.0, nan, nan, 6.0, nan, 2.0, 2.0, 1.0, 1.0, 2.0, 2.0, 1.0], [3, 2, 2]);
+        let grad = nn::max_pool2d_backward(&ops::full(&device, [3, 1, 1], 1.0)?, &x, [2, 2], Default::default())?;
+        assert_eq!(grad.to_vec()?, [0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_tensor_without_axes_is_a_row_of_one_and_a_row_needs_no_batch() -> Result<()> {
+    for device in devices() {
+        let (x, one) = (tensor(&device, &[3.0f32], []), tensor(&device, &[1.0f32], []));
+        let backwards = [nn::softmax_backward(&one, &x)?, nn::log_softmax_backward(&one, &x)?];
+        for (result, expected) in
+            [nn::softmax(&x)?, nn::log_softmax(&x)?].iter().chain(&backwards).zip([1.0, 0.0, 0.0, 0.0])
+        {
+            assert_eq!((result.shape(), result.to_vec()?), (&[][..], vec![expected]));
+        }
+        let (logits, target) = (vector(&device, &[2.0f32, 2.0]), tensor(&device, &[1u32], []));
+        assert!((nn::cross_entropy(&logits, &target)?.to_vec()?[0] - 2f32.ln()).abs() < 1e-6);
+        let grad = nn::cross_entropy_backward(&one, &logits, &target)?;
+        assert_eq!((grad.shape(), grad.to_vec()?), (&[2][..], vec![0.5, -0.5]));
+    }
+    Ok(())
+}
+
+#[test]
+fn one_query_with_large_scores_gives_the_values_a_gradient_that_sums_to_one() -> Result<()> {
+    for (device, scale) in devices().flat_map(|device| [(device.clone(), 1024.0), (device, 65536.0)]) {
+        let large = |rows: usize| {
+            let values = (0..rows * 64).map(|at| scale * ((at + rows) as f32 * 0.7).powi(2).sin());
+            tensor(&device, &values.collect::<Vec<_>>(), [rows, 64])
+        };
+        let (grad, key) = (ops::full(&device, [1, 64], 1.0)?, large(40));
+        let sums = nn::causal_attention_backward(&grad, &large(1), &key, &key)?.2.to_vec()?;
+        assert!((0..64).all(|column| (sums[column..].iter().step_by(64).sum::<f32>() - 1.0).abs() < 1e-5));
+    }
+    Ok(())
+}

@@ -128,13 +128,13 @@ impl<'a, T: Float> Case<'a, T> {
     }
 }
 
-/// A half is allowed its one rounding. Scalar arguments are `f32`s, which limits `f64`.
+/// A half is allowed its one rounding. The fixtures' ten digits limit `f64`.
 fn tolerance<T: Float>() -> f64 {
     match std::any::type_name::<T>().rsplit("::").next() {
         Some("bf16") => 4e-3,
         Some("f16") => 5e-4,
         Some("f32") => 4e-6,
-        _ => 2e-8,
+        _ => 6e-10,
     }
 }
 

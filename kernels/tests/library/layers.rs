@@ -8,20 +8,20 @@ use crate::devices::devices;
 use crate::fixture::{Case, on_every_device};
 
 on_every_device! {
-    simple_activations,
+    simple_activations [f64],
     gelus [f64],
     softmaxes,
-    row_norms [bf16],
+    row_norms [bf16, f64],
     batch_norm_for_inference,
-    batch_norm_for_training,
+    batch_norm_for_training [f64],
     linear,
     embedding [f16],
-    causal_attention,
-    losses [f16],
+    causal_attention [f64],
+    losses [f16, f64],
     mlp,
 }
 
-const EPS: f32 = 1e-5;
+const EPS: f64 = 1e-5;
 
 fn check_unary<T: Float>(
     device: &Device,

@@ -7,7 +7,7 @@ use kernova_kernels::optim::*;
 use crate::devices::devices;
 use crate::fixture::{Case, on_every_device, vector};
 
-on_every_device!(sgd, adam, rmsprop, adagrad, clipping[f16]);
+on_every_device!(sgd[f64], adam[f64], rmsprop[f64], adagrad[f64], clipping[f16, f64]);
 
 /// Halfway through, the state moves to a new optimizer, which must carry on as the old one would.
 fn check_steps<T: Float>(device: &Device, name: &str, options: impl Algorithm, buffers: &[&str]) -> Result<()> {
@@ -68,12 +68,12 @@ fn clipping<T: Float>(device: &Device) -> Result<()> {
     for (name, max_norm) in [("clip_norm", 1.5), ("clip_nothing", 100.0)] {
         let mut grads = Case::<T>::new(device, name).arguments::<2>();
         Case::<f32>::new(device, name).check("out", &clip_grad_norm(&mut grads, max_norm)?)?;
-        // The factor is an `f32` for every type.
         let widen = |grad: Tensor<T>| grad.to_vec().unwrap().into_iter().map(T::to_f64);
         let expected = ["d0", "d1"].map(|grad| Case::<T>::new(device, name).values(grad)).concat();
+        let slack = if size_of::<T>() == 8 { 6e-10 } else { 1e-6 };
         for (actual, expected) in grads.into_iter().flat_map(widen).zip(expected) {
             let rounding = (T::from_f64(expected).to_f64() - expected).abs();
-            assert!((actual - expected).abs() <= rounding + 1e-6, "{name}: {actual} is not {expected}");
+            assert!((actual - expected).abs() <= rounding + slack, "{name}: {actual} is not {expected}");
         }
     }
     Ok(())
@@ -88,5 +88,27 @@ fn a_new_learning_rate_applies_to_every_parameter() -> Result<()> {
         sgd.step(&mut [&mut first, &mut second], &[vector(&device, &[1.0, 1.0]), vector(&device, &[-2.0])])?;
         assert_eq!((first.to_vec()?, second.to_vec()?, sgd.options().lr), (vec![0.5, 1.5], vec![4.0], 0.5));
     }
+    Ok(())
+}
+
+#[test]
+fn an_f64_step_has_its_rate_in_f64() -> Result<()> {
+    for device in devices().filter(|device| device.info().features.f64) {
+        let mut params = [vector(&device, &[1.0f64])];
+        Sgd::new(&params, SgdOptions::default().lr(0.1))?.step(&mut params, &[vector(&device, &[1.0])])?;
+        assert_eq!(params[0].to_vec()?, [0.9]);
+    }
+    Ok(())
+}
+
+#[test]
+fn f32_steps_and_norms_take_either_kind_of_scalar_and_need_no_f64() -> Result<()> {
+    let Some(device) = crate::devices::baseline() else { return Ok(()) };
+    let (mut params, mut grads) = ([vector(&device, &[1.0f32])], [vector(&device, &[4.0f32])]);
+    clip_grad_value(&mut grads, 2.0f32)?;
+    assert_eq!(clip_grad_norm(&mut grads, 8.0f64)?.to_vec()?, [2.0]);
+    Sgd::new(&params, SgdOptions::default().lr(0.25))?.step(&mut params, &grads)?;
+    assert_eq!(params[0].to_vec()?, [0.5]);
+    assert_eq!(kernova_kernels::nn::rms_norm(&grads[0], &params[0], 12.0f32)?.to_vec()?, [0.25]);
     Ok(())
 }

@@ -54,3 +54,19 @@ fn normal_numbers_have_the_right_moments_and_agree_between_devices() -> Result<(
     }
     Ok(())
 }
+
+#[test]
+fn normal_numbers_in_f64_have_all_their_digits() -> Result<()> {
+    let (key0, key1) = threefry(1, 0, 0, 0);
+    for device in devices().filter(|device| device.info().features.f64) {
+        for (found, position) in
+            ops::randn::<f64>(&device, [50], &mut Generator::new(1))?.to_vec()?.into_iter().zip(0..)
+        {
+            let (first, second) = threefry(key0, key1, position, 0);
+            let [uniform, turns] = [f64::from(first) + 0.5, f64::from(second)].map(|bits| bits * 0.5f64.powi(32));
+            let expected = (-2.0 * uniform.ln()).sqrt() * (turns * std::f64::consts::TAU).cos();
+            assert!((found - expected).abs() < 1e-13, "{found} is not {expected}");
+        }
+    }
+    Ok(())
+}

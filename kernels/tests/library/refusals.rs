@@ -44,7 +44,7 @@ fn layers_refuse_shapes_that_do_not_fit() {
     assert_refused(nn::layer_norm(&t(&[2, 3]), &t(&[4]), &t(&[3]), 1e-5), "layer_norm", &["[2, 3]", "[4]"]);
     assert_refused(nn::linear(&t(&[2, 3]), &t(&[3]), &t(&[1])), "linear", &["weight", "[3]"]);
     assert_refused(nn::relu_backward(&t(&[2, 3]), &t(&[3, 2])), "relu_backward", &["[2, 3]", "[3, 2]"]);
-    assert_refused(nn::softmax(&t(&[])), "softmax", &["[]"]);
+    assert_refused(nn::softmax_backward(&t(&[1]), &t(&[])), "softmax_backward", &["`grad`", "[]"]);
     let train = |x| nn::batch_norm_train(&t(x), &mut t(&[3]), &mut t(&[3]), &t(&[3]), &t(&[3]), 0.1, 1e-5);
     assert_refused(train(&[1, 3, 1]), "batch_norm_train", &["more than one value", "[1, 3, 1]"]);
     assert_refused(train(&[2, 4]), "batch_norm_train", &["[2, 4]", "[3]"]);

@@ -37,6 +37,9 @@ pub struct Options {
     /// wgpu: use only the limits and features that every WebGPU device has, to see on a large GPU
     /// how a program fares on a small one.
     pub webgpu_baseline: bool,
+    /// CUDA: give each tensor an allocation of exactly its size, and pool none, so that `compute-sanitizer` sees
+    /// every access outside a tensor. It is slow. Off by default.
+    pub exact_allocations: bool,
 }
 
 impl Default for Options {
@@ -51,6 +54,7 @@ impl Default for Options {
             compiler_flags: Vec::new(),
             disk_cache: DiskCache::from_env(),
             webgpu_baseline: false,
+            exact_allocations: false,
         }
     }
 }

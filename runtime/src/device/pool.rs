@@ -26,8 +26,7 @@ pub(crate) struct Block {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fate {
     Pooled,
-    /// It came from the user, who may still use it, and it has none of the pool's sizes.
-    #[cfg_attr(not(feature = "__interop"), expect(dead_code))]
+    /// It has none of the pool's sizes. If it came from the user, they may still use it.
     Freed,
     /// It is the user's to free.
     #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
@@ -51,14 +50,25 @@ impl Pool {
         let capacity = capacity_for(bytes);
         let handle = match self.idle.get_mut(&capacity).and_then(Vec::pop) {
             Some(handle) => handle,
-            None => self.allocate(capacity, backend).map_err(|error| match error {
-                AllocationError::Failed(error) => error,
-                AllocationError::Exhausted(reason) => {
-                    Error::OutOfMemory { device: info.id.clone(), requested: bytes as u64, in_use: self.in_use, reason }
-                }
-            })?,
+            None => self.allocate(capacity, backend).map_err(|error| self.refusal(error, bytes, info))?,
         };
         Ok(self.lend(Block { handle, bytes, capacity, fate: Fate::Pooled }))
+    }
+
+    /// A block with no spare bytes, which goes back to the driver when it is dropped.
+    pub fn take_exact(&mut self, bytes: usize, backend: &dyn Backend, info: &DeviceInfo) -> Result<Block> {
+        let capacity = bytes.max(1);
+        let handle = self.allocate(capacity, backend).map_err(|error| self.refusal(error, bytes, info))?;
+        Ok(self.lend(Block { handle, bytes, capacity, fate: Fate::Freed }))
+    }
+
+    fn refusal(&self, error: AllocationError, bytes: usize, info: &DeviceInfo) -> Error {
+        match error {
+            AllocationError::Failed(error) => error,
+            AllocationError::Exhausted(reason) => {
+                Error::OutOfMemory { device: info.id.clone(), requested: bytes as u64, in_use: self.in_use, reason }
+            }
+        }
     }
 
     /// Counts memory that the user allocated. The limit does not refuse it, since it exists already.

@@ -74,6 +74,9 @@ impl Queue {
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<Block> {
+        if self.options.exact_allocations && self.info.backend == super::BackendKind::Cuda {
+            return self.pool().take_exact(bytes, &*self.backend, &self.info);
+        }
         self.pool().take(bytes, &*self.backend, &self.info)
     }
 

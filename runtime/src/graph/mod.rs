@@ -36,12 +36,19 @@ pub const fn words<T>() -> u32 {
     if size_of::<T>() == 8 { 2 } else { 1 }
 }
 
+/// A float as the scalar of a kernel that computes it in so many [`words`].
+pub fn float_bits(value: f64, words: u32) -> u64 {
+    if words == 2 { value.to_bits() } else { (value as f32).to_bits().into() }
+}
+
 /// One call of a graph.
 pub struct Call {
     name: &'static str,
     device: Device,
     /// What `..` stands for, and the argument that said so.
     leading: Option<(&'static str, Shape)>,
+    /// The first argument that is declared with a `?`, and whether it lacks that axis. The others must agree.
+    optional: Option<(&'static str, bool)>,
     /// What the last stage has added up for the next.
     carried: Cell<Option<riders::Carried>>,
 }
@@ -50,7 +57,7 @@ impl Call {
     /// `devices` has each tensor's name and device, and is not empty.
     pub fn new(name: &'static str, devices: &[(&'static str, &Device)]) -> Result<Call> {
         same_device(name, devices)?;
-        Ok(Call { name, device: devices[0].1.clone(), leading: None, carried: Cell::new(None) })
+        Ok(Call { name, device: devices[0].1.clone(), leading: None, optional: None, carried: Cell::new(None) })
     }
 
     /// The size of each declared axis of an argument. That of `..` is the product of its axes.
@@ -67,7 +74,9 @@ impl Call {
 
     fn read_axes(&mut self, argument: &'static str, shape: &[usize], names: &[&str], sizes: &mut [u32]) -> Result<()> {
         let has_dots = names.contains(&"..");
-        let named = names.len() - usize::from(has_dots);
+        let mut named = names.len() - usize::from(has_dots);
+        let lacks_axis = names.iter().any(|name| name.ends_with('?')) && self.lacks_axis(argument, shape, named)?;
+        named -= usize::from(lacks_axis);
         if shape.len() < named || (shape.len() > named && !has_dots) {
             let (wanted, least) = (names.join(", "), if has_dots { "at least " } else { "" });
             let axes = if named == 1 { "axis" } else { "axes" };
@@ -78,7 +87,8 @@ impl Call {
         let mut rest = shape;
         for (&name, size) in names.iter().zip(sizes) {
             let axes;
-            (axes, rest) = rest.split_at(if name == ".." { shape.len() - named } else { 1 });
+            let own = usize::from(!(lacks_axis && name.ends_with('?')));
+            (axes, rest) = rest.split_at(if name == ".." { shape.len() - named } else { own });
             *size = count(axes.iter().map(|&axis| axis as u64))
                 .ok_or_else(|| self.too_large(format!("`{name}` of `{argument}`, whose shape is {shape:?},")))?;
             match &self.leading {
@@ -94,6 +104,30 @@ impl Call {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn lacks_axis(&mut self, argument: &'static str, shape: &[usize], named: usize) -> Result<bool> {
+        let lacks = shape.len() + 1 == named;
+        match *self.optional.get_or_insert((argument, lacks)) {
+            (first, other) if other != lacks => {
+                let verb = if other { "lacks" } else { "has" };
+                let reason = format!("`{first}` {verb} its optional axis, so `{argument}` cannot have shape {shape:?}");
+                Err(invalid(self.name, reason))
+            }
+            _ => Ok(lacks),
+        }
+    }
+
+    /// A result without the axis that has a `?` among these names, if the arguments lack theirs.
+    #[inline]
+    pub fn without_optional_axis<T: Element>(&self, result: Tensor<T>, names: &[&str]) -> Result<Tensor<T>> {
+        let Some((_, true)) = self.optional else { return Ok(result) };
+        let dots = self.leading.as_ref().map_or(0, |leading| leading.1.len());
+        let before = names.iter().take_while(|name| !name.ends_with('?'));
+        let axis: usize = before.map(|&name| if name == ".." { dots } else { 1 }).sum();
+        let shape = [&result.shape()[..axis], &result.shape()[axis + 1..]].concat();
+        result.reshape(shape)
     }
 
     /// Two sizes of one dimension, each with where it comes from, must agree.

@@ -1,13 +1,9 @@
-//! Evaluates a program one whole step at a time, in `f64`. Gradients come from dual numbers: the
-//! program is evaluated again for each element of the parameter.
+//! Evaluates a program one whole step at a time, in `f64`.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops::Add;
 
-use crate::program::{Dim, Ids, PARAMS, Program, Step};
-
-/// A number and its slope.
-#[derive(Clone, Copy, Default)]
-struct Dual(f64, f64);
+use crate::number::{LARGEST, Number, SEED, TINY, rounded};
+use crate::program::{Dim, Ids, PARAMS, Program, Step, without};
 
 /// The sizes of `A`, `B`, `C`, `D` and `K`, or a position along each.
 pub type Extents = [usize; 5];
@@ -15,7 +11,7 @@ pub type Extents = [usize; 5];
 #[derive(Clone)]
 struct Array {
     dims: Vec<Dim>,
-    values: Vec<Dual>,
+    values: Vec<Number>,
 }
 
 pub struct Inputs {
@@ -24,11 +20,12 @@ pub struct Inputs {
     pub ids: Vec<u32>,
 }
 
-pub struct Outputs {
-    pub results: Vec<Vec<f64>>,
-    pub params: Vec<Vec<f64>>,
-    /// The largest number in any step, which bounds the rounding errors.
-    pub magnitude: f64,
+/// A result, or the last value of a parameter.
+pub struct Output {
+    /// Nothing, where rounding or an unused infinity decides whether the element is finite.
+    pub values: Vec<Option<f64>>,
+    /// How far from a finite one of those an `f32` may be.
+    pub tolerance: f64,
 }
 
 pub fn axis(dim: Dim) -> usize {
@@ -38,13 +35,30 @@ pub fn axis(dim: Dim) -> usize {
     }
 }
 
-pub fn evaluate(program: &Program, inputs: &Inputs) -> Outputs {
-    let mut run = Run::new(inputs);
-    run.steps(program, program.steps.len());
-    let numbers = |array: &Array| array.values.iter().map(|value| value.0).collect::<Vec<f64>>();
-    let results = program.results.iter().map(|(step, order)| numbers(&run.array(order, |at| run.get(*step, at))));
-    let magnitude = run.values.iter().flat_map(numbers).fold(1.0, |most: f64, value| most.max(value.abs()));
-    Outputs { results: results.collect(), params: run.params.iter().map(numbers).collect(), magnitude }
+/// The results and then the parameters, unless some number on the way might overflow an `f32`.
+pub fn evaluate(program: &Program, inputs: &Inputs) -> Option<Vec<Output>> {
+    let outputs = |seed: u64| -> Vec<Vec<f64>> {
+        SEED.set(seed);
+        let mut run = Run::new(inputs);
+        run.steps(program, program.steps.len());
+        let results = program.results.iter().map(|(step, order)| run.array(order, |at| run.get(*step, at)));
+        let arrays = results.chain(run.params.iter().cloned());
+        arrays.map(|array| array.values.iter().map(|number| number.value).collect()).collect()
+    };
+    LARGEST.set(0.0);
+    let exact = Some(outputs(0)).filter(|_| LARGEST.get() < 1e30)?;
+    let compare = |(exact, (first, second)): (Vec<f64>, (Vec<f64>, Vec<f64>))| {
+        let mut tolerance = 100.0 * TINY;
+        let values = exact.into_iter().zip(first.into_iter().zip(second)).map(|(exact, (first, second))| {
+            let is_agreed = [first, second].iter().all(|noisy| noisy.is_finite() == exact.is_finite());
+            if is_agreed && exact.is_finite() {
+                tolerance = tolerance.max(1e-5 * exact.abs() + 8.0 * ((first - exact).abs() + (second - exact).abs()));
+            }
+            is_agreed.then_some(exact)
+        });
+        Output { values: values.collect(), tolerance }
+    };
+    Some(exact.into_iter().zip(outputs(1).into_iter().zip(outputs(2))).map(compare).collect())
 }
 
 struct Run<'a> {
@@ -57,7 +71,7 @@ impl<'a> Run<'a> {
     fn new(inputs: &'a Inputs) -> Run<'a> {
         let params = PARAMS.iter().zip(&inputs.params).map(|((_, axes), values)| Array {
             dims: axes.chars().collect(),
-            values: values.iter().map(|&value| Dual(value, 0.0)).collect(),
+            values: values.iter().map(|&value| number(value)).collect(),
         });
         Run { inputs, params: params.collect(), values: Vec::new() }
     }
@@ -74,19 +88,19 @@ impl<'a> Run<'a> {
         dims.iter().fold(vec![base], extend)
     }
 
-    fn array(&self, dims: &[Dim], element: impl Fn(Extents) -> Dual) -> Array {
+    fn array(&self, dims: &[Dim], element: impl Fn(Extents) -> Number) -> Array {
         Array { dims: dims.to_vec(), values: self.positions(dims, [0; 5]).into_iter().map(element).collect() }
     }
 
-    fn read(&self, array: &Array, at: Extents) -> Dual {
+    fn read(&self, array: &Array, at: Extents) -> Number {
         array.values[array.dims.iter().fold(0, |flat, &dim| flat * self.len(dim) + at[axis(dim)])]
     }
 
-    fn get(&self, step: usize, at: Extents) -> Dual {
+    fn get(&self, step: usize, at: Extents) -> Number {
         self.read(&self.values[step], at)
     }
 
-    fn line(&self, step: usize, dims: &[Dim], at: Extents) -> Vec<Dual> {
+    fn line(&self, step: usize, dims: &[Dim], at: Extents) -> Vec<Number> {
         self.positions(dims, at).into_iter().map(|at| self.get(step, at)).collect()
     }
 
@@ -94,6 +108,7 @@ impl<'a> Run<'a> {
         for (step, dims) in &program.steps[..count] {
             let array = match *step {
                 Step::Gradient(loss, param) => self.gradient(program, loss, param),
+                Step::Along(name, a, dim) => self.along(name, a, dim, dims),
                 _ => self.array(dims, |at| self.element(step, at)),
             };
             if let Step::Assign(param, _) | Step::Scatter(param, ..) = *step {
@@ -104,19 +119,31 @@ impl<'a> Run<'a> {
     }
 
     fn gradient(&self, program: &Program, loss: usize, param: usize) -> Array {
-        let slope = |element: usize| {
-            let mut run = Run::new(self.inputs);
-            run.params[param].values[element].1 = 1.0;
-            run.steps(program, loss + 1);
-            Dual(run.values[loss].values.iter().map(|value| value.0.cos() * value.1).sum(), 0.0)
-        };
-        Array {
-            dims: self.params[param].dims.clone(),
-            values: (0..self.params[param].values.len()).map(slope).collect(),
-        }
+        let mut run = Run::new(self.inputs);
+        Number::variables(&mut run.params[param].values);
+        run.steps(program, loss + 1);
+        let loss = total(run.values[loss].values.iter().map(|&value| unary("sin", value)));
+        Array { dims: self.params[param].dims.clone(), values: loss.gradient(self.params[param].values.len()) }
     }
 
-    fn element(&self, step: &Step, at: Extents) -> Dual {
+    fn along(&self, name: &str, source: usize, dim: Dim, dims: &[Dim]) -> Array {
+        let others = without(dims, &[dim]);
+        let lines = self.positions(&others, [0; 5]).into_iter().flat_map(|at| {
+            let mut line = self.line(source, &[dim], at);
+            if name == "cumsum" {
+                (1..line.len()).for_each(|at| line[at] = line[at - 1] + line[at]);
+                return line;
+            }
+            let peak = number(line.iter().fold(f64::NEG_INFINITY, |peak, each| peak.max(each.value)));
+            let weights = total(line.iter().map(|&value| unary("exp", value - peak)));
+            let finish =
+                |value| if name == "softmax" { unary("exp", value) / weights } else { value - unary("ln", weights) };
+            line.into_iter().map(|value| finish(value - peak)).collect()
+        });
+        Array { values: lines.collect(), dims: [others, vec![dim]].concat() }
+    }
+
+    fn element(&self, step: &Step, at: Extents) -> Number {
         match *step {
             Step::Read(param) => self.read(&self.params[param], at),
             Step::Position(dim) => number(at[axis(dim)] as f64 * 0.125),
@@ -126,20 +153,12 @@ impl<'a> Run<'a> {
                 ("-", a, b) => a - b,
                 ("*", a, b) => a * b,
                 ("/", a, b) => a / (b * b + number(1.0)),
+                (_, a, b) if b.value.is_nan() => a,
+                (_, a, b) if a.value.is_nan() => b + number(0.3),
                 (_, a, b) => most(&[a, b + number(0.3)]),
             },
             Step::Alternate(dim, a, b) => self.get(if at[axis(dim)].is_multiple_of(2) { a } else { b }, at),
             Step::Reduce(name, a, ref over) => reduce(name, &self.line(a, over, at)),
-            Step::Along(name, a, dim) => {
-                let (line, index) = (self.line(a, &[dim], at), at[axis(dim)]);
-                let peak = most(&line);
-                let weights = total(line.iter().map(|&value| unary("exp", value - peak)));
-                match name {
-                    "softmax" => unary("exp", line[index] - peak) / weights,
-                    "log_softmax" => line[index] - peak - unary("ln", weights),
-                    _ => total(line[..=index].iter().copied()),
-                }
-            }
             Step::Product(a, b, ref over) => {
                 total(self.positions(over, at).into_iter().map(|at| self.get(a, at) * self.get(b, at))) * number(0.25)
             }
@@ -158,7 +177,7 @@ impl<'a> Run<'a> {
             Step::Assign(_, a) => self.get(a, at),
             Step::Scatter(_, dim, a) if at[axis(dim)] == self.len(dim) / 2 => self.get(a, at),
             Step::Scatter(param, ..) => self.read(&self.params[param], at),
-            Step::Gradient(..) => unreachable!("a gradient is evaluated whole"),
+            Step::Gradient(..) | Step::Along(..) => unreachable!("these are evaluated whole"),
         }
     }
 }
@@ -168,21 +187,26 @@ fn moved(mut at: Extents, dim: Dim, index: usize) -> Extents {
     at
 }
 
-fn number(value: f64) -> Dual {
-    Dual(value, 0.0)
+fn number(value: f64) -> Number {
+    Number::constant(value)
 }
 
-fn total(values: impl Iterator<Item = Dual>) -> Dual {
-    values.fold(Dual::default(), Add::add)
+fn total(values: impl Iterator<Item = Number>) -> Number {
+    values.fold(Number::default(), Add::add)
 }
 
-fn most(values: &[Dual]) -> Dual {
-    let most = values.iter().fold(f64::NEG_INFINITY, |most, value| most.max(value.0));
-    let ties = || values.iter().filter(|value| value.0 == most);
-    Dual(most, ties().map(|tie| tie.1).sum::<f64>() / ties().count() as f64)
+/// Ties share the gradient.
+fn most(values: &[Number]) -> Number {
+    if values.iter().any(|each| each.value.is_nan()) {
+        return total(values.iter().map(|&each| each * number(f64::NAN)));
+    }
+    let most = values.iter().fold(f64::NEG_INFINITY, |most, each| most.max(each.value));
+    let ties = || values.iter().filter(|each| each.value == most);
+    let share = (ties().count() as f64).recip();
+    ties().fold(number(most), |earlier, &tie| Number::of(most, [(earlier, 1.0), (tie, share)]))
 }
 
-fn reduce(name: &str, line: &[Dual]) -> Dual {
+fn reduce(name: &str, line: &[Number]) -> Number {
     let (sum, count) = (total(line.iter().copied()), number(line.len() as f64));
     match name {
         "sum" => sum * number(0.25),
@@ -192,46 +216,15 @@ fn reduce(name: &str, line: &[Dual]) -> Dual {
     }
 }
 
-fn unary(name: &str, a: Dual) -> Dual {
+fn unary(name: &str, a: Number) -> Number {
+    let x = a.value;
     let (value, slope) = match name {
-        "tanh" => (a.0.tanh(), 1.0 - a.0.tanh().powi(2)),
-        "sin" => a.0.sin_cos(),
-        "abs" => (a.0.abs(), if a.0 == 0.0 { 0.0 } else { a.0.signum() }),
-        "exp" => (a.0.exp(), a.0.exp()),
-        "ln" => (a.0.ln(), a.0.recip()),
+        "tanh" => (x.tanh(), 1.0 - rounded(x.tanh()).powi(2)),
+        "sin" => x.sin_cos(),
+        "abs" => (x.abs(), if x == 0.0 { 0.0 } else { x.signum() }),
+        "exp" => (x.exp(), x.exp()),
+        "ln" => (x.ln(), x.recip()),
         _ => return a * (number(1.0) + unary("tanh", a * number(0.5))) * number(0.5),
     };
-    Dual(value, slope * a.1)
-}
-
-impl Add for Dual {
-    type Output = Dual;
-
-    fn add(self, other: Dual) -> Dual {
-        Dual(self.0 + other.0, self.1 + other.1)
-    }
-}
-
-impl Sub for Dual {
-    type Output = Dual;
-
-    fn sub(self, other: Dual) -> Dual {
-        Dual(self.0 - other.0, self.1 - other.1)
-    }
-}
-
-impl Mul for Dual {
-    type Output = Dual;
-
-    fn mul(self, other: Dual) -> Dual {
-        Dual(self.0 * other.0, self.0 * other.1 + self.1 * other.0)
-    }
-}
-
-impl Div for Dual {
-    type Output = Dual;
-
-    fn div(self, other: Dual) -> Dual {
-        Dual(self.0 / other.0, (self.1 - self.0 / other.0 * other.1) / other.0)
-    }
+    Number::of(rounded(value), [(a, slope), (number(0.0), 0.0)])
 }

@@ -1,6 +1,6 @@
 //! Generates a well-named graph from a seed, as a list of steps that each give one value.
 
-/// A dimension. `C` and `D` have one size, and `K` is 3.
+/// A dimension. `C` and `D` have one size if either is renamed, and `K` is 3.
 pub type Dim = char;
 
 /// The name and axes of each float parameter. The last two are `&mut`.
@@ -62,11 +62,11 @@ impl Random {
         ((mixed ^ (mixed >> 31)) % bound as u64) as usize
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> Option<T> {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> Option<T> {
         (!choices.is_empty()).then(|| choices[self.below(choices.len())])
     }
 
-    fn shuffled(&mut self, mut dims: Vec<Dim>) -> Vec<Dim> {
+    pub fn shuffled(&mut self, mut dims: Vec<Dim>) -> Vec<Dim> {
         (1..dims.len()).for_each(|at| dims.swap(at, self.below(at + 1)));
         dims
     }

@@ -71,6 +71,7 @@ fn any_arguments(private: &TokenStream, launcher: &Item) -> TokenStream {
     let values = launcher.params.chars().map(|param| match param {
         'r' => quote!(#private::any_tensor()),
         'w' => quote!(#private::any_tensor_mut()),
+        'f' => quote!(0f64),
         _ => quote!(#private::any()),
     });
     quote!(#(#values),*)

@@ -51,8 +51,8 @@ pub struct Item {
     pub name: Ident,
     /// With any `where` clause.
     pub generics: Generics,
-    /// For a launcher, a letter for each parameter: `r` for a tensor, `w` for a `&mut` tensor and `v`
-    /// for any other. For a function, `f` if it has a parameter of `impl` type.
+    /// For a launcher, a letter for each parameter: `r` for a tensor, `w` for a `&mut` tensor, `f` for
+    /// an `impl Into<f64>` and `v` for any other. For a function, `f` if it has a parameter of `impl` type.
     pub params: String,
     pub source: TokenStream,
     /// The item behind each path that was given to [`start`].

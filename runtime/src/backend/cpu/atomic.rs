@@ -39,6 +39,7 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<'_, W, SPACE> {
         [operand, expected]: [W::In<S>; 2],
         site: u32,
     ) -> W::In<S> {
+        self.debug_check_each::<S>(mask, 0, index);
         self.watch::<S>(lane(index, 0), if op == AtomicOp::Store { Use::AtomicStore } else { Use::Atomic }, site);
         let active = Mask::bits(mask);
         from_fn(|at| {

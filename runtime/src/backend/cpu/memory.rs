@@ -5,7 +5,8 @@
 //! is padded and belongs to one worker.
 //!
 //! Every function here needs the index of each active lane to be in bounds. That is their one
-//! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it.
+//! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it. A build with debug
+//! assertions checks it too, which is how tests watch the kernels of graphs, whose indices have no checks.
 
 use kernova_macros::inline_in_release;
 
@@ -43,6 +44,8 @@ pub struct Memory<'a, F, const SPACE: u8> {
     sanitizer: Option<&'a Sanitizer>,
     /// How many numbers are worth fetching ahead: all of a buffer, and none of the others.
     fetchable: usize,
+    /// Only debug assertions read it.
+    len: usize,
     /// See [`Memory::plus`].
     constant: u32,
 }
@@ -56,12 +59,14 @@ pub const fn limit_shared(len: u64) {
 impl<'a> Worker<'a> {
     pub fn buffer<F, const SPACE: u8>(&self, position: usize) -> Memory<'a, F, SPACE> {
         let HostBuffer { address, bytes } = self.job.buffers[position];
-        Memory { start: address.cast(), sanitizer: self.sanitizer, fetchable: bytes / size_of::<F>(), constant: 0 }
+        let len = bytes / size_of::<F>();
+        Memory { start: address.cast(), sanitizer: self.sanitizer, fetchable: len, len, constant: 0 }
     }
 
     pub fn shared<F>(&self, len: u32) -> Memory<'a, F, SHARED> {
         let block = self.scratch.take((len as usize).saturating_mul(size_of::<F>()).saturating_add(2 * PADDING));
-        Memory { start: block.wrapping_add(PADDING).cast(), sanitizer: self.sanitizer, fetchable: 0, constant: 0 }
+        let (start, len) = (block.wrapping_add(PADDING).cast(), len as usize);
+        Memory { start, sanitizer: self.sanitizer, fetchable: 0, len, constant: 0 }
     }
 }
 
@@ -85,7 +90,7 @@ impl<W: Scalar + Stored<Wide = W>> Stored for Encoded<W> {
 
 #[inline_in_release]
 pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<'static, Encoded<W>, READ_ONLY> {
-    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, fetchable: 0, constant: 0 }
+    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, fetchable: 0, len: entries.len(), constant: 0 }
 }
 
 #[inline_in_release]
@@ -108,6 +113,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
 
     /// All lanes read one number.
     pub unsafe fn read<S: Simd>(self, index: u32, site: u32) -> F::Wide {
+        debug_check(self.len, 1, index, 0);
         self.watch::<S>(index, Use::Read, site);
         // SAFETY: in bounds.
         widen_one(unsafe { self.get(index) })
@@ -115,6 +121,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
 
     /// All lanes write one number.
     pub unsafe fn write<S: Simd>(self, index: u32, value: F::Wide, site: u32) {
+        debug_check(self.len, 1, index, 0);
         self.watch::<S>(index, Use::Write, site);
         // SAFETY: in bounds.
         unsafe { self.put(index, narrow_one(value)) }
@@ -128,6 +135,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             if const { S::LANES == 1 } {
                 return reinterpret(self.read::<S>(first, site));
             }
+            self.debug_check_run::<S>(mask, first, stride);
             F::widen::<S>(if stride == 1 && SPACE == SHARED {
                 self.place(first).cast::<S::Array<F>>().read()
             } else if Mask::all(mask) {
@@ -151,6 +159,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             if const { S::LANES == 1 } {
                 return self.write::<S>(first, reinterpret(values), site);
             }
+            self.debug_check_run::<S>(mask, first, stride);
             let stored = F::narrow::<S>(values);
             if stride == 1 && Mask::all(mask) {
                 self.put_all::<S>(first, stored);
@@ -183,6 +192,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         // SAFETY: as in `store`. The kernel never reads the buffer, and each worker ends with the fence.
         unsafe {
             if Mask::all(mask) {
+                self.debug_check_run::<S>(mask, first, 1);
                 S::store_streaming(self.place(first), F::narrow::<S>(values));
             } else {
                 self.store::<S>(mask, first, 1, values, site);
@@ -199,6 +209,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             if const { S::LANES == 1 } {
                 return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), site));
             }
+            self.debug_check_each::<S>(mask, base, offsets);
             // Where the vector would start, by the first active lane, if it were a run.
             let (leader, starts) = (Number::splat(first(Mask::bits(mask)) as u32), Number::sub(offsets, linear(0, 1)));
             let start = S::permute(starts, leader);
@@ -260,6 +271,8 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 }
                 return fours;
             }
+            self.debug_check_each::<S>(mask, base, offsets);
+            self.debug_check_each::<S>(mask, base.wrapping_add(3), offsets);
             let led = S::permute(offsets, Number::splat(first(Mask::bits(mask)) as u32));
             let offsets = Number::select(mask, offsets, led);
             // Shared memory is too short for a distance to wrap, so constant ones become displacements.
@@ -285,6 +298,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
             if const { S::LANES == 1 } {
                 return self.write::<S>(first, reinterpret(values), site);
             }
+            self.debug_check_each::<S>(mask, base, offsets);
             let stored = F::narrow::<S>(values);
             if !Mask::all(mask) {
                 Self::put_some::<S>(self.start, Mask::bits(mask), Number::add(Number::splat(base), offsets), stored);
@@ -294,6 +308,20 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 for at in 0..S::LANES {
                     self.put(base.wrapping_add(lane(offsets, at)), item::<S, _>(stored, at));
                 }
+            }
+        }
+    }
+
+    pub(super) fn debug_check_run<S: Simd>(self, mask: S::Mask, first: u32, stride: u32) {
+        if const { cfg!(debug_assertions) } {
+            debug_check(self.len, Mask::bits(mask), first, stride);
+        }
+    }
+
+    pub(super) fn debug_check_each<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32) {
+        if const { cfg!(debug_assertions) } {
+            for at in each(Mask::bits(mask)) {
+                debug_check(self.len, 1, base.wrapping_add(lane(offsets, at)), 0);
             }
         }
     }
@@ -351,6 +379,23 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     }
 }
 
+/// With debug assertions, ends the process unless `first + n * stride` is in bounds for each active lane `n`, as
+/// `get_unchecked` does in plain Rust. The indices are in a line, so the outermost lanes speak for all.
+#[inline_in_release]
+pub(super) fn debug_check(len: usize, active: u32, first: u32, stride: u32) {
+    if cfg!(debug_assertions) {
+        let low = first.wrapping_add(stride.wrapping_mul(active.trailing_zeros()));
+        let high = first.wrapping_add(stride.wrapping_mul(31u32.wrapping_sub(active.leading_zeros())));
+        if active != 0 && (low as usize >= len || high as usize >= len) {
+            eprintln!(
+                "kernova: an unchecked access is out of bounds: the len is {len} but the index is {}",
+                low.max(high)
+            );
+            std::process::abort();
+        }
+    }
+}
+
 #[inline_in_release]
 fn agree<S: Simd>(mask: S::Mask, a: S::U32, b: S::U32) -> bool {
     !Mask::any(Mask::without(mask, Number::equal(a, b)))
@@ -360,7 +405,7 @@ fn agree<S: Simd>(mask: S::Mask, a: S::U32, b: S::U32) -> bool {
 /// since a whole `Memory` would be copied to the stack even on the paths that do not call them.
 impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     fn at(start: *mut F) -> Self {
-        Memory { start, sanitizer: None, fetchable: 0, constant: 0 }
+        Memory { start, sanitizer: None, fetchable: 0, len: 0, constant: 0 }
     }
 
     /// Inactive lanes repeat an active one.

@@ -16,6 +16,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     /// Lane `n` reads the number at `first + n * N`.
     pub unsafe fn load_field<S: Simd, const N: usize>(self, mask: S::Mask, first: u32, site: u32) -> Wide<F, S> {
         let (lanes, stride) = (S::LANES as u32, N as u32);
+        self.debug_check_run::<S>(mask, first, stride);
         // SAFETY: each vector lies between the first lane's number and the last one's. Other threads may be writing
         // the fields between them, which these loads allow.
         unsafe {
@@ -43,6 +44,8 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
         fields: [Wide<F, S>; N],
         sites: [u32; N],
     ) {
+        self.debug_check_run::<S>(mask, first, N as u32);
+        self.debug_check_run::<S>(mask, first.wrapping_add(N as u32 - 1), N as u32);
         // SAFETY: each path writes only the active lanes' records.
         unsafe {
             if const { S::LANES > 1 } && are_whole::<S, N>(mask, first) {

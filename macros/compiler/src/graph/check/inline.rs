@@ -48,6 +48,10 @@ impl Checker<'_> {
             let prim = self.prim(&param.declared.element);
             std::mem::swap(&mut self.frame, &mut frame);
             let (what, span) = (format!("`{}` of `{}`", param.name, call.name), short_span(expr));
+            if param.declared.untyped.is_some() {
+                inputs.push((self.untyped_argument(value, &what, span)?, None));
+                continue;
+            }
             let tensor = self.coerce(value, plain(prim?), &what, span)?;
             let tensor = self.bind_axes(tensor, param, &call.name, &mut names, span)?;
             let mut home = None;
@@ -59,15 +63,15 @@ impl Checker<'_> {
                 changed.push((name, &param.name));
                 home = binding.home;
             }
-            inputs.push((tensor, home));
+            inputs.push((Val::Tensor(tensor), home));
         }
         frame.dims = names.iter().map(|bound| (bound.name.clone(), bound.inner.clone())).collect();
 
         let caller = std::mem::replace(&mut self.frame, frame);
-        for (param, (tensor, home)) in function.params.iter().zip(inputs) {
+        for (param, (value, home)) in function.params.iter().zip(inputs) {
             self.declare_fixed_dims(&param.declared).map_err(|failure| moved(failure, call.span))?;
             let access = if param.declared.mutable { Access::Reference } else { Access::Fixed };
-            self.bind(&param.name, Val::Tensor(tensor), access, home);
+            self.bind(&param.name, value, access, home);
         }
         function.results.iter().try_for_each(|declared| self.declare_fixed_dims(declared))?;
         let results = self.body().map_err(|failure| moved(failure, call.span))?;

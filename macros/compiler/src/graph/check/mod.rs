@@ -203,7 +203,8 @@ impl Checker<'_> {
         let value = Tensor { node, prim: plain(element), axes: axes.clone().unwrap_or_default() };
         self.graph.params.push(tensor::Param { name: unraw(name), element, axes });
         let access = if declared.mutable { Access::Reference } else { Access::Fixed };
-        self.bind(name, Val::Tensor(value), access, declared.mutable.then_some(position));
+        let value = if declared.untyped.is_some() { self.untyped(value, name.span()) } else { Val::Tensor(value) };
+        self.bind(name, value, access, declared.mutable.then_some(position));
         Ok(())
     }
 

@@ -59,6 +59,30 @@ impl Checker<'_> {
         Val::Loose(Rc::new(Loose { class, recipe, span, depth, built }))
     }
 
+    /// A float as the value of a parameter of type `impl Into<f64>`. Each use converts it straight to its own type.
+    pub(super) fn untyped(&self, number: Tensor, span: Span) -> Val {
+        self.loose(Class::Float, span, move |checker, prim| {
+            if !checker.is_float(prim) {
+                return checker.misfit("a float", prim, span);
+            }
+            Ok(Tensor { node: checker.graph.cast(number.node, wide(prim)), prim, axes: Vec::new() })
+        })
+    }
+
+    /// The argument for such a parameter of another graph.
+    pub(super) fn untyped_argument(&mut self, value: Val, what: &str, span: Span) -> Result<Val> {
+        if let Val::Loose(loose) = value {
+            return Ok(self.loose(Class::Float, span, move |checker, prim| checker.settle(&loose, prim)));
+        }
+        let tensor = self.tensor(value, span)?;
+        if !tensor.axes.is_empty() {
+            return fail(span, format!("{what} is a scalar, but this is {}", self.shape(&tensor.axes)));
+        } else if !self.is_float(tensor.prim) {
+            return self.misfit(what, tensor.prim, span);
+        }
+        Ok(self.untyped(tensor, span))
+    }
+
     pub(super) fn scalar(&self, node: Node, prim: Prim) -> Tensor {
         Tensor { node, prim, axes: self.graph[node].dims.clone() }
     }

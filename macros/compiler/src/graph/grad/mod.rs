@@ -2,6 +2,7 @@
 //! work, and can be differentiated again.
 
 mod forward;
+mod readers;
 mod window;
 
 use std::collections::{HashMap, HashSet};
@@ -152,6 +153,9 @@ fn whole(value: Node) -> Term {
 impl Reverse<'_> {
     fn propagate(&mut self, node: Node, info: &NodeInfo, term: Term) {
         let (g, operands) = (term.value, &info.operands[..]);
+        if let Op::Reduce(_, over) = &info.op {
+            self.origins.reduced.clone_from(over);
+        }
         match &info.op {
             Op::Neg => self.pass(info, 0, term, |graph| graph.neg(g)),
             Op::Binary(op) => self.binary(*op, node, info, term),

@@ -1,39 +1,16 @@
 //! The gradient of a gather.
 //!
-//! Ids that come from data need a scatter. Ids that come from positions are inverted instead: each
-//! element of the source gathers from the places that read it. That needs no atomics, and makes the
-//! gradient of a convolution another matrix product.
+//! Where the ids can be [inverted](super::readers), each element of the source gathers from the places that
+//! read it. That needs no atomics, and makes the gradient of a convolution another matrix product. Any
+//! other ids need a scatter.
 
 use std::collections::HashSet;
 
+use super::readers::{Readers, Unknowns, readers};
 use super::{Term, applied, narrowed, outside, whole};
-use crate::graph::tensor::{Affine, Dim, Extent, Graph, Node, NodeInfo, Op, Reduction, Scattering};
+use crate::graph::tensor::{Dim, Graph, Node, NodeInfo, Op, Reduction, Scattering};
 use crate::graph::tensor::{includes, overlap, union, without};
 use crate::ir::{Binary, Compare};
-use crate::scalar::Prim;
-
-/// The places whose id has some value: one for each position along `free`, where `valid` holds.
-struct Readers {
-    /// The position along each of the other dimensions.
-    solved: Vec<(Dim, Node)>,
-    free: Vec<Dim>,
-    valid: Node,
-    /// A stride is known to leave most positions along `free` without a reader.
-    is_sparse: bool,
-}
-
-impl Readers {
-    /// The node changes along the solved dimensions.
-    fn moves(&self, graph: &Graph, node: Node) -> bool {
-        self.solved.iter().any(|solved| graph[node].dims.contains(&solved.0))
-    }
-
-    /// Reading inside a sum over these dimensions would mistake one of them for its own.
-    fn capture(&self, graph: &Graph, over: &[Dim], dim: Dim) -> bool {
-        let is_solved = self.solved.iter().any(|solved| over.contains(&solved.0));
-        is_solved || over.contains(&dim) || overlap(over, &graph[self.valid].dims)
-    }
-}
 
 /// What the nodes of a gradient do not show of how they came about.
 #[derive(Default)]
@@ -42,6 +19,8 @@ pub(super) struct Origins {
     pub masked: HashSet<Node>,
     /// These are sums over one side of a window, whose other side is the gather that comes next.
     one_sided: HashSet<Node>,
+    /// What the reduction that was passed last removes.
+    pub reduced: Vec<Dim>,
 }
 
 /// The gradient of the source of `gather`, with the dimension `dim`.
@@ -60,7 +39,9 @@ pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term
         return whole(scattered(graph, gather, dim, term));
     }
     let [inner, outer] = split_mask(graph, term, ids, dim, &added);
-    let value = gathered(graph, Term { mask: inner, ..term }, ids, dim, added, origins);
+    let Some(value) = gathered(graph, Term { mask: inner, ..term }, ids, dim, added, origins) else {
+        return whole(scattered(graph, gather, dim, term));
+    };
     if let Op::Gather(_) = graph[source].op {
         origins.one_sided.insert(value);
     }
@@ -88,35 +69,39 @@ fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim])
     parts
 }
 
-/// The sum of a term over the readers of each element, for ids that come from positions along `added`.
+/// The sum of a term over the readers of each element, if ids that come from positions along `added` can be inverted.
 fn gathered(
     graph: &mut Graph,
-    mut term: Term,
-    mut ids: Node,
+    term: Term,
+    ids: Node,
     dim: Dim,
     mut added: Vec<Dim>,
     origins: &Origins,
-) -> Node {
-    let position = graph.position(dim);
+) -> Option<Node> {
+    let (position, mut pairs) = (graph.position(dim), Vec::new());
     if let Some(same) = added.iter_mut().find(|added| **added == dim) {
         *same = graph.twin(dim, &graph[dim].name.clone());
-        let pair = [(dim, *same)];
-        term = Term { mask: term.mask.map(|mask| graph.rename(mask, &pair)), value: graph.rename(term.value, &pair) };
-        ids = graph.rename(ids, &pair);
+        pairs.push((dim, *same));
     }
-    let readers = outside(graph, |graph| readers(graph, ids, position, &added));
+    let term = Term { mask: term.mask.map(|mask| graph.rename(mask, &pairs)), value: graph.rename(term.value, &pairs) };
+    let is_in_place = added.iter().any(|&added| graph.original(added) == graph.original(dim));
+    let unknowns = Unknowns { dims: &added, source: dim, is_in_place, reduced: &origins.reduced };
+    let readers = outside(graph, |graph| {
+        let ids = graph.rename_ids(ids, &pairs);
+        readers(graph, ids, position, unknowns)
+    })?;
     if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, &origins.masked) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
-        return graph.sum(product, &union(&over, &readers.free));
+        return Some(graph.sum(product, &union(&over, &readers.free)));
     }
     let is_one_window = origins.one_sided.contains(&term.value) || includes(&graph[term.value].dims, &added);
     if is_one_window && let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {
         let moved = read(graph, whole(terms), &readers);
-        return graph.sum(moved, &union(&over, &readers.free));
+        return Some(graph.sum(moved, &union(&over, &readers.free)));
     }
     let moved = read(graph, term, &readers);
-    graph.sum(moved, &readers.free)
+    Some(graph.sum(moved, &readers.free))
 }
 
 fn scattered(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term) -> Node {
@@ -226,127 +211,4 @@ fn read(graph: &mut Graph, term: Term, readers: &Readers) -> Node {
     }
     graph.depth -= 1;
     applied(graph, Term { mask: Some(readers.valid), value })
-}
-
-/// Solves `ids == target` for positions along `dims`.
-fn readers(graph: &mut Graph, ids: Node, target: Node, dims: &[Dim]) -> Readers {
-    let info = graph[ids].clone();
-    let varies = |graph: &Graph, node: Node| overlap(&graph[node].dims, dims);
-    let affine = graph.affine(ids);
-    let found = match (affine, &info.op, &info.operands[..]) {
-        (Some(affine), ..) if varies(graph, ids) => Some(affine_readers(graph, affine, target, dims)),
-        _ if info.prim != Prim::U32 => None,
-        (None, Op::Binary(Binary::Div), &[dividend, divisor]) if graph.is_scalar(divisor) => {
-            let remainder = graph.dim("Remainder", Extent::Computed(divisor));
-            let (start, offset) = (graph.mul(target, divisor), graph.position(remainder));
-            let target = graph.add(start, offset);
-            let mut readers = readers(graph, dividend, target, dims);
-            readers.free.push(remainder);
-            Some(readers)
-        }
-        (None, Op::Binary(Binary::Rem), &[dividend, period]) if graph.is_scalar(period) => {
-            periodic_readers(graph, dividend, period, target, dims)
-        }
-        (None, Op::Binary(op @ (Binary::Add | Binary::Sub)), &[a, b]) if !varies(graph, b) => {
-            let target = graph.binary(if *op == Binary::Add { Binary::Sub } else { Binary::Add }, target, b);
-            Some(shifted_readers(graph, a, target, dims))
-        }
-        _ => None,
-    };
-    found.unwrap_or_else(|| Readers {
-        solved: Vec::new(),
-        free: dims.to_vec(),
-        valid: graph.compare(Compare::Eq, ids, target),
-        is_sparse: false,
-    })
-}
-
-/// Like [`readers`], for a target that may have wrapped below zero.
-fn shifted_readers(graph: &mut Graph, ids: Node, target: Node, dims: &[Dim]) -> Readers {
-    let mut readers = readers(graph, ids, target, dims);
-    let limit = graph.u32(1 << 31);
-    let is_positive = graph.compare(Compare::Lt, target, limit);
-    readers.valid = graph.and(is_positive, readers.valid);
-    readers
-}
-
-/// Solves for the longest dimension, and for a second one if the two count like digits.
-fn affine_readers(graph: &mut Graph, affine: Affine, target: Node, dims: &[Dim]) -> Readers {
-    let mut unknown: Vec<(Dim, Node)> = affine.terms.iter().copied().filter(|term| dims.contains(&term.0)).collect();
-    unknown.sort_by_key(|term| graph.shortness(term.0));
-    let pairs = unknown.iter().flat_map(|&high| unknown.iter().map(move |&low| (high, low)));
-    let digits = pairs.clone().find(|(high, low)| high.0 != low.0 && graph.is_one(low.1) && graph.len(low.0) == high.1);
-    let (high, factor) = digits.map_or(unknown[0], |digits| digits.0);
-    let low = digits.map(|digits| digits.1.0);
-
-    let mut rest = graph.sub(target, affine.offset);
-    for &(dim, factor) in affine.terms.iter().filter(|term| term.0 != high && Some(term.0) != low) {
-        let position = graph.position(dim);
-        let term = graph.mul(position, factor);
-        rest = graph.sub(rest, term);
-    }
-    let (solved, exact) = match low {
-        Some(low) => {
-            let base = at_least_one(graph, factor);
-            (vec![(high, graph.div(rest, base)), (low, graph.binary(Binary::Rem, rest, base))], None)
-        }
-        None if graph.is_one(factor) => (vec![(high, rest)], None),
-        None => {
-            let quotient = quotient(graph, rest, factor);
-            let back = graph.mul(quotient, factor);
-            (vec![(high, quotient)], Some(graph.compare(Compare::Eq, back, rest)))
-        }
-    };
-    let is_sparse = exact.is_some() && graph.literal(factor).is_some();
-    Readers { is_sparse, ..inside(graph, solved, exact, dims) }
-}
-
-/// `rest / factor`, where both may stand for negative numbers.
-fn quotient(graph: &mut Graph, rest: Node, factor: Node) -> Node {
-    let (zero, one, limit) = (graph.u32(0), graph.u32(1), graph.u32(1 << 31));
-    let is_positive = graph.compare(Compare::Lt, factor, limit);
-    let [dividend, divisor] = [rest, factor].map(|number| {
-        let negated = graph.sub(zero, number);
-        graph.select(is_positive, number, negated)
-    });
-    // A stride is usually one, and a division for each element is slow.
-    let (is_one, quotient) = (graph.compare(Compare::Eq, divisor, one), graph.div(dividend, divisor));
-    graph.select(is_one, dividend, quotient)
-}
-
-/// Solves `(position + offset) % period == target`.
-fn periodic_readers(graph: &mut Graph, dividend: Node, period: Node, target: Node, dims: &[Dim]) -> Option<Readers> {
-    let Affine { terms, offset } = graph.affine(dividend)?;
-    let &[(dim, factor)] = &terms[..] else { return None };
-    if !graph.is_one(factor) || !dims.contains(&dim) {
-        return None;
-    }
-    let (period, len) = (at_least_one(graph, period), graph.len(dim));
-    let turns = graph.apply("div_ceil", &[len, period]);
-    let turn = graph.dim("Turn", Extent::Computed(turns));
-    let (lifted, phase) = (graph.add(target, period), graph.binary(Binary::Rem, offset, period));
-    let ahead = graph.sub(lifted, phase);
-    let (first, turn_index) = (graph.binary(Binary::Rem, ahead, period), graph.position(turn));
-    let skipped = graph.mul(turn_index, period);
-    let (position, is_reached) = (graph.add(first, skipped), graph.compare(Compare::Lt, target, period));
-    let mut readers = inside(graph, vec![(dim, position)], Some(is_reached), dims);
-    readers.free.push(turn);
-    Some(readers)
-}
-
-fn at_least_one(graph: &mut Graph, size: Node) -> Node {
-    let one = graph.u32(1);
-    if graph.literal(size).is_some_and(|size| size > 0) { size } else { graph.apply("max", &[size, one]) }
-}
-
-/// The readers at these positions, where each is in bounds and `condition` holds.
-fn inside(graph: &mut Graph, solved: Vec<(Dim, Node)>, condition: Option<Node>, dims: &[Dim]) -> Readers {
-    let mut valid = condition.unwrap_or_else(|| graph.constant(Prim::Bool, 1));
-    for &(dim, position) in &solved {
-        let len = graph.len(dim);
-        let is_inside = graph.compare(Compare::Lt, position, len);
-        valid = graph.binary(Binary::And, valid, is_inside);
-    }
-    let free = dims.iter().copied().filter(|dim| !solved.iter().any(|solved| solved.0 == *dim)).collect();
-    Readers { solved, free, valid, is_sparse: false }
 }

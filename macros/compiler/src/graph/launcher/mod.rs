@@ -44,7 +44,13 @@ pub(crate) fn publish(
     let mut writer = Writer { program, graph, plan, context, kernels: Vec::new() };
     let sizes = writer.sizes(function)?;
     let steps = plan.steps.iter().map(|&step| writer.step(step)).collect::<Result<Vec<_>>>()?;
-    let results = plan.results.iter().map(|&slot| writer.tensor(slot));
+    let results = plan.results.iter().zip(&function.results).map(|(&slot, declared)| {
+        let (tensor, names) = (writer.tensor(slot), declared.axis_names());
+        match declared.axes.iter().flatten().any(|axis| axis.optional) {
+            true => quote!(call.without_optional_axis(#tensor, &[#(#names),*])?),
+            false => quote!(#tensor),
+        }
+    });
     let result = if function.returns_tuple { quote!((#(#results,)*)) } else { quote!((#(#results)*)) };
 
     let Signature { arguments, output, .. } = Signature::of(&program.krate, function);
@@ -163,14 +169,18 @@ impl Writer<'_> {
         let scalars = lowered.arguments.iter().map(|argument| match *argument {
             Argument::Size(dim) => {
                 let size = self.size(dim);
-                quote!(#size as u64)
+                Ok(quote!(#size as u64))
+            }
+            Argument::Narrowed(cast) => {
+                let (value, words) = (self.host(cast, "a scalar")?, self.words(self.graph[cast].prim.ty()));
+                Ok(quote!(#private::graph::float_bits(#value as f64, #words)))
             }
             Argument::Scalar(param) => {
                 let name = format_ident!("s{param}");
-                quote!(#name)
+                Ok(quote!(#name))
             }
         });
-        let scalars: Vec<TokenStream> = std::iter::repeat_n(quote!(0), TUNING).chain(scalars).collect();
+        let scalars = std::iter::repeat_n(quote!(0), TUNING).map(Ok).chain(scalars).collect::<Result<Vec<_>>>()?;
         let variants = lowered.variants.into_iter().map(|variant| self.variant(variant)).collect::<Result<Vec<_>>>()?;
         Ok(quote!(call.stage(const { &[#(#variants),*] }, &[#(#buffers),*], &mut [#(#scalars),*])?;))
     }

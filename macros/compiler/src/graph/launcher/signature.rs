@@ -2,7 +2,7 @@
 //! body, so a mistake in a graph causes no further errors in its callers.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::{GenericParam, Generics};
 
 use crate::graph::syntax::{Declared, Function, Launcher};
@@ -28,7 +28,7 @@ impl Signature {
         for declared in function.params.iter().map(|param| &param.declared) {
             let element = element(krate, function, declared);
             let (argument, letter) = match (&declared.axes, declared.mutable) {
-                (None, _) => (element, 'v'),
+                (None, _) => (element, if declared.untyped.is_some() { 'f' } else { 'v' }),
                 (Some(_), false) => (quote!(#krate::View<'kernova, #element>), 'r'),
                 (Some(_), true) => (quote!(#krate::ViewMut<'kernova, #element>), 'w'),
             };
@@ -84,6 +84,9 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
     for param in &function.params {
         let (name, element) = (&param.name, element(krate, function, &param.declared));
         let (ty, argument) = match (&param.declared.axes, param.declared.mutable) {
+            (None, _) if param.declared.untyped.is_some() => {
+                (param.declared.untyped.to_token_stream(), quote!(::core::convert::Into::into(#name)))
+            }
             (None, _) => (element, quote!(#name)),
             (Some(_), false) => (quote!(&impl #krate::AsView<#element>), quote!(#krate::AsView::as_view(#name))),
             (Some(_), true) => {

@@ -39,7 +39,7 @@ impl Writer<'_> {
         let mut later = TokenStream::new();
         for (position, param) in tensors {
             let (name, tensor, axes) = (&param.name, self.tensor(position), param.axes.as_deref().unwrap_or_default());
-            let declared = function.params[position].declared.axes.iter().flatten().map(|axis| &axis.name);
+            let declared = function.params[position].declared.axis_names();
             let locals: Vec<_> = (0..axes.len()).map(|axis| format_ident!("p{position}_{axis}")).collect();
             code.extend(quote!(let [#(#locals),*] = call.axes(#name, #tensor.shape(), [#(#declared),*])?;));
             for (&dim, local) in axes.iter().zip(locals) {

@@ -57,7 +57,10 @@ impl Chain {
         let (rows, columns, depth) = (own(right), own(left), footprint.order(&stage.over, None));
         let factor = |node, own: &[Dim], depth: &[Dim]| Factor::of(graph, stage, slots, node, own, depth);
         let inner = inner_products(graph, left).into_iter().filter_map(|node| {
-            let ([mut a, mut b], over) = (graph.factors(node)?, footprint.order(reduced(graph, node), None));
+            let ([mut a, mut b], summed) = (graph.factors(node)?, reduced(graph, node));
+            // The order decides how the sum rounds, so it may not depend on the stage.
+            let own = graph[a].dims.iter().copied().filter(|dim| summed.contains(dim));
+            let over = union(&own.collect::<Vec<_>>(), summed);
             if overlap(&graph[a].dims, &depth) || overlap(&graph[b].dims, &rows) {
                 (a, b) = (b, a);
             }
@@ -86,6 +89,11 @@ impl Chain {
             depth,
             footprint,
         })
+    }
+
+    /// The dimensions of the width of each inner product, and of the values.
+    pub fn widths(&self) -> impl Iterator<Item = &Vec<Dim>> {
+        self.inner.iter().map(|inner| &inner.over).chain([&self.columns])
     }
 }
 

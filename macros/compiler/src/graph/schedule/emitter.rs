@@ -8,7 +8,7 @@ use quote::quote;
 use super::loops::Point;
 use super::{Argument, Job, Target, Variant, Walk};
 use crate::graph::plan::{Plan, Stage};
-use crate::graph::tensor::{Dim, Graph, Node};
+use crate::graph::tensor::{Dim, Graph, Node, Op};
 use crate::ir::{self, Builder, Builtin, GridKind, GroupSize, Memory, MemoryInfo, Size, Space, Stmt};
 use crate::ir::{Ty, Value, Variable};
 
@@ -137,6 +137,13 @@ impl<'a> Emitter<'a> {
         let input = match argument {
             Argument::Size(dim) if self.graph[dim].name == ".." => self.b.input("leading", Ty::U32),
             Argument::Size(dim) => self.b.input(&self.graph[dim].name, Ty::U32),
+            Argument::Narrowed(cast) => {
+                let name = match self.graph[self.graph[cast].operands[0]].op {
+                    Op::Scalar(param) => &self.graph.params[param].name,
+                    _ => "constant",
+                };
+                self.b.input(name, self.graph[cast].prim.ty())
+            }
             Argument::Scalar(param) => {
                 self.b.input(&self.graph.params[param].name, self.graph.params[param].element.ty())
             }

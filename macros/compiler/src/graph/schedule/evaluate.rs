@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::emitter::{Emitter, Key};
 use super::loops::Point;
 use super::{Argument, Target};
-use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, renamed};
+use crate::graph::tensor::{Dim, Node, NodeInfo, Op, Reduction, includes, renamed};
 use crate::intrinsics::Math;
 use crate::ir::{self, Binary, Compare, Unary, Value};
 use crate::scalar::{self, Prim};
@@ -44,7 +44,7 @@ impl Emitter<'_> {
     pub fn eager_operands(&self, node: Node) -> &[Node] {
         let info = &self.graph[node];
         match info.op {
-            _ if self.stage.slot_of(node).is_some() => &[],
+            _ if self.stage.slot_of(node).is_some() || self.is_narrowed(node) => &[],
             Op::Select if self.is_branch(node) => &info.operands[..1],
             Op::Gather(_) => &info.operands[1..],
             Op::Keep(_) => &info.operands,
@@ -73,6 +73,13 @@ impl Emitter<'_> {
     /// Computing it here cannot fault, or has been done.
     fn is_harmless(&self, node: Node, point: &Point) -> bool {
         !self.may_fault(node) || self.known(&self.key(node, point)).is_some()
+    }
+
+    /// See [`Argument::Narrowed`].
+    fn is_narrowed(&self, node: Node) -> bool {
+        let is_given = |source: &NodeInfo| source.prim == Prim::F64 && matches!(source.op, Op::Scalar(_) | Op::Hole(_));
+        matches!(self.graph[node].op, Op::Cast(Prim::F32 | Prim::Wide(_) | Prim::Param(_)))
+            && is_given(&self.graph[self.graph[node].operands[0]])
     }
 
     fn is_branch(&self, select: Node) -> bool {
@@ -107,6 +114,7 @@ impl Emitter<'_> {
             }
             Op::Binary(op) => scalar::binary(&mut self.b, *op, from, values[0], values[1]),
             Op::Compare(op) => self.b.compare(*op, values[0], values[1]),
+            Op::Cast(_) if self.is_narrowed(node) => self.argument(Argument::Narrowed(node)),
             Op::Cast(to) => scalar::cast(&mut self.b, values[0], from, *to),
             Op::Select if values.len() == 3 => self.b.select(values[0], values[1], values[2]),
             Op::Select => {

@@ -83,6 +83,8 @@ pub(crate) struct Lowered {
 pub(crate) enum Argument {
     Size(Dim),
     Scalar(usize),
+    /// A cast of an `f64` argument or constant. The launcher makes it, so that the device needs no `f64`.
+    Narrowed(Node),
 }
 
 pub(crate) struct Variant {

@@ -160,7 +160,7 @@ fn param(input: &FnArg) -> Result<Param> {
                 let message = "to update a tensor in place, declare it as in `x: &mut f32[N]`; else use `let`";
                 return fail(mutability.span, message);
             }
-            Ok(Param { name: pattern.ident.clone(), declared: Declared::parse(&typed.ty)? })
+            Ok(Param { name: pattern.ident.clone(), declared: Declared::parse_param(&typed.ty)? })
         }
         other => Err(Error::new_spanned(other, "a graph's parameter is a plain name")),
     }

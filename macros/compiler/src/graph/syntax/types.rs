@@ -16,23 +16,42 @@ pub(crate) struct Declared {
     /// `None` for a scalar.
     pub axes: Option<Vec<AxisDecl>>,
     pub mutable: bool,
+    /// `impl Into<f64>` as it was written. Like a literal, such a scalar takes its type from its use.
+    pub untyped: Option<Type>,
     pub span: Span,
 }
 
 pub(crate) struct AxisDecl {
     /// `..` for the leading shape.
     pub name: String,
+    /// It is written `D?`: the host may pass tensors that lack it, and it then has size one.
+    pub optional: bool,
     pub size: Option<Expr>,
     pub span: Span,
 }
 
 impl Declared {
+    /// As [`Declared::parse`], with the form that only a parameter can have.
+    pub fn parse_param(ty: &Type) -> Result<Declared> {
+        let Type::ImplTrait(bounds) = unwrapped_type(ty) else { return Declared::parse(ty) };
+        if *bounds != syn::parse_quote!(impl Into<f64>) {
+            return Err(Error::new_spanned(ty, "the only `impl` that a graph takes is `impl Into<f64>`"));
+        }
+        let (span, untyped) = (ty.span(), Some(ty.clone()));
+        Ok(Declared { element: Ident::new("f64", span), axes: None, mutable: false, untyped, span })
+    }
+
+    /// As the runtime takes them.
+    pub fn axis_names(&self) -> impl Iterator<Item = String> {
+        self.axes.iter().flatten().map(|axis| format!("{}{}", axis.name, if axis.optional { "?" } else { "" }))
+    }
+
     pub fn parse(ty: &Type) -> Result<Declared> {
         match unwrapped_type(ty) {
             Type::Path(path) if path.qself.is_none() && path.path.segments.iter().all(|s| s.arguments.is_none()) => {
                 let element = path.path.segments.iter().next_back().map(|last| last.ident.clone());
                 let element = element.ok_or_else(|| Error::new_spanned(ty, "expected a type"))?;
-                Ok(Declared { span: element.span(), element, axes: None, mutable: false })
+                Ok(Declared { span: element.span(), element, axes: None, mutable: false, untyped: None })
             }
             Type::Macro(tensor) if tensor.mac.path.segments.last().is_some_and(|last| last.ident == "tensor") => {
                 tensor.mac.parse_body_with(tensor_type)
@@ -72,20 +91,24 @@ fn tensor_type(input: ParseStream) -> Result<Declared> {
             return fail(axis.span, message);
         }
     }
+    if let Some(second) = axes.iter().filter(|axis| axis.optional).nth(1) {
+        return fail(second.span, "only one axis of a type can have a `?`");
+    }
     Ok(Declared { axes: Some(axes), ..element })
 }
 
 impl Parse for AxisDecl {
     fn parse(input: ParseStream) -> Result<Self> {
         if let Some(dots) = input.parse::<Option<Token![..]>>()? {
-            return Ok(AxisDecl { name: "..".to_owned(), size: None, span: dots.span() });
+            return Ok(AxisDecl { name: "..".to_owned(), optional: false, size: None, span: dots.span() });
         }
         if !input.peek(Ident) {
             return Err(input.error("expected the name of a dimension; to fix its size, write `Xyz = 3`"));
         }
         let name: Ident = input.parse()?;
+        let optional = input.parse::<Option<Token![?]>>()?.is_some();
         let size = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
-        Ok(AxisDecl { name: name.to_string(), size, span: name.span() })
+        Ok(AxisDecl { name: name.to_string(), optional, size, span: name.span() })
     }
 }
 

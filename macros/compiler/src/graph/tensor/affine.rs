@@ -1,6 +1,6 @@
 //! Reads the ids of a gather as address arithmetic.
 
-use super::{Dim, Extent, Graph, Node, Op};
+use super::{Dim, Extent, Graph, Node, Op, renamed};
 use crate::ir::Binary;
 use crate::scalar::Prim;
 
@@ -53,6 +53,30 @@ impl Graph {
                 scale.terms.is_empty().then_some(product)
             }
             _ => None,
+        }
+    }
+
+    /// As [`Graph::rename`], for ids that come from positions. It renames the positions themselves, so that the
+    /// arithmetic on them stays in sight.
+    pub fn rename_ids(&mut self, ids: Node, pairs: &[(Dim, Dim)]) -> Node {
+        self.rename_ids_within(ids, pairs, MAX_DEPTH)
+    }
+
+    fn rename_ids_within(&mut self, node: Node, pairs: &[(Dim, Dim)], depth: u32) -> Node {
+        let info = self[node].clone();
+        match &info.op {
+            Op::Index(dim) => self.position(renamed(*dim, pairs)),
+            Op::Rename(earlier) => {
+                let source = info.operands[0];
+                let both = self[source].dims.iter().map(|&dim| (dim, renamed(renamed(dim, earlier), pairs)));
+                self.rename_ids_within(source, &both.collect::<Vec<_>>(), depth)
+            }
+            op if op.is_elementwise() && depth > 0 && !info.dims.is_empty() => {
+                let operands = info.operands.iter().map(|&operand| self.rename_ids_within(operand, pairs, depth - 1));
+                let operands: Vec<Node> = operands.collect();
+                self.elementwise(op.clone(), &operands, info.prim)
+            }
+            _ => self.rename(node, pairs),
         }
     }
 

@@ -32,7 +32,7 @@ struct Reach {
 
 struct Finder<'a> {
     graph: &'a Graph,
-    users: HashMap<Node, Vec<Node>>,
+    users: &'a HashMap<Node, Vec<Node>>,
 }
 
 pub(crate) fn find_chains(graph: &mut Graph) {
@@ -40,10 +40,13 @@ pub(crate) fn find_chains(graph: &mut Graph) {
     if !live.iter().any(|&node| softmax(graph, node).is_some()) {
         return;
     }
-    let mut finder = Finder { graph, users: HashMap::new() };
+    let mut users: HashMap<Node, Vec<Node>> = HashMap::new();
     for &node in &live {
-        graph[node].operands.iter().for_each(|&operand| finder.users.entry(operand).or_default().push(node));
+        graph[node].operands.iter().for_each(|&operand| users.entry(operand).or_default().push(node));
     }
+    let (finder, found) = (Finder { graph, users: &users }, live.iter().filter_map(|&node| softmax(graph, node)));
+    graph.vector_products = found.filter_map(|found| finder.vector_products(found)).flatten().collect();
+    let finder = Finder { graph, users: &users };
     let (mut owners, mut weighted) = (HashMap::new(), HashMap::new());
     for found in live.iter().filter_map(|&node| softmax(graph, node)) {
         let products = finder.reach(found.result).products;
@@ -71,6 +74,8 @@ pub(crate) fn find_chains(graph: &mut Graph) {
     on_chip.extend(softmaxes.values().map(|softmax| softmax.scale));
     on_chip.iter().for_each(|node| graph.nodes[node.index()].on_chip = true);
     inner.iter().for_each(|node| graph.nodes[node.index()].has_stage = false);
+    // Those that nothing came of are faster as plain reductions.
+    graph.vector_products.retain(|node| inner.contains(node) || softmaxes.contains_key(node));
     graph.softmaxes = softmaxes;
 }
 
@@ -104,7 +109,7 @@ fn fits_inside(graph: &Graph, inner: Node, outer: Node, side: usize) -> bool {
     graph[inner].prim == graph[outer].prim
         && graph.is_float(graph[outer].prim.ty())
         && includes(&graph[inner].dims, depth)
-        && overlap(&graph[inner].dims, &rows)
+        && (rows.is_empty() || overlap(&graph[inner].dims, &rows))
         && !overlap(reduced(graph, inner), chained)
         && (splits(a, b) || splits(b, a))
 }
@@ -133,6 +138,26 @@ impl Finder<'_> {
             }
         }
         reach
+    }
+
+    /// If a softmax's only use is as the vector in a product with a matrix: that product, and those of a vector and a
+    /// matrix that lead to the logits. A gradient has other uses, and with one query it can afford to store the scores.
+    fn vector_products(&self, softmax: Softmax) -> Option<Vec<Node>> {
+        let (graph, &[terms]) = (self.graph, self.users(softmax.result)) else { return None };
+        let &[outer] = self.users(terms) else { return None };
+        let (factors, stand_out) = graph.summed_factors(outer)?;
+        if stand_out != factors.map(|factor| factor != softmax.result) {
+            return None;
+        }
+        let (mut found, mut pending, mut seen) = (vec![outer], vec![softmax.logits], HashSet::new());
+        while let Some(node) = pending.pop() {
+            if graph.summed_factors(node).is_some_and(|(_, stand_out)| stand_out[0] != stand_out[1]) {
+                found.push(node);
+            } else if graph[node].op.is_elementwise() && seen.insert(node) {
+                pending.extend(&graph[node].operands);
+            }
+        }
+        Some(found)
     }
 
     /// The product that can work out a softmax's totals, before anything else needs them.

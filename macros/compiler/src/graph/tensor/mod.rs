@@ -11,7 +11,7 @@ mod describe;
 mod dims;
 mod simplify;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 
 pub(crate) use affine::Affine;
@@ -50,6 +50,8 @@ pub(crate) struct Graph {
     pub effects: Vec<Node>,
     /// For each product that works out a softmax as it goes, that softmax.
     pub softmaxes: HashMap<Node, Softmax>,
+    /// The products of attention that has no axis of queries. Each multiplies a vector by a matrix.
+    pub vector_products: HashSet<Node>,
     /// The source of whatever is built next.
     pub span: Span,
     /// How many branches of `if`s enclose whatever is built next.
@@ -255,6 +257,7 @@ impl Graph {
             updates: Vec::new(),
             effects: Vec::new(),
             softmaxes: HashMap::new(),
+            vector_products: HashSet::new(),
             span,
             depth: 0,
             callee_keys: HashMap::new(),
@@ -329,15 +332,20 @@ impl Graph {
 
     /// The factors of a sum of products in which each has a dimension of its own: a matrix product.
     pub fn factors(&self, node: Node) -> Option<[Node; 2]> {
+        let (factors, stand_out) = self.summed_factors(node)?;
+        (stand_out == [true; 2] || self.vector_products.contains(&node)).then_some(factors)
+    }
+
+    /// The factors of a sum of products if both run along the sum, and whether each has a dimension of its own.
+    fn summed_factors(&self, node: Node) -> Option<([Node; 2], [bool; 2])> {
         let info = &self[node];
         let (Op::Reduce(Reduction::Sum, over), true) = (&info.op, info.has_stage || info.on_chip) else { return None };
         let product = &self[info.operands[0]];
         let (Op::Binary(Binary::Mul), &[a, b]) = (&product.op, &product.operands[..]) else { return None };
-        let stands_out = |a: Node, b: Node| {
-            self[a].dims.iter().any(|dim| !over.contains(dim) && !self[b].dims.contains(dim))
-                && self[a].dims.iter().any(|dim| over.contains(dim))
-        };
-        (stands_out(a, b) && stands_out(b, a)).then_some([a, b])
+        let stands_out =
+            |a: Node, b: Node| self[a].dims.iter().any(|dim| !over.contains(dim) && !self[b].dims.contains(dim));
+        let are_summed = overlap(&self[a].dims, over) && overlap(&self[b].dims, over);
+        are_summed.then(|| ([a, b], [stands_out(a, b), stands_out(b, a)]))
     }
 
     /// The operand whose memory this node takes over.

@@ -16,12 +16,14 @@ mod staging;
 mod tensor;
 mod weights;
 
+use std::collections::BTreeSet;
+
 use super::blocks::Part;
 use super::emitter::Emitter;
 use super::halves::half_type;
 use super::loops::Point;
 use super::{Job, Lowered, Target, VECTOR, Variant, Walk, at_most};
-use crate::graph::plan::{Chain, Inner};
+use crate::graph::plan::{Chain, Inner, Kind};
 use crate::graph::tensor::{Dim, Node, Reduction};
 use crate::intrinsics::Math;
 use crate::ir::{Binary, GroupSize, Stmt, Ty, Unary, Value};
@@ -31,21 +33,57 @@ const FEWEST_GPU_ROWS: u32 = 9;
 /// About the groups that start in the order of their work. They have few enough keys for the GPU's cache.
 const BUNDLE: u32 = 512;
 
+/// The stages of a gradient compute the scores again, and take the stored maximum from them. The least difference in
+/// how two stages round a large score would become a large factor in its weight. Each schedule sums in an order of its
+/// own, so all stages that share scores get one schedule, whatever their counts of rows.
 pub(super) fn lower(job: Job, lowered: &mut Lowered, chain: &Chain) {
-    lowered.add(job, Target::Cpu, |emitter| cpu::emit(emitter, chain));
-    lowered.add(job, Target::Cpu, |emitter| single_cpu::emit(emitter, chain));
-    let factors = chain.inner.iter().flat_map(|inner| &inner.factors).chain([&chain.values]);
-    if let Some(half) = half_type(job, chain.product, &factors.map(|factor| factor.node).collect::<Vec<_>>()) {
-        for width in tensor::WIDTHS {
-            lowered.add(job, Target::Gpu, |emitter| tensor::emit(emitter, chain, half, width));
+    let sharers = sharers(job, chain);
+    let (has_tiles, is_shared) = (!chain.rows.is_empty(), !chain.rows.is_empty() && sharers.len() > 1);
+    let mut add_tiles = |target, emit: &dyn Fn(Emitter) -> Variant| {
+        lowered.add(job, target, |emitter| match emit(emitter) {
+            variant @ Variant { walk: Walk::Chain { tile, .. }, .. } if is_shared => {
+                Variant { walk: Walk::Chain { tile, fewest_rows: 0 }, ..variant }
+            }
+            variant => variant,
+        });
+    };
+    if has_tiles {
+        add_tiles(Target::Cpu, &|emitter| cpu::emit(emitter, chain));
+        let mut halves = sharers.iter().map(|(job, chain)| {
+            let factors = chain.inner.iter().flat_map(|inner| &inner.factors).chain([&chain.values]);
+            half_type(*job, chain.product, &factors.map(|factor| factor.node).collect::<Vec<_>>())
+        });
+        if let Some(half) = halves.next().flatten().filter(|&half| halves.all(|other| other == Some(half))) {
+            let widths = sharers.iter().flat_map(|(_, chain)| chain.widths());
+            let widths: BTreeSet<&Vec<Dim>> = widths.collect();
+            for width in tensor::WIDTHS {
+                add_tiles(Target::Gpu, &|mut emitter| {
+                    emitter.bounds.extend(widths.iter().map(|&dims| (dims.clone(), width)));
+                    tensor::emit(emitter, chain, half, width)
+                });
+            }
         }
+        add_tiles(Target::Gpu, &|emitter| gpu::emit(emitter, chain));
     }
-    lowered.add(job, Target::Gpu, |emitter| gpu::emit(emitter, chain));
+    if is_shared {
+        return;
+    }
+    lowered.add(job, Target::Cpu, |emitter| single_cpu::emit(emitter, chain));
     let narrow = at_most([job.graph[chain.product].prim.ty().format()], 4);
     if let Some(narrow) = narrow.filter(|_| single_gpu::has_vectors(chain)) {
         lowered.add(job, Target::Gpu, |emitter| Variant { narrow, ..single_gpu::emit(emitter, chain, VECTOR) });
     }
     lowered.add(job, Target::Gpu, |emitter| single_gpu::emit(emitter, chain, 1));
+}
+
+/// The stages that compute any of this one's inner products, itself included.
+fn sharers<'a>(job: Job<'a>, chain: &Chain) -> Vec<(Job<'a>, Chain)> {
+    let all = job.plan.stages.iter().filter_map(|stage| {
+        let Kind::Product(product) = stage.kind else { return None };
+        Some((Job { stage, ..job }, Chain::of(job.graph, stage, &job.plan.slots, product)?))
+    });
+    let is_own = |other: &Inner| chain.inner.iter().any(|own| own.node == other.node);
+    all.filter(|(_, other)| other.inner.iter().any(is_own)).collect()
 }
 
 /// The part of the result that a group has.

@@ -81,12 +81,11 @@ struct Group<'a> {
     totals: Registers,
 }
 
+/// The emitter's bounds must keep each of [`Chain::widths`] within `width`.
 pub(super) fn emit(mut emitter: Emitter, chain: &Chain, half: Prim, width: u32) -> Variant {
     let (e, shape) = (&mut emitter, Shape::new(width, chain.inner.len()));
-    e.bounds.extend(chain.inner.iter().map(|inner| (inner.over.clone(), width)));
-    e.bounds.push((chain.columns.clone(), width));
     // A model has few widths of heads. As constants they save the tests around copies, and the work on padding.
-    for dims in chain.inner.iter().map(|inner| &inner.over).chain([&chain.columns]) {
+    for dims in chain.widths() {
         if let [dim] = dims[..]
             && e.graph.fixed_size(dim).is_none()
         {

@@ -15,6 +15,8 @@ const MAX_AHEAD: usize = 4;
 pub(super) struct Work {
     /// The element-wise nodes that depend on both the row and the key, each after its operands.
     pairs: Vec<Node>,
+    /// Those that multiply floats on the way to a softmax. A compiler might fuse one with a sum in only some stages.
+    scalings: Vec<Node>,
     /// The numbers that those read which depend on the row alone, and on the key alone.
     ahead: [Vec<Node>; 2],
 }
@@ -43,7 +45,11 @@ impl Work {
         let is_number = |node: Node| graph[node].data && graph[node].prim == graph[chain.product].prim;
         let ahead = [[true, false], [false, true]]
             .map(|side| safe().filter(|&node| has(node) == side && is_number(node)).take(MAX_AHEAD).collect());
-        Work { pairs: safe().filter(|&node| is_pair(node)).collect(), ahead }
+        let pairs: Vec<Node> = safe().filter(|&node| is_pair(node)).collect();
+        let logits = graph.softmaxes.values().filter(|softmax| seen.contains(&softmax.logits));
+        let mut scalings = graph.ancestors(logits.map(|softmax| softmax.logits));
+        scalings.retain(|&node| graph[node].op == Op::Binary(Binary::Mul) && graph.is_float(graph[node].prim.ty()));
+        Work { pairs, scalings, ahead }
     }
 
     pub fn ahead(&self, side: Side) -> &[Node] {
@@ -104,6 +110,10 @@ impl Work {
                 // A bare product would fuse with the subtraction of the peak, which came from a rounded one.
                 let quotient = e.rounded_product(dividend, reciprocal);
                 e.remember(e.key(node, point), quotient);
+            } else if self.scalings.contains(&node) {
+                let [a, b] = [0, 1].map(|side| e.value(graph[node].operands[side], point));
+                let product = e.rounded_product(a, b);
+                e.remember(e.key(node, point), product);
             } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
                 let shifted = e.value(graph[node].operands[0], point);
                 let weight = exp(e, shifted);
