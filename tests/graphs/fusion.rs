@@ -137,7 +137,7 @@ fn a_chain_of_stencils_is_cut_before_it_explodes() {
 
 #[test]
 fn temporaries_return_to_the_pool_and_results_repeat_exactly() {
-    for device in crate::devices() {
+    for device in crate::devices::pooled() {
         let (_, x) = random(&device, 1, &[50, 70]);
         let (held, first) = (device.stats().bytes_in_use, download(&turns(&x).unwrap()));
         let allocations = device.stats().allocations;

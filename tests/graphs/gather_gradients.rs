@@ -84,3 +84,52 @@ cases! {
         x.gather(N, (A.index() * B.len() + B.index()) * C.len() + C.index())
     } |len, k| k * len.min(2) * (len / k / len.min(2)), |_, _, at| at;
 }
+
+graph! {
+    /// Points outside the image are padding.
+    fn warp(image: f32[C, H, W], rows: u32[P], columns: u32[P]) -> f32[C, H, W] {
+        let is_inside = rows < H.len() && columns < W.len();
+        (if is_inside { image.gather(H, rows).gather(W, columns) } else { 0.0 }).powi(2).sum().grad(image)
+    }
+
+    fn unpadded_warp(image: f32[H, W], rows: u32[P], columns: u32[P]) -> f32[H, W] {
+        image.gather(W, columns).gather(H, rows).sum().grad(image)
+    }
+
+    #[max_stages(1)]
+    fn merge(heads: f32[T, H, D], grad: f32[T, C]) -> f32[T, H, D] {
+        (heads.gather(D, C.index() % D.len()).gather(H, C.index() / D.len()) * grad).sum().grad(heads)
+    }
+}
+
+#[test]
+fn points_that_several_gathers_pick_are_linear() {
+    let run = |device: &Device, width: usize| {
+        let ((values, image), points) = (eighths::<f32>(device, 1, &[2, 3, width]), 0..width as u32 * 4);
+        let (rows, columns): (Vec<u32>, Vec<u32>) = points.map(|at| (at % 4, at * 7 % (width as u32 + 1))).unzip();
+        let hits =
+            |h: usize, w: usize| rows.iter().zip(&columns).filter(|at| at == &(&(h as u32), &(w as u32))).count();
+        let expected = table([2, 3, width], |[c, h, w]| 2.0 * hits(h, w) as f64 * values[(c * 3 + h) * width + w]);
+        let [rows, columns] = [&rows, &columns].map(|ids| tensor(device, ids, &[ids.len()]));
+        assert_rounded(&warp(&image, &rows, &columns).unwrap(), &expected);
+
+        let (values, grad) = eighths::<f32>(device, 2, &[2, 3 * width]);
+        assert_rounded(&merge(&image, &grad).unwrap(), &values);
+    };
+    crate::devices().for_each(|device| run(&device, 9));
+    let Some((emulator, cuda)) = crate::emulator::Emulator::open() else { return };
+    let [short, long] = [64, 256].map(|width| emulator.requests(|| run(&cuda, width)));
+    assert!(long <= 5 * short, "{short} and {long} requests");
+}
+
+#[test]
+fn a_bad_coordinate_is_a_fault_and_not_a_point_of_the_next_row() {
+    for device in crate::devices() {
+        let [rows, columns] = [[0], [2]].map(|ids| tensor(&device, &ids, &[1]));
+        let image = tensor(&device, &[0.0; 4], &[2, 2]);
+        for (rows, columns) in [(&rows, &columns), (&columns, &rows)] {
+            let result = unpadded_warp(&image, rows, columns).and_then(|grad| grad.to_vec());
+            assert!(matches!(result, Err(kernova::Error::Fault { .. })), "{result:?}");
+        }
+    }
+}

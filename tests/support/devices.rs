@@ -21,6 +21,11 @@ pub fn devices() -> impl Iterator<Item = Device> {
     names().into_iter().filter_map(|name| open(&name))
 }
 
+/// As [`devices`], for a test of the pool in a suite that otherwise does without it.
+pub fn pooled() -> impl Iterator<Item = Device> {
+    names().into_iter().filter_map(|name| open_with(&name, false))
+}
+
 /// A new queue on one device, if it is among those under test.
 pub fn device(name: &str) -> Option<Device> {
     names().iter().any(|listed| listed == name).then(|| open(name))?
@@ -61,12 +66,16 @@ fn names() -> Vec<String> {
 }
 
 fn open(name: &str) -> Option<Device> {
+    // The kernels of graphs have no bounds checks, so in the suites that run them the emulator watches each byte.
+    open_with(name, matches!(env!("CARGO_CRATE_NAME"), "graphs" | "library" | "agree"))
+}
+
+fn open_with(name: &str, exact_allocations: bool) -> Option<Device> {
     static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut options = Options::default();
     options.disk_cache = Some(DiskCache::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel-cache")));
     options.webgpu_baseline = name == "baseline";
-    // The kernels of graphs have no bounds checks, so in the suites that run them the emulator watches each byte.
-    options.exact_allocations = matches!(env!("CARGO_CRATE_NAME"), "graphs" | "library" | "agree");
+    options.exact_allocations = exact_allocations;
     match Device::open_with(if options.webgpu_baseline { "wgpu" } else { name }, &options) {
         Ok(device) => {
             println!("on {device}");

@@ -65,8 +65,11 @@ pub fn max_pool2d_backward<T: Float>(
     options: MaxPool2dOptions,
 ) -> Result<Tensor<T>> {
     const NAME: &str = "max_pool2d_backward";
-    let [[h, w], [sy, sx], [py, px], [dy, dx]] =
+    let numbers @ [[h, w], [sy, sx], [py, px], [dy, dx]] =
         checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    if are_large_tiles(numbers) {
+        return tiled_greatest_backward(grad, x, h, w, py, px).map_err(blame(NAME));
+    }
     greatest_backward(grad, x, h, w, sy, sx, py, px, dy, dx).map_err(blame(NAME))
 }
 
@@ -96,8 +99,18 @@ pub fn avg_pool2d_backward<T: Float>(
     options: AvgPool2dOptions,
 ) -> Result<Tensor<T>> {
     const NAME: &str = "avg_pool2d_backward";
-    let [[h, w], [sy, sx], [py, px], _] = checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    let numbers @ [[h, w], [sy, sx], [py, px], _] =
+        checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    if are_large_tiles(numbers) {
+        return tiled_average_backward(grad, x, h, w, py, px, options.count_include_pad).map_err(blame(NAME));
+    }
     average_backward(grad, x, h, w, sy, sx, py, px, options.count_include_pad).map_err(blame(NAME))
+}
+
+/// Whether large windows lie side by side, as in global pooling. Unless a graph sees that the stride is the size, each
+/// element of its gradient tries every place in a window.
+fn are_large_tiles([size, stride, _, dilation]: [[u32; 2]; 4]) -> bool {
+    size == stride && dilation == [1, 1] && size[0].saturating_mul(size[1]) > 16
 }
 
 /// The window's numbers, if it suits these shapes.
@@ -159,6 +172,12 @@ graph! {
         (y * grad).sum().grad(x)
     }
 
+    fn tiled_greatest_backward<T: Float>(
+        grad: T[.., OH, OW], x: T[.., H, W], h: u32, w: u32, py: u32, px: u32,
+    ) -> T[.., H, W] {
+        greatest_backward(grad, x, h, w, h, w, py, px, 1, 1)
+    }
+
     fn average<T: Float>(
         x: T[.., H, W], h: u32, w: u32, sy: u32, sx: u32, py: u32, px: u32, count_include_pad: bool,
     ) -> T[.., OH, OW] {
@@ -177,6 +196,12 @@ graph! {
     ) -> T[.., H, W] {
         let y: T[.., OH, OW] = average(x, h, w, sy, sx, py, px, count_include_pad);
         (y * grad).sum().grad(x)
+    }
+
+    fn tiled_average_backward<T: Float>(
+        grad: T[.., OH, OW], x: T[.., H, W], h: u32, w: u32, py: u32, px: u32, count_include_pad: bool,
+    ) -> T[.., H, W] {
+        average_backward(grad, x, h, w, h, w, py, px, count_include_pad)
     }
 }
 

@@ -235,3 +235,19 @@ fn one_query_with_large_scores_gives_the_values_a_gradient_that_sums_to_one() ->
     }
     Ok(())
 }
+
+#[test]
+fn large_windows_side_by_side_have_their_gradients() -> Result<()> {
+    for device in devices() {
+        // Two windows of 5 by 4 fit, and the last row and column are in neither.
+        let (x, grad) = (Vec::from_iter((0..54).map(|at| at as f32)), tensor(&device, &[20.0f32, 40.0], [1, 1, 2]));
+        let x = tensor(&device, &x, [1, 6, 9]);
+        let share = |at: usize| if at / 9 < 5 && at % 9 < 8 { 1.0 + (at % 9 / 4) as f32 } else { 0.0 };
+        let average = nn::avg_pool2d_backward(&grad, &x, [5, 4], Default::default())?;
+        assert_eq!(average.to_vec()?, Vec::from_iter((0..54).map(share)));
+        let greatest = nn::max_pool2d_backward(&grad, &x, [5, 4], Default::default())?;
+        let expected = (0..54).map(|at| if [39, 43].contains(&at) { 20.0 * share(at) } else { 0.0 });
+        assert_eq!(greatest.to_vec()?, Vec::from_iter(expected));
+    }
+    Ok(())
+}

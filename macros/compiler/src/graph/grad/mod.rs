@@ -2,6 +2,7 @@
 //! work, and can be differentiated again.
 
 mod forward;
+mod gather;
 mod readers;
 mod window;
 
@@ -182,8 +183,8 @@ impl Reverse<'_> {
                 self.add(operands[0], &[], term);
             }
             Op::Gather(dim) => {
-                let term = window::adjoint(self.graph, info, *dim, term, &mut self.origins);
-                self.add(operands[0], &[*dim], term);
+                let (source, dims, term) = gather::adjoint(self.graph, info, *dim, term, &mut self.origins);
+                self.add(source, &dims, term);
             }
             Op::Reduce(Reduction::Sum, _) => {
                 // The gradients of a matrix product must be matrix products, so the mask goes on now.

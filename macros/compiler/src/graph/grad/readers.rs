@@ -80,7 +80,7 @@ fn is_short(graph: &Graph, dim: Dim) -> bool {
     graph.fixed_size(dim).is_some_and(|size| size <= LONGEST_FREE)
 }
 
-fn is_size_of(graph: &Graph, node: Node, dim: Dim) -> bool {
+pub(super) fn is_size_of(graph: &Graph, node: Node, dim: Dim) -> bool {
     let dim = graph.original(dim);
     graph[node].op == Op::Len(dim) || graph[dim].size == Extent::Computed(node)
 }

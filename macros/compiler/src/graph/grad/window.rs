@@ -1,15 +1,12 @@
-//! The gradient of a gather.
-//!
-//! Where the ids can be [inverted](super::readers), each element of the source gathers from the places that
-//! read it. That needs no atomics, and makes the gradient of a convolution another matrix product. Any
-//! other ids need a scatter.
+//! The gradient of a gather whose ids can be [inverted](super::readers): each element of the source gathers from the
+//! places that read it. That needs no atomics, and makes the gradient of a convolution another matrix product.
 
 use std::collections::HashSet;
 
 use super::readers::{Readers, Unknowns, readers};
-use super::{Term, applied, narrowed, outside, whole};
-use crate::graph::tensor::{Dim, Graph, Node, NodeInfo, Op, Reduction, Scattering};
-use crate::graph::tensor::{includes, overlap, union, without};
+use super::{Term, applied, outside, whole};
+use crate::graph::tensor::{Dim, Graph, Node, Op, Reduction};
+use crate::graph::tensor::{includes, overlap, union};
 use crate::ir::{Binary, Compare};
 
 /// What the nodes of a gradient do not show of how they came about.
@@ -18,39 +15,14 @@ pub(super) struct Origins {
     /// These were worked out under a mask, which may hide a NaN in any of their operands.
     pub masked: HashSet<Node>,
     /// These are sums over one side of a window, whose other side is the gather that comes next.
-    one_sided: HashSet<Node>,
+    pub one_sided: HashSet<Node>,
     /// What the reduction that was passed last removes.
     pub reduced: Vec<Dim>,
 }
 
-/// The gradient of the source of `gather`, with the dimension `dim`.
-pub(super) fn adjoint(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term, origins: &mut Origins) -> Term {
-    let (source, ids) = (gather.operands[0], gather.operands[1]);
-    let kept = without(&graph[source].dims, &[dim]);
-    let added = without(&graph[ids].dims, &kept);
-    if added.is_empty() {
-        // The gather itself may be dead work, and a bad id must still be a fault.
-        let position = graph.position(dim);
-        let checked = graph.gather(position, dim, ids);
-        let is_picked = graph.compare(Compare::Eq, checked, position);
-        return narrowed(graph, term, is_picked);
-    }
-    if graph[ids].data {
-        return whole(scattered(graph, gather, dim, term));
-    }
-    let [inner, outer] = split_mask(graph, term, ids, dim, &added);
-    let Some(value) = gathered(graph, Term { mask: inner, ..term }, ids, dim, added, origins) else {
-        return whole(scattered(graph, gather, dim, term));
-    };
-    if let Op::Gather(_) = graph[source].op {
-        origins.one_sided.insert(value);
-    }
-    Term { mask: outer, value }
-}
-
 /// The parts of a mask that differ among an element's readers, and those that do not. A test that the ids are in
 /// bounds is in neither, since it holds for each reader. What is left of a padded window then slides like any other.
-fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim]) -> [Option<Node>; 2] {
+pub(super) fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim]) -> [Option<Node>; 2] {
     let is_loose = |mask: &Node| graph[term.value].exposure == 0 && !graph[*mask].faults;
     let Some(mask) = term.mask.filter(is_loose) else { return [term.mask, None] };
     let (mut pending, mut seen, mut parts, len) = (vec![mask], HashSet::new(), [None, None], graph.len(dim));
@@ -70,7 +42,7 @@ fn split_mask(graph: &mut Graph, term: Term, ids: Node, dim: Dim, added: &[Dim])
 }
 
 /// The sum of a term over the readers of each element, if ids that come from positions along `added` can be inverted.
-fn gathered(
+pub(super) fn gathered(
     graph: &mut Graph,
     term: Term,
     ids: Node,
@@ -102,18 +74,6 @@ fn gathered(
     }
     let moved = read(graph, term, &readers);
     Some(graph.sum(moved, &readers.free))
-}
-
-fn scattered(graph: &mut Graph, gather: &NodeInfo, dim: Dim, term: Term) -> Node {
-    let (values, zero, mut ids) = (applied(graph, term), graph.zero(gather.prim), gather.operands[1]);
-    let axes = union(&graph[gather.operands[0]].dims, &[dim]);
-    let base = graph.keep(zero, gather.prim, &axes, None);
-    if let Some(mask) = term.mask {
-        let nowhere = graph.u32(u32::MAX);
-        ids = outside(graph, |graph| graph.select(mask, ids, nowhere));
-    }
-    let is_conditional = term.mask.is_some() || gather.depth > 0;
-    graph.scatter(base, dim, ids, values, if is_conditional { Scattering::AddInside } else { Scattering::Add })
 }
 
 /// The summed dimensions and the factors of a product or a sum of products, if only the first factor changes
