@@ -17,6 +17,12 @@ graph! {
         (v * (if S.index() < seen { scores } else { f32::NEG_INFINITY }).softmax(S)).sum(S)
     }
 
+    /// The query comes from a product, and the result goes into one.
+    #[max_stages(3)]
+    fn decode<T: Float>(x: T[C], wq: T[H, D, C], k: T[H, S, D], v: T[H, S, D], wo: T[C, H, D]) -> T[C] {
+        ((((x * wq).sum(C) * k).sum(D).softmax(S) * v).sum(S) * wo).sum(H, D)
+    }
+
     /// With the gradient of the values alone, the scores would be stored.
     fn gradients<T: Float>(g: T[Q, E], q: T[Q, D], k: T[K, D], v: T[K, E], bias: T[K]) -> (T[K, E], T[Q, D]) {
         let loss = ((((q * k).sum(D) * 0.3 + bias).softmax(K) * v).sum(K) * g).sum();
@@ -51,6 +57,20 @@ fn attention_without_an_axis_of_queries_is_one_stage() {
                 (upload(&device, &q.0[..width], &[width]), upload(&device, &k.0[..keys * width], &[keys, width]));
             assert_close(&masked(&q, &k, &v.1, seen as u32).unwrap(), &expected(scores));
         }
+    }
+}
+
+#[test]
+fn it_is_one_stage_between_other_products() {
+    for device in crate::devices() {
+        let [x, wq, k, v, wo] = [&[5][..], &[2, 8, 5], &[2, 7, 8], &[2, 7, 8], &[5, 2, 8]]
+            .map(|shape| eighths::<f16>(&device, shape[0] as u64, shape));
+        let q = table([16], |[at]| sum(5, |c| x.0[c] * wq.0[at * 5 + c]));
+        let scores = table([2, 7], |[h, s]| sum(8, |d| q[h * 8 + d] * k.0[(h * 7 + s) * 8 + d]));
+        let p: Vec<f64> = scores.chunks(7).flat_map(softmax).collect();
+        let heads = table([2, 8], |[h, d]| sum(7, |s| p[h * 7 + s] * v.0[(h * 7 + s) * 8 + d]));
+        let found = download(&decode(&x.1, &wq.1, &k.1, &v.1, &wo.1).unwrap());
+        assert_within(&found, &table([5], |[c]| sum(16, |at| heads[at] * wo.0[c * 16 + at])), 1e-3);
     }
 }
 

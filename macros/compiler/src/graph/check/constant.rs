@@ -154,7 +154,11 @@ impl Checker<'_> {
         };
         self.publish(published, class);
         let private = self.program.private();
-        let held = if matches!(prim, Prim::Param(_)) { Prim::F64 } else { wide(prim) };
+        let held = match prim {
+            Prim::Param(_) if self.is_float(prim) => Prim::F64,
+            Prim::Param(_) => Prim::F32,
+            _ => wide(prim),
+        };
         let format = format!("{:?}", if held == Prim::Bool { Prim::U8.format() } else { held.format() });
         let format = format_ident!("{format}");
         let [kind, bits] = [0, 1].map(|part| published.item.value(&private, 2 * published.position + part));
