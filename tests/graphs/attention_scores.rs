@@ -75,7 +75,7 @@ fn it_is_one_stage_between_other_products() {
 }
 
 /// The weights of each query add up to one, so with an upstream gradient of ones each column of the values' gradient
-/// adds up to the count of queries. The sizes give few rows to the stages of the queries, of the keys, of both or of none.
+/// adds up to the count of queries. The sizes have few queries, few keys, both and neither.
 fn check_columns<T: Float>(
     device: &Device,
     tolerance: f64,
