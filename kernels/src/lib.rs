@@ -45,6 +45,7 @@ pub mod nn;
 pub mod ops;
 pub mod optim;
 
+mod count;
 mod options;
 mod shape;
 

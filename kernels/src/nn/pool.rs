@@ -65,7 +65,8 @@ pub fn max_pool2d<T: Float>(
     greatest(x, h, w, sy, sx, py, px, dy, dx).map_err(blame("max_pool2d"))
 }
 
-/// The gradient of the input of [`max_pool2d`]. Of equal elements in a window, the first gets it all.
+/// The gradient of the input of [`max_pool2d`]. Of equal elements in a window, the first gets it all, but
+/// of several NaNs the last does.
 pub fn max_pool2d_backward<T: Float>(
     grad: &impl AsView<T>,
     x: &impl AsView<T>,
@@ -73,8 +74,11 @@ pub fn max_pool2d_backward<T: Float>(
     options: MaxPool2dOptions,
 ) -> Result<Tensor<T>> {
     const NAME: &str = "max_pool2d_backward";
-    let [[h, w], [sy, sx], [py, px], [dy, dx]] =
+    let numbers @ [[h, w], [sy, sx], [py, px], [dy, dx]] =
         checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    if are_large_tiles(numbers) {
+        return tiled_greatest_backward(grad, x, h, w, py, px).map_err(blame(NAME));
+    }
     greatest_backward(grad, x, h, w, sy, sx, py, px, dy, dx).map_err(blame(NAME))
 }
 
@@ -104,8 +108,18 @@ pub fn avg_pool2d_backward<T: Float>(
     options: AvgPool2dOptions,
 ) -> Result<Tensor<T>> {
     const NAME: &str = "avg_pool2d_backward";
-    let [[h, w], [sy, sx], [py, px], _] = checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    let numbers @ [[h, w], [sy, sx], [py, px], _] =
+        checked(NAME, Some(grad.shape()), x.shape(), options.window(kernel_size))?;
+    if are_large_tiles(numbers) {
+        return tiled_average_backward(grad, x, h, w, py, px, options.count_include_pad).map_err(blame(NAME));
+    }
     average_backward(grad, x, h, w, sy, sx, py, px, options.count_include_pad).map_err(blame(NAME))
+}
+
+/// Whether large windows lie side by side, as in global pooling. Unless a graph sees that the stride is the size, each
+/// element of its gradient tries every place in a window.
+fn are_large_tiles([size, stride, _, dilation]: [[u32; 2]; 4]) -> bool {
+    size == stride && dilation == [1, 1] && size[0].saturating_mul(size[1]) > 16
 }
 
 /// The window's numbers, if it suits these shapes.
@@ -152,10 +166,12 @@ graph! {
         let patches: T[.., OH, OW, KH, KW] = windows(x, f32::NEG_INFINITY, h, w, sy, sx, py, px, dy, dx);
         // Padding ties with a window of `-inf`, and must not win.
         let is_inside = OH.index() * sy + KH.index() * dy >= py && OW.index() * sx + KW.index() * dx >= px;
-        let is_greatest = (patches == patches.amax(KH, KW)) | patches.is_nan();
+        let is_greatest = patches == patches.amax(KH, KW);
         let position = KH.index() * w + KW.index();
-        let first = (if is_greatest & is_inside { position } else { u32::MAX }).amin(KH, KW);
-        (if position == first { patches } else { 0.0 }).sum(KH, KW)
+        // The least rank is that of the last NaN, or else of the first greatest number.
+        let rank = if is_greatest & is_inside { position as i32 } else { i32::MAX };
+        let chosen = (if patches.is_nan() { -(position as i32) } else { rank }).amin(KH, KW).unsigned_abs();
+        (if position == chosen { patches } else { 0.0 }).sum(KH, KW)
     }
 
     fn greatest_backward<T: Float>(
@@ -163,6 +179,12 @@ graph! {
     ) -> T[.., H, W] {
         let y: T[.., OH, OW] = first_greatest(x, h, w, sy, sx, py, px, dy, dx);
         (y * grad).sum().grad(x)
+    }
+
+    fn tiled_greatest_backward<T: Float>(
+        grad: T[.., OH, OW], x: T[.., H, W], h: u32, w: u32, py: u32, px: u32,
+    ) -> T[.., H, W] {
+        greatest_backward(grad, x, h, w, h, w, py, px, 1, 1)
     }
 
     fn average<T: Float>(
@@ -183,6 +205,12 @@ graph! {
     ) -> T[.., H, W] {
         let y: T[.., OH, OW] = average(x, h, w, sy, sx, py, px, count_include_pad);
         (y * grad).sum().grad(x)
+    }
+
+    fn tiled_average_backward<T: Float>(
+        grad: T[.., OH, OW], x: T[.., H, W], h: u32, w: u32, py: u32, px: u32, count_include_pad: bool,
+    ) -> T[.., H, W] {
+        average_backward(grad, x, h, w, h, w, py, px, count_include_pad)
     }
 }
 

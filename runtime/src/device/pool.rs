@@ -33,8 +33,7 @@ pub(crate) struct Block {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fate {
     Pooled,
-    /// It came from the user, who may still use it, and it has none of the pool's sizes.
-    #[cfg_attr(not(feature = "__interop"), expect(dead_code))]
+    /// It has none of the pool's sizes. If it came from the user, they may still use it.
     Freed,
     /// It is the user's to free.
     #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
@@ -75,17 +74,30 @@ impl Pool {
         let wanted = capacity_for(bytes);
         let (handle, capacity) = match self.bins.get_mut(&wanted).and_then(|bin| bin.idle.pop_back()) {
             Some((_, handle)) => (handle, wanted),
-            None => self.miss(bytes, wanted, backend).map_err(|error| match error {
-                AllocationError::Failed(error) => error,
-                AllocationError::Exhausted(reason) => {
-                    Error::OutOfMemory { device: info.id.clone(), requested: bytes as u64, in_use: self.in_use, reason }
-                }
-            })?,
+            None => self.miss(bytes, wanted, backend).map_err(|error| self.refusal(error, bytes, info))?,
         };
         self.lent += capacity as u64;
         self.demand += wanted.min(capacity) as u64;
         self.peak_demand = self.peak_demand.max(self.demand);
         Ok(self.lend(Block { handle, bytes, capacity, fate: Fate::Pooled }))
+    }
+
+    /// A block with no spare bytes, which goes back to the driver when it is dropped.
+    pub fn take_exact(&mut self, bytes: usize, backend: &dyn Backend, info: &DeviceInfo) -> Result<Block> {
+        let capacity = bytes.max(1);
+        let (handle, _) = self.allocate(bytes, capacity, backend).map_err(|error| self.refusal(error, bytes, info))?;
+        self.lent += capacity as u64;
+        self.demand += capacity as u64;
+        Ok(self.lend(Block { handle, bytes, capacity, fate: Fate::Freed }))
+    }
+
+    fn refusal(&self, error: AllocationError, bytes: usize, info: &DeviceInfo) -> Error {
+        match error {
+            AllocationError::Failed(error) => error,
+            AllocationError::Exhausted(reason) => {
+                Error::OutOfMemory { device: info.id.clone(), requested: bytes as u64, in_use: self.in_use, reason }
+            }
+        }
     }
 
     /// Counts memory that the user allocated. The limit does not refuse it, since it exists already.

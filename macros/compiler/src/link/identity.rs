@@ -81,6 +81,7 @@ fn launcher_types(private: &TokenStream, launcher: &Item) -> Vec<TokenStream> {
     let ty = |param| match param {
         'r' => quote!(&#private::Tensor<_>),
         'w' => quote!(&mut #private::Tensor<_>),
+        'f' => quote!(::core::primitive::f64),
         _ => quote!(_),
     };
     launcher.params.chars().map(ty).collect()

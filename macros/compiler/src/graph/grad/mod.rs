@@ -2,6 +2,8 @@
 //! work, and can be differentiated again.
 
 mod forward;
+mod gather;
+mod readers;
 mod window;
 
 use std::collections::{HashMap, HashSet};
@@ -152,6 +154,9 @@ fn whole(value: Node) -> Term {
 impl Reverse<'_> {
     fn propagate(&mut self, node: Node, info: &NodeInfo, term: Term) {
         let (g, operands) = (term.value, &info.operands[..]);
+        if let Op::Reduce(_, over) = &info.op {
+            self.origins.reduced.clone_from(over);
+        }
         match &info.op {
             Op::Neg => self.pass(info, 0, term, |graph| graph.neg(g)),
             Op::Binary(op) => self.binary(*op, node, info, term),
@@ -178,8 +183,8 @@ impl Reverse<'_> {
                 self.add(operands[0], &[], term);
             }
             Op::Gather(dim) => {
-                let term = window::adjoint(self.graph, info, *dim, term, &mut self.origins);
-                self.add(operands[0], &[*dim], term);
+                let (source, dims, term) = gather::adjoint(self.graph, info, *dim, term, &mut self.origins);
+                self.add(source, &dims, term);
             }
             Op::Reduce(Reduction::Sum, _) => {
                 // The gradients of a matrix product must be matrix products, so the mask goes on now.
