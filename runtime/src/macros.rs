@@ -26,8 +26,10 @@
 /// | `x: f32[A, B]` | `&Tensor<f32>`, or a view, with two axes |
 /// | `x: f32[N, Xyz = 3]` | The same, with a fixed size |
 /// | `x: T[.., D]` | Any leading axes, and any `T: Float` |
+/// | `x: T[.., D?]` | The same, and the caller may leave `D` out |
 /// | `w: &mut f32[N]` | `&mut Tensor<f32>`, which `*w = …` or `*w -= …` updates in place |
 /// | `eps: f32` | A number or a `bool` |
+/// | `eps: impl Into<f64>` | An `f32` or an `f64`, which stays an `f64` in `f64` work |
 /// | `-> f32[B]`, `-> (f32[B], u32[B])`, nothing | A `Result` of a tensor, of a tuple of tensors, or of `()` |
 ///
 /// # Operations
@@ -44,6 +46,7 @@
 /// | `x.gather(V, ids)`, `x.scatter(V, ids, values);` | Read or write along `V`, at the indices `ids` |
 /// | `loss.grad(x)`, `x.detach()` | The gradient of one number; a value that no gradient flows through |
 /// | A call of another graph | It is inlined and fused. |
+/// | `unsafe { … }` | Calls `unsafe` kernels, as the body of an `unsafe fn` can |
 ///
 /// Outside a matmul, one operand must have every name of the result. To combine every pair of `[I]` and
 /// `[J]`, write `a.broadcast(J) + b`. A graph has no loops; put those in a `#[kernel]` function.

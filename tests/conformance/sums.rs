@@ -86,3 +86,19 @@ fn a_graph_adds_as_it_is_written_and_its_scans_are_compensated() {
         assert_eq!(last, [(f64::from(0.1f32) * rows as f64) as f32]);
     }
 }
+
+#[test]
+fn an_infinity_does_not_cancel() {
+    #[kernel(threads = 1)]
+    #[expect(clippy::eq_op)]
+    fn cancel_out(y: &mut [f32]) {
+        let x = y[0];
+        y.copy_from_slice(&[x - x, x * 0.0, x / x]);
+    }
+
+    for device in crate::devices() {
+        let mut y = Tensor::from_slice(&device, &[f32::INFINITY; 3], [3]).unwrap();
+        cancel_out(&mut y).unwrap();
+        assert!(y.to_vec().unwrap().iter().all(|result| result.is_nan()), "{y}");
+    }
+}

@@ -128,6 +128,9 @@ fn windows<T: Float>(device: &Device) -> Result<()> {
     }
     let greatest = nn::max_pool2d(&x, [2, 2], Default::default())?;
     nn::max_pool2d_backward(&greatest, &x, [2, 2], Default::default())?;
+    let (large, one) = (Tensor::<T>::zeros(device, [1, 1, 5, 5])?, Tensor::zeros(device, [1, 1, 1, 1])?);
+    nn::max_pool2d_backward(&one, &large, [5, 5], Default::default())?;
+    nn::avg_pool2d_backward(&one, &large, [5, 5], Default::default())?;
     nn::avg_pool2d(&x, [1, 2], Default::default())?;
     let average = nn::avg_pool2d(&x, [2, 2], Default::default())?;
     nn::avg_pool2d_backward(&average, &x, [2, 2], Default::default()).map(drop)

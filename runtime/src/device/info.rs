@@ -57,7 +57,7 @@ pub enum Cores {
 pub enum BackendKind {
     /// SIMD code on a thread pool.
     Cpu,
-    /// The CPU, with checks for data races and reads of unwritten shared memory.
+    /// The CPU, with checks for data races.
     Sanitizer,
     /// NVIDIA's driver, with NVRTC.
     Cuda,

@@ -79,7 +79,10 @@ impl Printer<'_> {
     /// The operands of a binary operation, or without an `op` of a comparison.
     fn both(&mut self, op: Option<Binary>, a: Value, b: Value) -> (Expr, Expr) {
         let (first, second) = (self.first(a, &[b]), self.operand(b));
-        (self.fenced(first, a, op, b), self.fenced(second, b, op, a))
+        match op {
+            Some(Binary::Sub | Binary::Div) if a == b => (first, self.fence(second, b)),
+            _ => (self.fenced(first, a, op, b), self.fenced(second, b, op, a)),
+        }
     }
 
     fn unary(&mut self, op: Unary, a: Value) -> Expr {
