@@ -99,10 +99,14 @@ fn memory_that_is_declared_in_a_loop_is_zero_in_each_turn() {
 fn memory_that_part_of_a_group_declares_is_zero() {
     #[kernel(groups = 8, group_size = 64)]
     fn some(y: &mut [u32]) {
-        y[global_id()] = 1;
+        for _ in 0..3 {
+            let mut by_all = shared::<[u32; 64]>();
+            by_all[local_id()] += 1;
+            y[global_id()] = by_all[local_id()];
+        }
         for _ in 0..local_id() % 2 {
-            let tile = shared::<[u32; 64]>();
-            y[global_id()] = tile[local_id()];
+            let by_some = shared::<[u32; 64]>();
+            y[global_id()] = by_some[local_id()];
         }
     }
 

@@ -139,6 +139,35 @@ fn functions_that_take_closures_and_iterators_link() {
     assert_eq!(apply(launch).unwrap(), [8.0, 10.0]);
 }
 
+#[test]
+fn functions_with_unusual_bounds_link() {
+    #[kernel]
+    fn twice(items: impl IntoIterator<Item = f32> + Copy) -> f32 {
+        items.into_iter().sum::<f32>() + items.into_iter().sum::<f32>()
+    }
+
+    #[kernel]
+    fn nested(rows: impl std::iter::FusedIterator<Item = impl Iterator<Item = u32>>) -> u32 {
+        rows.flatten().sum()
+    }
+
+    #[kernel]
+    fn widened<T: Float>(f: impl Fn(T) -> T, x: T) -> f32
+    where
+        f16: From<T>,
+    {
+        f(x).to_f32()
+    }
+
+    #[kernel]
+    fn launch(values: &mut [f32]) {
+        let sum = nested((0..3).map(|row| 0..row)) as f32 + widened(|x| x + x, f16::ONE);
+        values[global_id()] = twice([values[global_id()], sum]);
+    }
+
+    assert_eq!(apply(launch).unwrap(), [8.0, 10.0]);
+}
+
 /// None of these traits is the one that rustc picks, so none is in the way.
 mod beside_other_traits {
     use std::cmp::{self, Ordering};

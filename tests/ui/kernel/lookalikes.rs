@@ -77,6 +77,12 @@ mod methods {
     trait Lossy { fn to_f32(&self) -> f32 { 0.0 } }
     impl Lossy for f64 {}
 
+    trait Open: Sized { fn contains(self, _: &u32) -> bool { false } }
+    impl Open for std::ops::RangeFrom<u32> {}
+
+    #[kernel]
+    fn inside(n: u32) -> bool { (1..).contains(&n) }
+
     #[kernel]
     fn count(x: [u32; 4]) -> usize { x.len() }
 
@@ -115,7 +121,15 @@ mod structs {
     }
 
     #[kernel]
-    fn inherent(value: &Hidden) -> u32 { value.clone().n }
+    #[derive(Clone)]
+    struct Generic<T, const N: usize> { items: [T; N] }
+
+    impl Generic<u32, 2> {
+        fn clone(&self) -> Self { Generic { items: [0; 2] } }
+    }
+
+    #[kernel]
+    fn inherent(value: &Generic<u32, 2>) -> u32 { value.clone().items[0] }
 
     #[kernel]
     struct Guard<'a> { count: &'a mut u32 }

@@ -11,9 +11,9 @@ use super::{Targets, descriptor, grid};
 use crate::back::Context;
 use crate::diagnostics::Failure;
 use crate::front::{self, Passing, Root};
-use crate::ir::{GridKind, GroupSize, Kernel};
+use crate::ir::{GridKind, GroupSize, Kernel, Memory};
 use crate::link::Program;
-use crate::passes::{self, InLoops};
+use crate::passes;
 
 struct Lowered {
     kernel: Kernel,
@@ -52,13 +52,17 @@ fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
 }
 
 /// Shared memory that only part of a group declares cannot be zeroed there, since that takes barriers.
-fn with_zeroed_shared(mut kernel: Kernel) -> Kernel {
-    let mut each_turn = kernel.clone();
-    if !passes::zero_shared(&mut each_turn, InLoops::EachTurn) || crate::compile(each_turn.clone()).is_ok() {
-        return each_turn;
+fn with_zeroed_shared(kernel: Kernel) -> Kernel {
+    let zeroed = |each_turn: &dyn Fn(Memory) -> bool| {
+        let mut kernel = kernel.clone();
+        (passes::zero_shared(&mut kernel, each_turn), kernel)
+    };
+    let (mut in_loops, all) = zeroed(&|_| true);
+    if in_loops.is_empty() || crate::compile(all.clone()).is_ok() {
+        return all;
     }
-    passes::zero_shared(&mut kernel, InLoops::Once);
-    kernel
+    in_loops.retain(|&array| crate::compile(zeroed(&|other| other == array).1).is_ok());
+    zeroed(&|array| in_loops.contains(&array)).1
 }
 
 pub(super) fn publish(program: &Program, root: &Root) -> Result<TokenStream, Failure> {

@@ -22,6 +22,8 @@ pub(crate) struct Declaration {
     pub claims: Vec<Claim>,
     /// Where it names a function outside any `unsafe`, with that function's position among `wanted`.
     pub(super) safe_uses: Vec<(usize, Span)>,
+    /// A call of `get_unchecked` outside any `unsafe`.
+    pub(super) unchecked: Option<Ident>,
     /// A name that is more likely a misspelt variable than a constant.
     pub(super) misspelt: Option<Ident>,
 }

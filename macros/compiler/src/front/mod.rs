@@ -54,12 +54,13 @@ impl<'a> Root<'a> {
     /// The impls that publish the root's constants, and the probes of its methods.
     pub fn publish(&self) -> Outcome<TokenStream> {
         let unit = self.units.unit(&Name::Item(self.program.root))?;
-        // rustc checks this too, unless an unmarked function hides the one that is linked.
-        for &(wanted, span) in &unit.declaration.safe_uses {
-            let item = self.program.item(self.program.item(self.program.root).links[wanted]);
-            if item.is_unsafe() {
-                return Err(Failure::rustc(span, format!("`{}` is unsafe; call it in an `unsafe` block", item.name)));
-            }
+        // rustc checks this too, unless a safe function or method of the same name hides the unsafe one.
+        let links = &self.program.item(self.program.root).links;
+        let mut called =
+            unit.declaration.safe_uses.iter().map(|&(wanted, span)| (self.program.item(links[wanted]), span));
+        let called = called.find(|(item, _)| item.is_unsafe()).map(|(item, span)| (&item.name, span));
+        if let Some((name, span)) = called.or(unit.declaration.unchecked.as_ref().map(|name| (name, name.span()))) {
+            return Err(Failure::rustc(span, format!("`{name}` is unsafe; call it in an `unsafe` block")));
         }
         let typed = self.units.typed(&unit)?;
         let published = constants::publish(&self.units, &self.program.private(), &typed.holes)?;

@@ -25,6 +25,8 @@ pub(crate) enum Claim {
     Associated(Path, Prim),
     Macro(Path),
     Derive(Path),
+    /// This struct has no `clone` but that of `Clone`.
+    Clone(Path),
     /// A lower-case name in a refutable pattern is no constant.
     Binding(Ident),
 }
@@ -46,7 +48,7 @@ pub(super) fn is_function_of_std(module: &str, name: &str) -> bool {
 }
 
 pub(super) fn is_known_trait(name: &Ident) -> bool {
-    known_trait(&TokenStream::new(), name).is_some()
+    name == "FusedIterator" || known_trait(&TokenStream::new(), name).is_some()
 }
 
 /// The path of a trait, and an instance of one of its own functions: the type, the trait's arguments
@@ -91,7 +93,7 @@ pub(crate) fn confirm(krate: &TokenStream, claims: &[Claim]) -> TokenStream {
 
 impl Claim {
     fn name(&self) -> &Ident {
-        use Claim::{Associated, Binding, Builtin, Derive, Function, Macro, Trait, Type, Variant};
+        use Claim::{Associated, Binding, Builtin, Clone, Derive, Function, Macro, Trait, Type, Variant};
         match self {
             Type(path)
             | Trait(path)
@@ -100,7 +102,8 @@ impl Claim {
             | Function(path)
             | Associated(path, _)
             | Macro(path)
-            | Derive(path) => &path.segments.last().expect("a path has a segment").ident,
+            | Derive(path)
+            | Clone(path) => &path.segments.last().expect("a path has a segment").ident,
             Binding(name) => name,
         }
     }
@@ -119,6 +122,10 @@ impl Claim {
                 let (known, arguments) = (respan(known, span), respan(arguments, span));
                 quote_spanned!(span=> #private::names::same_type::<#path #arguments, #known #arguments>();)
             }
+            // It has no function of its own.
+            Claim::Trait(path) if text == "FusedIterator" => quote_spanned! {span=>
+                #private::names::same_type::<dyn #path<Item = ()>, dyn ::core::iter::#name<Item = ()>>();
+            },
             Claim::Trait(path) => {
                 let Some([known, ty, arguments, function]) = known_trait(&private, name) else { return quote!() };
                 let [ty, arguments, function] = [ty, arguments, function].map(|tokens| respan(tokens, span));
@@ -166,6 +173,9 @@ impl Claim {
             }
             Claim::Derive(path) => {
                 unambiguous(path, &quote!(::core::prelude::v1), quote_spanned!(span=> #[derive(#name)] struct Derived;))
+            }
+            Claim::Clone(path) => {
+                same("function", quote_spanned!(span=> <#path>::clone), quote!(<#path as ::core::clone::Clone>::clone))
             }
             Claim::Binding(_) => quote!(let #name @ _ = ();),
         }

@@ -8,15 +8,15 @@
 use std::collections::HashSet;
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use syn::Ident;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{GenericParam, Ident};
 
 use super::constants::prim_type;
 use super::hir::{Generic, GenericKind};
 use super::infer::{MethodUse, Origin};
 use super::library::Family;
 use super::names::{conversion, known_trait};
-use super::types::{Con, Type};
+use super::types::{Con, RangeKind, Type};
 use crate::link::{Program, respan};
 use crate::scalar::{self, Prim};
 
@@ -166,7 +166,7 @@ impl Prober<'_> {
             quote_spanned!(span=> let _ = <#owner as #known #arguments>::#name;)
         };
         match (&usage.origin, usage.owner.con) {
-            (Origin::Clone, Con::Struct(item)) if self.program.path_of(item).is_some() => {
+            (Origin::Clone, _) if !usage.owner.args.is_empty() && self.struct_type(&usage.owner).is_some() => {
                 // An inherent method would hide the trait's.
                 quote_spanned!(span=> #private::names::same_function((<#owner>::clone, <#owner as ::core::clone::Clone>::clone));)
             }
@@ -200,6 +200,31 @@ impl Prober<'_> {
         }
     }
 
+    /// A struct that the root names, with arguments that surely meet its bounds.
+    fn struct_type(&self, ty: &Type) -> Option<TokenStream> {
+        let Con::Struct(item) = ty.con else { return None };
+        let params = self.program.item(item).generics.params.iter();
+        let params = params.filter(|param| !matches!(param, GenericParam::Lifetime(_)));
+        let arguments = params.zip(&ty.args).map(|(param, argument)| match (param, argument.con) {
+            (GenericParam::Const(param), _) => Some(self.constant(argument, &param.ty.to_token_stream())),
+            (_, Con::Prim(_) | Con::Generic(_)) => Some(self.rust_type(argument)),
+            _ => self.struct_type(argument),
+        });
+        let (path, arguments) = (self.program.path_of(item)?, arguments.collect::<Option<Vec<_>>>()?);
+        Some(quote!(#path<#(#arguments),*>))
+    }
+
+    /// A const argument of the primitive type `ty`.
+    fn constant(&self, argument: &Type, ty: &TokenStream) -> TokenStream {
+        let bits = match argument.con {
+            Con::Generic(_) => return self.rust_type(argument),
+            Con::Number(bits) => quote!(#bits),
+            Con::Hole(item, index) => item.value(&self.private, index),
+            _ => quote!(1u64),
+        };
+        if ty.to_string() == "bool" { quote!({ #bits != 0 }) } else { quote!({ #bits as #ty }) }
+    }
+
     /// A type that cannot be named here has a stand-in, which any blanket impl covers as well.
     fn rust_type(&self, ty: &Type) -> TokenStream {
         let (private, args) = (&self.private, ty.args.iter().map(|arg| self.rust_type(arg)));
@@ -210,26 +235,29 @@ impl Prober<'_> {
             Con::Ref => quote!(&#(#args)*),
             Con::Slice => quote!([#(#args)*]),
             Con::Array => {
-                let element = self.rust_type(&ty.args[0]);
-                let len = match ty.args[1].con {
-                    Con::Number(len) => quote::ToTokens::into_token_stream(len as usize),
-                    Con::Generic(_) => self.rust_type(&ty.args[1]),
-                    Con::Hole(item, index) => {
-                        let value = item.value(private, index);
-                        quote!({ #value as ::core::primitive::usize })
-                    }
-                    _ => quote!(1),
-                };
+                let (element, len) = (self.rust_type(&ty.args[0]), self.constant(&ty.args[1], &quote!(usize)));
                 quote!([#element; #len])
             }
             Con::Atomic => quote!(#private::Atomic<#(#args),*>),
             Con::Option => quote!(::core::option::Option<#(#args),*>),
             Con::Result => quote!(::core::result::Result<#(#args),*>),
-            Con::Range(kind) if kind.inclusive => quote!(::core::ops::RangeInclusive<#(#args),*>),
-            Con::Range(_) => quote!(::core::ops::Range<#(#args),*>),
-            Con::Iter => quote!(::core::iter::Empty<#(#args),*>),
-            Con::Generic(index) => quote::ToTokens::to_token_stream(&self.generics[index].name),
-            Con::Struct(item) => self.program.path_of(item).map_or(quote!(()), |path| quote!(#path)),
+            Con::Range(RangeKind { start, end, inclusive }) => match (start, end, inclusive) {
+                (true, true, false) => quote!(::core::ops::Range<#(#args),*>),
+                (true, true, true) => quote!(::core::ops::RangeInclusive<#(#args),*>),
+                (true, false, _) => quote!(::core::ops::RangeFrom<#(#args),*>),
+                (false, true, false) => quote!(::core::ops::RangeTo<#(#args),*>),
+                (false, true, true) => quote!(::core::ops::RangeToInclusive<#(#args),*>),
+                (false, false, _) => quote!(::core::ops::RangeFull),
+            },
+            Con::Iter => match (ty.args[0].con, &ty.args[0].args[..]) {
+                (Con::Ref, [element]) if !matches!(element.con, Con::Slice | Con::Text) => {
+                    let element = self.rust_type(element);
+                    quote!(::core::slice::Iter<'_, #element>)
+                }
+                _ => quote!(::core::iter::Empty<#(#args),*>),
+            },
+            Con::Generic(index) => self.generics[index].name.to_token_stream(),
+            Con::Struct(_) => self.struct_type(ty).unwrap_or(quote!(())),
             Con::Func | Con::Number(_) | Con::Hole(..) | Con::Named(_) | Con::OwnHole(_) | Con::Infer | Con::Var(_) => {
                 quote!(())
             }

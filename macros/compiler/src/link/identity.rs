@@ -91,7 +91,7 @@ fn launcher_types(private: &TokenStream, launcher: &Item) -> Vec<TokenStream> {
 fn stand_ins(function: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
     fn of(ty: &syn::Type, plain: &[Ident]) -> Option<TokenStream> {
         match ty {
-            _ if !ty.to_token_stream().to_string().contains("impl ") => Some(quote!(_)),
+            _ if !has_impl(ty) => Some(quote!(_)),
             syn::Type::Reference(syn::TypeReference { mutability, elem, .. }) => {
                 of(elem, plain).map(|target| quote!(&#mutability #target))
             }
@@ -111,6 +111,10 @@ fn stand_ins(function: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
         syn::FnArg::Receiver(_) => None,
     };
     signature.inputs.iter().map(param).collect()
+}
+
+fn has_impl(ty: &impl ToTokens) -> bool {
+    ty.to_token_stream().to_string().contains("impl ")
 }
 
 /// A function pointer or an iterator that meets the bounds.
@@ -133,7 +137,10 @@ fn closure_or_iterator(bounds: &[&syn::PathSegment], plain: &[Ident]) -> Option<
         [syn::PathSegment { arguments: syn::PathArguments::Parenthesized(call), .. }] => {
             outline(call.to_token_stream(), plain).map(|signature| quote!(fn #signature))
         }
-        [only] => only.ident.to_string().ends_with("Iterator").then(|| quote!(::core::iter::Empty<_>)),
+        [only] if only.ident.to_string().ends_with("Iterator") => {
+            let fits = bounds.iter().all(|bound| bound.ident != "Copy") && !has_impl(only);
+            fits.then(|| quote!(::core::iter::Empty<_>))
+        }
         _ => None,
     }
 }
@@ -174,6 +181,12 @@ fn agreed_arguments(item: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
         "RemAssign",
         "Sum",
     ];
+    let is_param = |ty: &syn::Type| matches!(ty, syn::Type::Path(ty) if item.generics.type_params().any(|param| ty.path.is_ident(&param.ident)));
+    let mut predicates = item.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    if predicates.any(|predicate| matches!(predicate, syn::WherePredicate::Type(bound) if !is_param(&bound.bounded_ty)))
+    {
+        return None;
+    }
     let mut arguments = Vec::new();
     for param in &item.generics.params {
         arguments.push(match param {

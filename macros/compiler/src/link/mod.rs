@@ -119,10 +119,10 @@ impl Program {
         &self.items[&id]
     }
 
-    /// The path by which the root names an item that has no generic parameters.
+    /// The path by which the root names an item.
     pub fn path_of(&self, id: ItemId) -> Option<&Path> {
         let position = self.item(self.root).links.iter().position(|&link| link == id)?;
-        self.wanted.get(position).filter(|_| self.item(id).generics.params.is_empty())
+        self.wanted.get(position)
     }
 
     /// The path of the runtime's `__private` module.

@@ -14,7 +14,7 @@ mod zero_shared;
 
 pub(crate) use split_variables::split_variables;
 pub(crate) use vectorize::vectorize;
-pub(crate) use zero_shared::{InLoops, zero_shared};
+pub(crate) use zero_shared::zero_shared;
 
 use crate::ir::{Body, Function, GroupSize, Kernel, Size, Value};
 

@@ -10,14 +10,6 @@ use crate::ir::{
     AtomicOp, Axis, Binary, Block, Body, Builder, Builtin, Compare, Kernel, Memory, Op, Space, Stmt, Value,
 };
 
-/// When an array that is declared inside a loop is zeroed. Any other is zeroed as the kernel starts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum InLoops {
-    /// This needs the whole group to reach the declaration.
-    EachTurn,
-    Once,
-}
-
 /// The entries that threads fill before any is read.
 #[derive(Clone, Copy)]
 enum Filled {
@@ -30,34 +22,35 @@ enum Filled {
     },
 }
 
-/// Says whether any array is zeroed inside a loop.
-pub fn zero_shared(kernel: &mut Kernel, in_loops: InLoops) -> bool {
+/// An array that is declared in a loop is zeroed there if `each_turn` accepts it, which needs the whole group to reach
+/// the declaration. Gives those arrays. Any other is zeroed as the kernel starts.
+pub fn zero_shared(kernel: &mut Kernel, each_turn: &dyn Fn(Memory) -> bool) -> Vec<Memory> {
     if !kernel.body.memories.iter().any(|memory| matches!(memory.space, Space::Shared { .. })) {
-        return false;
+        return Vec::new();
     }
     let block = take(&mut kernel.body.block);
     // A thread that faults stores nothing, and the others could print what its entry held.
     let mut prints = false;
     block.iter().for_each(|stmt| stmt.walk(&mut |stmt| prints |= matches!(stmt, Stmt::Print { .. })));
     let builder = Builder::with_tables(take(&mut kernel.body), kernel.span);
-    let mut pass = Pass { builder, in_loops, prints, at_start: Vec::new(), zeroes_in_loop: false };
+    let mut pass = Pass { builder, each_turn, prints, at_start: Vec::new(), in_loops: Vec::new() };
     let block = pass.visit(block, false);
     let at_start = take(&mut pass.at_start);
     pass.zero(&at_start, false);
     kernel.body = pass.builder.finish();
     kernel.body.block.extend(block);
-    pass.zeroes_in_loop
+    pass.in_loops
 }
 
-struct Pass {
+struct Pass<'a> {
     builder: Builder,
-    in_loops: InLoops,
+    each_turn: &'a dyn Fn(Memory) -> bool,
     prints: bool,
     at_start: Vec<(Memory, Filled)>,
-    zeroes_in_loop: bool,
+    in_loops: Vec<Memory>,
 }
 
-impl Pass {
+impl Pass<'_> {
     fn visit(&mut self, block: Block, is_in_loop: bool) -> Block {
         let body = self.builder.body();
         let is_mark = |stmt: &Stmt| matches!(stmt, Stmt::DeclareArray(memory) if matches!(body[*memory].space, Space::Shared { .. }));
@@ -71,11 +64,11 @@ impl Pass {
         let (mut out, mut declared) = (Vec::new(), Vec::new());
         for (mut stmt, mark) in block.into_iter().zip(marks) {
             match mark {
-                Some(array) if is_in_loop && self.in_loops == InLoops::EachTurn => declared.push(array),
+                Some(array) if is_in_loop && (self.each_turn)(array.0) => declared.push(array),
                 Some(array) => self.at_start.push(array),
                 None => {
                     if !declared.is_empty() {
-                        self.zeroes_in_loop = true;
+                        self.in_loops.extend(declared.iter().map(|array: &(Memory, Filled)| array.0));
                         self.builder.open();
                         self.zero(&take(&mut declared), true);
                         out.extend(self.builder.close());

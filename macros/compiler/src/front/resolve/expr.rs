@@ -191,6 +191,9 @@ impl Resolver {
 
     fn method(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
         let receiver = self.expr(&call.receiver)?;
+        if !self.is_unsafe && (call.method == "get_unchecked" || call.method == "get_unchecked_mut") {
+            self.unchecked = Some(call.method.clone());
+        }
         let turbofish = call.turbofish.as_ref().map(|list| self.argument_list(list, true)).transpose()?;
         let arguments = self.call_arguments(&call.args, library::takes_function(&call.method.to_string()))?;
         let method =

@@ -37,8 +37,8 @@ pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<D
         }
         other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
     };
-    let Resolver { generics, holes, wanted, claims, safe_uses, misspelt, .. } = resolver;
-    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, claims, safe_uses, misspelt })
+    let Resolver { generics, holes, wanted, claims, safe_uses, unchecked, misspelt, .. } = resolver;
+    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, claims, safe_uses, unchecked, misspelt })
 }
 
 #[derive(Default)]
@@ -55,6 +55,7 @@ struct Resolver {
     /// The current expression is inside an `unsafe` block or function.
     is_unsafe: bool,
     safe_uses: Vec<(usize, Span)>,
+    unchecked: Option<Ident>,
     misspelt: Option<Ident>,
     locals: Vec<LocalInfo>,
     /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
@@ -133,6 +134,10 @@ impl Resolver {
                     Ok(())
                 })?;
             }
+        }
+        // The instances of a generic one are probed where they are cloned.
+        if derives_clone && item.generics.params.is_empty() {
+            self.claim(Claim::Clone, &item.ident.clone().into());
         }
         Ok(Struct { fields, align, derives_eq, derives_clone })
     }
