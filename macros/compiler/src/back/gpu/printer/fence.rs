@@ -19,6 +19,8 @@ impl Printer<'_> {
             (Some(Binary::Add), _) if matches!(self.body[other].op, Op::Binary(Binary::Mul, ..)) => false,
             (Some(Binary::Add | Binary::Sub), origin) => match origin {
                 Op::Binary(Binary::Add, ..) | Op::Math(Math::MulAdd, _) | Op::Get(_) | Op::Select(..) => true,
+                // The library converts a `u32` as the sum of its halves.
+                Op::Cast(integer) => self.body[*integer].ty == Ty::U32,
                 Op::Load(access) => !self.body[access.memory].space.is_read_only(),
                 _ => false,
             },

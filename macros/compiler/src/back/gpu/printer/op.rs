@@ -81,6 +81,7 @@ impl Printer<'_> {
         let (first, second) = (self.first(a, &[b]), self.operand(b));
         match op {
             Some(Binary::Sub | Binary::Div) if a == b => (first, self.fence(second, b)),
+            Some(Binary::Div) => (self.fenced(first, a, op, b), second),
             _ => (self.fenced(first, a, op, b), self.fenced(second, b, op, a)),
         }
     }
