@@ -113,10 +113,17 @@ fn the_work_after_many_checks_is_done() {
 }
 
 #[test]
-fn deep_branches_with_a_return_in_each_run_or_are_refused() {
+fn deep_branches_with_returns_in_each_run_or_are_refused() {
     macro_rules! nest {
         ($key:ident $y:ident [$($inner:tt)*] $n:literal $($rest:literal)*) => {
-            nest! { $key $y [if $key == $n { return } $y[$key] = $n; if $key > $n { $($inner)* }] $($rest)* }
+            nest! { $key $y [
+                if $key == $n { return }
+                if $key == $n + 100 { return }
+                if $key == $n + 200 { return }
+                if $key == $n + 300 { return }
+                $y[$key] = $n;
+                if $key > $n { $($inner)* }
+            ] $($rest)* }
         };
         ($key:ident $y:ident [$($body:tt)*]) => {
             #[kernel]
@@ -127,14 +134,11 @@ fn deep_branches_with_a_return_in_each_run_or_are_refused() {
         };
     }
 
-    nest! {
-        key y [] 44 43 42 41 40 39 38 37 36 35 34 33 32 31 30 29 28 27 26 25 24 23 22 21 20 19 18 17 16 15 14 13 12 11
-        10 9 8 7 6 5 4 3 2 1
-    }
+    nest! { key y [] 18 17 16 15 14 13 12 11 10 9 8 7 6 5 4 3 2 1 }
     for device in with_baseline() {
         let (x, mut y) = (Tensor::zeros(&device, [1]).unwrap(), Tensor::zeros(&device, [64]).unwrap());
         match launch(&x, &mut y) {
-            Ok(()) => assert_eq!(y.to_vec().unwrap()[1..], (0..63).map(|key| key.min(44)).collect::<Vec<_>>()),
+            Ok(()) => assert_eq!(y.to_vec().unwrap()[1..], (0..63).map(|key| key.min(18)).collect::<Vec<_>>()),
             Err(error) => assert!(error.to_string().contains("deep, and the limit is 76"), "{error}"),
         }
     }

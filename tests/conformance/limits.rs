@@ -122,7 +122,7 @@ fn a_threads_large_array_runs_or_is_refused_before_it_is_compiled() {
         match pick::<16_384>(&mut values) {
             Ok(()) => assert_eq!(values.to_vec().unwrap(), [18_000]),
             refused => {
-                assert_eq!(device.info().backend, kernova::BackendKind::Wgpu);
+                assert!(device.info().is_software || device.info().backend == kernova::BackendKind::Wgpu);
                 assert!(refusal(refused).contains("own arrays and constant tables take"));
             }
         }

@@ -26,8 +26,10 @@ pub struct DeviceInfo {
     pub features: Features,
     /// No subgroup of a GPU has fewer threads.
     pub(crate) least_subgroup: u32,
-    /// The most that a kernel may have in each thread's own arrays, and in branches inside each other.
+    /// The most that a kernel may have in one thread's own arrays, and in those of a whole group.
     pub(crate) local_bytes: u64,
+    pub(crate) group_local_bytes: u64,
+    /// The most branches that may lie inside each other.
     pub(crate) nesting: u64,
     /// The multiprocessors of a GPU, or a guess where its driver does not say.
     pub(crate) multiprocessors: u32,
@@ -118,6 +120,7 @@ impl DeviceInfo {
             features: Features::default(),
             least_subgroup: 32,
             local_bytes: u64::MAX,
+            group_local_bytes: u64::MAX,
             nesting: u64::MAX,
             multiprocessors: 128,
             cores: Cores::None,

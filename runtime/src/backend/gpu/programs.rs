@@ -55,6 +55,8 @@ pub(crate) fn checked_source(
         max_bindings,
     };
     let source = source::fill(dispatch.kernel, language, options);
+    let threads = options.group_size.into_iter().map(u64::from).product::<u64>();
+    let local_bytes = info.local_bytes.min(info.group_local_bytes / threads.max(1));
     let reason = match source {
         None => "it was built for the CPU alone".to_owned(),
         Some(source) if source.needs_f64 && !info.features.f64 => {
@@ -69,9 +71,9 @@ pub(crate) fn checked_source(
             "it uses {} bytes of shared memory, and the limit is {}",
             source.shared_bytes, info.limits.shared_memory
         ),
-        Some(source) if source.local_bytes > info.local_bytes => format!(
-            "each thread's own arrays and constant tables take {} bytes, and the limit is {}; use a tensor or shared memory",
-            source.local_bytes, info.local_bytes
+        Some(source) if source.local_bytes > local_bytes => format!(
+            "each thread's own arrays and constant tables take {} bytes, and the limit is {local_bytes}; use a tensor or shared memory",
+            source.local_bytes
         ),
         Some(source) if source.nesting > info.nesting => format!(
             "its branches, with the returns and checks between them, nest {} deep, and the limit is {}",

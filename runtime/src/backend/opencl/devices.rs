@@ -151,6 +151,8 @@ impl Questions<'_> {
                     i64: true,
                     ..Features::default()
                 },
+                // PoCL puts them on a stack of 8 MiB, and crashes if they do not fit.
+                group_local_bytes: if self.is_gpu()? { u64::MAX } else { 6 << 20 },
                 ..DeviceInfo::new(BackendKind::OpenCl, 0, name)
             },
         }))
