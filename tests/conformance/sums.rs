@@ -90,7 +90,6 @@ fn a_graph_adds_as_it_is_written_and_its_scans_are_compensated() {
 #[test]
 fn an_infinity_does_not_cancel() {
     #[kernel(threads = 1)]
-    #[expect(clippy::eq_op)]
     fn cancel_out(y: &mut [f32]) {
         let x = y[0];
         y.copy_from_slice(&[x - x, x * 0.0, x / x]);
