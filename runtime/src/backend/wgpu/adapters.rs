@@ -113,8 +113,14 @@ fn describe_as(
         },
         least_subgroup: if subgroups { about.subgroup_min_size.clamp(4, 32) } else { 32 },
         multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },
-        // lavapipe takes minutes to compile larger arrays, and silently skips code that lies 80 deep.
-        local_bytes: if about.driver == "llvmpipe" { 16 << 10 } else { u64::MAX },
+        local_bytes: match about.driver.as_str() {
+            // It takes minutes to compile larger arrays.
+            "llvmpipe" => 16 << 10,
+            // Its compiler ends the process at an array of 64 KiB.
+            "SwiftShader driver" => 60 << 10,
+            _ => u64::MAX,
+        },
+        // lavapipe silently skips code that lies 80 deep.
         nesting: if about.driver == "llvmpipe" { 76 } else { u64::MAX },
         vendor: about.vendor,
         pci_address: pci_address(&about.device_pci_bus_id),
