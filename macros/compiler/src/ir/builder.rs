@@ -106,8 +106,7 @@ impl Builder {
         if repeatable && let Some(&value) = self.known.get(&key) {
             return value;
         }
-        let value = Value(self.body.values.len() as u32);
-        self.body.values.push(ValueInfo { ty, op: key.1.clone(), name: None, span: self.span });
+        let value = self.body.add_value(ValueInfo { ty, op: key.1.clone(), name: None, span: self.span });
         if !key.1.is_free() && key.1 != Op::Bound {
             self.push(Stmt::Define(value));
         }
@@ -320,8 +319,7 @@ impl Builder {
     }
 
     pub fn label(&mut self) -> Label {
-        self.body.labels += 1;
-        Label(self.body.labels - 1)
+        self.body.add_label()
     }
 
     /// A label for a loop that is among [`Body::unrolled`].

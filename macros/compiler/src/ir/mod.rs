@@ -231,6 +231,17 @@ handles! {
 }
 
 impl Body {
+    /// No statement defines it yet.
+    pub(crate) fn add_value(&mut self, info: ValueInfo) -> Value {
+        self.values.push(info);
+        Value(self.values.len() as u32 - 1)
+    }
+
+    pub(crate) fn add_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels - 1)
+    }
+
     /// The buffers, in binding order.
     pub fn buffers(&self) -> impl Iterator<Item = Memory> + '_ {
         (0..self.memories.len() as u32).map(Memory).filter(|&memory| matches!(self[memory].space, Space::Buffer { .. }))

@@ -100,8 +100,7 @@ impl Flattener<'_> {
     }
 
     fn define(&mut self, variable: Variable, op: Op) -> Value {
-        let value = Value(self.body.values.len() as u32);
-        self.body.values.push(ValueInfo { ty: self.body[variable].ty, op, name: None, span: self.span });
+        let value = self.body.add_value(ValueInfo { ty: self.body[variable].ty, op, name: None, span: self.span });
         self.block.push(Stmt::Define(value));
         value
     }

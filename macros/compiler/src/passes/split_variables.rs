@@ -88,9 +88,8 @@ impl Splitter<'_> {
     }
 
     fn get(&mut self, variable: Variable, block: &mut Block) -> Value {
-        let value = Value(self.body.values.len() as u32);
         let ty = self.body[variable].ty;
-        self.body.values.push(ValueInfo { ty, op: Op::Get(variable), name: None, span: self.span });
+        let value = self.body.add_value(ValueInfo { ty, op: Op::Get(variable), name: None, span: self.span });
         block.push(Stmt::Define(value));
         value
     }

@@ -170,8 +170,7 @@ impl Rewriter<'_> {
     }
 
     fn value(&mut self, ty: Ty, op: Op) -> Value {
-        self.body.values.push(ValueInfo { ty, op, name: None, span: self.kernel.span });
-        Value(self.body.values.len() as u32 - 1)
+        self.body.add_value(ValueInfo { ty, op, name: None, span: self.kernel.span })
     }
 
     fn block(&mut self, from: &Block) -> Block {

@@ -47,8 +47,7 @@ fn visit(body: &mut Body, uses: &[u32], block: &mut Block) {
 }
 
 fn negate(body: &mut Body, block: &mut Block, value: Value) -> Value {
-    let negated = Value(body.values.len() as u32);
-    body.values.push(ValueInfo { op: Op::Unary(Unary::Neg, value), name: None, ..body[value] });
+    let negated = body.add_value(ValueInfo { op: Op::Unary(Unary::Neg, value), name: None, ..body[value] });
     block.push(Stmt::Define(negated));
     negated
 }

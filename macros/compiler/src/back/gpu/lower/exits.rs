@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use super::{Variant, contains, is_check};
-use crate::ir::{Block, Body, Label, Op, Stmt, Value, ValueInfo, Variable, VariableInfo};
+use crate::ir::{Block, Body, Op, Stmt, Value, ValueInfo, Variable, VariableInfo};
 
 /// Shallower code is left as it was written.
 const SAFE_DEPTH: usize = 48;
@@ -80,7 +80,7 @@ fn wrap(body: &mut Body, stmts: Block, used: &HashSet<Value>) -> Block {
     let declare = |body: &mut Body, variable: Variable| {
         let info =
             ValueInfo { ty: body[variable].ty, op: Op::Const(0), name: None, span: proc_macro2::Span::call_site() };
-        Stmt::Declare(variable, push(body, info))
+        Stmt::Declare(variable, body.add_value(info))
     };
     for mut stmt in stmts {
         rename(body, &mut stmt, &renamed);
@@ -94,7 +94,7 @@ fn wrap(body: &mut Body, stmts: Block, used: &HashSet<Value>) -> Block {
             let (outside, carrier) = (*value, Variable(body.variables.len() as u32));
             let name = body[outside].name.take().unwrap_or_else(|| "kept".to_owned());
             body.variables.push(VariableInfo { name, ty: body[outside].ty });
-            *value = push(body, body[outside].clone());
+            *value = body.add_value(body[outside].clone());
             body[outside].op = Op::Get(carrier);
             renamed.insert(outside, *value);
             before.push(declare(body, carrier));
@@ -111,8 +111,7 @@ fn wrap(body: &mut Body, stmts: Block, used: &HashSet<Value>) -> Block {
         }
         inner.extend(saves);
     }
-    body.labels += 1;
-    before.push(Stmt::Block { label: Label(body.labels - 1), body: inner });
+    before.push(Stmt::Block { label: body.add_label(), body: inner });
     before.extend(after);
     before
 }
@@ -124,9 +123,4 @@ fn rename(body: &mut Body, stmt: &mut Stmt, renamed: &HashMap<Value, Value>) {
         body[*value].op.visit_operands(replace);
     }
     stmt.blocks_mut().flatten().for_each(|inner| rename(body, inner, renamed));
-}
-
-fn push(body: &mut Body, info: ValueInfo) -> Value {
-    body.values.push(info);
-    Value(body.values.len() as u32 - 1)
 }

@@ -179,10 +179,7 @@ impl Rewriter<'_> {
         }
         out.extend(self.copy(&stmts[..start]));
         let alive = self.may_have_faulted.then(|| self.define(Ty::Bool, Op::Get(self.guards.alive), out));
-        let label = has_checks.then(|| {
-            self.body.labels += 1;
-            Label(self.body.labels - 1)
-        });
+        let label = has_checks.then(|| self.body.add_label());
         self.guards.regions.extend(label);
         self.may_have_faulted = true;
         self.hoist(&stmts[start..end], out).wrap(out, |mut block| {
@@ -337,8 +334,7 @@ impl Rewriter<'_> {
     }
 
     fn free(&mut self, ty: Ty, op: Op) -> Value {
-        self.body.values.push(ValueInfo { ty, op, name: None, span: Span::call_site() });
-        Value(self.body.values.len() as u32 - 1)
+        self.body.add_value(ValueInfo { ty, op, name: None, span: Span::call_site() })
     }
 
     fn define(&mut self, ty: Ty, op: Op, out: &mut Block) -> Value {

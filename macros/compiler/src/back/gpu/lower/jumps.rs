@@ -86,8 +86,7 @@ impl Tidier<'_> {
     fn label(&mut self) -> Label {
         self.left.push(false);
         self.continued.push(false);
-        self.body.labels += 1;
-        Label(self.body.labels - 1)
+        self.body.add_label()
     }
 }
 
