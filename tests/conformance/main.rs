@@ -1,8 +1,5 @@
 //! One suite for every device, with a module for each topic.
 
-#[path = "../support/devices.rs"]
-mod devices;
-
 mod arguments;
 mod atomics;
 mod divergence;
@@ -31,4 +28,4 @@ mod threads;
 mod transfers;
 mod vectors;
 
-use devices::devices;
+use test_support::devices::{self, devices};

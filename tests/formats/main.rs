@@ -1,15 +1,10 @@
 //! The optional conversions, and the printing of tensors, against the crates themselves.
 
-#[path = "../runtime/child.rs"]
-#[expect(dead_code, reason = "the runtime's tests use the rest")]
-mod child;
-#[path = "../support/devices.rs"]
-mod devices;
-
 mod arrays;
 mod files;
 
 use kernova::prelude::*;
+use test_support::{child, devices};
 
 #[kernel]
 fn divide(divisor: u32, values: &mut [u32]) {

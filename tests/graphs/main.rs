@@ -2,15 +2,6 @@
 
 #![deny(unsafe_code)]
 
-#[path = "../runtime/child.rs"]
-#[allow(dead_code, reason = "the runtime's tests use the rest")]
-mod child;
-#[path = "../support/devices.rs"]
-mod devices;
-#[path = "../runtime/emulator.rs"]
-#[allow(dead_code, unsafe_code, reason = "the runtime's tests use the rest")]
-mod emulator;
-
 mod api;
 mod attention;
 mod attention_masks;
@@ -33,4 +24,5 @@ mod updates;
 mod walks;
 mod windows;
 
-use devices::devices;
+use test_support::devices::{self, devices};
+use test_support::{child, emulator};

@@ -1,14 +1,5 @@
 //! Kernova beside other people's cudarc and wgpu code.
 
-#[path = "../runtime/child.rs"]
-#[expect(dead_code, reason = "the runtime's tests use the rest")]
-mod child;
-#[path = "../support/devices.rs"]
-mod devices;
-#[path = "../runtime/emulator.rs"]
-#[expect(dead_code, reason = "the runtime's tests use the rest")]
-mod emulator;
-
 mod convention;
 mod cuda_kernels;
 mod cuda_sharing;
@@ -17,6 +8,7 @@ mod wgpu_sharing;
 mod wgsl_kernels;
 
 use kernova::prelude::*;
+use test_support::{child, devices, emulator};
 
 #[kernel]
 fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {

@@ -3,9 +3,6 @@
 
 #![forbid(unsafe_code)]
 
-#[path = "../support/devices.rs"]
-mod devices;
-
 #[macro_use]
 mod agree;
 
@@ -18,4 +15,4 @@ mod programs;
 mod references;
 mod structs;
 
-use devices::devices;
+use test_support::devices::devices;

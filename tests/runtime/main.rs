@@ -1,13 +1,8 @@
 //! The runtime as a process sees it: its environment, its output, its heap and its driver.
 
-#[path = "../support/devices.rs"]
-mod devices;
-
 mod batches;
 mod cache;
-mod child;
 mod driver;
-mod emulator;
 mod heap;
 #[cfg(target_os = "linux")]
 mod hip;
@@ -22,3 +17,5 @@ mod spans;
 mod tuner;
 mod twins;
 mod unheard;
+
+use test_support::{child, devices, emulator};

@@ -1,6 +1,6 @@
 //! Launches every graph and kernel of the library, in each type that all devices have.
 //!
-//! `tests/check-translations` collects their WGSL from a run on the CPU. With
+//! `tests/scripts/check-translations` collects their WGSL from a run on the CPU. With
 //! `KERNOVA_TEST_DEVICES=baseline` they are also compiled and run within WebGPU's default limits.
 
 use std::collections::BTreeSet;

@@ -1,12 +1,6 @@
 //! What the library's CUDA code does, as far as it shows without a GPU: the emulator counts its memory
 //! traffic, and NVIDIA's assembler refuses it if it spills. `docs/reference/performance.md` has the figures.
 
-#[path = "../../../tests/runtime/child.rs"]
-#[allow(dead_code, reason = "the runtime's tests use the rest")]
-mod child;
-#[path = "../../../tests/support/devices.rs"]
-mod devices;
-
 mod arithmetic;
 mod attention;
 mod bench;
@@ -17,6 +11,7 @@ mod streams;
 mod windows;
 
 use kernova::{Result, bf16, f16};
+use test_support::{child, devices};
 
 use self::bench::Bench;
 

@@ -1,8 +1,5 @@
 //! The library on every device, against PyTorch's results in `tests/fixtures`.
 
-#[path = "../../../tests/support/devices.rs"]
-mod devices;
-
 mod amp;
 mod edges;
 mod fixture;
@@ -13,3 +10,5 @@ mod optim;
 mod random;
 mod refusals;
 mod windows;
+
+use test_support::devices;

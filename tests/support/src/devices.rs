@@ -1,13 +1,11 @@
-//! The devices that tests run on. A test binary includes this file with `#[path]`.
+//! The devices that tests run on.
 //!
-//! - The default list is `cpu`, and each of `wgpu`, `cuda` and `opencl` whose feature is on in the
-//!   package under test. `hip` needs its feature too, and is used only if it is named.
+//! - The default list is `cpu`, and each of `wgpu`, `cuda` and `opencl` that Kernova was built with.
+//!   `hip` needs its feature too, and is used only if it is named.
 //! - `KERNOVA_TEST_DEVICES=cpu,hip` replaces that list.
 //!   Besides the names of devices it takes `baseline`: wgpu with only what every WebGPU device has.
 //! - A device that cannot be opened is skipped with a line on stderr, unless
 //!   `KERNOVA_REQUIRE_DEVICES=1`, which `tests/with-devices` sets, makes that a failure.
-
-#![allow(dead_code, reason = "each test binary uses some of these")]
 
 use std::io::Write;
 use std::sync::Mutex;
@@ -34,8 +32,7 @@ pub fn device(name: &str) -> Option<Device> {
 /// A new queue on an AMD GPU, for the few tests of HIP itself. They run whenever its feature is on,
 /// unless `KERNOVA_TEST_DEVICES` leaves it out.
 pub fn hip(name: &str) -> Option<Device> {
-    let list = std::env::var("KERNOVA_TEST_DEVICES").unwrap_or_default();
-    (cfg!(feature = "hip") && (list.is_empty() || list.contains("hip"))).then(|| open(name))?
+    chosen().is_none_or(|list| list.contains("hip")).then(|| open(name))?
 }
 
 /// A new queue on wgpu with only what every WebGPU device has, if wgpu is under test.
@@ -49,31 +46,25 @@ pub fn with_baseline() -> impl Iterator<Item = Device> {
     devices().chain(std::iter::once_with(move || if is_listed { None } else { baseline() }).flatten())
 }
 
+fn chosen() -> Option<String> {
+    std::env::var("KERNOVA_TEST_DEVICES").ok().filter(|list| !list.is_empty())
+}
+
 fn names() -> Vec<String> {
-    match std::env::var("KERNOVA_TEST_DEVICES") {
-        Ok(list) if !list.is_empty() => list.split(',').map(|name| name.trim().to_owned()).collect(),
-        _ => [
-            ("cpu", true),
-            ("wgpu", cfg!(feature = "wgpu")),
-            ("cuda", cfg!(feature = "cuda")),
-            ("opencl", cfg!(feature = "opencl")),
-        ]
-        .into_iter()
-        .filter(|&(_, built)| built)
-        .map(|(name, _)| name.to_owned())
-        .collect(),
-    }
+    chosen().as_deref().unwrap_or("cpu,wgpu,cuda,opencl").split(',').map(|name| name.trim().to_owned()).collect()
 }
 
 fn open(name: &str) -> Option<Device> {
     // The kernels of graphs have no bounds checks, so in the suites that run them the emulator watches each byte.
-    open_with(name, matches!(env!("CARGO_CRATE_NAME"), "graphs" | "library" | "agree"))
+    let binary = crate::binary();
+    let suite = binary.file_name().and_then(|name| name.to_str()?.split('-').next());
+    open_with(name, matches!(suite, Some("graphs" | "library" | "agree")))
 }
 
 fn open_with(name: &str, exact_allocations: bool) -> Option<Device> {
     static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut options = Options::default();
-    options.disk_cache = Some(DiskCache::new(concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel-cache")));
+    options.disk_cache = Some(DiskCache::new(crate::temporary_folder().join("kernel-cache")));
     options.webgpu_baseline = name == "baseline";
     options.exact_allocations = exact_allocations;
     match Device::open_with(if options.webgpu_baseline { "wgpu" } else { name }, &options) {
@@ -81,6 +72,8 @@ fn open_with(name: &str, exact_allocations: bool) -> Option<Device> {
             println!("on {device}");
             Some(device)
         }
+        // Only a device that was asked for by name is missed when its feature is off.
+        Err(error) if chosen().is_none() && error.to_string().contains("Kernova was built without it") => None,
         Err(error) => {
             assert!(!std::env::var("KERNOVA_REQUIRE_DEVICES").is_ok_and(|value| value == "1"), "{error}");
             let mut skipped = SKIPPED.lock().unwrap();

@@ -14,7 +14,7 @@ pub fn role() -> Option<String> {
 /// Runs the calling test in a child with a [`role`] and some variables, checks that it passes, and
 /// gives what it wrote to stdout and to stderr.
 pub fn run(role: &str, variables: &[(&str, &dyn AsRef<OsStr>)]) -> (String, String) {
-    passed(role, start(role, variables, Command::new(std::env::current_exe().unwrap())))
+    passed(role, start(role, variables, Command::new(crate::binary())))
 }
 
 /// Starts the calling test, through a command that leads to this program.
@@ -36,7 +36,7 @@ pub fn passed(role: &str, child: Child) -> (String, String) {
 
 /// An empty folder.
 pub fn folder(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime").join(name);
+    let folder = crate::temporary_folder().join("runtime").join(name);
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
     folder

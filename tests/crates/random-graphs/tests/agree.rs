@@ -1,11 +1,5 @@
 //! Each generated graph gives what the naive evaluator gives, on every device.
 
-#[path = "../../runtime/child.rs"]
-#[allow(dead_code, reason = "the runtime's tests use the rest")]
-mod child;
-#[path = "../../support/devices.rs"]
-mod devices;
-
 use std::process::Command;
 
 use kernova::prelude::*;
@@ -13,6 +7,7 @@ use kernova_random_graphs::cases::Case;
 use kernova_random_graphs::evaluate::axis;
 use kernova_random_graphs::program::{PARAMS, Program, Step};
 use kernova_random_graphs::source;
+use test_support::{child, devices};
 
 type Launcher = fn(&mut [Tensor<f32>; PARAMS.len()], &Tensor<u32>) -> kernova::Result<Vec<Tensor<f32>>>;
 

@@ -3,8 +3,6 @@
 
 mod checks;
 mod descriptor;
-#[path = "../../../support/devices.rs"]
-mod devices;
 mod folding;
 mod generate;
 mod interpret;
@@ -21,6 +19,7 @@ use kernova_compiler::analysis::range::{Operator, Step};
 use kernova_compiler::ir::{Builder, Function, Kernel, Stmt, Ty};
 use kernova_compiler::{compile, passes};
 use kernova_fuzz::{Random, seeds};
+use test_support::devices;
 
 const EDGES: [u32; 8] = [0, 1, 0x7FFF_FFFF, 0x8000_0000, 0x1_0000, u32::MAX - 3, u32::MAX - 1, u32::MAX];
 

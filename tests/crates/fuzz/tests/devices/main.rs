@@ -1,7 +1,5 @@
 //! Generated kernels give on every device what rustc gives for the same source.
 
-#[path = "../../../support/devices.rs"]
-mod devices;
 // Which built-ins are used depends on the seeds.
 #[allow(dead_code)]
 mod host;
@@ -14,6 +12,7 @@ mod batch {
 
 use kernova::{Device, Error, Result, Tensor};
 use kernova_fuzz::{ROW, Random};
+use test_support::devices;
 
 type Launcher = fn(&Tensor<u32>, &Tensor<f32>, &Tensor<u8>, u32, &mut Tensor<u32>) -> Result<()>;
 type Plain = fn(&[u32], &[f32], &[u8], u32, &mut [u32]);

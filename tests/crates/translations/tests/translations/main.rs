@@ -1,6 +1,6 @@
 //! Generated WGSL translates to MSL and HLSL, and fits the platforms' limits or is refused by name.
 //!
-//! `tests/check-translations` fills the folders `suite` and `library` under `KERNOVA_TEST_FORMS`, and
+//! `tests/scripts/check-translations` fills the folders `suite` and `library` under `KERNOVA_TEST_FORMS`, and
 //! runs this. If `KERNOVA_TEST_TRANSLATED` names a folder, the translations are written to it.
 
 mod needs;
@@ -58,7 +58,7 @@ fn the_library_translates_and_fits_every_platform() {
 
 #[test]
 fn the_runtimes_own_shader_translates() -> Result {
-    translate("move_bytes", include_str!("../../../../runtime/src/backend/wgpu/move_bytes.wgsl"), false).map(drop)
+    translate("move_bytes", include_str!("../../../../../runtime/src/backend/wgpu/move_bytes.wgsl"), false).map(drop)
 }
 
 #[test]
@@ -81,7 +81,8 @@ fn a_form_that_needs_more_than_it_declares_is_caught() {
 fn check_folder(part: &str, check: impl Fn(&str, &str, &Declared) -> Result + Sync) {
     let Some(forms) = std::env::var_os("KERNOVA_TEST_FORMS") else {
         // The harness would swallow `eprintln!`.
-        let _ = writeln!(std::io::stderr(), "SKIPPING the translation of the {part}: run tests/check-translations");
+        let _ =
+            writeln!(std::io::stderr(), "SKIPPING the translation of the {part}: run tests/scripts/check-translations");
         return;
     };
     let files = std::fs::read_dir(Path::new(&forms).join(part)).unwrap().map(|entry| entry.unwrap().path());

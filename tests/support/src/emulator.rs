@@ -4,6 +4,7 @@ use kernova::Device;
 
 use crate::devices::device;
 
+/// The loaded `libcuda.so`.
 pub struct Emulator(libloading::Library);
 
 impl Emulator {
@@ -16,7 +17,6 @@ impl Emulator {
     }
 
     /// How many requests to global memory the kernels make that `work` launches.
-    #[allow(dead_code, reason = "the tests of graphs use it")]
     pub fn requests(&self, work: impl FnOnce()) -> u64 {
         let mut counts = [0; 8];
         // SAFETY: these are the hooks' signatures.
