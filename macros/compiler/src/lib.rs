@@ -24,6 +24,8 @@ pub mod ir;
 pub mod link;
 pub mod passes;
 pub mod scalar;
+#[cfg(test)]
+mod testing;
 
 use analysis::Checked;
 use diagnostics::Result;

@@ -4,6 +4,8 @@ mod divergence;
 pub(crate) mod flow;
 mod nesting;
 pub mod range;
+#[cfg(test)]
+mod tests;
 mod uniformity;
 
 use proc_macro2::TokenStream;

@@ -12,6 +12,8 @@ mod inline;
 mod native;
 mod op;
 mod stmt;
+#[cfg(test)]
+mod tests;
 mod types;
 mod verify;
 

@@ -9,6 +9,8 @@ mod select;
 mod split_variables;
 mod structure;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod vectorize;
 mod zero_shared;
 

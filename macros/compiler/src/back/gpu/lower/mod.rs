@@ -4,6 +4,8 @@ mod exits;
 mod guard;
 mod jumps;
 mod lockstep;
+#[cfg(test)]
+mod tests;
 
 pub(super) use self::guard::Guards;
 use crate::ir::{Block, Body, Stmt};
