@@ -71,7 +71,7 @@ fn an_empty_grid_does_nothing() {
     for device in devices() {
         let (empty, mut also_empty) = (Tensor::zeros(&device, [0]).unwrap(), Tensor::zeros(&device, [3, 0]).unwrap());
         copy(&empty, &mut also_empty).unwrap();
-        assert_eq!(also_empty.to_vec().unwrap(), []);
+        assert!(also_empty.to_vec().unwrap().is_empty());
         let mut out = Tensor::zeros(&device, [1]).unwrap();
         visit(u32::MAX as usize, u32::MAX as usize, 0, &mut out).unwrap();
         number_groups(0, 1, 1, &mut out).unwrap();

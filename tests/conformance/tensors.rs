@@ -101,7 +101,7 @@ fn a_view_outside_the_first_axis_is_an_error() {
             assert!(error.to_string().contains(&format!("{start}..{end}")), "{error}");
             assert!(tensor.view_mut(start..end).is_err());
         }
-        assert_eq!(tensor.view(4..4).unwrap().to_vec().unwrap(), []);
+        assert!(tensor.view(4..4).unwrap().to_vec().unwrap().is_empty());
         tensor.view_mut(4..).unwrap().fill(1.0).unwrap();
     }
 }
