@@ -41,6 +41,38 @@ agree! {
         count
     }
 
+    fn ranges_may_hold_every_number_of_their_type(a: i32, b: i32) {
+        // For some inputs these are all 2³² numbers, and for the others a few.
+        let (most, step) = (if a < 0 { u32::MAX } else { a as u32 }, b.unsigned_abs() as usize % 3 + 1);
+        let (low, high) = if b < 0 { (i32::MIN, i32::MAX) } else { (a, b) };
+        let (mut hash, mut turns) = (0i32, 0);
+        for n in 0..=most {
+            if n == 1 { continue }
+            if n == 5 { break }
+            hash = hash.wrapping_mul(31).wrapping_add(n as i32 + 1);
+        }
+        for n in (low..=high).rev().step_by(step) {
+            hash = hash.wrapping_mul(31) ^ n;
+            turns += 1;
+            if turns == 4 { break }
+        }
+        hash ^ digest((0..=most).rev().enumerate().map(|(k, n)| k as i32 ^ n as i32).take(3)) ^ digest((low..=high).skip(2).take(2))
+    }
+
+    fn a_long_body_may_run_for_every_number_of_its_type(a: i32, b: i32) {
+        let (most, mut hash) = (if a < 0 { u32::MAX } else { a as u32 }, 0);
+        for outer in 0..=most {
+            for inner in (0..=most).rev() {
+                if inner % 4 == 1 { continue }
+                hash = digest([hash, b, outer as i32, inner as i32].into_iter().rev().skip(inner as usize % 2));
+                hash ^= digest((0..=outer).map(|n| n as i32 + b));
+                if most - inner > 3 { break }
+            }
+            if outer == 3 { break }
+        }
+        hash
+    }
+
     fn adaptors_chain(a: i32, b: i32) {
         let (x, y) = ([a, b, 3, -4, 5], [2, a, b]);
         let dot: i32 = x.iter().zip(&y).map(|(p, q)| p * q).sum();

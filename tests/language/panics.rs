@@ -66,3 +66,41 @@ fn a_grid_that_cannot_be_computed_is_an_error() {
     let error = launch(&mut x.reshape([6]).unwrap(), 0, 1, 1).unwrap_err();
     assert!(error.to_string().ends_with("`x.shape()[1]` is out of bounds"));
 }
+
+#[test]
+fn an_iterator_that_overflows_is_a_fault() {
+    #[kernel]
+    #[allow(clippy::manual_next_back, clippy::double_ended_iterator_last, reason = "kernels have no `next_back`")]
+    fn last(case: u32, most: u32) -> Option<u32> {
+        match case {
+            0 => (0..=most).map(|n| n / 2).rev().next(),
+            1 => (0..=most).skip(most as usize - 1).last(),
+            2 => (0..=most).step_by(1).step_by(most as usize).last(),
+            3 => (most - 2..).take(5).last(),
+            4 => (most - 2..).zip([0; 5]).map(|pair| pair.0).last(),
+            5 => (most - 2..).zip((0..5).filter(|n| *n < 9)).map(|pair| pair.0).last(),
+            6 => (0..5).filter(|n| *n < 9).zip(most - 2..).map(|pair| pair.1).last(),
+            7 => (most - 2..).find(|n| *n == 100),
+            _ => {
+                let mut rest = most - 2..;
+                rest.next();
+                rest.nth(4)
+            }
+        }
+    }
+
+    #[kernel]
+    fn launch(case: u32, most: u32, result: &mut [u32]) {
+        result[0] = last(case, most).unwrap_or(0);
+    }
+
+    for device in crate::devices() {
+        for case in 0..9 {
+            let mut result = Tensor::zeros(&device, [1]).unwrap();
+            launch(case, 40, &mut result).unwrap();
+            assert_eq!(result.to_vec().unwrap().first().copied(), last(case, 40), "case {case}");
+            let error = launch(case, u32::MAX, &mut result).and_then(|()| device.synchronize()).unwrap_err();
+            assert!(error.to_string().contains("iterator overflowed"), "case {case}: {error}");
+        }
+    }
+}

@@ -4,7 +4,7 @@ fn len<T>(items: impl Iterator<Item = T>) -> usize { count_of(items) }
 
 fn map<T, U>(items: impl Iterator<Item = T>, f: impl Fn(T) -> U) -> impl Iterator<Item = U> {
     let each = generated(|emit| for item in items { emit(f(item)) });
-    if is_indexed(items) { both(each, indexed(count_of(items), |k| f(item_at(items, k)))) } else { each }
+    if is_indexed(items) { both(each, indexed(count_of(items), has_more(items), |k| f(item_at(items, k)))) } else { each }
 }
 
 fn copied<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| peeled(item)) }
@@ -22,13 +22,14 @@ fn rev<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
         reversed_range(items)
     } else {
         let count = count_of(items);
-        indexed(count, |k| item_at(items, count - 1 - k))
+        overflow_if(has_more(items));
+        indexed(count, false, |k| item_at(items, count - 1 - k))
     }
 }
 
 fn enumerate<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
     if is_indexed(items) {
-        indexed(count_of(items), |k| (k, item_at(items, k)))
+        indexed(count_of(items), has_more(items), |k| (k, item_at(items, k)))
     } else {
         generated(|emit| {
             let mut seen = 0usize;
@@ -42,11 +43,22 @@ fn enumerate<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = (usize, 
 
 fn zip<A, B>(a: impl Iterator<Item = A>, b: impl Iterator<Item = B>) -> impl Iterator<Item = (A, B)> {
     if is_indexed(a) && is_indexed(b) {
-        indexed(count_of(a).min(count_of(b)), |k| (item_at(a, k), item_at(b, k)))
+        let (first, second) = (count_of(a), count_of(b));
+        let goes_on = has_more(a) & (has_more(b) | (first < second)) | has_more(b) & (second < first);
+        indexed(first.min(second), goes_on, |k| (item_at(a, k), item_at(b, k)))
     } else if is_indexed(a) {
-        map(enumerate(take(b, count_of(a))), |(k, item)| (item_at(a, k), item))
+        // No item of `b` is taken once `a` has ended.
+        generated(|emit| {
+            if has_item(a, 0) {
+                for (k, item) in enumerate(b) {
+                    overflow_if(has_more(a) & (k >= count_of(a)));
+                    emit((item_at(a, k), item));
+                    if !has_more(a) & (k + 1 == count_of(a)) { break }
+                }
+            }
+        })
     } else {
-        map(take_while(enumerate(a), |(k, _)| *k < count_of(b)), |(k, item)| (item, item_at(b, k)))
+        map(take_while(enumerate(a), |(k, _)| has_item(b, *k)), |(k, item)| (item, item_at(b, k)))
     }
 }
 
@@ -55,7 +67,7 @@ fn step_by<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterator<Item
     if is_plain_range(items) {
         stepped_range(items, step)
     } else if can_skip(items) {
-        indexed(count_of(items).div_ceil(step), |k| item_at(items, k * step))
+        indexed(count_of(items).div_ceil(step), has_more(items), |k| item_at(items, k * step))
     } else {
         map(filter(enumerate(items), |(k, _)| *k % step == 0), |(_, item)| item)
     }
@@ -63,7 +75,7 @@ fn step_by<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterator<Item
 
 fn skip<T>(items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item = T> {
     if can_skip(items) {
-        indexed(count_of(items).max(count) - count, |k| item_at(items, count + k))
+        indexed(count_of(items).max(count) - count, has_more(items), |k| item_at(items, count + k))
     } else {
         map(filter(enumerate(items), |(k, _)| *k >= count), |(_, item)| item)
     }
@@ -71,7 +83,7 @@ fn skip<T>(items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item =
 
 fn take<T>(items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item = T> {
     if is_indexed(items) {
-        indexed(count_of(items).min(count), |k| item_at(items, k))
+        indexed(count_of(items).min(count), has_more(items) & (count_of(items) < count), |k| item_at(items, k))
     } else {
         generated(|emit| {
             if count > 0 {

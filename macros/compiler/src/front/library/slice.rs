@@ -14,7 +14,7 @@ fn first_mut<T>(slice: &mut [T]) -> Option<&mut T> { first(slice) }
 fn last<T>(slice: &[T]) -> Option<&T> { slice.get(slice.len() - 1) }
 fn last_mut<T>(slice: &mut [T]) -> Option<&mut T> { last(slice) }
 
-fn iter<T>(slice: &[T]) -> impl Iterator<Item = &T> { indexed(slice.len(), |k| slice.get_unchecked(k)) }
+fn iter<T>(slice: &[T]) -> impl Iterator<Item = &T> { indexed(slice.len(), false, |k| slice.get_unchecked(k)) }
 fn iter_mut<T>(slice: &mut [T]) -> impl Iterator<Item = &mut T> { iter(slice) }
 fn into_iter<T>(slice: &[T]) -> impl Iterator<Item = &T> { iter(slice) }
 
@@ -27,12 +27,12 @@ fn split_at_mut<T>(slice: &mut [T], mid: usize) -> (&mut [T], &mut [T]) { split_
 
 fn chunks<T>(slice: &[T], size: usize) -> impl Iterator<Item = &[T]> {
     assert!(size != 0, "chunk size must be non-zero");
-    indexed(slice.len().div_ceil(size), |k| part(slice, k * size, size.min(slice.len() - k * size)))
+    indexed(slice.len().div_ceil(size), false, |k| part(slice, k * size, size.min(slice.len() - k * size)))
 }
 
 fn chunks_exact<T>(slice: &[T], size: usize) -> impl Iterator<Item = &[T]> {
     assert!(size != 0, "chunk size must be non-zero");
-    indexed(slice.len() / size, |k| part(slice, k * size, size))
+    indexed(slice.len() / size, false, |k| part(slice, k * size, size))
 }
 
 fn chunks_mut<T>(slice: &mut [T], size: usize) -> impl Iterator<Item = &mut [T]> { chunks(slice, size) }
@@ -40,7 +40,7 @@ fn chunks_exact_mut<T>(slice: &mut [T], size: usize) -> impl Iterator<Item = &mu
 
 fn windows<T>(slice: &[T], size: usize) -> impl Iterator<Item = &[T]> {
     assert!(size != 0, "window size must be non-zero");
-    indexed(slice.len().saturating_sub(size - 1), |k| part(slice, k, size))
+    indexed(slice.len().saturating_sub(size - 1), false, |k| part(slice, k, size))
 }
 
 fn contains<T>(slice: &[T], wanted: &T) -> bool { iter(slice).any(|item| item == wanted) }

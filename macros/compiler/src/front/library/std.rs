@@ -2,8 +2,8 @@ fn swap<T>(a: &mut T, b: &mut T) { *b = replace(a, *b) }
 fn min<T>(a: T, b: T) -> T { if b < a { b } else { a } }
 fn max<T>(a: T, b: T) -> T { if b < a { a } else { b } }
 fn zip<A, B>(a: impl Iterator<Item = A>, b: impl Iterator<Item = B>) -> impl Iterator<Item = (A, B)> { iterator::zip(a, b) }
-fn once<T>(item: T) -> impl Iterator<Item = T> { indexed(1, |_| item) }
-fn repeat_n<T>(item: T, count: usize) -> impl Iterator<Item = T> { indexed(count, |_| clone(item)) }
+fn once<T>(item: T) -> impl Iterator<Item = T> { indexed(1, false, |_| item) }
+fn repeat_n<T>(item: T, count: usize) -> impl Iterator<Item = T> { indexed(count, false, |_| clone(item)) }
 
 fn replace<T>(place: &mut T, new: T) -> T {
     let old = *place;

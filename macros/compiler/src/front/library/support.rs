@@ -1,7 +1,8 @@
 // An iterator is indexed (a count, and a function that gives any item), generated (a function that
 // hands each item to `emit`), or both. A range of integers is indexed, and has a loop of its own.
+// A range may have more items than a count can hold, or no end. Reaching one that is not counted is a fault.
 
-fn indexed<T>(count: usize, item: impl Fn(usize) -> T) -> impl Iterator<Item = T> { native }
+fn indexed<T>(count: usize, has_more: bool, item: impl Fn(usize) -> T) -> impl Iterator<Item = T> { native }
 fn generated<T>(each: impl Fn(impl Fn(T))) -> impl Iterator<Item = T> { native }
 fn both<T>(generated: impl Iterator<Item = T>, indexed: impl Iterator<Item = T>) -> impl Iterator<Item = T> { native }
 
@@ -13,7 +14,16 @@ fn is_plain_range<T>(items: impl Iterator<Item = T>) -> bool { native }
 
 // These need an indexed iterator.
 fn count_of<T>(items: impl Iterator<Item = T>) -> usize { native }
+fn has_more<T>(items: impl Iterator<Item = T>) -> bool { native }
 fn item_at<T>(items: impl Iterator<Item = T>, position: usize) -> T { native }
+
+fn overflow_if(condition: bool) { native }
+
+// Whether an indexed iterator has an item at the position that follows those already taken.
+fn has_item<T>(items: impl Iterator<Item = T>, position: usize) -> bool {
+    overflow_if(has_more(items) & (position >= count_of(items)));
+    position < count_of(items)
+}
 
 // These need a plain range.
 fn reversed_range<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> { native }
@@ -28,10 +38,9 @@ fn part<T>(slice: &[T], start: usize, len: usize) -> &[T] { native }
 
 // What an iterator becomes when a variable holds it, so that each use goes on where the last stopped.
 fn resumable<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
-    let count = count_of(items);
     let mut next = 0usize;
     generated(|emit| {
-        while next < count {
+        while has_item(items, next) {
             next += 1;
             emit(item_at(items, next - 1));
         }

@@ -147,7 +147,7 @@ impl Lowering<'_> {
     }
 
     /// A block that `body` may leave by its label. Gives whether control can fall off its end.
-    fn breakable(&mut self, body: impl FnOnce(&mut Self, Label) -> Flow<()>) -> Flow<bool> {
+    pub(super) fn breakable(&mut self, body: impl FnOnce(&mut Self, Label) -> Flow<()>) -> Flow<bool> {
         let label = self.builder.label();
         let (body, ends) = self.block(|this| body(this, label))?;
         self.builder.push(ir::Stmt::Block { label, body });
@@ -298,17 +298,17 @@ impl Lowering<'_> {
         }
     }
 
-    /// An [`ir::Stmt::For`]; `body` gets the index and the label.
+    /// An [`ir::Stmt::For`]; `body` gets the index, and the ways out of the loop.
     pub(super) fn count(
         &mut self,
         start: Value,
         end: Value,
         step: Value,
-        mut body: impl FnMut(&mut Self, Value, Label) -> Flow<()>,
+        mut body: impl FnMut(&mut Self, Value, Exit) -> Flow<()>,
     ) -> Flow<()> {
         let (label, span) = (self.builder.label(), self.builder.span);
         let index = self.builder.value(Ty::U32, Op::Bound);
-        let body = self.loop_body(|this| body(this, index, label))?;
+        let body = self.loop_body(|this| body(this, index, Exit::new(label, Val::UNIT)))?;
         self.builder.push(ir::Stmt::For { label, index, start, end, step, body, span });
         Ok(())
     }
@@ -316,8 +316,8 @@ impl Lowering<'_> {
     pub(super) fn for_each(&mut self, expr: &Expr, items: &Expr, each: &Rc<ForBody>) -> Flow<Val> {
         let iterable = self.value(items)?;
         self.at(items.span);
-        let turn = |this: &mut Self, item, label| {
-            this.frame().exits.insert(each.target, Exit::new(label, Val::UNIT));
+        let turn = |this: &mut Self, item, exit| {
+            this.frame().exits.insert(each.target, exit);
             this.turn(each, item)
         };
         match &*self.iterator(iterable)? {
@@ -332,9 +332,11 @@ impl Lowering<'_> {
             Iter::Items { indexed, .. } => {
                 let Some(indexed) = indexed else { return self.invalid("expected an iterator") };
                 let (zero, one) = (self.builder.u32(0), self.builder.u32(1));
-                self.count(zero, indexed.count, one, |this, position, label| {
-                    let item = this.call(indexed.item.clone(), vec![Val::number(Prim::Usize, position)])?;
-                    turn(this, item, label)
+                self.loop_then_overflow(indexed.has_more, |this, leave| {
+                    this.count(zero, indexed.count, one, |this, position, exit| {
+                        let item = this.call(indexed.item.clone(), vec![Val::number(Prim::Usize, position)])?;
+                        turn(this, item, leave(exit))
+                    })
                 })?;
             }
         }

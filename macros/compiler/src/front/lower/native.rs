@@ -35,8 +35,12 @@ impl Lowering<'_> {
                     (self.array(slice.clone())?, self.position(start.clone())?, self.position(len.clone())?);
                 Ok(self.part(&array, start, len).reference())
             }
-            (Family::Support, "indexed", [count, item]) => {
-                let indexed = Indexed { count: self.position(count.clone())?, item: item.clone() };
+            (Family::Support, "overflow_if", [condition]) => {
+                self.scalar(condition.clone()).map(|(_, condition)| self.overflow_if(condition)).map(|()| Val::UNIT)
+            }
+            (Family::Support, "indexed", [count, has_more, item]) => {
+                let (count, has_more) = (self.position(count.clone())?, self.scalar(has_more.clone())?.1);
+                let indexed = Indexed { count, has_more, item: item.clone() };
                 Ok(Val::iter(Iter::Items { each: None, indexed: Some(indexed) }))
             }
             (Family::Support, "generated", [each]) => {
@@ -96,6 +100,8 @@ impl Lowering<'_> {
             }
             ("count_of", Iter::Steps(steps), _) => Ok(Val::number(Prim::Usize, self.count_steps(steps))),
             ("count_of", Iter::Items { indexed: Some(indexed), .. }, _) => Ok(Val::number(Prim::Usize, indexed.count)),
+            ("has_more", Iter::Steps(steps), _) => Ok(Val::number(Prim::Bool, self.has_more_steps(steps))),
+            ("has_more", Iter::Items { indexed: Some(indexed), .. }, _) => Ok(Val::number(Prim::Bool, indexed.has_more)),
             ("item_at", Iter::Steps(steps), Some(position)) => self.position(position).map(|position| self.step_at(steps, position)),
             ("item_at", Iter::Items { indexed: Some(indexed), .. }, Some(position)) => self.call(indexed.item.clone(), vec![position]),
             ("both", Iter::Items { each, .. }, Some(other)) => match &*self.iterator(other)? {

@@ -102,6 +102,8 @@ pub(super) enum Iter {
 #[derive(Clone)]
 pub(super) struct Indexed {
     pub count: Value,
+    /// Further items follow those that are counted, and reaching one is a fault.
+    pub has_more: Value,
     pub item: Val,
 }
 
