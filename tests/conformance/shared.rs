@@ -104,7 +104,7 @@ fn memory_that_part_of_a_group_declares_is_zero() {
             by_all[local_id()] += 1;
             y[global_id()] = by_all[local_id()];
         }
-        for _ in 0..local_id() % 2 {
+        if local_id() % 2 == 1 {
             let by_some = shared::<[u32; 64]>();
             y[global_id()] = by_some[local_id()];
         }

@@ -135,8 +135,7 @@ long_chain! {
 #[test]
 fn a_chain_may_be_longer_than_shaders_may_nest() {
     for device in with_baseline() {
-        // Mesa's software driver nests the arms again, and never runs those deeper than about 80.
-        let len = if device.info().name.contains("llvmpipe") { 64 } else { 150 };
+        let len = 150;
         let mut out = vector(&device, &vec![9; len as usize]);
         classify(&vector(&device, &[1]), &mut out).unwrap();
         let expected = (0..len).map(|key| if (5..140).contains(&key) { 1 + 2 * key } else { 0 });

@@ -12,6 +12,9 @@ pub(super) struct Meeting {
     pub(super) span: Span,
 }
 
+/// The name of the meeting at which shared memory is zeroed.
+pub(super) const DECLARATION: &str = "declaration of shared memory";
+
 /// How threads part from the others.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Parting {
@@ -39,6 +42,9 @@ pub(super) fn report(body: &Body, mut causes: impl Iterator<Item = Cause>) -> Re
     };
     let subject = if is_range { "this range" } else { "this condition" };
     let advice = match parting {
+        _ if name == DECLARATION => {
+            "; the whole group zeroes the memory in each iteration, so declare it before the loop".to_owned()
+        }
         Parting::Branch => format!("; move the {name} out of the `if`"),
         Parting::Break => format!(
             ", so threads may leave the loop in different iterations; \

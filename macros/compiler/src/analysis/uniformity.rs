@@ -7,10 +7,12 @@ use std::collections::HashMap;
 
 use proc_macro2::Span;
 
-use super::divergence::{Cause, Meeting, Parting, report};
+use super::divergence::{Cause, DECLARATION, Meeting, Parting, report};
 use super::flow::{Flow, Node};
 use crate::diagnostics::Result;
-use crate::ir::{Access, Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable};
+use crate::ir::{
+    Access, BarrierOrigin, Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable,
+};
 
 #[derive(Clone, Debug)]
 pub struct Uniformity {
@@ -184,7 +186,10 @@ impl Walker<'_> {
                 self.jump(|frame| frame.label == Some(label) && frame.parting == Parting::Continue)
             }
             Stmt::Return => self.jump(|frame| frame.parting == Parting::Return),
-            Stmt::Barrier(span) => self.meetings.push((Meeting { name: "barrier", span }, self.frames.clone())),
+            Stmt::Barrier(BarrierOrigin { span, zeroes }) => {
+                let name = if zeroes { DECLARATION } else { "barrier" };
+                self.meetings.push((Meeting { name, span }, self.frames.clone()));
+            }
             Stmt::Check { .. } | Stmt::Print { .. } => {}
         }
     }

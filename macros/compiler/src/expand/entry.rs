@@ -11,7 +11,7 @@ use super::{Targets, descriptor, grid};
 use crate::back::Context;
 use crate::diagnostics::Failure;
 use crate::front::{self, Passing, Root};
-use crate::ir::{GridKind, GroupSize, Kernel, Memory};
+use crate::ir::{GridKind, GroupSize, Kernel};
 use crate::link::Program;
 use crate::passes;
 
@@ -31,7 +31,7 @@ fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
     let function: syn::ItemFn = syn::parse2(program.item(program.root).source.clone())?;
     let arguments = function.attrs.first().and_then(|attribute| attribute.meta.require_list().ok());
     let options = Options::parse(arguments.map(|list| list.tokens.clone()).unwrap_or_default())?;
-    let front::Entry { mut body, passing, needs_groups } = root.lower_entry()?;
+    let front::Entry { mut body, passing, shared, needs_groups } = root.lower_entry()?;
     let whole_groups = options.grid.as_ref().is_some_and(|grid| grid.0 == "groups");
     if let Some((span, builtin)) = needs_groups.filter(|_| !whole_groups || options.group_size.is_none()) {
         let name = &function.sig.ident;
@@ -46,23 +46,10 @@ fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
         None => GroupSize::Open,
     };
     let (name, span) = (function.sig.ident.unraw().to_string(), function.sig.ident.span());
-    let kernel =
+    let mut kernel =
         Kernel { name, span, grid: if whole_groups { GridKind::Groups } else { GridKind::Threads }, group_size, body };
-    Ok(Lowered { kernel: with_zeroed_shared(kernel), passing, launcher, options })
-}
-
-/// Shared memory that only part of a group declares cannot be zeroed there, since that takes barriers.
-fn with_zeroed_shared(kernel: Kernel) -> Kernel {
-    let zeroed = |each_turn: &dyn Fn(Memory) -> bool| {
-        let mut kernel = kernel.clone();
-        (passes::zero_shared(&mut kernel, each_turn), kernel)
-    };
-    let (mut in_loops, all) = zeroed(&|_| true);
-    if in_loops.is_empty() || crate::compile(all.clone()).is_ok() {
-        return all;
-    }
-    in_loops.retain(|&array| crate::compile(zeroed(&|other| other == array).1).is_ok());
-    zeroed(&|array| in_loops.contains(&array)).1
+    passes::zero_shared(&mut kernel, &shared);
+    Ok(Lowered { kernel, passing, launcher, options })
 }
 
 pub(super) fn publish(program: &Program, root: &Root) -> Result<TokenStream, Failure> {

@@ -283,7 +283,7 @@ impl Builder {
     }
 
     pub fn barrier(&mut self) {
-        self.push(Stmt::Barrier(self.span));
+        self.push(Stmt::Barrier(BarrierOrigin { span: self.span, zeroes: false }));
     }
 
     pub fn message(&mut self, text: Text) -> Message {

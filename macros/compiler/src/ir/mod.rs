@@ -24,7 +24,7 @@ pub use evaluate::evaluate;
 pub use native::{Cores, Native};
 pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
 use proc_macro2::{Span, TokenStream};
-pub use stmt::{Block, Condition, Stmt};
+pub use stmt::{BarrierOrigin, Block, Condition, Stmt};
 pub use types::{Format, Size, Ty, TypeParam};
 pub use verify::verify;
 

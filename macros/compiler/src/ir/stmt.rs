@@ -81,7 +81,7 @@ pub enum Stmt {
     Return,
 
     /// Waits for the group, and orders its shared and buffer accesses.
-    Barrier(Span),
+    Barrier(BarrierOrigin),
     /// Unless the condition holds, records a fault. That thread then has no further effect.
     Check {
         condition: Condition,
@@ -95,6 +95,13 @@ pub enum Stmt {
         message: Message,
         values: Vec<Value>,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BarrierOrigin {
+    pub span: Span,
+    /// The span is that of a declaration of shared memory, and the barrier is part of zeroing it.
+    pub zeroes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

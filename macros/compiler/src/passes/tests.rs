@@ -311,12 +311,6 @@ fn shared_memory_that_the_threads_fill_first_is_not_zeroed() {
 }
 
 #[test]
-fn shared_memory_in_a_loop_is_zeroed_each_turn_if_the_whole_group_gets_there() {
-    check(
-        zeroing,
-        &[
-            ("for _ in 0..n { let mut t = shared::<[u32; 64]>(); t[id] += n; y[id] = t[id]; }", "each turn"),
-            ("for _ in 0..id { let mut t = shared::<[u32; 64]>(); t[id] += n; y[id] = t[id]; }", "once"),
-        ],
-    );
+fn shared_memory_in_a_loop_is_zeroed_each_turn() {
+    check(zeroing, &[("for _ in 0..n { let mut t = shared::<[u32; 64]>(); t[id] += n; y[id] = t[id]; }", "each turn")]);
 }

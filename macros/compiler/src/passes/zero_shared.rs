@@ -4,10 +4,14 @@
 //! Zeroing costs a barrier, so it is left out where each thread first stores to its own entry, those
 //! entries cover the array, and a barrier follows before anything reads it.
 
+use std::collections::HashMap;
 use std::mem::take;
 
+use proc_macro2::Span;
+
 use crate::ir::{
-    AtomicOp, Axis, Binary, Block, Body, Builder, Builtin, Compare, Kernel, Memory, Op, Space, Stmt, Value,
+    AtomicOp, Axis, BarrierOrigin, Binary, Block, Body, Builder, Builtin, Compare, Kernel, Memory, Op, Space, Stmt,
+    Value,
 };
 
 /// The entries that threads fill before any is read.
@@ -22,32 +26,30 @@ enum Filled {
     },
 }
 
-/// An array that is declared in a loop is zeroed there if `each_turn` accepts it, which needs the whole group to reach
-/// the declaration. Gives those arrays. Any other is zeroed as the kernel starts.
-pub fn zero_shared(kernel: &mut Kernel, each_turn: &dyn Fn(Memory) -> bool) -> Vec<Memory> {
+/// An array that is declared in a loop is zeroed there, so the whole group must reach the declaration. Uniformity
+/// analysis reports one that it may not, at its place among `declarations`. Any other array is zeroed as the kernel starts.
+pub fn zero_shared(kernel: &mut Kernel, declarations: &HashMap<Memory, Span>) {
     if !kernel.body.memories.iter().any(|memory| matches!(memory.space, Space::Shared { .. })) {
-        return Vec::new();
+        return;
     }
     let block = take(&mut kernel.body.block);
     // A thread that faults stores nothing, and the others could print what its entry held.
     let mut prints = false;
     block.iter().for_each(|stmt| stmt.walk(&mut |stmt| prints |= matches!(stmt, Stmt::Print { .. })));
     let builder = Builder::with_tables(take(&mut kernel.body), kernel.span);
-    let mut pass = Pass { builder, each_turn, prints, at_start: Vec::new(), in_loops: Vec::new() };
+    let mut pass = Pass { builder, declarations, prints, at_start: Vec::new() };
     let block = pass.visit(block, false);
     let at_start = take(&mut pass.at_start);
     pass.zero(&at_start, false);
     kernel.body = pass.builder.finish();
     kernel.body.block.extend(block);
-    pass.in_loops
 }
 
 struct Pass<'a> {
     builder: Builder,
-    each_turn: &'a dyn Fn(Memory) -> bool,
+    declarations: &'a HashMap<Memory, Span>,
     prints: bool,
     at_start: Vec<(Memory, Filled)>,
-    in_loops: Vec<Memory>,
 }
 
 impl Pass<'_> {
@@ -64,11 +66,10 @@ impl Pass<'_> {
         let (mut out, mut declared) = (Vec::new(), Vec::new());
         for (mut stmt, mark) in block.into_iter().zip(marks) {
             match mark {
-                Some(array) if is_in_loop && (self.each_turn)(array.0) => declared.push(array),
+                Some(array) if is_in_loop => declared.push(array),
                 Some(array) => self.at_start.push(array),
                 None => {
                     if !declared.is_empty() {
-                        self.in_loops.extend(declared.iter().map(|array: &(Memory, Filled)| array.0));
                         self.builder.open();
                         self.zero(&take(&mut declared), true);
                         out.extend(self.builder.close());
@@ -85,6 +86,8 @@ impl Pass<'_> {
     /// The conditions depend on constants alone, though perhaps on ones that only rustc knows.
     fn zero(&mut self, arrays: &[(Memory, Filled)], may_be_in_use: bool) {
         let b = &mut self.builder;
+        let span = arrays.first().and_then(|array| self.declarations.get(&array.0)).map_or(b.span, |span| *span);
+        let barrier = Stmt::Barrier(BarrierOrigin { span, zeroes: true });
         let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.builtin(Builtin::LocalId(axis)));
         let [width, height, depth] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.builtin(Builtin::GroupSize(axis)));
         let (zero, one, plane) = (b.u32(0), b.u32(1), b.mul(width, height));
@@ -107,7 +110,7 @@ impl Pass<'_> {
         }
         b.when(any, |b| {
             if may_be_in_use {
-                b.barrier();
+                b.push(barrier.clone());
             }
             let (planes, rows, threads) = (b.mul(z, plane), b.mul(y, width), b.mul(plane, depth));
             let before = b.add(planes, rows);
@@ -126,7 +129,7 @@ impl Pass<'_> {
                     });
                 });
             }
-            b.barrier();
+            b.push(barrier);
         });
     }
 }

@@ -37,4 +37,13 @@ fn under_a_shared_flag(y: &mut [f32]) {
     }
 }
 
+#[kernel(groups = 1, group_size = 256)]
+fn declares_in_a_varying_loop(y: &mut [u32]) {
+    for i in (local_id()..y.len()).step_by(256) {
+        let mut seen = shared::<[u32; 256]>();
+        seen[local_id()] += 1;
+        y[i] = seen[local_id()];
+    }
+}
+
 fn main() {}

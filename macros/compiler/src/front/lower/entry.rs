@@ -21,6 +21,8 @@ pub(crate) struct Entry {
     pub body: ir::Body,
     /// For each parameter.
     pub passing: Vec<Passing>,
+    /// Where each shared array is declared.
+    pub shared: HashMap<ir::Memory, Span>,
     /// Where a built-in that needs whole groups is first used, and its name.
     pub needs_groups: Option<(Span, String)>,
 }
@@ -63,7 +65,8 @@ pub(in crate::front) fn entry(units: &Units, name: &Name, writable: &[bool]) -> 
     let instance = Instance { typed: units.typed(&unit)?, unit, generics: generics.into(), site: None };
     lowering.enter(instance.clone(), HashMap::new());
     let passing = outcome(lowering.entry_body(&instance, writable), span)?;
-    Ok(Entry { needs_groups: lowering.needs_groups.take(), body: lowering.finish(), passing })
+    let (shared, needs_groups) = (std::mem::take(&mut lowering.shared), lowering.needs_groups.take());
+    Ok(Entry { shared, needs_groups, body: lowering.finish(), passing })
 }
 
 /// A function whose parameters and results are numbers.

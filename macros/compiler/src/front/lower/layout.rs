@@ -114,6 +114,7 @@ impl Lowering<'_> {
         if home == Home::Group {
             // For `passes::zero_shared`.
             self.builder.push(Stmt::DeclareArray(memory));
+            self.shared.insert(memory, self.builder.span);
         }
         Ok(self.first_cell(memory, strides))
     }

@@ -75,6 +75,8 @@ struct Lowering<'a> {
     published: HashMap<Name, Rc<Published>>,
     /// The memory of each published table that has been used.
     tables: HashMap<(Name, usize), ir::Memory>,
+    /// Where each shared array is declared.
+    shared: HashMap<ir::Memory, Span>,
     /// Where a built-in that needs whole groups was first used, and its name.
     needs_groups: Option<(Span, String)>,
     /// Where any built-in was first used, and its name.
@@ -127,6 +129,7 @@ impl<'a> Lowering<'a> {
             slots: slots::Slots::default(),
             published: HashMap::new(),
             tables: HashMap::new(),
+            shared: HashMap::new(),
             needs_groups: None,
             needs_grid: None,
             depth: 0,

@@ -28,7 +28,7 @@ use super::names::Namer;
 use super::target::{Syntax, Target};
 use super::template::{self, When, type_name};
 use crate::intrinsics::{Implementation, Math};
-use crate::ir::{Body, Format, Function, GridKind, Memory, Op, Space, Stmt, Ty, Value};
+use crate::ir::{BarrierOrigin, Body, Format, Function, GridKind, Memory, Op, Space, Stmt, Ty, Value};
 
 pub(super) struct Printer<'a> {
     target: &'a dyn Target,
@@ -202,7 +202,7 @@ impl<'a> Printer<'a> {
             Stmt::Break(label) => self.leave(*label),
             Stmt::Continue(label) => self.next_turn(*label),
             Stmt::Return => self.end_thread(),
-            Stmt::Barrier(span) => {
+            Stmt::Barrier(BarrierOrigin { span, .. }) => {
                 self.settle(|read| read == Read::Memory);
                 self.lines.span = Some(*span);
                 for line in self.target.barrier(self.is_between_buffer_accesses) {
