@@ -48,7 +48,18 @@ fn sum(a: Point, b: &Point) -> Point {
     Point { x: a.x + b.x, y: a.y + b.y }
 }
 
+#[kernel]
+fn origin() -> Point {
+    ORIGIN
+}
+
 agree! {
+    #[allow(clippy::clone_on_copy, reason = "the method is what is tested")]
+    fn a_struct_that_is_never_named_has_the_methods_of_std(a: i32, b: i32) {
+        let found = (a < b).then(|| origin().clone());
+        if found.is_some() { [origin()].first().unwrap().x } else { b }
+    }
+
     fn structs_are_values(a: i32, b: i32) {
         let mut point = Point { y: b, x: a };
         let Point { x, y: before } = point;

@@ -51,5 +51,5 @@ macro_rules! unpadded {
 
 unpadded!(u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16, f32, f64, Option<()>, Ordering);
 
-/// What a decoy method returns.
+/// What the blanket method of a probe returns.
 pub struct OfStd;

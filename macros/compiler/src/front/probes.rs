@@ -2,12 +2,15 @@
 //!
 //! rustc tries a list of receiver types in turn (`T`, `&T`, `&mut T`, and again for what `T` points
 //! to), and takes the first method that fits one. So a trait of the user's wins if it fits earlier in
-//! that list than ours does. For each earlier type, a probe calls a decoy of the same name that fits
-//! any type, which is ambiguous if such a trait is in scope.
+//! that list than ours does. For each earlier type, a probe calls a blanket method of the same name,
+//! which is ambiguous if such a trait is in scope.
+//!
+//! Inference knows some types only in part, such as iterators and closures. A probe leaves those parts open, so
+//! that a trait counts if it is implemented for any type that they could be.
 
 use std::collections::HashSet;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{GenericParam, Ident};
 
@@ -22,6 +25,27 @@ use crate::scalar::{self, Prim};
 
 /// The methods of iterators that take `&mut self`.
 const ADVANCING: [&str; 8] = ["by_ref", "next", "nth", "find", "find_map", "position", "any", "all"];
+
+/// Each iterator of `std` that a kernel can make, with generic arguments that meet its bounds. `I` is an iterator.
+const ITERATORS: [(&str, &[&str]); 8] = [
+    ("array::IntoIter", &["()", "0"]),
+    ("ops::Range ops::RangeInclusive ops::RangeFrom iter::Once iter::RepeatN", &["()"]),
+    ("slice::Iter slice::IterMut slice::Windows", &["()"]),
+    ("slice::Chunks slice::ChunksMut slice::ChunksExact slice::ChunksExactMut", &["()"]),
+    ("iter::Enumerate iter::Rev iter::StepBy iter::Skip iter::Take iter::Copied iter::Cloned iter::Flatten", &["I"]),
+    ("iter::Map iter::Inspect iter::Filter iter::FilterMap iter::TakeWhile iter::SkipWhile", &["I", "()"]),
+    ("iter::Zip iter::Chain", &["I", "I"]),
+    ("iter::FlatMap iter::Scan", &["I", "I", "()"]),
+];
+
+/// How a type that inference knows only in part is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Unknown {
+    /// As `_`.
+    Open,
+    /// As any type of its kind.
+    StandIn,
+}
 
 /// How a method takes `self`. In this order rustc tries them.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,19 +64,31 @@ struct Prober<'a> {
 /// A function, never called, that compiles only if the root's methods are what they were taken for.
 pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse]) -> TokenStream {
     let prober = Prober { program, private: program.private(), generics };
-    let (mut seen, mut probes, mut decoys) = (HashSet::new(), Vec::new(), Vec::new());
+    let (mut seen, mut probes, mut names) = (HashSet::new(), Vec::new(), Vec::new());
     for usage in uses {
         if !seen.insert(format!("{} {:?} {:?}", usage.name, usage.owner, usage.references)) {
             continue;
         }
-        let (name, earlier) = (&usage.name, prober.earlier_receivers(usage));
-        let (span, private) = (name.span(), respan(&prober.private, name.span()));
-        if !earlier.is_empty() && !decoys.contains(&name) {
-            decoys.push(name);
+        let (name, span) = (&usage.name, usage.name.span());
+        let private = respan(&prober.private, span);
+        let [open, closed] = [Unknown::Open, Unknown::StandIn].map(|unknown| {
+            let owners = prober.owners(&usage.owner, unknown);
+            owners.iter().flat_map(|owner| prober.earlier_receivers(usage, owner, unknown)).collect::<Vec<_>>()
+        });
+        if !open.is_empty() && !names.contains(&name) {
+            names.push(name);
         }
-        let probe = |ty| quote_spanned!(span=> let #private::names::OfStd = #private::any::<#ty>().#name(););
-        let (earlier, rest) = (earlier.into_iter().map(probe), prober.origin(usage));
-        probes.push(quote!({ use decoys::MethodOfStdThatKernelsUse as _; #(#earlier)* } #rest));
+        // The assignment settles what was left open, once the method has been looked up.
+        let earlier = open.iter().zip(&closed).map(|(open, closed)| {
+            let value = Ident::new("value", Span::mixed_site().located_at(span));
+            quote_spanned! {span=>
+                let mut #value = #private::any::<#open>();
+                let #private::names::OfStd = #value.#name();
+                #value = #private::any::<#closed>();
+            }
+        });
+        let rest = prober.origin(usage);
+        probes.push(quote!({ use blanket::MethodOfStdThatKernelsUse as _; #(#earlier)* } #rest));
     }
     if probes.is_empty() {
         return TokenStream::new();
@@ -61,9 +97,9 @@ pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse
     let (params, _, where_clause) = program.item(program.root).generics.split_for_impl();
     quote! {
         fn probes #params() #where_clause {
-            mod decoys {
+            mod blanket {
                 pub trait MethodOfStdThatKernelsUse: ::core::marker::Sized {
-                    #(fn #decoys(self) -> #private::names::OfStd { #private::names::OfStd })*
+                    #(fn #names(self) -> #private::names::OfStd { #private::names::OfStd })*
                 }
                 impl<T> MethodOfStdThatKernelsUse for T {}
             }
@@ -73,15 +109,31 @@ pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse
 }
 
 impl Prober<'_> {
+    /// Each type that the receiver may be, apart from its references.
+    fn owners(&self, owner: &Type, unknown: Unknown) -> Vec<TokenStream> {
+        if owner.con != Con::Iter {
+            return vec![self.written(owner, unknown)];
+        }
+        let instance = |path: &str, arguments: &[&str]| {
+            let arguments = arguments.iter().map(|&argument| match argument {
+                _ if unknown == Unknown::Open => "_",
+                "I" => "::core::iter::Empty<[(); 0]>",
+                other => other,
+            });
+            format!("::core::{path}<{}>", arguments.collect::<Vec<_>>().join(", ")).parse().ok()
+        };
+        ITERATORS.iter().flat_map(|row| row.0.split(' ').filter_map(|path| instance(path, row.1))).collect()
+    }
+
     /// The types that rustc tries before the one that our method fits.
-    fn earlier_receivers(&self, usage: &MethodUse) -> Vec<TokenStream> {
+    fn earlier_receivers(&self, usage: &MethodUse, owner: &TokenStream, unknown: Unknown) -> Vec<TokenStream> {
         let Some(references) = usage.references else { return Vec::new() };
         let (receiver, fits_references) = self.receiver(usage);
-        let (owner, mut earlier) = (self.rust_type(&usage.owner), Vec::new());
+        let mut earlier = Vec::new();
         let is_unsized = matches!(usage.owner.con, Con::Slice | Con::Text);
         let slice = match (&usage.origin, &usage.owner.args[..]) {
             (Origin::Library(Family::Slice, _), [element, _]) if !usage.name.to_string().starts_with("as_") => {
-                Some(self.rust_type(&Con::Slice.of([element.clone()])))
+                Some(self.written(&Con::Slice.of([element.clone()]), unknown))
             }
             _ => None,
         };
@@ -89,7 +141,7 @@ impl Prober<'_> {
         for kind in [Receiver::Shared, Receiver::Mutable].into_iter().take(1 + references.min(1)) {
             // Each step is a type, the references around it from the outside in, and whether it is the last.
             let mut steps: Vec<(&TokenStream, Vec<Receiver>, bool)> = Vec::new();
-            let levels = (0..=references).rev().map(|depth| (&owner, depth, slice.is_none()));
+            let levels = (0..=references).rev().map(|depth| (owner, depth, slice.is_none()));
             for (ty, depth, is_last) in levels.chain(slice.iter().map(|slice| (slice, 0, true))) {
                 for borrow in [None, Some(Receiver::Shared), Some(Receiver::Mutable)] {
                     steps.push((ty, borrow.into_iter().chain(vec![kind; depth]).collect(), is_last));
@@ -170,6 +222,10 @@ impl Prober<'_> {
                 // An inherent method would hide the trait's.
                 quote_spanned!(span=> #private::names::same_function((<#owner>::clone, <#owner as ::core::clone::Clone>::clone));)
             }
+            (Origin::Clone, Con::Struct(_)) if self.struct_type(&usage.owner).is_none() => {
+                // With no type to go by, any other trait in scope that has a `clone` is ambiguous.
+                quote_spanned!(span=> let _: fn(&()) = <_>::#name;)
+            }
             (Origin::Clone, _) => TokenStream::new(),
             (Origin::Library(_, arguments), Con::Generic(index)) if conversion(&name.to_string()).is_some() => {
                 // A bound of that name has been confirmed, and may give a literal another type than inference did.
@@ -185,8 +241,8 @@ impl Prober<'_> {
                 let Some(method) = method else {
                     return quote_spanned!(span=> { use #private::Float as _; let _ = <#owner>::#name; });
                 };
-                // A rival of `Float` is ambiguous beside it. One that borrows `self` is ambiguous beside the
-                // decoy, unless a method that takes `self` by value is in scope and comes first.
+                // A rival of `Float` is ambiguous beside it. One that borrows `self` is ambiguous beside
+                // ours, unless a method that takes `self` by value is in scope and comes first.
                 let params = method.params[1..].iter().map(|&prim| prim_type(&private, prim));
                 let arguments = respan(quote!(#(#private::any::<#params>()),*), span);
                 let call = quote_spanned!(span=> let _ = #private::any::<#owner>().#name(#arguments););
@@ -225,9 +281,19 @@ impl Prober<'_> {
         if ty.to_string() == "bool" { quote!({ #bits != 0 }) } else { quote!({ #bits as #ty }) }
     }
 
-    /// A type that cannot be named here has a stand-in, which any blanket impl covers as well.
     fn rust_type(&self, ty: &Type) -> TokenStream {
-        let (private, args) = (&self.private, ty.args.iter().map(|arg| self.rust_type(arg)));
+        self.written(ty, Unknown::StandIn)
+    }
+
+    /// The outermost type is never left open, since rustc could not look for its methods.
+    fn written(&self, ty: &Type, unknown: Unknown) -> TokenStream {
+        let argument = |ty: &Type| {
+            // Inference does not tell the two kinds of reference apart.
+            let is_unknown = matches!(ty.con, Con::Ref | Con::Iter | Con::Func)
+                || matches!(ty.con, Con::Struct(_)) && self.struct_type(ty).is_none();
+            if is_unknown && unknown == Unknown::Open { quote!(_) } else { self.written(ty, unknown) }
+        };
+        let (private, args) = (&self.private, ty.args.iter().map(argument));
         match ty.con {
             Con::Prim(prim) => prim_type(private, prim),
             Con::Text => quote!(::core::primitive::str),
@@ -235,7 +301,7 @@ impl Prober<'_> {
             Con::Ref => quote!(&#(#args)*),
             Con::Slice => quote!([#(#args)*]),
             Con::Array => {
-                let (element, len) = (self.rust_type(&ty.args[0]), self.constant(&ty.args[1], &quote!(usize)));
+                let (element, len) = (argument(&ty.args[0]), self.constant(&ty.args[1], &quote!(usize)));
                 quote!([#element; #len])
             }
             Con::Atomic => quote!(#private::Atomic<#(#args),*>),
@@ -249,13 +315,7 @@ impl Prober<'_> {
                 (false, true, true) => quote!(::core::ops::RangeToInclusive<#(#args),*>),
                 (false, false, _) => quote!(::core::ops::RangeFull),
             },
-            Con::Iter => match (ty.args[0].con, &ty.args[0].args[..]) {
-                (Con::Ref, [element]) if !matches!(element.con, Con::Slice | Con::Text) => {
-                    let element = self.rust_type(element);
-                    quote!(::core::slice::Iter<'_, #element>)
-                }
-                _ => quote!(::core::iter::Empty<#(#args),*>),
-            },
+            Con::Iter => quote!(::core::iter::Empty<#(#args),*>),
             Con::Generic(index) => self.generics[index].name.to_token_stream(),
             Con::Struct(_) => self.struct_type(ty).unwrap_or(quote!(())),
             Con::Func | Con::Number(_) | Con::Hole(..) | Con::Named(_) | Con::OwnHole(_) | Con::Infer | Con::Var(_) => {

@@ -46,4 +46,12 @@ mod lookalikes {
     }
 }
 
+fn in_a_block() {
+    use kernova::bf16 as f16;
+
+    graph! {
+        fn half(x: f32[N]) -> f32[N] { x as f16 as f32 }
+    }
+}
+
 fn main() {}

@@ -139,4 +139,36 @@ mod structs {
     }
 }
 
+mod partly_known_types {
+    use kernova::kernel;
+
+    trait Spent: Sized { fn next(self) -> Option<u32> { None } }
+    impl<I, F> Spent for std::iter::Map<I, F> {}
+
+    trait Absent: Sized { fn is_some(self) -> bool { false } }
+    impl Absent for Option<Point> {}
+
+    trait Moved: Sized { fn clone(self) -> Point { Point { x: 0 } } }
+    impl Moved for Point {}
+
+    #[kernel]
+    #[derive(Clone, Copy)]
+    struct Point { x: u32 }
+
+    #[kernel]
+    fn point() -> Point { Point { x: 1 } }
+
+    #[kernel]
+    fn adaptor(n: u32) -> u32 { (0..n).map(|k| k + 1).next().unwrap_or(0) }
+
+    #[kernel]
+    fn inside_an_option() -> bool { Some(point()).is_some() }
+
+    #[kernel]
+    fn alone() -> u32 { point().clone().x }
+
+    #[kernel]
+    fn bounded(items: impl Iterator<Item = u32> + Spent) -> u32 { items.next().unwrap_or(0) }
+}
+
 fn main() {}

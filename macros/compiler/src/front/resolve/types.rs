@@ -57,6 +57,7 @@ impl Resolver {
                 }
                 PathArguments::AngleBracketed(list) if is_iterator(&bound.ident) => {
                     if let Some(GenericArgument::AssocType(item)) = list.args.first() {
+                        refuse_own_traits(bounds)?;
                         return Ok(Some(Con::Iter.of([self.ty(&item.ty)?])));
                     }
                 }
@@ -181,4 +182,14 @@ impl Resolver {
 
 fn is_iterator(bound: &syn::Ident) -> bool {
     bound.to_string().ends_with("Iterator") && names::is_known_trait(bound)
+}
+
+/// A method of a bound can hide one of `Iterator` without being in scope, where no probe would meet it.
+fn refuse_own_traits(bounds: &[&syn::Path]) -> Result<()> {
+    const MARKERS: [&str; 7] = ["Copy", "Clone", "Send", "Sync", "Sized", "Unpin", "Debug"];
+    let mut names = bounds.iter().filter_map(|path| path.segments.last()).map(|last| &last.ident);
+    match names.find(|name| !names::is_known_trait(name) && !MARKERS.iter().any(|marker| name == marker)) {
+        Some(name) => fail(name.span(), format!("a kernel cannot see the methods of `{name}`; remove this bound")),
+        None => Ok(()),
+    }
 }

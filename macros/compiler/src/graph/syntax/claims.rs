@@ -13,26 +13,7 @@ pub(crate) fn confirm(krate: &TokenStream, function: &Function, source: TokenStr
     let mut found = Found::default();
     found.scan(source);
     found.types.retain(|path| !function.generics.type_params().any(|param| path.is_ident(&param.ident)));
-    let (halves, others): (Vec<_>, Vec<_>) =
-        found.types.into_iter().partition(|path| path.is_ident("f16") || path.is_ident("bf16"));
-    let confirm = |types: Vec<Path>| front::confirm(krate, &types.into_iter().map(Claim::Type).collect::<Vec<_>>());
-    let mut tokens = confirm(others);
-    if !halves.is_empty() {
-        // These need no import, so ours stand in a scope outside that of the user's names.
-        let halves = confirm(halves);
-        tokens.extend(quote! {
-            #[allow(warnings, unused, clippy::all, clippy::pedantic)]
-            const _: () = {
-                mod halves {
-                    use #krate::__private::{bf16, f16};
-                    const _: () = {
-                        use super::*;
-                        #halves
-                    };
-                }
-            };
-        });
-    }
+    let mut tokens = front::confirm(krate, &found.types.into_iter().map(Claim::Type).collect::<Vec<_>>());
     // So that `#![forbid(unsafe_code)]` covers graphs.
     let blocks = found.unsafe_blocks;
     tokens.extend(
