@@ -5,6 +5,8 @@
 
 use std::any::TypeId;
 
+pub use kernova_schedules::convention::GroupSize;
+
 use crate::backend::cpu::generated::Entry;
 use crate::source::Sources;
 
@@ -40,15 +42,6 @@ pub struct Kernel {
     pub in_vectors: Option<&'static Kernel>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupSize {
-    /// The runtime chooses.
-    Open,
-    Fixed([u32; 3]),
-    /// One vector of the CPU.
-    Subgroup,
-}
-
 /// A buffer parameter.
 pub struct Parameter {
     pub name: &'static str,
@@ -81,9 +74,6 @@ pub enum Text {
     Template(&'static str),
     Render(fn(&[u64]) -> String),
 }
-
-/// The most values that one message carries.
-pub const MAX_MESSAGE_VALUES: usize = 16;
 
 /// The numbers of one launch, once its grid is settled. No axis is empty.
 #[derive(Clone, Copy, Debug)]

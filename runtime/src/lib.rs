@@ -194,6 +194,7 @@ pub mod __private {
 
     pub use half::{bf16, f16};
     pub use kernova_macros::{describe, graph, link};
+    pub use kernova_schedules as schedules;
 
     pub use crate::__kernova_element as element;
     pub use crate::descriptor::*;

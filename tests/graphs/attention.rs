@@ -35,7 +35,7 @@ graph! {
         ((if K.index() <= Q.index() { scores } else { f32::NEG_INFINITY }).softmax(K) * v).sum(K)
     }
 
-    /// No product comes before the softmax, so its gradient has nothing to gain from the output.
+    /// No matmul comes before the softmax, so its gradient has nothing to gain from the output.
     #[max_stages(2)]
     fn logit_gradient(x: f32[Q, K], v: f32[K, E], g: f32[Q, E]) -> f32[Q, K] {
         ((x.softmax(K) * v).sum(K) * g).sum().grad(x)
@@ -146,7 +146,7 @@ fn memory_grows_with_the_length_and_not_its_square() {
 }
 
 #[test]
-fn a_hidden_nan_spoils_the_same_rows_as_it_would_unfused() {
+fn a_hidden_nan_poisons_the_same_rows_as_it_would_unfused() {
     for device in ["cpu", "cuda"].into_iter().filter_map(crate::devices::device) {
         let ((mut values, q), k) = (random(&device, 1, &[1, 300, 2]), random(&device, 2, &[1, 300, 2]).1);
         values[599] = f64::NAN;

@@ -105,7 +105,7 @@ fn cuda() -> impl Iterator<Item = Device> {
     crate::devices::device("cuda").into_iter()
 }
 
-/// Long enough for a survey in a launch of its own, and for stretches that are hidden, partly hidden and clear.
+/// Long enough for a survey in a launch of its own, and for chunks that are hidden, partly hidden and clear.
 const LONG: [usize; 4] = [150, 400, 8, 16];
 
 #[test]
@@ -138,7 +138,7 @@ fn gradients_beyond_the_range_of_f16_keep_their_precision() {
 }
 
 #[test]
-fn what_is_not_finite_spoils_the_same_results_as_it_would_unfused() {
+fn what_is_not_finite_poisons_the_same_results_as_it_would_unfused() {
     let [_, keys, width, wide] = LONG;
     // An infinite value gives infinities where it is seen and NaN where it is hidden. So does a gradient.
     // A query that is NaN makes even its hidden weights NaN.

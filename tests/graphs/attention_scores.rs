@@ -17,7 +17,7 @@ graph! {
         (v * (if S.index() < seen { scores } else { f32::NEG_INFINITY }).softmax(S)).sum(S)
     }
 
-    /// The query comes from a product, and the result goes into one.
+    /// The query comes from a matmul, and the result goes into one.
     #[max_stages(3)]
     fn decode<T: Float>(x: T[C], wq: T[H, D, C], k: T[H, S, D], v: T[H, S, D], wo: T[C, H, D]) -> T[C] {
         ((((x * wq).sum(C) * k).sum(D).softmax(S) * v).sum(S) * wo).sum(H, D)
@@ -61,7 +61,7 @@ fn attention_without_an_axis_of_queries_is_one_stage() {
 }
 
 #[test]
-fn it_is_one_stage_between_other_products() {
+fn it_is_one_stage_between_other_matmuls() {
     for device in crate::devices() {
         let [x, wq, k, v, wo] = [&[5][..], &[2, 8, 5], &[2, 7, 8], &[2, 7, 8], &[5, 2, 8]]
             .map(|shape| eighths::<f16>(&device, shape[0] as u64, shape));

@@ -160,7 +160,7 @@ fn broadcasts_and_positions_add_names() {
 }
 
 #[test]
-fn a_rename_after_a_product_keeps_the_epilogue_fused() {
+fn a_rename_after_a_matmul_keeps_the_epilogue_fused() {
     for device in crate::devices() {
         let (x, w) = (random(&device, 1, &[9, 10]), random(&device, 2, &[10, 10]));
         let expected = table([9, 10], |[b, o]| sum(10, |i| x.0[b * 10 + i] * w.0[i * 10 + o]) + x.0[b * 10 + o]);

@@ -1,4 +1,4 @@
-//! Rows that whole vectors do not fill, rows that are taken in bunches, and rows so long that their moments share the pass of their means.
+//! Rows that whole vectors do not fill, rows that are taken in batches, and rows so long that Welford's method sums them.
 
 use kernova::prelude::*;
 
@@ -24,7 +24,7 @@ graph! {
 }
 
 #[test]
-fn each_row_of_a_bunch_keeps_its_own_totals_and_cached_values() {
+fn each_row_of_a_batch_keeps_its_own_accumulators_and_cached_values() {
     for [r, d] in [[7, 5], [35, 33], [19, 100], [5, 255], [5, 256], [3, 257]] {
         let noise = noise(5, r * d);
         let x = table([r, d], |[row, at]| f64::from((noise[row * d + at] * (row + 1) as f64) as f32));
@@ -83,11 +83,11 @@ fn check_spread(len: usize, skipped: usize, rows: &[&dyn Fn(usize, f64) -> f64])
     }
 }
 
-/// Whole, peeled, split into parts, and in single numbers over several blocks.
+/// Whole, peeled, split, and in single numbers over several blocks.
 const LONG_ROWS: [[usize; 2]; 4] = [[16_400, 0], [17_001, 0], [49_157, 0], [20_000, 1]];
 
 #[test]
-fn moments_of_long_rows_do_not_cancel() {
+fn welford_sums_of_long_rows_do_not_cancel() {
     for [len, skipped] in LONG_ROWS {
         // A large mean, a drift, an outlier where the first thread starts, a step, and no spread at all.
         let rows: [&dyn Fn(usize, f64) -> f64; 5] = [
@@ -102,7 +102,7 @@ fn moments_of_long_rows_do_not_cancel() {
 }
 
 #[test]
-fn an_element_that_is_not_finite_makes_the_moments_of_a_long_row_nan() {
+fn an_element_that_is_not_finite_makes_the_variance_of_a_long_row_nan() {
     for [len, skipped] in LONG_ROWS {
         let with = |place: usize, odd: f64| move |at: usize, noise: f64| if at == place { odd } else { noise };
         let rows = [with(0, f64::INFINITY), with(len - 1, f64::NEG_INFINITY), with(len / 2, f64::NAN), with(0, 0.0)];

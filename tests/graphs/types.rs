@@ -4,7 +4,7 @@ use kernova::prelude::*;
 
 use crate::api::{layer_norm, layer_norm_f64, swish, swish_f64};
 use crate::data::*;
-use crate::products::matmul;
+use crate::matmul::matmul;
 
 const SCALE: f32 = 1.5;
 const WIDTH: usize = 2;

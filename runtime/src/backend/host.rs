@@ -9,6 +9,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use kernova_schedules::convention::MAX_GROUP_THREADS;
+
 use super::cpu::{self, Mode};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span};
 use crate::descriptor::Kernel;
@@ -50,8 +52,8 @@ pub(crate) fn info(backend: BackendKind) -> DeviceInfo {
     });
     let mut info = DeviceInfo::new(backend, 0, name.clone());
     info.limits = Limits {
-        group_threads: 1024,
-        group_size: [1024; 3],
+        group_threads: MAX_GROUP_THREADS,
+        group_size: [MAX_GROUP_THREADS; 3],
         dispatch_groups: [u32::MAX; 3],
         shared_memory: u32::MAX,
         buffers: u32::MAX,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kernova_schedules::Cores;
+
 /// A description of a device, from its driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,17 +42,6 @@ pub struct DeviceInfo {
     pub(crate) vendor: u32,
     /// The domain, bus and device, which are the same in every API.
     pub(crate) pci_address: Option<[u32; 3]>,
-}
-
-/// The instructions for tensor cores that generated code may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cores {
-    /// Neither of the others.
-    None,
-    /// `mma.sync`, from compute capability 8.0 on.
-    Warps,
-    /// Also `wgmma`, which only 9.0 has.
-    Warpgroups,
 }
 
 /// The way in which a device is driven.

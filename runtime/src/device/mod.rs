@@ -14,7 +14,7 @@ mod visible;
 use std::fmt;
 use std::sync::Arc;
 
-pub use info::{BackendKind, Cores, DeviceInfo, Features, Limits};
+pub use info::{BackendKind, DeviceInfo, Features, Limits};
 #[cfg(feature = "__interop")]
 pub(crate) use ledger::Use;
 #[cfg(all(target_family = "wasm", feature = "wgpu"))]

@@ -1,25 +1,15 @@
 //! What the launchers of graphs call: checks of sizes, temporaries, and the choice of a schedule.
 
-mod chain;
 mod constant;
-mod cpu;
-mod gpu;
-mod patches;
-mod riders;
-mod schedule;
-mod settings;
+mod specialize;
 mod stage;
-mod teams;
-mod tiling;
 
 use std::cell::Cell;
 
 pub use constant::{class, constant, convert};
-pub use patches::{Number, Sliding};
-pub use stage::{Tiling, Variant, Walk};
 
 pub use crate::__kernova_items as items;
-pub use crate::device::Cores;
+
 use crate::launch::{dimension_mismatch, invalid, same_device, usize_bits};
 use crate::tensor::{Shape, uninit};
 use crate::{Device, Element, Error, Result, Tensor};
@@ -50,14 +40,14 @@ pub struct Call {
     /// The first argument that is declared with a `?`, and whether it lacks that axis. The others must agree.
     optional: Option<(&'static str, bool)>,
     /// What the last stage has added up for the next.
-    carried: Cell<Option<riders::Carried>>,
+    inherited: Cell<Option<stage::Partials>>,
 }
 
 impl Call {
     /// `devices` has each tensor's name and device, and is not empty.
     pub fn new(name: &'static str, devices: &[(&'static str, &Device)]) -> Result<Call> {
         same_device(name, devices)?;
-        Ok(Call { name, device: devices[0].1.clone(), leading: None, optional: None, carried: Cell::new(None) })
+        Ok(Call { name, device: devices[0].1.clone(), leading: None, optional: None, inherited: Cell::new(None) })
     }
 
     /// The size of each declared axis of an argument. That of `..` is the product of its axes.

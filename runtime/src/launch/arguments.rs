@@ -48,7 +48,7 @@ impl<'a> Buffer<'a> {
     /// Its address is a multiple of 16 bytes.
     #[inline]
     pub fn is_aligned(&self) -> bool {
-        self.span.offset.is_multiple_of(16)
+        self.span.offset.is_multiple_of(kernova_schedules::VECTOR_BYTES as usize)
     }
 
     #[inline]

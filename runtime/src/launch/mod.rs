@@ -13,7 +13,7 @@ use crate::descriptor::{GroupSize, Kernel, Launch};
 use crate::{Device, Error, Result};
 
 /// The threads whose work one thread of [`Kernel::in_vectors`] does.
-const VECTOR: usize = 4;
+const VECTOR: usize = kernova_schedules::VECTOR as usize;
 /// A smaller grid needs all its threads to fill a GPU, and would not repay a second compile.
 const FEWEST_FOR_VECTORS: usize = 1 << 18;
 

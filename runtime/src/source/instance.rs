@@ -1,11 +1,10 @@
 //! The text that a device compiles for one instance of a kernel, and what it asks of the device.
 
+use kernova_schedules::convention::PORTABLE_BINDINGS;
+
 use super::template::{Instance, Output};
 use super::{Language, Options};
 use crate::descriptor::Kernel;
-
-/// Every WebGPU device binds this many storage buffers, so smaller kernels have no pooled form.
-const PORTABLE_BINDINGS: usize = 8;
 
 pub(crate) struct Source {
     pub text: String,

@@ -6,17 +6,6 @@
 
 use crate::descriptor::Launch;
 
-/// The WGSL bindings, all in group 0. This one is the uniform buffer that holds the block.
-#[cfg(feature = "wgpu")]
-pub(crate) const BLOCK_BINDING: u32 = 0;
-/// Writable storage; bound only if [`Source::has_status`](super::Source::has_status).
-#[cfg(feature = "wgpu")]
-pub(crate) const STATUS_BINDING: u32 = 1;
-/// Buffer `n` is at this binding plus `n`, unless it is pooled. The read-only pool comes after the
-/// last buffer. The size of each binding is rounded up to a multiple of 16 bytes, and is not zero.
-#[cfg(feature = "wgpu")]
-pub(crate) const FIRST_BUFFER_BINDING: u32 = 2;
-
 const HEADER_SLOTS: usize = 7;
 
 /// Where a kernel finds a buffer.

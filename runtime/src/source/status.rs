@@ -5,12 +5,7 @@
 //! as zero; the first thread to fault sets it. The print log starts with a cursor, which starts as
 //! zero too, and its records are tagged with the position of their launch's fault record.
 
-use crate::descriptor::MAX_MESSAGE_VALUES;
-
-const HEADER_WORDS: usize = 3;
-
-/// The size of a fault record, and of the longest record in a log.
-pub(crate) const RECORD_WORDS: usize = HEADER_WORDS + 2 * MAX_MESSAGE_VALUES;
+use kernova_schedules::convention::{MAX_MESSAGE_VALUES, RECORD_HEADER_WORDS, RECORD_WORDS};
 
 /// A fault or a printed line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,14 +36,14 @@ pub(crate) fn log(words: &[u32]) -> Log {
     // A kernel writes a record only where the longest would fit, so a log has no torn end.
     while at < end && at + RECORD_WORDS <= words.len() {
         let Some(line) = record(&words[at..]) else { break };
-        at += HEADER_WORDS + 2 * line.1.values.len();
+        at += RECORD_HEADER_WORDS + 2 * line.1.values.len();
         lines.push(line);
     }
     Log { lines, overflowed: at < end }
 }
 
 fn record(words: &[u32]) -> Option<(u32, Record)> {
-    let (&[tag, message, count], rest) = words.split_first_chunk::<HEADER_WORDS>()?;
+    let (&[tag, message, count], rest) = words.split_first_chunk::<RECORD_HEADER_WORDS>()?;
     let pairs = rest.chunks_exact(2).take(MAX_MESSAGE_VALUES.min(count as usize));
     let values = pairs.map(|pair| u64::from(pair[0]) | u64::from(pair[1]) << 32).collect();
     Some((tag, Record { message: message as usize, values }))

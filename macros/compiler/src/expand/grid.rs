@@ -1,5 +1,6 @@
 //! The values of `threads`, `groups` and `group_size`.
 
+use kernova_schedules::convention::MAX_GROUP_THREADS;
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -11,9 +12,6 @@ use crate::diagnostics::{Result, fail};
 use crate::front;
 use crate::ir::{Body, Hole, HoleInfo, Size, Ty};
 use crate::link::respan;
-
-/// The most threads that any device allows in a group.
-const MAX_GROUP: u64 = 1024;
 
 /// An expression of type `[usize; 3]`, which returns an error where Rust would panic.
 pub(super) fn evaluate(private: &TokenStream, kernel: &str, name: &Ident, value: &Expr) -> TokenStream {
@@ -107,8 +105,8 @@ pub(super) fn group_size(
         if let Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(number), .. }) = axis {
             let number: u64 = number.base10_parse()?;
             threads = threads.saturating_mul(number);
-            if !(1..=MAX_GROUP).contains(&threads) {
-                return fail(axis.span(), format!("a group has from 1 to {MAX_GROUP} threads"));
+            if !(1..=MAX_GROUP_THREADS.into()).contains(&threads) {
+                return fail(axis.span(), format!("a group has from 1 to {MAX_GROUP_THREADS} threads"));
             }
             *size = Size::Literal(number as u32);
         } else {

@@ -67,7 +67,7 @@ pub fn link_alone(krate: TokenStream, source: TokenStream) -> crate::diagnostics
 pub fn finish(program: &Program) -> Result<TokenStream, Failure> {
     let source = check::Source::parse(program.item(program.root).source.clone())?;
     let check::Checked { mut graph, constants } = check::check(program, &source)?;
-    tensor::find_chains(&mut graph);
+    tensor::find_attention(&mut graph);
     let plan = plan::plan(&graph);
     if let Some(literal) = &source.function.max_stages {
         let limit = literal.base10_parse()?;

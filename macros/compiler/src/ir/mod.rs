@@ -21,6 +21,7 @@ use std::ops::{Index, IndexMut};
 
 pub use builder::Builder;
 pub use evaluate::evaluate;
+pub use kernova_schedules::convention::MAX_MESSAGE_VALUES;
 pub use native::{Cores, Native};
 pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
 use proc_macro2::{Span, TokenStream};
@@ -47,14 +48,7 @@ pub enum GridKind {
     Groups,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupSize {
-    /// The runtime chooses.
-    Open,
-    Fixed([Size; 3]),
-    /// One subgroup along x: one vector. Only for kernels that are built for the CPU alone.
-    Subgroup,
-}
+pub type GroupSize = kernova_schedules::convention::GroupSize<Size>;
 
 /// A function from numbers to numbers. Its parameters are the body's inputs, and it has no buffers,
 /// shared memory or [`Stmt::Return`].
@@ -184,9 +178,6 @@ pub enum Text {
 /// For a loop among [`Body::unrolled`] that ends at a constant. Given a number, NVIDIA's compiler may keep
 /// a loop that has a second exit.
 pub const ALL_TURNS: u32 = u32::MAX;
-
-/// The most values that one message carries.
-pub const MAX_MESSAGE_VALUES: usize = 16;
 
 /// Names a [`Stmt::Block`], [`Stmt::Loop`] or [`Stmt::For`]; unique in its body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,6 +1,8 @@
 //! The operations of NVIDIA's tensor cores. A kernel that has one is printed in CUDA C alone, and runs
 //! from compute capability 8.0 on.
 
+pub use kernova_schedules::Cores;
+
 use super::{Body, Format, Memory, Stmt};
 
 /// What a [`Stmt::Native`](super::Stmt::Native) does. A *fragment* is an 8 × 8 matrix of halves, of
@@ -36,14 +38,6 @@ pub enum Native {
     StartProduct { format: Format, sums: Memory, memory: Memory, transposed: [bool; 2] },
     /// Waits until at most this many of the latest products are unfinished. Until none is, `sums` are not for use.
     AwaitProducts { sums: Memory, unfinished: u32 },
-}
-
-/// As the runtime's type of this name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cores {
-    None,
-    Warps,
-    Warpgroups,
 }
 
 impl Body {

@@ -1,14 +1,14 @@
 //! A second form of an element-wise kernel, in which a GPU's thread does the work of four neighbours
 //! and moves their numbers as one vector.
 
+use kernova_schedules::VECTOR;
+
 use crate::analysis::Checked;
 use crate::ir::{
     Access, Axis, Binary, Block, Body, Builder, Builtin, Format, Function, GridKind, GroupSize, Input, InputInfo,
     Kernel, Memory, Op, Space, Stmt, Ty, Value, ValueInfo, Variable, VariableInfo,
 };
 
-/// The runtime divides the grid by the same number.
-const WIDTH: u32 = 4;
 /// The work is repeated for each number, which pays only while memory is the limit.
 const MAX_STATEMENTS: usize = 96;
 const POSITION: Op = Op::Builtin(Builtin::GlobalId(Axis::X));
@@ -43,7 +43,7 @@ pub fn vectorize(checked: &Checked) -> Option<Kernel> {
         }
         buffers[buffer.index()] = Some(b.memory(info));
     }
-    let (thread, width) = (b.value(Ty::U32, POSITION), b.u32(WIDTH));
+    let (thread, width) = (b.value(Ty::U32, POSITION), b.u32(VECTOR));
     let index = b.mul(thread, width);
     let access = |&Stream { memory, format, .. }: &Stream| Access {
         memory: buffers[memory.index()].expect("a stream is a buffer"),
@@ -52,14 +52,14 @@ pub fn vectorize(checked: &Checked) -> Option<Kernel> {
     };
     let mut load = |stream: &Stream| {
         if !stream.is_read {
-            return vec![b.constant(stream.format.ty(), 0); WIDTH as usize];
+            return vec![b.constant(stream.format.ty(), 0); VECTOR as usize];
         }
-        let values: Vec<Value> = (0..WIDTH).map(|_| b.value(stream.format.ty(), Op::Bound)).collect();
+        let values: Vec<Value> = (0..VECTOR).map(|_| b.value(stream.format.ty(), Op::Bound)).collect();
         b.push(Stmt::LoadVector { access: access(stream), values: values.clone(), span: kernel.span });
         values
     };
     let before: Vec<Vec<Value>> = streams.iter().map(&mut load).collect();
-    let after = (0..WIDTH).map(|lane| {
+    let after = (0..VECTOR).map(|lane| {
         let step = b.u32(lane);
         let position = b.binary(Binary::Add, index, step);
         let numbers = before.iter().map(|vector| vector[lane as usize]);

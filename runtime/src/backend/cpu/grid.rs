@@ -13,7 +13,7 @@ use super::worker::Worker;
 use crate::descriptor::Launch;
 
 /// The threads of a row that workers claim as one unit. Every lane count divides it.
-const ROW_UNIT: u32 = 16;
+const ROW_UNIT: u32 = kernova_schedules::MOST_LANES;
 
 /// The size of a subgroup when there is one lane. Programs may count on four threads or more.
 pub(super) const EMULATED_SUBGROUP: u32 = 8;

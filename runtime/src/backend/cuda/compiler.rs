@@ -1,8 +1,10 @@
 //! Gets the binaries of a kernel, from the cache on disk or from NVRTC.
 
+use kernova_schedules::Cores;
+
 use super::nvrtc::{Binaries, Nvrtc};
 use crate::backend::driver::Entry;
-use crate::device::{Cores, Counters};
+use crate::device::Counters;
 use crate::{DiskCache, Options};
 
 pub(super) struct Compiler {

@@ -5,10 +5,10 @@ use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use kernova_schedules::Cores;
 use libloading::Library;
 
 use crate::Error;
-use crate::device::Cores;
 use crate::device::{BackendKind, DeviceInfo, Features, Limits};
 
 /// Every function that the back end calls. cudarc would panic at the first use of a missing one.

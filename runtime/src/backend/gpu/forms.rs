@@ -8,14 +8,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
+use kernova_schedules::convention::PORTABLE_BINDINGS;
+
 use super::open_group_size;
 use super::programs::write_source;
 use crate::descriptor::{GroupSize, Kernel};
 use crate::device::{Limits, lock};
 use crate::source::{self, Language};
 
-/// The storage buffers that every WebGPU device binds.
-const FEWEST_BINDINGS: u32 = 8;
 /// The shared memory of a group on AMD's GPUs.
 const AMD_SHARED_BYTES: u64 = 64 << 10;
 
@@ -55,7 +55,7 @@ fn write_forms(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u3
             let options = source::Options { group_size, hoisted_checks, subgroups, max_bindings };
             source::fill(kernel, Language::Wgsl, options)
         };
-        let Some(pooled) = fill(FEWEST_BINDINGS) else { return };
+        let Some(pooled) = fill(PORTABLE_BINDINGS as u32) else { return };
         let unpooled = pooled.pooled.contains(&true).then(|| fill(u32::MAX)).flatten();
         for source in [&pooled].into_iter().chain(&unpooled) {
             let text = format!(

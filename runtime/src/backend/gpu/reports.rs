@@ -6,10 +6,12 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use kernova_schedules::convention::RECORD_WORDS;
+
 use crate::backend::MAX_WATCHED;
 use crate::descriptor::Kernel;
 use crate::source::parameters::Status;
-use crate::source::status::{self, RECORD_WORDS};
+use crate::source::status;
 use crate::{Error, Result};
 
 const LOG_START: usize = MAX_WATCHED * RECORD_WORDS;

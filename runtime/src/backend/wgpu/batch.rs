@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 
+use kernova_schedules::convention::BLOCK_BINDING;
 use wgpu::BufferUsages as Usages;
 
 use super::cost;
@@ -14,7 +15,6 @@ use super::errors::Health;
 use super::pipeline::{Pipeline, Window};
 use super::receipts::Receipts;
 use crate::Result;
-use crate::source::parameters::BLOCK_BINDING;
 
 /// A batch is submitted at this many commands, or this many threads and bytes, so that the GPU
 /// works while the host goes on.

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use kernova_schedules::convention::{BLOCK_BINDING, FIRST_BUFFER_BINDING, STATUS_BINDING};
+
 use super::adapters::storage_bindings;
 use super::cache::PipelineCache;
 use super::cost::Formula;
@@ -12,7 +14,7 @@ use crate::backend::gpu::{Programs, Reports, STATUS_BYTES, checked_source};
 use crate::backend::{Dispatch, Handle, Outcome, Span};
 use crate::device::DeviceInfo;
 use crate::source::Language;
-use crate::source::parameters::{self, BLOCK_BINDING, FIRST_BUFFER_BINDING, STATUS_BINDING, Status};
+use crate::source::parameters::{self, Status};
 use crate::{Error, Result};
 
 /// A kernel forgets its bind groups when it has this many, as a walk over many tensors makes it.

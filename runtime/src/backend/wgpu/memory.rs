@@ -6,12 +6,13 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use kernova_schedules::convention::BLOCK_BINDING;
+
 use super::batch::{Batch, Tracked};
 use super::pipeline::{Pipeline, Shader, Slot, Window};
 use crate::Result;
 use crate::backend::gpu::{STATUS_BYTES, StatusBuffer};
 use crate::backend::{Handle, Span};
-use crate::source::parameters::BLOCK_BINDING;
 
 /// Must match the shader. A device of the user's may have lowered its limits, so it is small.
 const MOVE_GROUP_SIZE: usize = 32;

@@ -6,6 +6,7 @@ mod signature;
 mod sizes;
 mod variant;
 
+use kernova_schedules::Tuning;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 pub(crate) use signature::{Signature, launcher, plain_generics};
@@ -19,9 +20,6 @@ use crate::diagnostics::Result;
 use crate::ir::Ty;
 use crate::link::Program;
 use crate::scalar::Prim;
-
-/// The scalars that the runtime chooses, which come first.
-const TUNING: usize = 6;
 
 struct Writer<'a> {
     program: &'a Program,
@@ -184,8 +182,9 @@ impl Writer<'_> {
                 Ok(quote!(#name))
             }
         });
-        let scalars = std::iter::repeat_n(quote!(0), TUNING).map(Ok).chain(scalars).collect::<Result<Vec<_>>>()?;
-        let variants = lowered.variants.into_iter().map(|variant| self.variant(variant)).collect::<Result<Vec<_>>>()?;
+        let scalars = std::iter::repeat_n(quote!(0), Tuning::LEN).map(Ok).chain(scalars).collect::<Result<Vec<_>>>()?;
+        let variants = lowered.variants.into_iter().map(|variant| self.variant(stage, variant));
+        let variants = variants.collect::<Result<Vec<_>>>()?;
         Ok(quote!(call.stage(const { &[#(#variants),*] }, &[#(#buffers),*], &mut [#(#scalars),*])?;))
     }
 }

@@ -1,18 +1,21 @@
 //! Compiles one variant of a stage, and tells the runtime what it suits.
 
+use kernova_schedules::Tuning;
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::{TUNING, Writer};
+use super::Writer;
 use crate::diagnostics::Result;
 use crate::expand::{Targets, descriptor_where};
-use crate::graph::schedule::{Number, Sliding, Target, Variant, Walk};
+use crate::graph::plan::Stage;
+use crate::graph::schedule::{Target, Variant};
 use crate::ir::{Body, Format, Size, Space};
 use crate::scalar::Prim;
 
 impl Writer<'_> {
-    pub(super) fn variant(&mut self, variant: Variant) -> Result<TokenStream> {
-        let Variant { kernel, target, walk, extents, partials, phases, stores_elements, cost, shortest, .. } = variant;
+    /// An expression for the kernel and its [description](kernova_schedules::Variant).
+    pub(super) fn variant(&mut self, stage: &Stage, variant: Variant) -> Result<TokenStream> {
+        let Variant { kernel, target, schedule, extents, partials, passes, stores_elements, cost, .. } = variant;
         let (private, scalars) = (&self.context.private, kernel.body.inputs.len());
         let shared_bytes = self.shared_bytes(&kernel.body);
         let cores = format_ident!("{}", format!("{:?}", kernel.body.cores()));
@@ -21,84 +24,47 @@ impl Writer<'_> {
             quote!(#bytes <= #most)
         });
         // Schedules are tested on every device, so reading their WGSL again would only slow builds.
-        let targets = Targets { cpu: target != Target::Gpu, gpu: target != Target::Cpu, validate: false };
+        let targets = Targets { cpu: target == Target::Cpu, gpu: target == Target::Gpu, validate: false };
         let conditions: Vec<TokenStream> = conditions.collect();
         let checked = crate::compile(kernel)?;
         let descriptor = descriptor_where(&checked, &self.context, targets, &conditions)?;
         let holes = checked.kernel().body.holes.iter().enumerate();
-        let settings = holes.filter_map(|(hole, info)| {
+        let specialized = holes.filter_map(|(hole, info)| {
             let [hole, scalar] = [hole, info.setting?.index()].map(Literal::usize_unsuffixed);
             Some(quote!((#hole, #scalar)))
         });
-        let walk = match walk {
-            Walk::Columns { width, in_bands } => quote!(Columns { width: #width, in_bands: #in_bands }),
-            Walk::Rows { width } => quote!(Rows { width: #width }),
-            Walk::KeptRows { width, most, arrays } => quote!(KeptRows { width: #width, most: #most, arrays: #arrays }),
-            Walk::ShortRows => quote!(ShortRows),
-            Walk::Folds => quote!(Folds),
-            Walk::Windows => quote!(Windows),
-            Walk::Planes => quote!(Planes),
-            Walk::TapSums => quote!(TapSums),
-            Walk::Patches { width, patches, sliding, keeps_taps } => {
-                let sliding = sliding.map(|each| self.sliding(each));
-                quote!(Patches { width: #width, patches: [#(#patches),*], sliding: [#(#sliding),*], keeps_taps: #keeps_taps })
-            }
-            Walk::Tiles { unless_few_rows, unless_few_columns, tiling } => {
-                let tiling = format_ident!("{}", format!("{tiling:?}"));
-                quote!(Tiles {
-                    unless_few_rows: #unless_few_rows,
-                    unless_few_columns: #unless_few_columns,
-                    tiling: #private::graph::Tiling::#tiling,
-                })
-            }
-            Walk::Squares { width } => quote!(Squares { width: #width }),
-            Walk::Skewed { output } => {
-                let bytes = self.bytes(output);
-                quote!(Skewed { bytes: #bytes })
-            }
-            Walk::Chain { tile: [rows, columns], fewest_rows } => {
-                quote!(Chain { tile: [#rows, #columns], fewest_rows: #fewest_rows })
-            }
-            Walk::Lines => quote!(Lines),
-            Walk::LineGroups => quote!(LineGroups),
-        };
+        let schedule: TokenStream = format!("{schedule:?}").parse().expect("a schedule prints as an expression");
         let (extents, whole_vectors) = (extents.map(positions), variant.whole_vectors.into_iter().map(positions));
         let bounds = variant.bounds.into_iter().map(|(arguments, most)| {
             let positions = positions(arguments);
             quote!((#positions, #most))
         });
-        let partials = partials.iter().map(|&(ty, totals)| {
+        let partials = partials.iter().map(|&(ty, reductions)| {
             let words = self.words(ty);
-            quote!(#words * #totals)
+            quote!(#words * #reductions)
         });
-        let peels = variant.peels;
-        let fields = quote! {
-            walk: #private::graph::Walk::#walk,
+        let output_bytes = self.bytes(self.plan.slots[stage.writes[0].1].element.format());
+        let description = quote!(#private::schedules::Variant {
+            schedule: {
+                use #private::schedules::all::*;
+                &#schedule
+            },
             extents: [#(#extents),*],
             scalars: #scalars,
             partials: const { &[#(#partials),*] },
-            phases: #phases,
+            passes: #passes,
             stores_elements: #stores_elements,
             cost: #cost,
-            peels: #peels,
+            output_bytes: #output_bytes,
             whole_vectors: &[#(#whole_vectors),*],
             bounds: &[#(#bounds),*],
-            settings: &[#(#settings),*],
+            specialized: &[#(#specialized),*],
             shared_bytes: #shared_bytes,
-            cores: #private::graph::Cores::#cores,
-        };
+            cores: #private::schedules::Cores::#cores,
+        });
         self.kernels.push(descriptor);
         let kernel = self.program.own_kernel(&self.context.generics, self.kernels.len() - 1);
-        Ok(quote!(#private::graph::Variant { kernel: #kernel, shortest: #shortest, #fields }))
-    }
-
-    fn sliding(&self, Sliding { numbers, divides }: Sliding) -> TokenStream {
-        let private = &self.context.private;
-        let numbers = numbers.map(|number| match number {
-            Number::Literal(literal) => quote!(#private::graph::Number::Literal(#literal)),
-            Number::Scalar(at) => quote!(#private::graph::Number::Scalar(#at)),
-        });
-        quote!(#private::graph::Sliding { numbers: [#(#numbers),*], divides: #divides })
+        Ok(quote!((#kernel, #description)))
     }
 
     /// An expression for the size of a format, as a `u32`.
@@ -129,6 +95,6 @@ impl Writer<'_> {
 
 /// Positions among a stage's arguments, as a slice of positions among its scalars.
 fn positions(arguments: Vec<usize>) -> TokenStream {
-    let positions = arguments.into_iter().map(|position| Literal::usize_unsuffixed(TUNING + position));
+    let positions = arguments.into_iter().map(|position| Literal::usize_unsuffixed(Tuning::LEN + position));
     quote!(&[#(#positions),*])
 }

@@ -19,7 +19,7 @@ pub(super) struct Use {
 }
 
 /// The cone of `start`, whose own operands are looked at even if it is given. A reduction's position
-/// includes the dimensions that it reduces, except in a matrix product, which has none of its own.
+/// includes the dimensions that it reduces, except in a matmul, which has none of its own.
 pub(super) fn cone(graph: &Graph, start: Node, is_given: impl Fn(Node) -> bool) -> Cone {
     let info = &graph[start];
     let mut pending: Vec<(Node, Vec<Dim>)> = Vec::new();

@@ -52,13 +52,13 @@ fn work(graph: &Graph, stage: &Stage) -> String {
     let (dims, over) = (graph.shape_text(&stage.dims), graph.shape_text(&stage.over));
     match (stage.kind, stage.reductions(graph).count()) {
         (Kind::Map | Kind::Reduce, 0) => format!("element-wise work for each of {dims}"),
-        (Kind::Map | Kind::Reduce, totals) => {
-            format!("{} over {over} for each of {dims}", count(totals, "reduction", "reductions"))
+        (Kind::Map | Kind::Reduce, reductions) => {
+            format!("{} over {over} for each of {dims}", count(reductions, "reduction", "reductions"))
         }
-        (Kind::Product(product), _) if graph.factors(product).iter().flatten().any(|&factor| graph[factor].on_chip) => {
+        (Kind::Matmul(matmul), _) if graph.factors(matmul).iter().flatten().any(|&factor| graph[factor].on_chip) => {
             format!("attention over {over} for each of {dims}, with its scores on chip")
         }
-        (Kind::Product(_), _) => format!("a matrix product over {over} for each of {dims}"),
+        (Kind::Matmul(_), _) => format!("a matrix product over {over} for each of {dims}"),
         (Kind::Scan(node) | Kind::Scatter(node), _) => format!("{} for each of {dims}", graph.describe(node)),
         (Kind::Entry(node), _) => graph.describe(node),
     }

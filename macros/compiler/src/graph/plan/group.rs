@@ -54,7 +54,7 @@ pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role]) -> Groups 
     let mut roots: Vec<Node> = live.iter().copied().filter(|node| roles[node.index()] != Role::Inline).collect();
     let is_update = |node: Node| matches!(graph[node].op, Op::Keep(_)) && graph.updates.iter().any(|u| u.1 == node);
     let updates: Vec<Node> = roots.extract_if(.., |root| is_update(*root)).collect();
-    // The product that owns a softmax brings its totals along.
+    // The matmul that owns a softmax brings its maximum and sum along.
     roots.retain(|&root| !graph.softmaxes.values().any(|softmax| root == softmax.peak || root == softmax.total));
     // A result is stored as soon as its value is there, before a later statement changes what it reads.
     roots.sort_by_key(|&root| match graph[root].op {
@@ -123,7 +123,7 @@ impl Grouper<'_> {
         let candidates = candidates.into_iter().flatten().flat_map(|stages| stages.iter().rev().take(CANDIDATES));
         let is_needed = |stage: usize| before[..needed].contains(&stage);
         let joinable = candidates.copied().filter(|&stage| {
-            let wants_use = is_optional || matches!(self.stages[stage].stage.kind, Kind::Product(_) | Kind::Scan(_));
+            let wants_use = is_optional || matches!(self.stages[stage].stage.kind, Kind::Matmul(_) | Kind::Scan(_));
             (is_needed(stage) || !wants_use)
                 && self.obstacle(stage, root, &cone).is_none()
                 && (self.is_last(stage, &before) || self.can_put_off(stage))
@@ -189,7 +189,7 @@ impl Grouper<'_> {
                 open.pass_work += work;
             }
             Kind::Scatter(_) | Kind::Entry(_) => self.last_effect = open.turn,
-            Kind::Product(_) | Kind::Scan(_) => {}
+            Kind::Matmul(_) | Kind::Scan(_) => {}
         }
         open.pinned |=
             matches!(self.graph[root].op, Op::Keep(Some(_))) && !self.graph.updates.iter().any(|u| u.1 == root);
@@ -218,8 +218,8 @@ impl Grouper<'_> {
             (Kind::Scatter(_) | Kind::Entry(_) | Kind::Scan(_), _) | (_, Kind::Scatter(_) | Kind::Entry(_)) => {
                 return Some(Obstacle::Alone);
             }
-            (Kind::Product(_), _) => return Some(Obstacle::Factor),
-            (Kind::Reduce, Kind::Product(_) | Kind::Scan(_)) => return Some(Obstacle::AfterProduct),
+            (Kind::Matmul(_), _) => return Some(Obstacle::Factor),
+            (Kind::Reduce, Kind::Matmul(_) | Kind::Scan(_)) => return Some(Obstacle::AfterMatmul),
             (Kind::Reduce, Kind::Reduce) => same_names(&dims, &stage.dims) && same_names(&over, &stage.over),
             (Kind::Reduce, Kind::Map) => {
                 same_names(&dims, &stage.dims) || same_names(&union(&dims, &over), &stage.dims)
@@ -250,7 +250,7 @@ impl Grouper<'_> {
         }
         let Some(needed) = latest else {
             return match kind {
-                Kind::Product(_) => format!("{what} always starts a stage"),
+                Kind::Matmul(_) => format!("{what} always starts a stage"),
                 _ => format!("{what} runs over {}, and no earlier stage can", graph.domain_text(&dims, &over)),
             };
         };
@@ -259,7 +259,7 @@ impl Grouper<'_> {
             Some(Obstacle::Factor) => {
                 format!("{what} uses each element of {name} many times, so that must be complete")
             }
-            Some(Obstacle::AfterProduct) => {
+            Some(Obstacle::AfterMatmul) => {
                 format!("{what} reduces {name}, and only element-wise work can follow that")
             }
             Some(Obstacle::Elsewhere(node)) => format!("{what} reads {} at other positions", graph.describe(node)),
@@ -287,7 +287,7 @@ impl Grouper<'_> {
 enum Obstacle {
     Alone,
     Factor,
-    AfterProduct,
+    AfterMatmul,
     Elsewhere(Node),
     Dims,
     Long,
@@ -298,7 +298,7 @@ fn shape_of(graph: &Graph, root: Node) -> (Kind, Vec<Dim>, Vec<Dim>) {
     let info = &graph[root];
     let dims = info.dims.clone();
     match &info.op {
-        Op::Reduce(_, over) if graph.factors(root).is_some() => (Kind::Product(root), dims, over.clone()),
+        Op::Reduce(_, over) if graph.factors(root).is_some() => (Kind::Matmul(root), dims, over.clone()),
         Op::Reduce(_, over) if info.has_stage => (Kind::Reduce, dims, over.clone()),
         Op::Scan { .. } => (Kind::Scan(root), dims, Vec::new()),
         Op::Scatter(..) => (Kind::Scatter(root), graph.scattered_dims(root), Vec::new()),

@@ -1,5 +1,5 @@
-//! How a stage walks memory: the order of its loops, the dimension that neighbouring threads run
-//! along, and the dimensions that can be walked as one.
+//! How a stage goes through memory: the order of its loops, the dimension that neighbouring threads run
+//! along, and the dimensions that can be looped over as one.
 
 use std::collections::HashSet;
 
@@ -110,9 +110,9 @@ impl Footprint {
             footprint.cost = footprint.cost.saturating_add(if info.dims.is_empty() { 0 } else { operations });
             footprint.pinned.extend(positions.iter().map(|position| position.0));
             // The first operand of a view is its source.
-            let is_total = info.has_stage && info.element.is_none();
+            let is_reduction = info.has_stage && info.element.is_none();
             let source_view = if positions.is_empty() {
-                if is_total { 0 } else { view }
+                if is_reduction { 0 } else { view }
             } else {
                 views.push(replaced(&views[view], positions));
                 views.len() - 1
@@ -206,7 +206,7 @@ impl Footprint {
     }
 
     /// Some tensor is read through ids that move along `dim`.
-    pub fn slides_along(&self, dim: Dim) -> bool {
+    pub fn has_window_along(&self, dim: Dim) -> bool {
         self.touches.iter().any(|touch| touch.axes.last() == Some(&None) && touch.close.contains(&dim))
     }
 }
@@ -230,8 +230,8 @@ impl Order {
 
     /// The order in which a stage would like to store its values.
     pub(super) fn of_storage(graph: &Graph, stage: &Stage, slots: &[Slot]) -> Vec<Dim> {
-        if let Kind::Product(product) = stage.kind {
-            let Sides { batch, rows, columns, .. } = Sides::of(graph, stage, slots, product);
+        if let Kind::Matmul(_) = stage.kind {
+            let Sides { batch, rows, columns, .. } = Sides::of(graph, stage, slots);
             return [batch, rows, columns].concat();
         }
         let order = Order::of(graph, stage, &Footprint::of_stage(graph, stage, slots, None));
@@ -239,8 +239,9 @@ impl Order {
     }
 }
 
-/// A matrix product, as `left[batch, rows, depth] * right[batch, depth, columns]`.
+/// A matmul, as `left[batch, rows, depth] * right[batch, depth, columns]`.
 pub(crate) struct Sides {
+    pub matmul: Node,
     pub batch: Vec<Dim>,
     pub rows: Vec<Dim>,
     pub columns: Vec<Dim>,
@@ -267,9 +268,10 @@ impl Factor {
 }
 
 impl Sides {
-    pub fn of(graph: &Graph, stage: &Stage, slots: &[Slot], product: Node) -> Sides {
-        let nodes = graph.factors(product).expect("a product has factors");
-        let epilogue = Footprint::of_stage(graph, stage, slots, Some(product));
+    pub fn of(graph: &Graph, stage: &Stage, slots: &[Slot]) -> Sides {
+        let Kind::Matmul(matmul) = stage.kind else { unreachable!("only a matmul has sides") };
+        let nodes = graph.factors(matmul).expect("a matmul has factors");
+        let epilogue = Footprint::of_stage(graph, stage, slots, Some(matmul));
         let [mut left, mut right] = [(nodes[0], nodes[1]), (nodes[1], nodes[0])].map(|(node, other)| {
             let own = without(&stage.dims, &graph[other].dims);
             let factor = Factor::of(graph, stage, slots, node, &own, &stage.over);
@@ -287,6 +289,7 @@ impl Sides {
         }
         let leader = if right.0.along_depth { &right } else { &left };
         Sides {
+            matmul,
             batch: epilogue.order(&without(&stage.dims, &union(&left.1, &right.1)), None),
             rows: left.0.footprint.order(&left.1, left.2),
             columns: right.0.footprint.order(&right.1, output.or(right.2)),
@@ -296,7 +299,7 @@ impl Sides {
         }
     }
 
-    /// The same product, transposed.
+    /// The same matmul, transposed.
     pub fn swapped(self) -> Sides {
         let [left, right] = self.factors;
         Sides { rows: self.columns, columns: self.rows, factors: [right, left], ..self }

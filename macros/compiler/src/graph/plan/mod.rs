@@ -4,7 +4,7 @@
 //! default repeated in each stage that uses it. Only *roots* belong to a stage: reductions, results,
 //! effects, and the shared values that the cost model finds cheaper to store than to repeat.
 
-mod chain;
+mod attention;
 mod cone;
 mod explain;
 mod group;
@@ -12,7 +12,7 @@ mod layout;
 mod sharing;
 mod storage;
 
-pub(crate) use chain::{Chain, Inner, Mask, Side};
+pub(crate) use attention::{Attention, Inner, Mask, Side};
 pub(crate) use explain::{explain, over_limit};
 pub(crate) use layout::{Factor, Footprint, Order, Sides};
 pub(crate) use storage::MAX_WRITTEN;
@@ -48,7 +48,7 @@ pub(crate) enum Kind {
     Map,
     /// Any number of reductions over the same dimensions, and the work around them.
     Reduce,
-    Product(Node),
+    Matmul(Node),
     Scan(Node),
     Scatter(Node),
     Entry(Node),
@@ -87,7 +87,7 @@ pub(crate) fn plan(graph: &Graph) -> Plan {
     let mut groups = group::group(graph, &live, &mut roles);
     // What is worth storing depends on the stages, and the stages on what is stored.
     let stores_work = sharing::store_shared_work(graph, &live, &groups, &mut roles);
-    if sharing::store_finished_totals(graph, &live, &groups, &mut roles) || stores_work {
+    if sharing::store_finished_reductions(graph, &live, &groups, &mut roles) || stores_work {
         groups = group::group(graph, &live, &mut roles);
     }
     storage::assign(graph, groups, &roles)

@@ -35,7 +35,7 @@ struct Sharing {
     owners: Vec<Vec<Owner>>,
     /// Some use of it is outside any branch.
     unconditional: Vec<bool>,
-    /// It is a factor of a matrix product or the source of a gather, so each element is used many times.
+    /// It is a factor of a matmul or the source of a gather, so each element is used many times.
     reused: Vec<bool>,
 }
 
@@ -64,13 +64,13 @@ pub(super) fn cut_long_chains(graph: &Graph, live: &[Node], roles: &mut [Role]) 
 /// Makes roots of the values that are cheaper to store than to repeat. Says whether there were any.
 pub(super) fn store_shared_work(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
     let sharing = Sharing::of(graph, live, roles, |root| groups.stage_of(root).map_or(Owner::Node(root), Owner::Stage));
-    let mut follows_product = vec![false; roles.len()];
+    let mut follows_matmul = vec![false; roles.len()];
     let mut changed = false;
     for &node in live {
         let info = &graph[node];
         let is_epilogue =
-            |&operand: &Node| follows_product[operand.index()] && same_names(&graph[operand].dims, &info.dims);
-        follows_product[node.index()] = match roles[node.index()] {
+            |&operand: &Node| follows_matmul[operand.index()] && same_names(&graph[operand].dims, &info.dims);
+        follows_matmul[node.index()] = match roles[node.index()] {
             Role::Root if graph.factors(node).is_some() => true,
             _ => info.op.is_elementwise() && info.operands.iter().any(is_epilogue),
         };
@@ -79,8 +79,8 @@ pub(super) fn store_shared_work(graph: &Graph, live: &[Node], groups: &Groups, r
             continue;
         }
         let saving = if owners.len() < 2 { 0.0 } else { saving(graph, roles, node, owners) };
-        // A product is stored anyway, so storing what follows it instead costs nothing.
-        let is_free = follows_product[node.index()] && info.prim != Prim::Bool;
+        // A matmul is stored anyway, so storing what follows it instead costs nothing.
+        let is_free = follows_matmul[node.index()] && info.prim != Prim::Bool;
         if saving > 0.0 || is_free {
             roles[node.index()] = if saving > LAUNCH { Role::Root } else { Role::Optional };
             changed = true;
@@ -89,19 +89,19 @@ pub(super) fn store_shared_work(graph: &Graph, live: &[Node], groups: &Groups, r
     changed
 }
 
-/// Where another stage needs a mean or a scale, stores that in place of the total that it comes from. Says
+/// Where another stage needs a mean or a scale, stores that in place of the reduction that it comes from. Says
 /// whether there were any. That stage's threads would each divide again, for only a few elements.
-pub(super) fn store_finished_totals(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
+pub(super) fn store_finished_reductions(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
     // The last stage that computes each node, and whether it meets a larger value.
-    let (mut stages, mut is_spread) = (vec![0; roles.len()], vec![false; roles.len()]);
+    let (mut stages, mut is_broadcast) = (vec![0; roles.len()], vec![false; roles.len()]);
     for &node in live.iter().rev() {
         let last = groups.stage_of(node).unwrap_or(stages[node.index()]);
         for operand in &graph[node].operands {
             stages[operand.index()] = last.max(stages[operand.index()]);
-            is_spread[operand.index()] |= graph[node].dims.len() > graph[*operand].dims.len();
+            is_broadcast[operand.index()] |= graph[node].dims.len() > graph[*operand].dims.len();
         }
     }
-    // The one total that each node comes from, and whether the way there is costly.
+    // The one reduction that each node comes from, and whether the way there is costly.
     let (mut origins, mut changed) = (vec![None::<(Node, bool)>; roles.len()], false);
     for &node in live {
         let info = &graph[node];
@@ -110,18 +110,18 @@ pub(super) fn store_finished_totals(graph: &Graph, live: &[Node], groups: &Group
         origins[node.index()] = match groups.stage_of(node) {
             Some(stage) => (groups.stages[stage].kind == Kind::Reduce && info.has_stage).then_some((node, false)),
             None if info.op.is_elementwise() && !info.faults => {
-                data.next().flatten().and_then(|(total, was_costly)| {
+                data.next().flatten().and_then(|(reduction, was_costly)| {
                     let is_costly = was_costly || matches!(info.op, Op::Binary(Binary::Div) | Op::Call { .. });
-                    let is_alone = data.all(|other| other.is_some_and(|other| other.0 == total));
-                    (is_alone && same_names(&info.dims, &graph[total].dims)).then_some((total, is_costly))
+                    let is_alone = data.all(|other| other.is_some_and(|other| other.0 == reduction));
+                    (is_alone && same_names(&info.dims, &graph[reduction].dims)).then_some((reduction, is_costly))
                 })
             }
             None => None,
         };
-        if let Some((total, true)) = origins[node.index()]
-            && matches!(graph[total].op, Op::Reduce(..))
-            && (is_spread[node.index()] && !info.on_chip && info.exposure == 0 && !info.dims.is_empty())
-            && groups.stage_of(total) < Some(stages[node.index()])
+        if let Some((reduction, true)) = origins[node.index()]
+            && matches!(graph[reduction].op, Op::Reduce(..))
+            && (is_broadcast[node.index()] && !info.on_chip && info.exposure == 0 && !info.dims.is_empty())
+            && groups.stage_of(reduction) < Some(stages[node.index()])
             && roles[node.index()] == Role::Inline
         {
             (roles[node.index()], changed) = (Role::Optional, true);

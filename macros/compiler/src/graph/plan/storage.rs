@@ -5,15 +5,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use kernova_schedules::convention::PORTABLE_BINDINGS;
+
 use super::cone::cone;
 use super::group::Groups;
 use super::{Kind, Order, Plan, Role, Slot, Stage, Step, is_zeros};
 use crate::graph::tensor::{Dim, Graph, Node, Op, Passing, includes, same_names};
 use crate::scalar::Prim;
 
-/// The smallest devices bind eight buffers. One is for faults, and the runtime can gather all that
+/// Of the buffers that the smallest devices bind, one is for faults, and the runtime can gather all that
 /// are only read into another.
-pub(crate) const MAX_WRITTEN: usize = 6;
+pub(crate) const MAX_WRITTEN: usize = PORTABLE_BINDINGS - 2;
 
 struct Storage<'a> {
     graph: &'a Graph,
@@ -68,8 +70,8 @@ fn list_accesses(graph: &Graph, groups: Groups, roles: &[Role]) -> Vec<Stage> {
             needed_later.contains(member) || matches!(graph[*member].op, Op::Keep(_) | Op::Scatter(..) | Op::Entry(_))
         };
         let written: Vec<Node> = stage.members.iter().copied().filter(is_written).collect();
-        // A product always has a buffer of partial sums.
-        let limit = MAX_WRITTEN - usize::from(matches!(stage.kind, Kind::Product(_)));
+        // A matmul always has a buffer of partial sums.
+        let limit = MAX_WRITTEN - usize::from(matches!(stage.kind, Kind::Matmul(_)));
         let parts: Vec<_> = written.chunks(limit).collect();
         for (part, written) in parts.into_iter().enumerate().rev() {
             let (mut members, mut reads): (HashSet<Node>, _) = (written.iter().copied().collect(), Vec::new());

@@ -4,9 +4,9 @@
 //! broadcasting costs nothing, and it has only a computing type, so halves round where a node says so.
 
 mod affine;
+mod attention;
 mod build;
 mod callee;
-mod chains;
 mod describe;
 mod dims;
 mod simplify;
@@ -15,8 +15,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 
 pub(crate) use affine::Affine;
+pub(crate) use attention::{Softmax, find_attention, reduced};
 pub(crate) use callee::Callee;
-pub(crate) use chains::{Softmax, find_chains, reduced};
 pub(crate) use dims::*;
 use proc_macro2::{Span, TokenStream};
 pub(crate) use simplify::{Ending, simplify};
@@ -48,10 +48,10 @@ pub(crate) struct Graph {
     pub updates: Vec<(usize, Node)>,
     /// Calls of entry points that write nothing, which are made for their faults or their printing.
     pub effects: Vec<Node>,
-    /// For each product that works out a softmax as it goes, that softmax.
+    /// For each matmul that works out a softmax as it goes, that softmax.
     pub softmaxes: HashMap<Node, Softmax>,
-    /// The products of attention that has no axis of queries. Each multiplies a vector by a matrix.
-    pub vector_products: HashSet<Node>,
+    /// The matmuls of attention that has no axis of queries. Each multiplies a vector by a matrix.
+    pub matvecs: HashSet<Node>,
     /// The source of whatever is built next.
     pub span: Span,
     /// How many branches of `if`s enclose whatever is built next.
@@ -257,7 +257,7 @@ impl Graph {
             updates: Vec::new(),
             effects: Vec::new(),
             softmaxes: HashMap::new(),
-            vector_products: HashSet::new(),
+            matvecs: HashSet::new(),
             span,
             depth: 0,
             callee_keys: HashMap::new(),
@@ -330,10 +330,10 @@ impl Graph {
         !self[node].data && self[node].dims.is_empty()
     }
 
-    /// The factors of a sum of products in which each has a dimension of its own: a matrix product.
+    /// The factors of a sum of products in which each has a dimension of its own: a matmul.
     pub fn factors(&self, node: Node) -> Option<[Node; 2]> {
         let (factors, stand_out) = self.summed_factors(node)?;
-        (stand_out == [true; 2] || self.vector_products.contains(&node)).then_some(factors)
+        (stand_out == [true; 2] || self.matvecs.contains(&node)).then_some(factors)
     }
 
     /// The factors of a sum of products if both run along the sum, and whether each has a dimension of its own.

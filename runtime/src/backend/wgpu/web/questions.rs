@@ -7,12 +7,13 @@ use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use kernova_schedules::convention::RECORD_WORDS;
+
 use crate::backend::Answer;
 use crate::backend::gpu::{Reports, STATUS_BYTES, StatusBuffer};
 use crate::backend::wgpu::memory::Memory;
 use crate::descriptor::Kernel;
 use crate::device::{DROPPED, DeviceInfo, lock, print_faults};
-use crate::source::status::RECORD_WORDS;
 use crate::{Error, Result};
 
 /// Copies arrive only when the page yields, so this bounds the memory of one that never does.

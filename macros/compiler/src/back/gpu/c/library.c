@@ -112,22 +112,22 @@
     }
     record[1] = message;
     record[2] = count;
-    return launch.fault + 3u;
+    return launch.fault + %Hu;
 }
 
 //: begin_print
-// Gives the position of the record's values, or 0 if the log is full. No record passes 35 words.
+// Gives the position of the record's values, or 0 if the log is full. No record passes %R words.
 %F u32 kn_begin_print(%L launch, u32 message, u32 count) {
     %Gu32* const cursor = launch.status + launch.log;
     if (kn_atomic_load_u32(cursor) > launch.log_words) {
         return 0u;
     }
-    const u32 start = 1u + %A(cursor, 3u + 2u * count);
-    if (start + 35u > launch.log_words) {
+    const u32 start = 1u + %A(cursor, %Hu + 2u * count);
+    if (start + %Ru > launch.log_words) {
         return 0u;
     }
     cursor[start] = launch.fault;
     cursor[start + 1u] = message;
     cursor[start + 2u] = count;
-    return launch.log + start + 3u;
+    return launch.log + start + %Hu;
 }

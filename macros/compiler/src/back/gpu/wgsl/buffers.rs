@@ -1,6 +1,8 @@
 //! Storage buffers. Most are arrays of their element. The rest are arrays of words, with a function
 //! for each kind of access: WGSL has no small numbers, and a binding has only one type.
 
+use kernova_schedules::convention::{FIRST_BUFFER_BINDING, PORTABLE_BINDINGS};
+
 use super::accessor::{Accessor, Entry};
 use super::{assign, atomics, entries};
 use crate::back::gpu::library::PREFIX;
@@ -9,10 +11,6 @@ use crate::back::gpu::printer::{Expr, Printer};
 use crate::back::gpu::target::Place;
 use crate::back::gpu::template::{self, format_name};
 use crate::ir::{Body, Format, Memory, Space, Stmt, Ty};
-
-/// Every device binds this many storage buffers, and the status buffer may take one of them.
-const PORTABLE_BINDINGS: usize = 8;
-const FIRST_BINDING: usize = 2;
 
 /// By memory; entries for other spaces are unused.
 pub(super) struct Buffers(Vec<Buffer>);
@@ -79,7 +77,7 @@ impl Buffers {
                 }),
             };
             let access = if matches!(info.space, Space::Buffer { writable: true, .. }) { "read_write" } else { "read" };
-            let binding = FIRST_BINDING + buffer.position;
+            let binding = FIRST_BUFFER_BINDING as usize + buffer.position;
             let line = format!(
                 "@group(0) @binding({binding}) var<storage, {access}> ${{stage}}{}: array<{entry}>;\n",
                 buffer.name
@@ -87,7 +85,7 @@ impl Buffers {
             text += &buffer.unless_pooled("", &line);
             last_pooled = Some(buffer).filter(|buffer| buffer.may_be_pooled).or(last_pooled);
         }
-        let binding = FIRST_BINDING + body.buffers().count();
+        let binding = FIRST_BUFFER_BINDING as usize + body.buffers().count();
         let pool = format!("@group(0) @binding({binding}) var<storage, read> kn_pool: array<u32>;\n");
         text + &last_pooled.map(|buffer| buffer.unless_pooled(&pool, "")).unwrap_or_default()
     }

@@ -365,7 +365,7 @@ fn kn_group_prefix_sum_%T(a: %T) -> %T {
 }
 
 //: status
-@group(0) @binding(1) var<storage, read_write> kn_status: array<atomic<u32>>;
+@group(0) @binding(%Z) var<storage, read_write> kn_status: array<atomic<u32>>;
 
 //: record
 fn kn_record(at: u32, bits: vec2<u32>) {
@@ -380,21 +380,21 @@ fn kn_begin_fault(message: u32, count: u32) -> u32 {
         return 0u;
     }
     kn_record(kn_launch.fault + 1u, vec2(message, count));
-    return kn_launch.fault + 3u;
+    return kn_launch.fault + %Hu;
 }
 
 //: begin_print
-// Gives the position of the record's values, or 0 if the log is full. No record passes 35 words.
+// Gives the position of the record's values, or 0 if the log is full. No record passes %R words.
 fn kn_begin_print(message: u32, count: u32) -> u32 {
     if (atomicLoad(&kn_status[kn_launch.log]) > kn_launch.log_words) {
         return 0u;
     }
-    let start = 1u + atomicAdd(&kn_status[kn_launch.log], 3u + 2u * count);
-    if (start + 35u > kn_launch.log_words) {
+    let start = 1u + atomicAdd(&kn_status[kn_launch.log], %Hu + 2u * count);
+    if (start + %Ru > kn_launch.log_words) {
         return 0u;
     }
     let at = kn_launch.log + start;
     atomicStore(&kn_status[at], kn_launch.fault);
     kn_record(at + 1u, vec2(message, count));
-    return at + 3u;
+    return at + %Hu;
 }

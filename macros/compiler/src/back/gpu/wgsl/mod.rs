@@ -7,6 +7,8 @@ mod buffers;
 use naga::keywords::wgsl::{BUILTIN_IDENTIFIER_SET, RESERVED_SET};
 
 use self::buffers::Buffers;
+use kernova_schedules::convention::BLOCK_BINDING;
+
 use super::helpers::Helpers;
 use super::library::{self, Library};
 use super::lower::contains;
@@ -163,7 +165,7 @@ impl<'a> Wgsl<'a> {
             let ty = if ty == Ty::Bool { Ty::U32 } else { ty };
             format!("    @size(8) {field}: {},{}\n", type_name(ty), template::needs(body, ty))
         });
-        let binding = "@group(0) @binding(0) var<uniform> kn_launch: kn_Launch;";
+        let binding = format!("@group(0) @binding({BLOCK_BINDING}) var<uniform> kn_launch: kn_Launch;");
         format!("struct kn_Launch {{\n{HEADER_FIELDS}{}}}\n\n{binding}\n", fields.collect::<String>())
     }
 

@@ -1,0 +1,340 @@
+//! Packed blocks of a matmul's factors in the CPU's scratch memory, and the microkernel that multiplies them.
+//!
+//! Computing a factor into a block fuses its producers and hides its layout. For a convolution that is im2col, a block at a
+//! time. The microkernel keeps six rows of two vectors in registers.
+
+use kernova_schedules::MOST_LANES;
+use kernova_schedules::matmul::PackedMatmul;
+
+use super::{Axis, Emitter, Point, split_axes};
+use crate::graph::plan::Factor;
+use crate::graph::tensor::Dim;
+use crate::intrinsics::Math;
+use crate::ir::{Binary, Compare, Memory, Ty, Value};
+
+const MICRO_ROWS: u32 = PackedMatmul::MICRO_ROWS;
+const MICRO_VECTORS: u32 = PackedMatmul::MICRO_VECTORS;
+/// Most counts of rows are multiples of this, which leaves two or four after the sixes.
+const LAST_ROWS: u32 = 4;
+/// One cache line more than a power of two, so that the rows of a block fall in different cache sets.
+const PADDING: u32 = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct PackedBlock {
+    memory: Memory,
+    ty: Ty,
+    /// The distances between its elements along its side and along its depth.
+    strides: [Value; 2],
+    /// Its side runs along the lanes, as that of a right factor does.
+    is_right: bool,
+}
+
+/// The part of a factor that goes into a block. Each pair is for its own side and then the depth.
+pub(crate) struct Operand<'a> {
+    pub factor: &'a Factor,
+    pub dims: [&'a [Dim]; 2],
+    pub batch: &'a Point,
+    pub start: [Value; 2],
+    pub count: [Value; 2],
+}
+
+impl Operand<'_> {
+    pub fn has(&self, e: &mut Emitter, at: [Value; 2]) -> Value {
+        let [has_place, has_depth] = [0, 1].map(|way| e.below(at[way], self.count[way]));
+        e.b.binary(Binary::And, has_place, has_depth)
+    }
+
+    pub fn point(&self, e: &mut Emitter, at: [Value; 2]) -> Point {
+        (0..2).fold(self.batch.clone(), |point, way| {
+            let flat = e.b.add(self.start[way], at[way]);
+            point.and(&e.point(&self.factor.footprint.axes(self.dims[way]), flat))
+        })
+    }
+}
+
+impl PackedBlock {
+    /// For a left factor, laid out as its memory is. `side` is a multiple of six.
+    pub fn left(e: &mut Emitter, ty: Ty, [side, depth]: [u32; 2], along_depth: bool) -> PackedBlock {
+        let (strides, len) = match along_depth {
+            true => ([depth + PADDING, 1], side * (depth + PADDING)),
+            false => ([1, side], side * depth),
+        };
+        PackedBlock {
+            memory: e.shared("left", ty, len),
+            ty,
+            strides: strides.map(|stride| e.b.u32(stride)),
+            is_right: false,
+        }
+    }
+
+    /// For a right factor, or for sums, whose depth is the left factor's side. `side` is a multiple of 32.
+    pub fn right(e: &mut Emitter, name: &str, ty: Ty, [side, depth]: [u32; 2]) -> PackedBlock {
+        let strides = [1, side + PADDING].map(|stride| e.b.u32(stride));
+        PackedBlock { memory: e.shared(name, ty, depth * (side + PADDING)), ty, strides, is_right: true }
+    }
+
+    /// For a right factor that is only as wide as the registers. It has no gaps for the processor to fetch.
+    pub fn panel(e: &mut Emitter, ty: Ty, depth: u32) -> PackedBlock {
+        let strides = [e.b.u32(1), micro_columns(e)];
+        PackedBlock { memory: e.shared("panel", ty, depth * MICRO_VECTORS * MOST_LANES), ty, strides, is_right: true }
+    }
+
+    fn index(self, e: &mut Emitter, [side, depth]: [Value; 2]) -> Value {
+        let (side, depth) = (e.b.mul(side, self.strides[0]), e.b.mul(depth, self.strides[1]));
+        e.b.add(side, depth)
+    }
+
+    /// The index that lies some constant steps from a place. The steps become displacements of one address.
+    fn beside(self, e: &mut Emitter, at: [Value; 2], steps: [Value; 2]) -> Value {
+        let (index, distance) = (self.index(e, at), self.index(e, steps));
+        e.b.add(index, distance)
+    }
+
+    pub fn load(self, e: &mut Emitter, at: [Value; 2]) -> Value {
+        let index = self.index(e, at);
+        e.load(self.memory, index)
+    }
+
+    pub fn store(self, e: &mut Emitter, at: [Value; 2], value: Value) {
+        let index = self.index(e, at);
+        e.store(self.memory, index, value);
+    }
+
+    /// Visits these positions along the side, for `depth` positions along the depth, in memory's order.
+    fn each(self, e: &mut Emitter, side: (Value, Value), depth: Value, body: impl FnOnce(&mut Emitter, [Value; 2])) {
+        let (zero, one) = (e.b.u32(0), e.b.u32(1));
+        match e.b.body().constant(self.strides[0]) {
+            Some(1) => e.up_to(depth, 1, |e, k| e.each_lane(side.0, side.1, |e, at| body(e, [at, k]))),
+            _ => e.each(side.0, side.1, one, |e, at| e.each_lane(zero, depth, |e, k| body(e, [at, k]))),
+        }
+    }
+
+    fn clear(self, e: &mut Emitter, side: (Value, Value), depth: Value) {
+        let (zero, has_any) = (e.b.constant(self.ty, 0), e.below(side.0, side.1));
+        e.when(has_any, |e| self.each(e, side, depth, |e, at| self.store(e, at, zero)));
+    }
+
+    /// Zeroes the sums of this many rows and columns, if no product will come to replace them.
+    pub fn clear_if_empty(self, e: &mut Emitter, [rows, columns]: [Value; 2], depth: (Value, Value)) {
+        let (zero, is_empty) = (e.b.u32(0), e.b.compare(Compare::Eq, depth.0, depth.1));
+        let (rows, columns) = (padded(e, rows, false), padded(e, columns, true));
+        e.when(is_empty, |e| self.clear(e, (zero, columns), rows));
+    }
+
+    /// Computes a part of a factor, and pads it with zeros to whole registers.
+    pub fn pack(self, e: &mut Emitter, operand: &Operand) {
+        self.pack_as(e, operand, is_im2col(operand.factor, operand.dims));
+    }
+
+    /// The same, for what windows are multiplied by. Where its depth is not one axis, the last is only a few long.
+    pub fn pack_weights(self, e: &mut Emitter, operand: &Operand) {
+        let has_taps = operand.factor.along_depth && operand.factor.footprint.axes(operand.dims[1]).len() > 1;
+        self.pack_as(e, operand, has_taps || is_im2col(operand.factor, operand.dims));
+    }
+
+    fn pack_as(self, e: &mut Emitter, operand: &Operand, as_im2col: bool) {
+        let axes = operand.dims.map(|dims| operand.factor.footprint.axes(dims));
+        let is_plain = operand.dims[1].last().is_some_and(|&lane| operand.factor.footprint.is_contiguous(lane));
+        e.hoist(&[operand.factor.node], operand.batch);
+        if as_im2col {
+            self.pack_im2col(e, operand, &axes);
+        } else if self.is_right && operand.factor.along_depth && is_plain {
+            self.pack_across(e, operand, &axes);
+        } else {
+            self.pack_lines(e, operand, &axes);
+        }
+        let end = padded(e, operand.count[0], self.is_right);
+        self.clear(e, (operand.count[0], end), operand.count[1]);
+    }
+
+    /// The lanes go whichever way the factor's memory runs.
+    fn pack_lines(self, e: &mut Emitter, Operand { factor, batch, start, count, .. }: &Operand, axes: &[Vec<Axis>; 2]) {
+        let (outer, inner) = if factor.along_depth { (0, 1) } else { (1, 0) };
+        let end = [0, 1].map(|way| e.b.add(start[way], count[way]));
+        e.each_point(&axes[outer], start[outer], end[outer], |e, line, flat| {
+            let (line, mut at) = (batch.and(line), *start);
+            at[outer] = e.b.sub(flat, start[outer]);
+            e.each_segment(&axes[inner], start[inner], end[inner], |e, segment| {
+                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, start[inner]));
+                e.hoist(&[factor.node], &fixed);
+                e.each_lane(segment.start, segment.end, |e, position| {
+                    let point = fixed.and(&e.along(split_axes(&axes[inner]).1, position));
+                    let value = e.value(factor.node, &point);
+                    at[inner] = e.b.add(shift, position);
+                    self.store(e, at, value);
+                });
+            });
+        });
+    }
+
+    /// The lanes go along the block's side, across the factor's memory, and each reads four numbers at once.
+    fn pack_across(
+        self,
+        e: &mut Emitter,
+        Operand { factor, batch, start, count, .. }: &Operand,
+        axes: &[Vec<Axis>; 2],
+    ) {
+        let (zero, end, inner) = (e.b.u32(0), e.b.add(start[1], count[1]), &axes[1][axes[1].len() - 1..]);
+        e.each_lane(zero, count[0], |e, own| {
+            let flat = e.b.add(start[0], own);
+            let line = batch.and(&e.point(&axes[0], flat));
+            e.each_segment(&axes[1], start[1], end, |e, segment| {
+                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, start[1]));
+                e.hoist(&[factor.node], &fixed);
+                let len = e.b.sub(segment.end, segment.start);
+                let spare = e.with(Binary::Rem, len, 4);
+                let middle = e.b.sub(segment.end, spare);
+                for (from, to, width) in [(segment.start, middle, 4), (middle, segment.end, 1)] {
+                    let step = e.b.u32(width);
+                    e.each(from, to, step, |e, position| {
+                        let first = e.b.add(shift, position);
+                        for (point, step) in e.neighbours(inner, position, width).iter().zip(0..) {
+                            let (value, steps) = (e.value(factor.node, &fixed.and(point)), [zero, e.b.u32(step)]);
+                            let index = self.beside(e, [own, first], steps);
+                            e.store(self.memory, index, value);
+                        }
+                    });
+                }
+            });
+        });
+    }
+
+    /// Each vector works out its addresses and its padding once for each place in the window, and then goes
+    /// along the channels, which are the first axis of the other way. Its lanes run on across the ends of short rows.
+    fn pack_im2col(
+        self,
+        e: &mut Emitter,
+        Operand { factor, batch, start, count, .. }: &Operand,
+        axes: &[Vec<Axis>; 2],
+    ) {
+        let (image, window) = if factor.along_depth { (1, 0) } else { (0, 1) };
+        let (channels, places) = (&axes[window][0], e.count(&axes[window][1..].concat()));
+        let (zero, distinct) = (e.b.u32(0), e.b.binary(Binary::Min, places, count[window]));
+        let end = e.b.add(start[window], distinct);
+        e.each_lane(zero, count[image], |e, own| {
+            let flat = e.b.add(start[image], own);
+            let line = batch.and(&e.point(&axes[image], flat));
+            e.each_point(&axes[window], start[window], end, |e, first, flat| {
+                let point = line.and(first);
+                let (channel, k) = (first.at(channels[channels.len() - 1]), e.b.sub(flat, start[window]));
+                let channel = e.b.declare("channel", channel);
+                e.hoist(&[factor.node], &point.without(channels));
+                e.each(k, count[window], places, |e, k| {
+                    let position = e.b.get(channel);
+                    let (point, next) = (point.and(&e.along(channels, position)), e.with(Binary::Add, position, 1));
+                    let (value, mut at) = (e.value(factor.node, &point), [own; 2]);
+                    at[window] = k;
+                    self.store(e, at, value);
+                    e.b.set(channel, next);
+                });
+            });
+        });
+    }
+}
+
+/// The factor's windows move along the way that its memory runs, and the other way has channels and places in a window.
+pub(crate) fn is_im2col(factor: &Factor, [own, depth]: [&[Dim]; 2]) -> bool {
+    let (image, window) = if factor.along_depth { (depth, own) } else { (own, depth) };
+    image.last().is_some_and(|&lane| factor.footprint.has_window_along(lane)) && factor.footprint.axes(window).len() > 1
+}
+
+/// A count of rows or of columns, rounded up to whole registers.
+fn padded(e: &mut Emitter, count: Value, is_columns: bool) -> Value {
+    let unit = if is_columns { micro_columns(e) } else { e.b.u32(MICRO_ROWS) };
+    let past = e.b.add(count, unit);
+    let last = e.with(Binary::Sub, past, 1);
+    let units = e.b.binary(Binary::Div, last, unit);
+    e.b.mul(units, unit)
+}
+
+pub(crate) fn micro_columns(e: &mut Emitter) -> Value {
+    let lanes = e.lanes();
+    e.with(Binary::Mul, lanes, MICRO_VECTORS)
+}
+
+/// Adds the product of two blocks to the sums, from their row and column `origin` on. Where
+/// `is_first` holds, it replaces them.
+pub(crate) fn multiply(
+    e: &mut Emitter,
+    blocks: [PackedBlock; 3],
+    [rows, columns, depth]: [Value; 3],
+    origin: [Value; 2],
+    is_first: Value,
+) {
+    let (zero, step) = (e.b.u32(0), micro_columns(e));
+    let registers = Registers { blocks, rows: 0, at: origin, origin, depth, is_first };
+    // A rest that is too long for the last step takes a whole one.
+    let rounded = e.with(Binary::Add, rows, MICRO_ROWS - LAST_ROWS - 1);
+    let steps = e.with(Binary::Div, rounded, MICRO_ROWS);
+    let middle = e.with(Binary::Mul, steps, MICRO_ROWS);
+    e.b.barrier();
+    e.each(zero, columns, step, |e, column| {
+        let (zero, step) = (e.b.u32(0), e.b.u32(MICRO_ROWS));
+        e.each(zero, middle, step, |e, row| Registers { rows: MICRO_ROWS, at: [row, column], ..registers }.multiply(e));
+        let has_rest = e.below(middle, rows);
+        e.when(has_rest, |e| Registers { rows: LAST_ROWS, at: [middle, column], ..registers }.multiply(e));
+    });
+    e.b.barrier();
+}
+
+/// The sums that are in registers together.
+#[derive(Clone, Copy)]
+struct Registers {
+    blocks: [PackedBlock; 3],
+    rows: u32,
+    /// Their first row and column, among those of the two factors' blocks.
+    at: [Value; 2],
+    origin: [Value; 2],
+    depth: Value,
+    is_first: Value,
+}
+
+impl Registers {
+    fn multiply(self, e: &mut Emitter) {
+        let Registers { blocks: [left, right, sums], at: [row, column], origin, depth, .. } = self;
+        let (zero, lane, lanes) = (e.b.constant(sums.ty, 0), e.lane(), e.lanes());
+        let first = e.b.add(column, lane);
+        let columns = (0..MICRO_VECTORS).map(|vector| {
+            let vector = e.b.u32(vector);
+            e.mul_add(vector, lanes, first)
+        });
+        let columns: Vec<Value> = columns.collect();
+        let rows: Vec<Value> = (0..self.rows).map(|step| e.with(Binary::Add, row, step)).collect();
+        let accumulators: Vec<Vec<_>> =
+            rows.iter().map(|_| columns.iter().map(|_| e.b.declare("sum", zero)).collect()).collect();
+        e.up_to(depth, 1, |e, k| {
+            let vectors: Vec<Value> = columns.iter().map(|&column| right.load(e, [column, k])).collect();
+            for (&row, accumulators) in rows.iter().zip(&accumulators) {
+                let number = left.load(e, [row, k]);
+                for (&vector, &accumulator) in vectors.iter().zip(accumulators) {
+                    let earlier = e.b.get(accumulator);
+                    let sum = fused(e, number, vector, earlier);
+                    e.b.set(accumulator, sum);
+                }
+            }
+        });
+        let corner = [e.b.add(origin[1], first), e.b.add(origin[0], row)];
+        let finish = |adds: bool| {
+            let accumulators = &accumulators;
+            move |e: &mut Emitter| {
+                for (row, accumulators) in (0..).zip(accumulators) {
+                    for (vector, &accumulator) in (0..).zip(accumulators) {
+                        let steps = [e.with(Binary::Mul, lanes, vector), e.b.u32(row)];
+                        let (index, mut sum) = (sums.beside(e, corner, steps), e.b.get(accumulator));
+                        if adds {
+                            let earlier = e.load(sums.memory, index);
+                            sum = e.b.add(earlier, sum);
+                        }
+                        e.store(sums.memory, index, sum);
+                    }
+                }
+            }
+        };
+        e.if_else(self.is_first, finish(false), finish(true));
+    }
+}
+
+/// `a * b + c`, in one instruction for floats.
+pub(crate) fn fused(e: &mut Emitter, a: Value, b: Value, c: Value) -> Value {
+    if e.graph.is_float(e.b.ty(a)) { e.b.math(Math::MulAdd, &[a, b, c]) } else { e.mul_add(a, b, c) }
+}

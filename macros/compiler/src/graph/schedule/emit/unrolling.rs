@@ -1,0 +1,48 @@
+//! How many elements a pass takes at once, so that it waits neither for its accumulators nor for memory.
+
+use super::Emitter;
+use crate::graph::plan::Footprint;
+use crate::graph::tensor::Node;
+use crate::ir::{Binary, Value};
+
+/// On the CPU a pass of no more work than this would wait for its accumulators, so it adds a few elements at a time.
+const LIGHT_COST: u32 = 4;
+const FEW: u32 = 4;
+
+/// Whether a pass that computes these nodes only adds them up, and they cost less than that does.
+pub(crate) fn is_light(e: &Emitter, nodes: &[Node]) -> bool {
+    let Emitter { graph, stage, plan, .. } = e;
+    let cost = |&node: &Node| Footprint::of_row(graph, stage, &plan.slots, node).cost;
+    let stores = nodes.iter().any(|&node| stage.writes.iter().any(|write| write.0 == node));
+    !stores && nodes.iter().map(cost).fold(0, u32::saturating_add) <= LIGHT_COST
+}
+
+/// Gives `body` the steps of a range: several whole ones at a time for a [light](is_light) pass, and the rest singly.
+pub(crate) fn each_few(
+    e: &mut Emitter,
+    [start, end, step]: [Value; 3],
+    is_light: bool,
+    mut body: impl FnMut(&mut Emitter, &[Value]),
+) {
+    let mut rest = start;
+    if is_light {
+        let (len, stride) = (e.b.sub(end, start), e.with(Binary::Mul, step, FEW));
+        let turns = e.b.binary(Binary::Div, len, stride);
+        // Steps that are far apart make streams that the processor can follow.
+        let (apart, whole) = (e.b.mul(turns, step), e.b.mul(turns, stride));
+        let zero = e.b.u32(0);
+        rest = e.b.add(start, whole);
+        e.each(zero, whole, stride, |e, done| {
+            let done = e.with(Binary::Div, done, FEW);
+            let first = e.b.add(start, done);
+            let steps: Vec<Value> = (0..FEW).map(|at| e.scale_add(apart, at, first)).collect();
+            body(e, &steps);
+        });
+    }
+    e.each(rest, end, step, |e, at| body(e, &[at]));
+}
+
+/// The turns of a GPU's loop over memory that are unrolled, so that enough loads are under way.
+pub(crate) fn turns_at_once(width: u32) -> u32 {
+    if width == 1 { 8 } else { 4 }
+}

@@ -1,0 +1,190 @@
+//! A register-tiled matmul for GPUs.
+//!
+//! A group of 16 × 16 threads owns a square tile of the result. Slices of both factors take turns in two
+//! halves of shared memory: a thread fetches its part of the next slice, multiplies the current one while
+//! those loads are under way, and then stores what it fetched. That takes one barrier for each slice.
+
+use kernova_schedules::matmul::{LARGE_TILE, LargeTileMatmul, SMALL_TILE, SmallTileMatmul};
+use kernova_schedules::{GPU_GROUP, Schedule, VECTOR};
+
+use super::gpu_fetch::{Fetcher, SLICE};
+use super::tile::Tile;
+use super::{fallback, sides};
+use crate::graph::plan::Sides;
+use crate::graph::schedule::emit::{
+    Emitter, Lowering, RESIDENT_TILES, Variant, at_most, group_of, split_axes, takes_vectors,
+};
+use crate::ir::{Binary, Memory, Value, Variable};
+
+/// The threads along each side of a tile, and the span of it that one vector from each of them covers.
+const THREADS: u32 = 16;
+const SPAN: u32 = THREADS * VECTOR;
+/// The threads of a subgroup of 32 that lie along the columns.
+const ABREAST: u32 = 8;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The rows and the columns of a tile.
+    side: u32,
+    /// A thread's neighbouring places hold columns that are [`ABREAST`] apart, so that stores of single
+    /// numbers coalesce.
+    interleaves: bool,
+}
+
+pub(crate) fn lower(stage: &mut Lowering) {
+    let sides = &sides(stage);
+    let (fallback, sums) = (fallback(stage.order, sides), stage.job.graph[sides.matmul].prim.ty().format());
+    // The sums of a large tile would take half of a thread's registers in a wider type.
+    stage.add_narrow(at_most([sums], 4), |e| emit(e, sides, LARGE_TILE, LargeTileMatmul(fallback)));
+    stage.add(|e| emit(e, sides, SMALL_TILE, SmallTileMatmul(fallback)));
+}
+
+fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Schedule + 'static) -> Variant {
+    let len = e.b.u32(side);
+    let tile = Tile::new(e, sides, [len, len]);
+    let [left, right, output] = [
+        (&sides.factors[0].footprint, sides.lane_axis(0)),
+        (&sides.factors[1].footprint, sides.lane_axis(1)),
+        (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec()),
+    ]
+    .map(|(footprint, axis)| {
+        if !(side > SPAN && takes_vectors(footprint, axis.last())) {
+            return 1;
+        }
+        e.whole_vectors.push(axis);
+        VECTOR
+    });
+    let shape = Shape { side, interleaves: output == 1 && (right == 1 || sides.factors[1].along_depth) };
+    let fetchers = [
+        Fetcher::new(e, &tile, 0, [side, left], |_, place| place),
+        Fetcher::new(e, &tile, 1, [side, right], |e, place| shape.column(e, place)),
+    ];
+    let slices = ["left", "right"].map(|name| e.shared(name, tile.ty, 2 * SLICE * shape.line()));
+    let (corner, zero) = (corner(e), e.b.constant(tile.ty, 0));
+    let sums: Vec<Variable> = (0..shape.micro().pow(2)).map(|_| e.b.declare("sum", zero)).collect();
+
+    // Reading a depth ahead takes registers that a factor in single numbers needs for its addresses.
+    let ahead = u32::from(left > 1 && right > 1);
+    let held: Vec<Variable> = (0..2 * shape.micro() * ahead).map(|_| e.b.declare("held", zero)).collect();
+    let step = |e: &mut Emitter, at: [Value; 2]| {
+        let numbers = shape.read(e, slices, at, corner);
+        let earlier: Vec<Value> = held.iter().map(|&variable| e.b.get(variable)).collect();
+        multiply(e, if ahead == 0 { &numbers } else { &earlier }, &sums);
+        held.iter().zip(numbers).for_each(|(&variable, number)| e.b.set(variable, number));
+    };
+
+    let turns = tile.turns(e, SLICE, 1);
+    e.up_to(turns, 1, |e, turn| {
+        let (start, half) = (e.with(Binary::Mul, turn, SLICE), e.with(Binary::Rem, turn, 2));
+        let fetched = fetchers.each_ref().map(|fetcher| fetcher.fetch(e, &tile, start));
+        let (is_first, other_half) = (e.is(turn, 0), e.with(Binary::Xor, half, 1));
+        let earlier_slice = |e: &mut Emitter| {
+            e.unrolled(SLICE - ahead, |e, depth| {
+                let depth = e.with(Binary::Add, depth, ahead);
+                step(e, [other_half, depth]);
+            });
+        };
+        e.if_else(is_first, |_| {}, earlier_slice);
+        for (side, fetcher) in fetchers.iter().enumerate() {
+            for (access, values) in fetcher.accesses.iter().zip(&fetched[side]) {
+                let first = shape.index(e, half, fetcher.depth, access.place);
+                if !sides.factors[side].along_depth {
+                    e.store_run(slices[side], first, values);
+                    continue;
+                }
+                for (&value, step) in values.iter().zip(0..) {
+                    let index = e.with(Binary::Add, first, step * shape.line());
+                    e.store(slices[side], index, value);
+                }
+            }
+        }
+        e.b.barrier();
+        if ahead > 0 {
+            let top = e.b.u32(0);
+            step(e, [half, top]);
+        }
+    });
+    e.b.fit_groups(RESIDENT_TILES);
+    shape.epilogue(e, &tile, corner, &sums, output);
+    tile.finish(e, group_of(GPU_GROUP), schedule)
+}
+
+/// The first of this thread's places among the rows and among the columns. A subgroup is 4 × 8 threads,
+/// in the order in which NVIDIA's shared memory serves pairs of lanes with one vector.
+fn corner(e: &mut Emitter) -> [Value; 2] {
+    let thread = e.lane();
+    [&[(0, 1), (4, 1), (6, 2)][..], &[(1, 3), (5, 1)]].map(|fields| {
+        let (mut place, mut unit) = (e.b.u32(0), VECTOR);
+        for &(shift, bits) in fields {
+            let field = e.digit(thread, 1 << shift, 1 << bits);
+            place = e.scale_add(field, unit, place);
+            unit <<= bits;
+        }
+        place
+    })
+}
+
+fn multiply(e: &mut Emitter, numbers: &[Value], sums: &[Variable]) {
+    let (left, right) = numbers.split_at(numbers.len() / 2);
+    for ((&a, &b), &sum) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).zip(sums) {
+        let earlier = e.b.get(sum);
+        let next = e.mul_add(a, b, earlier);
+        e.b.set(sum, next);
+    }
+}
+
+impl Shape {
+    /// The rows, and the columns, that a thread has.
+    fn micro(self) -> u32 {
+        self.side / THREADS
+    }
+
+    /// The padding spreads the depths over the banks, and keeps vectors aligned.
+    fn line(self) -> u32 {
+        self.side + VECTOR
+    }
+
+    fn index(self, e: &mut Emitter, half: Value, depth: Value, place: Value) -> Value {
+        let line = e.scale_add(half, SLICE, depth);
+        e.scale_add(line, self.line(), place)
+    }
+
+    /// The column of the tile that a place of the right slice holds.
+    fn column(self, e: &mut Emitter, place: Value) -> Value {
+        if !self.interleaves {
+            return place;
+        }
+        let (step, thread) = (e.digit(place, 1, VECTOR), e.digit(place, VECTOR, ABREAST));
+        let (chunk, within) = (e.with(Binary::Div, place, VECTOR * ABREAST), e.scale_add(step, ABREAST, thread));
+        e.scale_add(chunk, VECTOR * ABREAST, within)
+    }
+
+    /// This thread's numbers of the left slice and then of the right one, at one depth of one half.
+    fn read(self, e: &mut Emitter, slices: [Memory; 2], [half, depth]: [Value; 2], corner: [Value; 2]) -> Vec<Value> {
+        let mut numbers = Vec::new();
+        for (side, span) in [0, 1].into_iter().flat_map(|side| (0..self.side / SPAN).map(move |span| (side, span))) {
+            let first = self.index(e, half, depth, corner[side]);
+            let index = e.with(Binary::Add, first, span * SPAN);
+            numbers.extend(e.load_run(slices[side], index, VECTOR));
+        }
+        numbers
+    }
+
+    fn epilogue(self, e: &mut Emitter, tile: &Tile, corner: [Value; 2], sums: &[Variable], width: u32) {
+        // Two levels move far fewer sums than one would.
+        let quarter = sums.len() as u32 / 4;
+        e.each_run(sums, quarter, |e, outer, sums| {
+            e.each_run(sums, width, |e, inner, sums| {
+                let number = e.b.add(outer, inner);
+                let steps = [e.with(Binary::Div, number, self.micro()), e.with(Binary::Rem, number, self.micro())];
+                let [row, place] = [0, 1].map(|side| {
+                    let (span, step) = (e.with(Binary::Div, steps[side], VECTOR), e.digit(steps[side], 1, VECTOR));
+                    let within = e.b.add(corner[side], step);
+                    e.scale_add(span, SPAN, within)
+                });
+                let (column, sums) = (self.column(e, place), sums.iter().map(|&sum| e.b.get(sum)).collect::<Vec<_>>());
+                tile.finish_run(e, &sums, [row, column]);
+            });
+        });
+    }
+}
