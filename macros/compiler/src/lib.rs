@@ -26,6 +26,8 @@ pub mod passes;
 pub mod scalar;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 
 use analysis::Checked;
 use diagnostics::Result;

@@ -1,7 +1,6 @@
 //! Facts about a kernel. Only [`check`] builds a [`Checked`], and back ends take nothing else.
 
 mod divergence;
-pub(crate) mod flow;
 mod nesting;
 pub mod range;
 #[cfg(test)]

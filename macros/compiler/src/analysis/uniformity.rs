@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use proc_macro2::Span;
 
 use super::divergence::{Cause, DECLARATION, Meeting, Parting, report};
-use super::flow::{Flow, Node};
 use crate::diagnostics::Result;
+use crate::ir::flow::{Flow, Node};
 use crate::ir::{
     Access, BarrierOrigin, Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable,
 };
@@ -18,9 +18,6 @@ use crate::ir::{
 pub struct Uniformity {
     /// Varying things are reached.
     flow: Flow,
-    /// For each label, whether some threads take a `Break` or a `Continue` without the others.
-    jumps: Vec<[Node; 2]>,
-    returns: Node,
 }
 
 impl Uniformity {
@@ -37,34 +34,6 @@ impl Uniformity {
     pub fn array(&self, memory: Memory) -> bool {
         !self.flow.reached(self.flow.memory(memory))
     }
-
-    /// The threads that reach the end of this loop or block do so in the same turn and at the same
-    /// statement. Others may have jumped further out.
-    pub fn breaks_together(&self, label: Label) -> bool {
-        !self.flow.reached(self.jumps[label.0 as usize][0])
-    }
-
-    /// The threads that start the next turn of this loop do so from the same statement.
-    pub fn continues_together(&self, label: Label) -> bool {
-        !self.flow.reached(self.jumps[label.0 as usize][1])
-    }
-
-    pub fn returns_together(&self) -> bool {
-        !self.flow.reached(self.returns)
-    }
-
-    /// Of the threads that start this statement together, all or none reach the next one.
-    pub fn stays_together(&self, stmt: &Stmt) -> bool {
-        let (mut inside, mut together) = (Vec::new(), true);
-        stmt.walk(&mut |inner| match *inner {
-            Stmt::Block { label, .. } | Stmt::Loop { label, .. } | Stmt::For { label, .. } => inside.push(label),
-            Stmt::Break(label) if !inside.contains(&label) => together &= self.breaks_together(label),
-            Stmt::Continue(label) if !inside.contains(&label) => together &= self.continues_together(label),
-            Stmt::Return => together &= self.returns_together(),
-            _ => {}
-        });
-        together
-    }
 }
 
 /// Fails if some threads of a group might miss a barrier or a collective.
@@ -75,19 +44,17 @@ pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
             flow.source(flow.value(Value(index as u32)));
         }
     }
-    let jumps = (0..body.labels).map(|_| [flow.node(), flow.node()]).collect();
     let kernel = Frame { parting: Parting::Return, label: None, missing: flow.node(), pinned: false };
     let mut walker = Walker {
         body,
         flow,
-        jumps,
         frames: vec![kernel],
         depths: HashMap::new(),
         conditions: HashMap::new(),
         meetings: Vec::new(),
     };
     walker.block(&body.block);
-    let Walker { mut flow, jumps, frames, conditions, meetings, .. } = walker;
+    let Walker { mut flow, conditions, meetings, .. } = walker;
     flow.spread();
     let causes = meetings.into_iter().filter_map(|(meeting, frames)| {
         let frame = frames.into_iter().find(|frame| flow.reached(frame.missing))?;
@@ -96,7 +63,7 @@ pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
         Some(Cause { meeting, parting: frame.parting, condition, is_range, source })
     });
     report(body, causes)?;
-    Ok(Uniformity { flow, jumps, returns: frames[0].missing })
+    Ok(Uniformity { flow })
 }
 
 /// The result varies whatever the operands are.
@@ -130,7 +97,6 @@ struct Frame {
 struct Walker<'a> {
     body: &'a Body,
     flow: Flow,
-    jumps: Vec<[Node; 2]>,
     frames: Vec<Frame>,
     /// How many frames were open at the declaration of each variable and local array.
     depths: HashMap<Node, usize>,
@@ -171,15 +137,12 @@ impl Walker<'_> {
                 }
             }
             Stmt::If { condition, ref then, ref otherwise, span } => self.branch(condition, then, otherwise, span),
-            Stmt::Block { label, ref body } => {
-                self.labelled(Parting::Skip, label, self.jumps[label.0 as usize][0], body)
-            }
-            Stmt::Loop { label, ref body } => self.repeat(label, body),
+            Stmt::Block { label, ref body } => self.labelled(Parting::Skip, label, body),
+            Stmt::Loop { label, ref body } => self.repeat(label, None, body),
             Stmt::For { label, index, start, end, step, ref body, span } => {
                 self.feed(&[start, step], self.flow.value(index));
                 let range = self.condition(&[start, end, step], span, true);
-                self.flow.edge(range, self.jumps[label.0 as usize][0]);
-                self.repeat(label, body);
+                self.repeat(label, Some(range), body);
             }
             Stmt::Break(label) => self.jump(|frame| frame.label == Some(label) && frame.parting != Parting::Continue),
             Stmt::Continue(label) => {
@@ -238,25 +201,23 @@ impl Walker<'_> {
         }
     }
 
-    fn repeat(&mut self, label: Label, body: &Block) {
+    fn repeat(&mut self, label: Label, range: Option<Node>, body: &Block) {
         let newly_pinned = self.frames.iter().rposition(|frame| frame.pinned).map_or(0, |depth| depth + 1);
         for frame in &mut self.frames[newly_pinned..] {
             advance(&mut self.flow, frame);
             frame.pinned = true;
         }
-        let [breaks, continues] = self.jumps[label.0 as usize];
+        let breaks = self.flow.node();
+        range.into_iter().for_each(|range| self.flow.edge(range, breaks));
         self.frames.push(Frame { parting: Parting::Break, label: Some(label), missing: breaks, pinned: true });
-        self.labelled(Parting::Continue, label, continues, body);
+        self.labelled(Parting::Continue, label, body);
         self.frames.pop();
         self.frames[newly_pinned..].iter_mut().for_each(|frame| frame.pinned = false);
     }
 
-    /// `summary` learns whether any thread has jumped to the end of `body` alone.
-    fn labelled(&mut self, parting: Parting, label: Label, summary: Node, body: &Block) {
-        let depth = self.frames.len();
+    fn labelled(&mut self, parting: Parting, label: Label, body: &Block) {
         self.frames.push(Frame { parting, label: Some(label), missing: self.flow.node(), pinned: false });
         self.block(body);
-        self.flow.edge(self.frames[depth].missing, summary);
         self.frames.pop();
     }
 

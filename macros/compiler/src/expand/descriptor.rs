@@ -7,7 +7,6 @@ use crate::analysis::Checked;
 use crate::back::{self, Context};
 use crate::diagnostics::Result;
 use crate::ir::{Body, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
-use crate::passes;
 
 /// The devices that a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +19,7 @@ pub struct Targets {
 
 /// A constant expression of type `&'static Kernel`, in which the context's generics are in scope.
 pub fn descriptor(checked: &Checked, context: &Context, targets: Targets) -> Result<TokenStream> {
-    let in_vectors = passes::vectorize(checked).filter(|_| targets.gpu).map(|kernel| {
+    let in_vectors = back::gpu::vectorize(checked).filter(|_| targets.gpu).map(|kernel| {
         // A vector of wider numbers would take two accesses, and leave gaps between those of neighbours.
         let names = kernel.body.type_params.iter().map(|param| &param.name);
         let conditions: Vec<_> = names.map(|name| quote!(::core::mem::size_of::<#name>() <= 4)).collect();

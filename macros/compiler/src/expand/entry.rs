@@ -67,7 +67,7 @@ fn plain_generics(generics: &Generics, krate: &TokenStream) -> Generics {
         GenericParam::Lifetime(_) => None,
         GenericParam::Const(syn::ConstParam { ident, ty, .. }) => Some(quote!(const #ident: #ty)),
         GenericParam::Type(syn::TypeParam { ident, .. }) => {
-            let is_float = front::bounds(generics, ident).iter().any(|bound| bound.ident == "Float");
+            let is_float = crate::link::bounds(generics, ident).iter().any(|bound| bound.ident == "Float");
             Some(if is_float { quote!(#ident: #krate::Float) } else { quote!(#ident: #krate::Element) })
         }
     });

@@ -10,7 +10,7 @@ use super::grid;
 use super::kernel::is_lint;
 use super::options::Options;
 use crate::diagnostics::{Result, fail};
-use crate::front::{self, Passing};
+use crate::front::Passing;
 use crate::link::{self, ItemId, Program};
 
 pub(super) struct Launcher {
@@ -44,7 +44,10 @@ impl Launcher {
         let mut generics = signature.generics.clone();
         let unbounded: Vec<Ident> = generics.type_params().map(|param| param.ident.clone()).collect();
         for name in unbounded {
-            if !front::bounds(&generics, &name).iter().any(|bound| bound.ident == "Float" || bound.ident == "Element") {
+            if !crate::link::bounds(&generics, &name)
+                .iter()
+                .any(|bound| bound.ident == "Float" || bound.ident == "Element")
+            {
                 generics.make_where_clause().predicates.push(parse_quote!(#name: #krate::Element));
             }
         }

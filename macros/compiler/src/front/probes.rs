@@ -229,7 +229,8 @@ impl Prober<'_> {
             (Origin::Clone, _) => TokenStream::new(),
             (Origin::Library(_, arguments), Con::Generic(index)) if conversion(&name.to_string()).is_some() => {
                 // A bound of that name has been confirmed, and may give a literal another type than inference did.
-                let bounds = super::bounds(&self.program.item(self.program.root).generics, &self.generics[index].name);
+                let bounds =
+                    crate::link::bounds(&self.program.item(self.program.root).generics, &self.generics[index].name);
                 let other = self.rust_type(&arguments[1]);
                 let is_bound = bounds.iter().any(|bound| bound.ident == self.trait_of(usage));
                 if is_bound { TokenStream::new() } else { in_trait(quote!(<#other>)) }

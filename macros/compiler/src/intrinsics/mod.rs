@@ -1,6 +1,6 @@
 //! The table of float functions: one row holds all that the compiler knows about a function.
 //!
-//! To add a function, add its row to [`table`], and its body, under the same name, to [`portable`].
+//! To add a function, name it in [`Math`], add its row to [`table`], and its body, under the same name, to [`portable`].
 
 mod portable;
 mod table;
@@ -9,8 +9,9 @@ mod tests;
 
 use std::cell::RefCell;
 
-pub use table::Math;
+use table::row;
 
+pub use crate::ir::Math;
 use crate::ir::{Builder, Function, Ty, Value};
 use crate::scalar::Num;
 
@@ -59,8 +60,6 @@ enum Wgsl {
 type Partial = for<'a> fn(&[Num<'a>]) -> Num<'a>;
 
 struct Row {
-    name: &'static str,
-    arity: usize,
     /// For `f32`, and for `f64`.
     cuda: [&'static str; 2],
     wgsl: Wgsl,
@@ -72,23 +71,14 @@ struct Row {
 }
 
 impl Math {
-    /// Its name as a Rust method.
-    pub fn name(self) -> &'static str {
-        self.row().name
-    }
-
-    pub fn arity(self) -> usize {
-        self.row().arity
-    }
-
     /// The CPU has one instruction for it.
     pub fn is_native_on_cpu(self) -> bool {
-        matches!(self.row().cpu, Cpu::Native)
+        matches!(row(self).cpu, Cpu::Native)
     }
 
     /// `ty` is `F32` or `F64`.
     pub fn implementation(self, dialect: Dialect, ty: Ty) -> Implementation {
-        let row = self.row();
+        let row = row(self);
         match (dialect, row.wgsl, row.cpu) {
             (Dialect::Cuda, ..) => Implementation::Native(row.cuda[usize::from(ty == Ty::F64)]),
             // Their libraries promise less than our bounds, except where they promise an exact result.
@@ -97,7 +87,7 @@ impl Math {
             (Dialect::Hip | Dialect::OpenCl, ..) => self.implementation(Dialect::Wgsl, ty),
             (Dialect::Wgsl, Wgsl::Native(name), _) => Implementation::Native(name),
             (Dialect::Wgsl, Wgsl::NativeF32(name), _) if ty == Ty::F32 => Implementation::Native(name),
-            (Dialect::Cpu, _, Cpu::Native) => Implementation::Native(row.name),
+            (Dialect::Cpu, _, Cpu::Native) => Implementation::Native(self.name()),
             (Dialect::Cpu, _, Cpu::PortableF32) if ty == Ty::F64 => Implementation::EachLane,
             (Dialect::Wgsl | Dialect::Cpu, ..) => Implementation::Portable(portable::function(self, dialect, ty)),
         }
@@ -106,12 +96,12 @@ impl Math {
     /// The most by which a result differs from the true one, in units in the last place of `f32` or
     /// `f64`. Zero means that it is correctly rounded.
     pub fn error_bound(self, dialect: Dialect) -> u32 {
-        self.row().ulps[usize::from(dialect == Dialect::Wgsl)]
+        row(self).ulps[usize::from(dialect == Dialect::Wgsl)]
     }
 
     /// The partial derivative by argument number `by`, or `None` where it is zero everywhere.
     pub fn derivative(self, builder: &mut Builder, arguments: &[Value], result: Value, by: usize) -> Option<Value> {
-        let partial = self.row().partials.get(by)?;
+        let partial = row(self).partials.get(by)?;
         let builder = RefCell::new(builder);
         let values: Vec<Num> = arguments.iter().chain([&result]).map(|&value| Num::plain(&builder, value)).collect();
         Some(partial(&values).value)

@@ -8,6 +8,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 use super::{Cpu, Row, Wgsl};
+use crate::ir::Math;
 use crate::scalar::{Num, power};
 
 macro_rules! table {
@@ -19,29 +20,20 @@ macro_rules! table {
         }),*]
     };
     ($(
-        $variant:ident $name:ident($($argument:ident),*) -> $result:ident:
+        $variant:ident($($argument:ident),*) -> $result:ident:
         $cuda:literal, $wgsl:ident $(($spelling:literal))?, $cpu:ident, $ulps:expr, [$($partial:expr),*];
     )*) => {
-        /// A float function whose arguments and result have one type.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub enum Math {
-            $($variant),*
-        }
-
-        impl Math {
-            pub const ALL: &[Math] = &[$(Math::$variant),*];
-
-            pub(super) fn row(self) -> &'static Row {
-                const ROWS: &[Row] = &[$(Row {
-                    name: stringify!($name),
-                    arity: [$(stringify!($argument)),*].len(),
-                    cuda: [concat!($cuda, "f"), $cuda],
-                    wgsl: Wgsl::$wgsl $(($spelling))?,
-                    cpu: Cpu::$cpu,
-                    ulps: $ulps,
-                    partials: table!(@partials [$($argument,)* $result] $($partial),*),
-                }),*];
-                &ROWS[self as usize]
+        pub(super) fn row(function: Math) -> &'static Row {
+            match function {
+                $(Math::$variant => &const {
+                    Row {
+                        cuda: [concat!($cuda, "f"), $cuda],
+                        wgsl: Wgsl::$wgsl $(($spelling))?,
+                        cpu: Cpu::$cpu,
+                        ulps: $ulps,
+                        partials: table!(@partials [$($argument,)* $result] $($partial),*),
+                    }
+                }),*
             }
         }
     };
@@ -49,43 +41,43 @@ macro_rules! table {
 
 table! {
     // The signature; CUDA's name; how WGSL and the CPU compute it; the bounds; the partial derivatives.
-    Floor floor(x) -> y: "floor", NativeF32("floor"), Native, [0, 0], [];
-    Ceil ceil(x) -> y: "ceil", NativeF32("ceil"), Native, [0, 0], [];
-    Trunc trunc(x) -> y: "trunc", NativeF32("trunc"), Native, [0, 0], [];
-    Round round(x) -> y: "round", Portable, Portable, [0, 0], [];
-    RoundTiesEven round_ties_even(x) -> y: "rint", Portable, Native, [0, 0], [];
-    Copysign copysign(x, s) -> y: "copysign", Portable, Native, [0, 0], [sign(x) * sign(s)];
-    MulAdd mul_add(a, b, c) -> y: "fma", Native("fma"), Native, [0, 0], [b, a, c.literal(1.0)];
-    Rem rem(x, d) -> y: "fmod", Portable, Portable, [0, 0], [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
+    Floor(x) -> y: "floor", NativeF32("floor"), Native, [0, 0], [];
+    Ceil(x) -> y: "ceil", NativeF32("ceil"), Native, [0, 0], [];
+    Trunc(x) -> y: "trunc", NativeF32("trunc"), Native, [0, 0], [];
+    Round(x) -> y: "round", Portable, Portable, [0, 0], [];
+    RoundTiesEven(x) -> y: "rint", Portable, Native, [0, 0], [];
+    Copysign(x, s) -> y: "copysign", Portable, Native, [0, 0], [sign(x) * sign(s)];
+    MulAdd(a, b, c) -> y: "fma", Native("fma"), Native, [0, 0], [b, a, c.literal(1.0)];
+    Rem(x, d) -> y: "fmod", Portable, Portable, [0, 0], [x.literal(1.0), of(Math::RoundTiesEven, (y - x) / d)];
 
-    Sqrt sqrt(x) -> y: "sqrt", Native("sqrt"), Native, [0, 5], [y.literal(0.5) / y];
-    Cbrt cbrt(x) -> y: "cbrt", Portable, Portable, [2, 3], [(y * y * 3.0).recip()];
-    Hypot hypot(a, b) -> y: "hypot", Portable, Portable, [4, 7], [share(a, y), share(b, y)];
-    Powf powf(x, p) -> y: "pow", Portable, PortableF32, [5, 6], [power_by_base(x, p), power_by_exponent(x, y)];
+    Sqrt(x) -> y: "sqrt", Native("sqrt"), Native, [0, 5], [y.literal(0.5) / y];
+    Cbrt(x) -> y: "cbrt", Portable, Portable, [2, 3], [(y * y * 3.0).recip()];
+    Hypot(a, b) -> y: "hypot", Portable, Portable, [4, 7], [share(a, y), share(b, y)];
+    Powf(x, p) -> y: "pow", Portable, PortableF32, [5, 6], [power_by_base(x, p), power_by_exponent(x, y)];
 
-    Exp exp(x) -> y: "exp", Portable, Portable, [3, 3], [finite(y)];
-    Exp2 exp2(x) -> y: "exp2", Portable, Portable, [3, 3], [finite(y) * LN_2];
-    ExpM1 exp_m1(x) -> y: "expm1", Portable, Portable, [3, 3], [finite(of(Math::Exp, x))];
-    Ln ln(x) -> y: "log", Portable, Portable, [2, 2], [x.recip()];
-    Ln1p ln_1p(x) -> y: "log1p", Portable, Portable, [3, 4], [(x + 1.0).recip()];
-    Log2 log2(x) -> y: "log2", Portable, Portable, [3, 3], [x.literal(LOG2_E) / x];
-    Log10 log10(x) -> y: "log10", Portable, Portable, [4, 4], [x.literal(LOG10_E) / x];
+    Exp(x) -> y: "exp", Portable, Portable, [3, 3], [finite(y)];
+    Exp2(x) -> y: "exp2", Portable, Portable, [3, 3], [finite(y) * LN_2];
+    ExpM1(x) -> y: "expm1", Portable, Portable, [3, 3], [finite(of(Math::Exp, x))];
+    Ln(x) -> y: "log", Portable, Portable, [2, 2], [x.recip()];
+    Ln1p(x) -> y: "log1p", Portable, Portable, [3, 4], [(x + 1.0).recip()];
+    Log2(x) -> y: "log2", Portable, Portable, [3, 3], [x.literal(LOG2_E) / x];
+    Log10(x) -> y: "log10", Portable, Portable, [4, 4], [x.literal(LOG10_E) / x];
 
-    Sin sin(x) -> y: "sin", Portable, PortableF32, [4, 4], [of(Math::Cos, x)];
-    Cos cos(x) -> y: "cos", Portable, PortableF32, [4, 4], [-of(Math::Sin, x)];
-    Tan tan(x) -> y: "tan", Portable, PortableF32, [6, 8], [y * y + 1.0];
-    Asin asin(x) -> y: "asin", Portable, Portable, [3, 12], [cosine_from(x).recip()];
-    Acos acos(x) -> y: "acos", Portable, Portable, [3, 8], [-cosine_from(x).recip()];
-    Atan atan(x) -> y: "atan", Portable, Portable, [3, 5], [(x * x + 1.0).recip()];
-    Atan2 atan2(a, b) -> y: "atan2", Portable, Portable, [4, 6], [turn(b, a), -turn(a, b)];
+    Sin(x) -> y: "sin", Portable, PortableF32, [4, 4], [of(Math::Cos, x)];
+    Cos(x) -> y: "cos", Portable, PortableF32, [4, 4], [-of(Math::Sin, x)];
+    Tan(x) -> y: "tan", Portable, PortableF32, [6, 8], [y * y + 1.0];
+    Asin(x) -> y: "asin", Portable, Portable, [3, 12], [cosine_from(x).recip()];
+    Acos(x) -> y: "acos", Portable, Portable, [3, 8], [-cosine_from(x).recip()];
+    Atan(x) -> y: "atan", Portable, Portable, [3, 5], [(x * x + 1.0).recip()];
+    Atan2(a, b) -> y: "atan2", Portable, Portable, [4, 6], [turn(b, a), -turn(a, b)];
 
-    Sinh sinh(x) -> y: "sinh", Portable, Portable, [4, 5], [finite(of(Math::Cosh, x))];
-    Cosh cosh(x) -> y: "cosh", Portable, Portable, [3, 4], [finite(of(Math::Sinh, x))];
-    Tanh tanh(x) -> y: "tanh", Portable, Portable, [5, 7], [y.literal(1.0) - y * y];
-    Asinh asinh(x) -> y: "asinh", Portable, Portable, [4, 8], [hypot(x, x.literal(1.0)).recip()];
-    Acosh acosh(x) -> y: "acosh", Portable, Portable, [5, 10], [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
-    Atanh atanh(x) -> y: "atanh", Portable, Portable, [4, 8], [one_less_square(x).recip()];
-    Erf erf(x) -> y: "erf", Portable, Portable, [5, 5], [of(Math::Exp, -(x * x)) * FRAC_2_SQRT_PI];
+    Sinh(x) -> y: "sinh", Portable, Portable, [4, 5], [finite(of(Math::Cosh, x))];
+    Cosh(x) -> y: "cosh", Portable, Portable, [3, 4], [finite(of(Math::Sinh, x))];
+    Tanh(x) -> y: "tanh", Portable, Portable, [5, 7], [y.literal(1.0) - y * y];
+    Asinh(x) -> y: "asinh", Portable, Portable, [4, 8], [hypot(x, x.literal(1.0)).recip()];
+    Acosh(x) -> y: "acosh", Portable, Portable, [5, 10], [(sqrt(x - 1.0) * sqrt(x + 1.0)).recip()];
+    Atanh(x) -> y: "atanh", Portable, Portable, [4, 8], [one_less_square(x).recip()];
+    Erf(x) -> y: "erf", Portable, Portable, [5, 5], [of(Math::Exp, -(x * x)) * FRAC_2_SQRT_PI];
 }
 
 fn of(function: Math, x: Num) -> Num {

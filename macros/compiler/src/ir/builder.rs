@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use proc_macro2::Span;
 
 use super::*;
-use crate::intrinsics::Math;
 
 pub struct Builder {
     /// Its `block` is the innermost open block.

@@ -1,7 +1,6 @@
 //! What each pure operation gives for known operands. Numbers are encoded as in [`Op::Const`].
 
-use super::{Binary, Body, Compare, Format, Op, Ty, Unary, Value};
-use crate::intrinsics::Math;
+use super::{Binary, Body, Compare, Format, Math, Op, Ty, Unary, Value};
 
 /// The result of `op`, given the bits of its operands. There is none if an operand is unknown, or if
 /// the result is unspecified, depends on a type parameter, or may differ between devices.

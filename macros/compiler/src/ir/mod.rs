@@ -7,8 +7,10 @@
 
 mod builder;
 mod evaluate;
+pub(crate) mod flow;
 mod fold;
 mod inline;
+mod math;
 mod native;
 mod op;
 mod stmt;
@@ -22,6 +24,7 @@ use std::ops::{Index, IndexMut};
 pub use builder::Builder;
 pub use evaluate::evaluate;
 pub use kernova_schedules::convention::MAX_MESSAGE_VALUES;
+pub use math::Math;
 pub use native::{Cores, Native};
 pub use op::{Access, AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Unary};
 use proc_macro2::{Span, TokenStream};

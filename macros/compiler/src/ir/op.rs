@@ -1,7 +1,6 @@
 //! The operations that give a value. Each means what it means in release-mode Rust.
 
-use super::{Format, Hole, Input, Memory, Value, Variable};
-use crate::intrinsics::Math;
+use super::{Format, Hole, Input, Math, Memory, Value, Variable};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -32,7 +31,7 @@ pub enum Op {
     Pack(Format, Value),
     /// The `F32` for the `F16` or `BF16` in the low bits of a `U32`.
     Unpack(Format, Value),
-    /// A row of the table of float functions. Arguments and result have one float type.
+    /// Arguments and result have one float type.
     Math(Math, Vec<Value>),
 
     Get(Variable),

@@ -96,7 +96,7 @@ fn stand_ins(function: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
                 of(elem, plain).map(|target| quote!(&#mutability #target))
             }
             syn::Type::ImplTrait(unnamed) => {
-                let bounds = crate::front::trait_paths(&unnamed.bounds);
+                let bounds = super::trait_paths(&unnamed.bounds);
                 closure_or_iterator(&bounds.iter().filter_map(|path| path.segments.last()).collect::<Vec<_>>(), plain)
             }
             _ => None,
@@ -194,7 +194,7 @@ fn agreed_arguments(item: &Item, plain: &[Ident]) -> Option<Vec<TokenStream>> {
             GenericParam::Const(param) if param.ty.to_token_stream().to_string() == "bool" => quote!(true),
             GenericParam::Const(_) => quote!(1),
             GenericParam::Type(param) => {
-                let bounds = crate::front::bounds(&item.generics, &param.ident);
+                let bounds = super::bounds(&item.generics, &param.ident);
                 let all_among = |names: &[&str]| {
                     bounds.iter().all(|bound| {
                         let is_bare = bound.arguments.is_none()

@@ -8,6 +8,7 @@
 //! Values that only rustc knows travel as trait impls on the runtime's `Key<ID, Generics>`, which
 //! any crate can name, whatever the privacy of the item.
 
+mod bounds;
 mod identity;
 mod keys;
 mod record;
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+pub use bounds::{bound_paths, bounds, trait_paths};
 pub use identity::mention;
 pub use keys::{const_argument, generic_arguments};
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};

@@ -11,11 +11,9 @@ mod structure;
 mod sweep;
 #[cfg(test)]
 mod tests;
-mod vectorize;
 mod zero_shared;
 
 pub(crate) use split_variables::split_variables;
-pub(crate) use vectorize::vectorize;
 pub(crate) use zero_shared::zero_shared;
 
 use crate::ir::{Body, Function, GroupSize, Kernel, Size, Value};

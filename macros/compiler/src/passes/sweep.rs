@@ -3,7 +3,7 @@
 //! Inputs, buffers and shared memory stay. So does a `Loop`, which may never end, and a collective,
 //! whose place the uniformity analysis has yet to judge.
 
-use crate::analysis::flow::{Flow, Node};
+use crate::ir::flow::{Flow, Node};
 use crate::ir::{Block, Body, Memory, Op, Size, Space, Stmt, Value, Variable};
 
 pub(super) fn sweep(body: &mut Body, results: &mut [Value], sizes: &mut [Size]) {

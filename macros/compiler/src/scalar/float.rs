@@ -5,8 +5,7 @@ use std::f64::consts::PI;
 use super::Prim::{self, BF16, Bool, F16, F32, F64, I32, U32};
 use super::integer::bytes;
 use super::{Method, Num, Output};
-use crate::intrinsics::Math;
-use crate::ir::{Op, Unary};
+use crate::ir::{Math, Op, Unary};
 
 methods! { t;
     abs(a: t) -> One(t) => a.abs();

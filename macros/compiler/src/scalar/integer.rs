@@ -2,8 +2,7 @@
 
 use super::Num;
 use super::Prim::{self, Bool, F32, U8, U32};
-use crate::intrinsics::Math;
-use crate::ir::{Binary, Unary};
+use crate::ir::{Binary, Math, Unary};
 
 const NOT_POSITIVE: &str = "argument of integer logarithm must be positive";
 

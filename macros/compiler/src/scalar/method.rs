@@ -18,7 +18,7 @@ pub fn method(prim: Prim, name: &str) -> Option<Method> {
 
 /// The names for which [`method`] finds something, in alphabetical order.
 pub fn method_names(prim: Prim) -> Vec<String> {
-    let math = crate::intrinsics::Math::ALL.iter().map(|function| function.name());
+    let math = crate::ir::Math::ALL.iter().map(|function| function.name());
     let listed = [float::NAMES, integer::NAMES, boolean::NAMES].into_iter().flatten().copied().chain(math);
     let mut names: Vec<String> = listed.map(str::to_owned).chain(overflow::names()).collect();
     names.retain(|name| method(prim, name).is_some());

@@ -4,8 +4,7 @@ use std::cell::RefCell;
 use std::ops;
 
 use super::{Prim, operator};
-use crate::intrinsics::Math;
-use crate::ir::{Binary, Builder, Compare, Op, Stmt, Unary, Value};
+use crate::ir::{Binary, Builder, Compare, Math, Op, Stmt, Unary, Value};
 
 /// Each operation appends to the builder, and means what it means on `prim` in a kernel.
 #[derive(Clone, Copy)]

@@ -3,8 +3,7 @@
 use std::cell::RefCell;
 
 use super::{Num, Prim};
-use crate::intrinsics::Math;
-use crate::ir::{Binary, Builder, Op, Ty, Value};
+use crate::ir::{Binary, Builder, Math, Op, Ty, Value};
 
 /// Rust's `a op b`, with the checks of a division. A shift's amount may have any integer type.
 pub fn binary(builder: &mut Builder, op: Binary, prim: Prim, a: Value, b: Value) -> Value {

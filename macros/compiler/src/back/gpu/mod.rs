@@ -20,6 +20,7 @@ mod printer;
 mod target;
 mod template;
 mod validate;
+mod vectorize;
 mod wgsl;
 
 use proc_macro2::TokenStream;
@@ -31,6 +32,7 @@ use self::names::Names;
 use self::printer::Printer;
 use self::target::Target;
 use self::template::{Template, When};
+pub(crate) use self::vectorize::vectorize;
 use super::Context;
 use crate::analysis::Checked;
 use crate::diagnostics::Result;

@@ -162,7 +162,7 @@ impl Resolver {
             let (name, kind) = match param {
                 GenericParam::Lifetime(_) => continue,
                 GenericParam::Type(param) => {
-                    let float = super::bounds(generics, &param.ident).iter().any(|bound| bound.ident == "Float");
+                    let float = crate::link::bounds(generics, &param.ident).iter().any(|bound| bound.ident == "Float");
                     (&param.ident, GenericKind::Type { float })
                 }
                 GenericParam::Const(param) => match self.ty(&param.ty)?.prim() {
@@ -173,7 +173,7 @@ impl Resolver {
             self.generics.push(Generic { name: name.clone(), kind });
         }
         for param in generics.type_params() {
-            if let Some(ty) = self.shape_of_bounds(&super::bound_paths(generics, &param.ident))? {
+            if let Some(ty) = self.shape_of_bounds(&crate::link::bound_paths(generics, &param.ident))? {
                 self.shaped.push((param.ident.clone(), ty));
             }
         }

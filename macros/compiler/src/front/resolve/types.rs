@@ -25,7 +25,7 @@ impl Resolver {
             syn::Type::Path(path) if path.qself.is_none() => self.type_path(&path.path)?,
             syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
             | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
-                match self.shape_of_bounds(&crate::front::trait_paths(bounds))? {
+                match self.shape_of_bounds(&crate::link::trait_paths(bounds))? {
                     Some(ty) => ty,
                     None => return fail(ty.span(), "only closures and iterators may go unnamed; add a type parameter"),
                 }

@@ -5,7 +5,7 @@ use syn::{Expr, GenericParam, Generics, Lit, Path, PathArguments, Type, UnOp};
 
 use super::value::Val;
 use super::{Checker, Result, fail, fail_at, unwrapped};
-use crate::front::{self, GenericArgument};
+use crate::front::GenericArgument;
 use crate::graph::syntax::{Declared, unwrapped_type};
 use crate::graph::tensor::plain;
 use crate::scalar::Prim;
@@ -35,7 +35,8 @@ impl Checker<'_> {
                         Some(other) => return fail_at(other, "expected a type"),
                         None => self.inferred(&param.ident, position, uses, span)?,
                     };
-                    let is_bound = |name| front::bounds(generics, &param.ident).iter().any(|bound| bound.ident == name);
+                    let is_bound =
+                        |name| crate::link::bounds(generics, &param.ident).iter().any(|bound| bound.ident == name);
                     if (is_bound("Float") && !self.is_float(prim)) || (is_bound("Element") && prim == Prim::Bool) {
                         return self.misfit(&format!("the bound on `{}`", param.ident), prim, span);
                     }

@@ -117,7 +117,7 @@ pub(crate) fn check(program: &Program, source: &Rc<Source>) -> Result<Checked> {
     let mut type_params = Vec::new();
     let generics = function.generics.params.iter().enumerate().filter_map(|(position, param)| match param {
         GenericParam::Type(param) => {
-            let float = crate::front::bounds(&function.generics, &param.ident).iter().any(|b| b.ident == "Float");
+            let float = crate::link::bounds(&function.generics, &param.ident).iter().any(|b| b.ident == "Float");
             type_params.push(TypeParam { name: param.ident.clone(), float });
             Some((param.ident.to_string(), GenericArgument::Type(Prim::Param(type_params.len() as u8 - 1))))
         }

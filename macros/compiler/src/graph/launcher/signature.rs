@@ -65,7 +65,7 @@ fn element(krate: &TokenStream, function: &Function, declared: &Declared) -> Tok
 pub(crate) fn plain_generics(krate: &TokenStream, function: &Function) -> Generics {
     let params = function.generics.params.iter().map(|param| match param {
         GenericParam::Type(syn::TypeParam { ident, .. }) => {
-            let is_float = crate::front::bounds(&function.generics, ident).iter().any(|bound| bound.ident == "Float");
+            let is_float = crate::link::bounds(&function.generics, ident).iter().any(|bound| bound.ident == "Float");
             if is_float { quote!(#ident: #krate::Float) } else { quote!(#ident: #krate::Element) }
         }
         other => quote!(#other),

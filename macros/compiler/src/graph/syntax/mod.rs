@@ -144,7 +144,7 @@ fn check_generics(generics: &Generics) -> Result<()> {
             GenericParam::Lifetime(param) => return Err(Error::new_spanned(param, "a graph needs no lifetimes")),
             GenericParam::Const(_) => {}
             GenericParam::Type(param) => {
-                let bounds = crate::front::bounds(generics, &param.ident);
+                let bounds = crate::link::bounds(generics, &param.ident);
                 if !bounds.iter().any(|bound| bound.ident == "Float" || bound.ident == "Element") {
                     let name = &param.ident;
                     return fail(name.span(), format!("a graph's type parameter needs a bound: `{name}: Float`"));

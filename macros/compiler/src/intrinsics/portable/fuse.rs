@@ -2,8 +2,7 @@
 
 use std::mem::take;
 
-use super::Math;
-use crate::ir::{Binary, Block, Body, Function, Op, Stmt, Unary, Value, ValueInfo};
+use crate::ir::{Binary, Block, Body, Function, Math, Op, Stmt, Unary, Value, ValueInfo};
 
 /// Leaves the products behind for a sweep.
 pub(super) fn fuse(function: &mut Function) {

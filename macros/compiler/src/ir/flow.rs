@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::ir::{Body, Memory, Value, Variable};
+use super::{Body, Memory, Value, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Node(usize);

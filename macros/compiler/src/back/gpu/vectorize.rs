@@ -201,3 +201,52 @@ impl Rewriter<'_> {
         block
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::vectorize;
+    use crate::passes::simplify;
+    use crate::testing::{GROUPS, THREADS, check, lower, print};
+
+    fn vectorized(grid: &str) -> impl Fn(&str) -> String {
+        move |body| {
+            let checked = crate::compile(lower(grid, &format!("let id = global_id(); {body}"))).unwrap();
+            vectorize(&checked).map_or("scalar".to_owned(), |mut kernel| {
+                simplify(&mut kernel);
+                print(&kernel.body)
+            })
+        }
+    }
+
+    #[test]
+    fn an_element_wise_kernel_moves_four_numbers_at_a_time() {
+        check(
+            vectorized(THREADS),
+            &[
+                (
+                    "y[id] = x[id] + n;",
+                    "let t0 = GlobalId * 4; let [t1, t2, t3, t4] = x[t0]; y[t0] = [t1 + n, t2 + n, t3 + n, t4 + n];",
+                ),
+                ("y[id] = id as u32;", "let t0 = GlobalId * 4; y[t0] = [t0, t0 + 1, t0 + 2, t0 + 3];"),
+                ("y[id] = x[0];", "let t0 = GlobalId * 4; let t1 = x[0]; y[t0] = [t1, t1, t1, t1];"),
+            ],
+        );
+    }
+
+    #[test]
+    fn any_other_kernel_stays_scalar() {
+        check(
+            vectorized(THREADS),
+            &[
+                ("y[id] = x[id + 1];", "scalar"),
+                ("y[id] = x[id] / x[id];", "scalar"),
+                // A vector would write, or read, numbers that no thread does.
+                ("if x[id] > 0 { y[id] = 1; }", "scalar"),
+                ("y[id] = if id < i { x[id] } else { 0 };", "scalar"),
+                ("for k in 0..n { y[id] += k; }", "scalar"),
+                ("y[id] = global_id_y() as u32;", "scalar"),
+            ],
+        );
+        check(vectorized(GROUPS), &[("y[id] = x[id];", "scalar")]);
+    }
+}
