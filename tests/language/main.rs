@@ -10,6 +10,7 @@ mod constants;
 mod control;
 mod generics;
 mod iterators;
+mod lookups;
 mod panics;
 mod programs;
 mod references;

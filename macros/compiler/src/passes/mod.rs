@@ -5,6 +5,7 @@
 
 mod fix_group_size;
 mod forward;
+mod lookup_table;
 mod select;
 mod split_variables;
 mod structure;
@@ -34,6 +35,8 @@ pub fn sweep(kernel: &mut Kernel) {
 
 /// `results` and `sizes` refer to the body from outside, and are kept up to date.
 fn run(body: &mut Body, results: &mut [Value], sizes: &mut [Size]) {
+    // It reads chains as the front end writes them.
+    lookup_table::lookup_table(body);
     structure::structure(body);
     forward::forward(body, results);
     // Dead statements would make branches look too big for a select.

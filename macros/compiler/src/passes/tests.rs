@@ -1,7 +1,7 @@
 //! What each pass rewrites, and what it must leave alone. `tests/crates/fuzz` checks that they keep a body's meaning.
 
 use super::*;
-use crate::ir::Stmt;
+use crate::ir::{Space, Stmt};
 use crate::testing::{GROUPS, THREADS, check, lower, lower_unchecked, print};
 
 /// Runs a pass, and then sweeps away what it has stranded.
@@ -271,4 +271,33 @@ fn shared_memory_that_the_threads_fill_first_is_not_zeroed() {
 #[test]
 fn shared_memory_in_a_loop_is_zeroed_each_turn() {
     check(zeroing, &[("for _ in 0..n { let mut t = shared::<[u32; 64]>(); t[id] += n; y[id] = t[id]; }", "each turn")]);
+}
+
+#[test]
+fn a_long_chain_of_constants_becomes_a_lookup() {
+    let shape = |body: &str| {
+        let mut kernel = lower_unchecked(GROUPS, &format!("let mut a = x[0]; a ^= n; y[0] = {body};"));
+        simplify(&mut kernel);
+        let tables = kernel.body.memories.iter().filter_map(|memory| match memory.space {
+            Space::Table { len: Size::Literal(len), .. } => Some(len),
+            _ => None,
+        });
+        let has_branch = kernel.body.block.iter().any(|stmt| stmt.blocks().next().is_some());
+        format!("{:?}{}", Vec::from_iter(tables), if has_branch { " and branches" } else { "" })
+    };
+    let arms = |count: u32, arm: fn(u32) -> String| (0..count).map(arm).collect::<String>();
+    let matching = |arms: String, default: &str| format!("match a {{ {arms} _ => {default} }}");
+    let squares = |k| format!("{k} => {},", k * k);
+    check(
+        shape,
+        &[
+            (matching(arms(40, squares), "7"), "[41]"),
+            (matching(arms(40, squares), "x[1]"), "[41, 41] and branches"),
+            (matching(arms(40, |k| format!("{} => {k},", 1000 * k + 5)), "7"), "[81, 81]"),
+            (arms(40, |k| format!("if a == {k} {{ {} }} else ", k * k)) + "{ 7 }", "[41]"),
+            (matching(arms(15, squares), "7"), "[] and branches"),
+            (matching(arms(2100, squares), "7"), "[] and branches"),
+            (matching(arms(40, |k| format!("{k} => n + {k},")), "7"), "[] and branches"),
+        ],
+    );
 }

@@ -5,8 +5,15 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 use crate::diagnostics::{Result, fail};
 use crate::ir::Kernel;
 
+/// Unoptimised, naga takes time that grows with the square of a function's length. wgpu still reads a longer text,
+/// at its first launch.
+const MAX_BYTES: usize = 32 << 10;
+
 pub(super) fn validate(kernel: &Kernel, template: &str) -> Result<()> {
     let text = instance(template);
+    if text.len() > MAX_BYTES {
+        return Ok(());
+    }
     let problem = match naga::front::wgsl::parse_str(&text) {
         Err(error) => error.emit_to_string(&text),
         Ok(module) => match Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module) {

@@ -7,6 +7,9 @@
 //! references, and initialisation are taken on trust. A receiver is borrowed as it is in `std`, except for
 //! iterators and ranges.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 /// A file of functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Family {
@@ -50,13 +53,23 @@ impl Family {
         FAMILIES.iter().find(|row| row.0 == self).map_or("", |row| row.2)
     }
 
+    /// Inference asks at every method call, so the files are searched only once.
+    fn function(self, name: &str) -> Option<&'static str> {
+        static FUNCTIONS: LazyLock<HashMap<Family, HashMap<&str, &str>>> = LazyLock::new(|| {
+            let functions =
+                |family: Family| family.names().filter_map(|name| Some((name, find(family.text(), name)?))).collect();
+            FAMILIES.iter().map(|row| (row.0, functions(row.0))).collect()
+        });
+        FUNCTIONS.get(&self)?.get(name).copied()
+    }
+
     pub fn has(self, name: &str) -> bool {
-        find(self.text(), name).is_some()
+        self.function(name).is_some()
     }
 
     /// A function's text from the type of its first parameter on.
     pub fn first_parameter(self, name: &str) -> &'static str {
-        let parameters = find(self.text(), name).and_then(|text| text.split_once('('));
+        let parameters = self.function(name).and_then(|text| text.split_once('('));
         parameters.and_then(|(_, rest)| rest.split_once(": ")).map_or("", |(_, ty)| ty)
     }
 
@@ -81,7 +94,7 @@ pub(super) fn find<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 /// Some method or function of this name takes a function as its last argument.
 pub(super) fn takes_function(name: &str) -> bool {
     let families = [Family::Iterator, Family::Option, Family::Slice, Family::Std, Family::Number];
-    let signatures = families.iter().filter_map(|family| find(family.text(), name)?.split('{').next());
+    let signatures = families.iter().filter_map(|family| family.function(name)?.split('{').next());
     signatures.into_iter().any(|signature| signature.contains("impl Fn"))
 }
 

@@ -227,6 +227,9 @@ impl Lowering<'_> {
     /// The arms follow each other in one block, so that a long `match` nests no deeper than a short one.
     pub(super) fn choose(&mut self, expr: &Expr, value: &Expr, arms: &[Arm]) -> Flow<Val> {
         let place = self.place(value)?;
+        // No guard can change it, so one read serves all the tests.
+        let is_tested = arms.iter().any(|arm| !arm.pattern.always_matches());
+        let tested = if is_tested && matches!(place, Val::Scalar(..)) { self.read(&place)? } else { place.clone() };
         let result = self.result_place(expr)?;
         // A guard is tried again for each alternative that matches, with that one's bindings.
         let cases = arms.iter().flat_map(|arm| match &arm.pattern.kind {
@@ -240,7 +243,7 @@ impl Lowering<'_> {
                 let matches = if position + 1 == cases.len() {
                     this.builder.bool(true)
                 } else {
-                    this.test(pattern, place.clone())?
+                    this.test(pattern, tested.clone())?
                 };
                 let mut finish = |this: &mut Self| {
                     this.evaluate_into(&result, &arm.body)?;
