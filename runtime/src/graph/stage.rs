@@ -4,11 +4,11 @@ use kernova_schedules::{Gpu, Grid, Problem, Variant};
 
 use super::Call;
 use super::specialize::specialized;
-use crate::backend::cpu::workers;
+use crate::backend::cpu::{can_run, workers};
 use crate::descriptor::Kernel;
 use crate::launch::{Buffer, is_cpu, launch, output};
 use crate::tensor::uninit;
-use crate::{DeviceInfo, Result, Tensor};
+use crate::{BackendKind, DeviceInfo, Result, Tensor};
 
 /// The most buffers that are gathered without the heap.
 const INLINE_BUFFERS: usize = 16;
@@ -54,11 +54,11 @@ impl Call {
         inherited: Option<u64>,
     ) -> Option<(&'static Kernel, &'a Variant, Grid)> {
         let (on_cpu, gpu) = (is_cpu(&self.device), &gpu(self.device.info()));
+        let sanitizes = self.device.info().backend == BackendKind::Sanitizer;
         let is_aligned = buffers.iter().all(Buffer::is_aligned);
         let has_empty_buffer = buffers.iter().any(|buffer| buffer.span.bytes == 0);
         for &(kernel, ref variant) in variants {
-            let can_run = if on_cpu { kernel.cpu.is_some() } else { kernel.sources.is_some() && variant.fits(gpu) };
-            if !can_run {
+            if !if on_cpu { can_run(kernel, sanitizes) } else { kernel.sources.is_some() && variant.fits(gpu) } {
                 continue;
             }
             let (schedule, extents, has_checks) =

@@ -3,6 +3,7 @@
 mod divergence;
 mod nesting;
 pub mod range;
+mod size;
 #[cfg(test)]
 mod tests;
 mod uniformity;
@@ -43,6 +44,7 @@ impl Checked {
 }
 
 pub fn check(mut kernel: Kernel) -> Result<Checked> {
+    size::check(&kernel)?;
     nesting::check(&kernel.body.block, 0, kernel.span)?;
     ir::verify(&kernel.body, &[], kernel.span)?;
     let proof = range::settle_checks(&mut kernel);

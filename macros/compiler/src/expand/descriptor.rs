@@ -23,29 +23,30 @@ pub fn descriptor(checked: &Checked, context: &Context, targets: Targets) -> Res
         // A vector of wider numbers would take two accesses, and leave gaps between those of neighbours.
         let names = kernel.body.type_params.iter().map(|param| &param.name);
         let conditions: Vec<_> = names.map(|name| quote!(::core::mem::size_of::<#name>() <= 4)).collect();
-        descriptor_where(
-            &crate::compile(kernel)?,
-            context,
-            Targets { cpu: false, gpu: true, validate: false },
-            &conditions,
-        )
+        descriptor_where(&crate::compile(kernel)?, context, None, true, &conditions)
     });
-    describe(checked, context, targets, &[], in_vectors.transpose()?)
+    let cpu = targets.cpu.then(|| back::cpu::emit(checked, context));
+    describe(checked, context, cpu, targets, &[], in_vectors.transpose()?)
 }
 
-/// As [`descriptor`], with no second form. Only an instance for which these constant expressions hold has GPU code.
+/// As [`descriptor`], with no second variant, and with the `cpu::Entry` given. Only an instance for which these
+/// constant expressions hold has GPU code.
 pub(crate) fn descriptor_where(
     checked: &Checked,
     context: &Context,
-    targets: Targets,
+    cpu: Option<TokenStream>,
+    gpu: bool,
     conditions: &[TokenStream],
 ) -> Result<TokenStream> {
-    describe(checked, context, targets, conditions, None)
+    // Schedules are tested on every device, so reading their WGSL again would only slow builds.
+    let targets = Targets { cpu: cpu.is_some(), gpu, validate: false };
+    describe(checked, context, cpu, targets, conditions, None)
 }
 
 fn describe(
     checked: &Checked,
     context: &Context,
+    cpu: Option<TokenStream>,
     targets: Targets,
     conditions: &[TokenStream],
     in_vectors: Option<TokenStream>,
@@ -85,7 +86,7 @@ fn describe(
     }
     let (proof, in_vectors) = (option(checked.proof(private)), option(in_vectors));
     let cost = if targets.gpu { super::cost::formula(body) } else { String::new() };
-    let cpu = option(targets.cpu.then(|| back::cpu::emit(checked, context)));
+    let cpu = option(cpu);
     let mut sources = option(targets.gpu.then(|| back::gpu::emit(checked, context, targets.validate)).transpose()?);
     if !conditions.is_empty() {
         sources = quote!(if #(#conditions)&&* { #sources } else { ::core::option::Option::None });

@@ -1,5 +1,5 @@
-//! The operations of NVIDIA's tensor cores. A kernel that has one is printed in CUDA C alone, and runs
-//! from compute capability 8.0 on.
+//! The operations that only one kind of device has: the CPU's microkernel, and those of NVIDIA's tensor cores. A kernel
+//! that has one of the latter is printed in CUDA C alone, and runs from compute capability 8.0 on.
 
 pub use kernova_schedules::Cores;
 
@@ -9,6 +9,10 @@ use super::{Body, Format, Memory, Stmt};
 /// which lane `l` holds columns `2 * (l % 4)` and the next of row `l / 4`, as one `U32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Native {
+    /// On the CPU, adds the product of the first two blocks of shared memory to the third. The operands are the rows, the
+    /// columns, the depth, the index of the first sum, the distances between the rows of the right block and of the sums,
+    /// and a `Bool` by which the product replaces the sums.
+    MultiplyBlocks { blocks: [Memory; 3], left_strides: [u32; 2] },
     /// Starts to copy 16 aligned bytes from a buffer to shared memory. The operands are the index in
     /// `to`, the index in `from`, and a `Bool` without which nothing is read and zeros are written.
     Copy { to: Memory, from: Memory },
@@ -46,6 +50,7 @@ impl Body {
         fn of(block: &[Stmt]) -> Cores {
             let each = block.iter().map(|stmt| match stmt {
                 Stmt::Native { op: Native::StartProduct { .. }, .. } => Cores::Warpgroups,
+                Stmt::Native { op: Native::MultiplyBlocks { .. }, .. } => Cores::None,
                 Stmt::Native { .. } => Cores::Warps,
                 _ => stmt.blocks().map(|inner| of(inner)).max().unwrap_or(Cores::None),
             });
@@ -63,6 +68,7 @@ impl Native {
 
     pub fn visit_memories(&mut self, mut visit: impl FnMut(&mut Memory)) {
         match self {
+            Native::MultiplyBlocks { blocks, .. } => blocks.iter_mut().for_each(visit),
             Native::Copy { to, from } => [to, from].into_iter().for_each(visit),
             Native::StartProduct { sums, memory, .. } => [sums, memory].into_iter().for_each(visit),
             Native::LoadFragments { memory, .. } | Native::LoadBits(memory) => visit(memory),

@@ -112,6 +112,7 @@ impl Verifier<'_> {
             }
             Stmt::Native { op, ref operands, ref results, .. } => {
                 let (takes, gives) = match op {
+                    Native::MultiplyBlocks { .. } => ([&[Ty::U32; 6][..], &[Ty::Bool]].concat(), Vec::new()),
                     Native::Copy { .. } => (vec![Ty::U32, Ty::U32, Ty::Bool], Vec::new()),
                     Native::Commit | Native::Wait(_) => (Vec::new(), Vec::new()),
                     Native::Publish | Native::AwaitProducts { .. } => (Vec::new(), Vec::new()),

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kernova_macros::inline_in_release;
 
-use super::memory::{Memory, SHARED};
+use super::memory::{Memory, SHARED, Watch};
 use super::sanitizer::Use;
 use super::simd::convert::Stored;
-use super::simd::{Kind, Mask, Scalar, Simd, from_fn, lane, reinterpret};
+use super::simd::{Kind, Mask, Scalar, Simd, array, lane, reinterpret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicOp {
@@ -26,7 +26,7 @@ pub enum AtomicOp {
 }
 
 #[inline_in_release]
-impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<'_, W, SPACE> {
+impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<W, SPACE> {
     /// Gives the numbers that were there before. Only `CompareExchange` reads `expected`.
     ///
     /// # Safety
@@ -37,12 +37,13 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<'_, W, SPACE> {
         mask: S::Mask,
         index: S::U32,
         [operand, expected]: [W::In<S>; 2],
-        site: u32,
+        watch: Watch,
     ) -> W::In<S> {
         self.debug_check_each::<S>(mask, 0, index);
-        self.watch::<S>(lane(index, 0), if op == AtomicOp::Store { Use::AtomicStore } else { Use::Atomic }, site);
+        self.watch::<S>(lane(index, 0), if op == AtomicOp::Store { Use::AtomicStore } else { Use::Atomic }, watch);
         let active = Mask::bits(mask);
-        from_fn(|at| {
+        // Where this is inlined, `op` is a constant.
+        reinterpret(array::<S, W>(|at| {
             let operand = lane(operand, at);
             if active >> at & 1 == 0 {
                 return operand;
@@ -50,7 +51,7 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<'_, W, SPACE> {
             // SAFETY: in bounds, and every access to this memory is atomic.
             let place = unsafe { &*self.start.add(lane(index, at) as usize).cast::<AtomicU32>() };
             reinterpret(apply::<W>(op, SPACE == SHARED, place, reinterpret(operand), reinterpret(lane(expected, at))))
-        })
+        }))
     }
 }
 

@@ -10,39 +10,49 @@ use kernova_macros::inline_in_release;
 use super::grid::{EMULATED_SUBGROUP, Group};
 use super::lanes::linear;
 use super::scratch::Slots;
-use super::simd::{Integer, Number, Scalar, Simd, U32Of, from_fn, lane, reinterpret};
+use super::simd::{Integer, Number, Scalar, Simd, U32Of, from_fn, lane, optimized, reinterpret};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reduction {
-    Add,
-    Min,
-    Max,
-}
-
+/// A way to combine numbers.
 #[inline_in_release]
-impl Reduction {
-    fn neutral<V: Number>(self) -> V {
-        V::splat(V::Scalar::NEUTRAL[self as usize])
-    }
+pub trait Reduction {
+    /// Its place in [`Scalar::NEUTRAL`].
+    const NUMBER: usize;
 
-    fn apply<V: Number>(self, a: V, b: V) -> V {
-        match self {
-            Reduction::Add => V::add(a, b),
-            Reduction::Min => V::min(a, b),
-            Reduction::Max => V::max(a, b),
-        }
+    fn apply<V: Number>(a: V, b: V) -> V;
+
+    fn neutral<V: Number>() -> V {
+        V::splat(V::Scalar::NEUTRAL[Self::NUMBER])
     }
 
     /// Combines all lanes, as a tree.
-    pub fn of_lanes<V: Number>(self, mut a: V) -> V::Scalar {
-        let mut distance = V::Simd::LANES as u32 / 2;
-        while distance > 0 {
-            a = self.apply(a, shuffle(a, Integer::xor(linear(0, 1), Number::splat(distance))));
-            distance /= 2;
-        }
-        lane(a, 0)
+    fn of_lanes<V: Number>(a: V) -> V::Scalar {
+        optimized!(V::Simd, {
+            let (mut a, mut distance) = (a, V::Simd::LANES as u32 / 2);
+            while distance > 0 {
+                a = Self::apply(a, shuffle(a, Integer::xor(linear(0, 1), Number::splat(distance))));
+                distance /= 2;
+            }
+            lane(a, 0)
+        })
     }
 }
+
+macro_rules! reductions {
+    ($($name:ident: $number:literal, $operation:ident;)*) => {$(
+        pub struct $name;
+
+        #[inline_in_release]
+        impl Reduction for $name {
+            const NUMBER: usize = $number;
+
+            fn apply<V: Number>(a: V, b: V) -> V {
+                V::$operation(a, b)
+            }
+        }
+    )*};
+}
+
+reductions! { Sum: 0, add; Min: 1, min; Max: 2, max; }
 
 /// Gives each lane the lane of `a` that `from` names, modulo the lane count.
 #[inline_in_release]
@@ -57,13 +67,14 @@ pub fn shuffle<V: Number>(a: V, from: U32Of<V>) -> V {
 /// Gives each lane the sum of those before it.
 #[inline_in_release]
 pub fn prefix_sum<V: Number>(a: V) -> V {
-    let mut sums = moved_up(a, 1);
-    let mut distance = 1;
-    while distance < V::Simd::LANES as u32 {
-        sums = V::add(moved_up(sums, distance), sums);
-        distance *= 2;
-    }
-    sums
+    optimized!(V::Simd, {
+        let (mut sums, mut distance) = (moved_up(a, 1), 1);
+        while distance < V::Simd::LANES as u32 {
+            sums = V::add(moved_up(sums, distance), sums);
+            distance *= 2;
+        }
+        sums
+    })
 }
 
 /// Moves each lane up, and fills with zeros.
@@ -75,14 +86,14 @@ fn moved_up<V: Number>(a: V, distance: u32) -> V {
 
 #[inline_in_release]
 impl<S: Simd> Group<'_, S> {
-    pub unsafe fn reduce<V: Number<Simd = S>>(&self, reduction: Reduction, operands: Slots<V>) -> V::Scalar {
-        let mut total = reduction.neutral();
+    pub unsafe fn reduce<R: Reduction, V: Number<Simd = S>>(&self, operands: Slots<V>) -> V::Scalar {
+        let mut total = R::neutral();
         for place in self.vectors() {
             // SAFETY: each vector has its operand.
-            let operand = V::select(place.mask, unsafe { operands.get(place.index) }, reduction.neutral());
-            total = reduction.apply(total, operand);
+            let operand = V::select(place.mask, unsafe { operands.get(place.index) }, R::neutral());
+            total = R::apply(total, operand);
         }
-        reduction.of_lanes(total)
+        R::of_lanes(total)
     }
 
     /// This and the next two replace the operands with the results.
@@ -99,18 +110,18 @@ impl<S: Simd> Group<'_, S> {
         }
     }
 
-    pub unsafe fn reduce_subgroups<V: Number<Simd = S>>(&self, reduction: Reduction, operands: Slots<V>) {
+    pub unsafe fn reduce_subgroups<R: Reduction, V: Number<Simd = S>>(&self, operands: Slots<V>) {
         // SAFETY: each vector has its operand.
         unsafe {
             if const { S::LANES == 1 } {
                 for subgroup in self.emulated(operands).chunks_mut(EMULATED_SUBGROUP as usize) {
-                    subgroup.fill(subgroup.iter().fold(reduction.neutral(), |total, &a| reduction.apply(total, a)));
+                    subgroup.fill(subgroup.iter().fold(R::neutral(), |total, &a| R::apply(total, a)));
                 }
                 return;
             }
             for place in self.vectors() {
-                let operand = V::select(place.mask, operands.get(place.index), reduction.neutral());
-                operands.set(place.index, V::splat(reduction.of_lanes(operand)));
+                let operand = V::select(place.mask, operands.get(place.index), R::neutral());
+                operands.set(place.index, V::splat(R::of_lanes(operand)));
             }
         }
     }

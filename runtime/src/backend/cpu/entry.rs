@@ -24,10 +24,38 @@ pub trait Program {
     unsafe fn run<S: Simd>(worker: &Worker<'_>);
 }
 
+/// The bits of a kernel's specialization constants and tables.
+pub trait Constants {
+    const NUMBERS: &'static [u64];
+    const TABLES: &'static [&'static [u64]];
+}
+
+impl Constants for () {
+    const NUMBERS: &'static [u64] = &[];
+    const TABLES: &'static [&'static [u64]] = &[];
+}
+
+/// Gives its block if this build has vectors. Otherwise rustc need not check it.
+#[cfg(any(not(debug_assertions), feature = "debug-simd"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __kernova_with_vectors {
+    ($block:tt) => {
+        $block
+    };
+}
+
+#[cfg(not(any(not(debug_assertions), feature = "debug-simd")))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __kernova_with_vectors {
+    ($block:tt) => {};
+}
+
 /// A kernel compiled for the CPU.
 pub struct Entry {
     pub(super) outline: Outline,
-    one: Instance,
+    one: Option<Instance>,
     /// The widest first.
     vectors: &'static [Instance],
 }
@@ -52,19 +80,21 @@ pub(super) struct Instance {
 }
 
 impl Entry {
-    pub const fn new<P: Program>(outline: Outline) -> Entry {
-        let one = Instance { lanes: 1, width: 1, run: P::run::<One>, is_detected: || true };
-        Entry { outline, one, vectors: vectors::<P>() }
+    /// Unless `has_one_lane`, an optimized build with vectors has no one-lane instance.
+    pub const fn new<P: Program>(has_one_lane: bool, outline: Outline) -> Entry {
+        let (one, vectors) =
+            (Instance { lanes: 1, width: 1, run: P::run::<One>, is_detected: || true }, vectors::<P>());
+        Entry { outline, one: if has_one_lane || cfg!(debug_assertions) || vectors.is_empty() { Some(one) } else { None }, vectors }
     }
 
-    /// The widest instance that the processor has and that `suits` accepts; else one lane.
-    pub(super) fn widest(&self, suits: impl Fn(&Instance) -> bool) -> Instance {
+    /// The widest instance that the processor has and that `suits` accepts; else that of one lane.
+    pub(super) fn widest(&self, suits: impl Fn(&Instance) -> bool) -> Option<Instance> {
         static MOST_LANES: LazyLock<usize> =
             LazyLock::new(|| super::setting("KERNOVA_CPU_LANES").unwrap_or(usize::MAX));
         let usable = |instance: &&Instance| {
             instance.width as usize <= *MOST_LANES && suits(instance) && (instance.is_detected)()
         };
-        *self.vectors.iter().find(usable).unwrap_or(&self.one)
+        self.vectors.iter().find(usable).copied().or(self.one)
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn flat([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u32 {
 
 impl Worker<'_> {
     /// The first thread of the next stretch of a row, and the x at which it ends.
-    fn next_stretch(&self) -> Option<([u32; 3], u32)> {
+    pub fn next_stretch(&self) -> Option<([u32; 3], u32)> {
         let [width, height, depth] = self.job.launch.threads;
         let size = [width.div_ceil(ROW_UNIT), height, depth];
         let units = self.take(|first| size[0] - position(first, size)[0])?;
@@ -68,36 +68,18 @@ impl Worker<'_> {
     }
 }
 
-/// Calls `threads` with the active lanes, the first one's position and whether hoisted checks are
-/// due, until it returns false. The usual call has constants for two of these, and a copy of the code.
 #[inline_in_release]
-pub fn walk_rows<S: Simd>(worker: &Worker<'_>, mut threads: impl FnMut(S::Mask, [u32; 3], bool) -> bool) {
-    let (lanes, checking) = (S::LANES as u32, worker.checking());
-    while let Some(([mut x, y, z], end)) = worker.next_stretch() {
-        if const { S::LANES > 1 } && !checking {
-            while end - x >= lanes {
-                if !threads(Mask::ALL, [x, y, z], false) {
-                    return;
-                }
-                x += lanes;
-            }
+impl Worker<'_> {
+    /// Starts the vector at `first` of a stretch that ends at `end`, and gives its lanes.
+    pub fn start_vector<S: Simd>(&self, first: [u32; 3], end: u32) -> S::Mask {
+        if const { S::LANES > 1 } {
+            return first_lanes::<S>(end - first[0]);
         }
-        while x < end {
-            if const { S::LANES == 1 }
-                && let Some(sanitizer) = worker.sanitizer
-            {
-                sanitizer.start_group();
-                sanitizer.switch_to([x, y, z]);
-            }
-            if !threads(
-                if const { S::LANES == 1 } { Mask::ALL } else { first_lanes::<S>(end - x) },
-                [x, y, z],
-                checking,
-            ) {
-                return;
-            }
-            x = x.saturating_add(lanes);
+        if let Some(sanitizer) = self.sanitizer {
+            sanitizer.start_group();
+            sanitizer.switch_to(first);
         }
+        Mask::ALL
     }
 }
 

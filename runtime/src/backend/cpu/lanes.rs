@@ -1,10 +1,12 @@
 //! Arithmetic on positions: values that rise by a fixed stride from lane to lane, and are kept as
 //! their first lane alone.
 
+use std::hint::select_unpredictable;
+
 use kernova_macros::inline_in_release;
 
 use super::simd::one::One;
-use super::simd::{Integer, Mask, Number, Scalar, Simd, from_fn, reinterpret};
+use super::simd::{Integer, Mask, Number, Scalar, Simd, from_fn, optimized, reinterpret};
 
 /// The vector whose lane `n` is `first + n * stride`, wrapping.
 #[inline_in_release]
@@ -12,13 +14,13 @@ pub fn linear<V: Number>(first: V::Scalar, stride: u32) -> V {
     if const { V::Simd::LANES == 1 } {
         return reinterpret(first);
     }
-    V::add(V::splat(first), from_fn(|at| stride.wrapping_mul(at as u32).cast()))
+    optimized!(V::Simd, V::add(V::splat(first), V::mul(from_fn(|at| (at as u32).cast()), V::splat(stride.cast()))))
 }
 
 /// The first `count` lanes, or all.
 #[inline_in_release]
-pub(super) fn first_lanes<S: Simd>(count: u32) -> S::Mask {
-    S::I32::less(linear(0, 1), Number::splat(count.min(S::LANES as u32) as i32))
+pub fn first_lanes<S: Simd>(count: u32) -> S::Mask {
+    optimized!(S, S::I32::less(linear(0, 1), Number::splat(count.min(S::LANES as u32) as i32)))
 }
 
 /// The lanes of a run of consecutive numbers that are below `limit`. In a tree of barriers most vectors
@@ -28,7 +30,7 @@ pub fn below<S: Simd>(first: u32, limit: u32) -> S::Mask {
     if first >= limit && !may_wrap::<S>(first) {
         Mask::NONE
     } else {
-        S::U32::less(linear(first, 1), Number::splat(limit))
+        optimized!(S, S::U32::less(linear(first, 1), Number::splat(limit)))
     }
 }
 
@@ -44,47 +46,10 @@ pub fn out_of_bounds<S: Simd>(mask: S::Mask, first: u32, stride: u32, len: u32) 
     if first as u64 + (S::LANES as u64 - 1) * (stride as u64) < len as u64 {
         return 0;
     }
-    Mask::bits(Mask::without(mask, S::U32::less(linear(first, stride), Number::splat(len))))
+    optimized!(S, Mask::bits(Mask::without(mask, S::U32::less(linear(first, stride), Number::splat(len)))))
 }
 
-/// A `for` loop whose lanes start at consecutive numbers. Calls `turn` with the active lanes, the first
-/// one's index and whether hoisted checks are due, and gives false as soon as that does. The usual
-/// call has constants for two of these, and a copy of the code.
-#[inline_in_release]
-pub fn count_from_lanes<S: Simd>(
-    mut mask: S::Mask,
-    [mut index, end, step]: [u32; 3],
-    checking: bool,
-    mut turn: impl FnMut(S::Mask, u32, bool) -> bool,
-) -> bool {
-    let lanes = S::LANES as u64;
-    if const { S::LANES > 1 } && !checking && Mask::all(mask) && index as u64 + lanes <= end as u64 {
-        let mut wide = index as u64;
-        while wide + lanes <= end as u64 {
-            if !turn(Mask::ALL, wide as u32, false) {
-                return false;
-            }
-            wide += step as u64;
-        }
-        if wide >= end as u64 {
-            return true;
-        }
-        index = wide as u32;
-        mask = first_lanes::<S>(end - index);
-    } else {
-        mask = Mask::and(mask, S::U32::less(linear(index, 1), Number::splat(end)));
-    }
-    while Mask::any(mask) {
-        if !turn(mask, index, checking) {
-            return false;
-        }
-        mask = Mask::and(mask, has_next::<S>(linear(index, 1), Number::splat(end), Number::splat(step)));
-        index = index.wrapping_add(step);
-    }
-    true
-}
-
-/// The same loop, run one turn at a time for all vectors of a group.
+/// A `for` loop whose lanes start at consecutive numbers, run one turn at a time for all vectors of a group.
 pub struct Stride {
     step: u32,
     /// How far this turn is from the start.
@@ -105,25 +70,27 @@ impl Stride {
         std::mem::take(&mut self.continues)
     }
 
-    /// Takes this turn for one vector, whose first lane started at `start`.
-    pub fn turn<S: Simd>(
-        &mut self,
-        mask: S::Mask,
-        start: u32,
-        end: u32,
-        checking: bool,
-        mut turn: impl FnMut(S::Mask, u32, bool) -> bool,
-    ) -> bool {
+    /// The index of this turn, in a lane that started at `start`.
+    pub fn index(&self, start: u32) -> u32 {
+        start.wrapping_add(self.offset as u32)
+    }
+
+    /// Takes this turn for a vector whose first lane started at `start`, if all its lanes have one.
+    pub fn takes_all<S: Simd>(&mut self, start: u32, end: u32) -> bool {
         let index = start as u64 + self.offset;
-        if const { S::LANES > 1 } && !checking && Mask::all(mask) && index + S::LANES as u64 <= end as u64 {
-            self.continues |= index + (self.step as u64) < end as u64;
-            return turn(Mask::ALL, index as u32, false);
+        if unlikely(index + S::LANES as u64 > end as u64) {
+            return false;
         }
-        unlikely(true);
+        self.continues |= index + (self.step as u64) < end as u64;
+        true
+    }
+
+    /// Takes it for those lanes of `mask` that have one, and gives them.
+    pub fn takes_some<S: Simd>(&mut self, mask: S::Mask, start: u32, end: u32) -> S::Mask {
         let limit = S::U32::splat((end as u64).saturating_sub(self.offset) as u32);
         let mask = Mask::and(mask, Number::less(linear(start, 1), limit));
         self.continues |= Mask::any(mask);
-        !Mask::any(mask) || turn(mask, index as u32, checking)
+        mask
     }
 }
 
@@ -139,18 +106,42 @@ const FURTHEST_ROW: u32 = 1 << 18;
 #[inline_in_release]
 pub fn lookahead(len: u32, is_in_blocks: bool) -> u32 {
     let furthest = if is_in_blocks { FURTHEST_ROW } else { FURTHEST_FETCH };
-    if (NEAREST_FETCH..=furthest).contains(&len) { len } else { NEAREST_FETCH }
+    select_unpredictable(len.wrapping_sub(NEAREST_FETCH) <= furthest - NEAREST_FETCH, len, NEAREST_FETCH)
 }
 
 /// The same for a loop over a piece of one line of a matrix, whose lines are `stride` apart.
 #[inline_in_release]
 pub fn lines_ahead(len: u32, stride: u32) -> u32 {
-    match len {
-        ..192 => stride.wrapping_mul(8),
-        192..768 => stride.wrapping_mul(3),
-        768..=FURTHEST_FETCH => stride,
-        _ => NEAREST_FETCH,
+    let lines = 1 + 2 * u32::from(len < 768) + 5 * u32::from(len < 192);
+    select_unpredictable(len <= FURTHEST_FETCH, stride.wrapping_mul(lines), NEAREST_FETCH)
+}
+
+/// The same number, of which LLVM then knows nothing. It neither analyses nor unrolls a loop with such a counter.
+#[inline_in_release]
+pub fn opaque(#[allow(unused_mut, reason = "some architectures have no assembly")] mut counter: u64) -> u64 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: it has no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) counter, options(pure, nomem, nostack, preserves_flags));
     }
+    counter
+}
+
+/// The same, worked out where it stands. If an inner loop's bounds were the same on each turn of an outer one, LLVM would
+/// copy the outer one for each way in which the inner one can go.
+#[inline_in_release]
+pub fn opaque_here(#[allow(unused_mut, reason = "some architectures have no assembly")] mut start: u64) -> u64 {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: it has no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) start, options(nomem, nostack, preserves_flags));
+    }
+    start
+}
+
+#[cold]
+pub fn never() -> ! {
+    unreachable!("an opaque zero is zero")
 }
 
 /// Keeps the code for when `truth` holds out of the way of the rest.
@@ -192,9 +183,11 @@ impl Divisor {
     }
 
     pub fn quotient<S: Simd>(self, a: S::U32) -> S::U32 {
-        let high = S::mul_high(a, Number::splat(self.multiplier));
-        let rest = Integer::shr(Number::sub(a, high), Number::splat(self.shifts[0]));
-        Integer::shr(Number::add(high, rest), Number::splat(self.shifts[1]))
+        optimized!(S, {
+            let high = S::mul_high(a, Number::splat(self.multiplier));
+            let rest = Integer::shr(Number::sub(a, high), Number::splat(self.shifts[0]));
+            Integer::shr(Number::add(high, rest), Number::splat(self.shifts[1]))
+        })
     }
 
     pub fn remainder<S: Simd>(self, a: S::U32) -> S::U32 {

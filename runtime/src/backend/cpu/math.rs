@@ -6,6 +6,6 @@
 #![allow(clippy::approx_constant, reason = "the compiler prints each constant as a literal")]
 
 use super::generated::*;
-use super::simd::{Kind, from_fn, reinterpret};
+use super::simd::{Kind, from_fn, optimized, reinterpret};
 
 kernova_macros::math_functions!();

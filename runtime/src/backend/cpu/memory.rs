@@ -1,8 +1,7 @@
 //! Loads and stores of buffers, tables and shared memory.
 //!
-//! There is a form for each shape of index: the same in all lanes, linear, or anything. A mask always
-//! has an active lane. The memory of the inactive ones is left alone, except in shared memory, which
-//! is padded and belongs to one worker.
+//! These are for an index that is the same in all lanes, or linear; [`gather`](super::gather) has the rest. The memory
+//! of inactive lanes is left alone, except in shared memory, which is padded and belongs to one worker.
 //!
 //! Every function here needs the index of each active lane to be in bounds. That is their one
 //! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it. A build with debug
@@ -10,10 +9,11 @@
 
 use kernova_macros::inline_in_release;
 
-use super::lanes::{linear, may_wrap, unlikely};
+use super::active::{Active, All, is_all};
+use super::lanes::{linear, may_wrap};
 use super::sanitizer::{Sanitizer, Use};
 use super::simd::convert::{Stored, Wide, narrow_one, widen_one};
-use super::simd::{Mask, Number, Scalar, Simd, array, each, first, from_fn, item, lane, one, reinterpret};
+use super::simd::{Mask, Number, Scalar, Simd, array, each, from_fn, item, lane, one, optimized, reinterpret};
 use super::worker::Worker;
 use crate::backend::host::HostBuffer;
 
@@ -31,24 +31,18 @@ const LARGER_THAN_CACHES: usize = 16 << 20;
 /// The shortest runs that are stored past the caches: of whole lines, and of any length.
 const SHORTEST_STREAM: u32 = 64;
 const SHORTEST_RAGGED_STREAM: u32 = 4096;
-const LINE: usize = 64;
-/// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
-const NEAR_FETCH: u32 = 8192;
-/// The same for a gather of consecutive numbers, in bytes.
-const RUN_FETCH: usize = 4 * LINE;
+pub(super) const LINE: usize = 64;
 
-/// Numbers of the format `F`, in one of the three spaces above.
+/// Numbers of the format `F`, in one of the three spaces above. With two fields it travels in registers.
 #[derive(Clone, Copy)]
-pub struct Memory<'a, F, const SPACE: u8> {
+pub struct Memory<F, const SPACE: u8> {
     pub(super) start: *mut F,
-    sanitizer: Option<&'a Sanitizer>,
-    /// How many numbers are worth fetching ahead: all of a buffer, and none of the others.
-    fetchable: usize,
-    /// Only debug assertions read it.
-    len: usize,
-    /// See [`Memory::plus`].
-    constant: u32,
+    pub(super) len: usize,
 }
+
+/// The sanitizer, if it is on, and the number by which it knows an access.
+pub type Watch<'a> = (Option<&'a Sanitizer>, u32);
+pub const UNWATCHED: Watch = (None, 0);
 
 /// Stops the build unless shared memory of this length can be indexed with an `i32`.
 pub const fn limit_shared(len: u64) {
@@ -56,17 +50,15 @@ pub const fn limit_shared(len: u64) {
 }
 
 #[inline_in_release]
-impl<'a> Worker<'a> {
-    pub fn buffer<F, const SPACE: u8>(&self, position: usize) -> Memory<'a, F, SPACE> {
-        let HostBuffer { address, bytes } = self.job.buffers[position];
-        let len = bytes / size_of::<F>();
-        Memory { start: address.cast(), sanitizer: self.sanitizer, fetchable: len, len, constant: 0 }
-    }
+pub fn buffer<F, const SPACE: u8>(HostBuffer { address, bytes }: HostBuffer) -> Memory<F, SPACE> {
+    Memory { start: address.cast(), len: bytes / size_of::<F>() }
+}
 
-    pub fn shared<F>(&self, len: u32) -> Memory<'a, F, SHARED> {
+#[inline_in_release]
+impl Worker<'_> {
+    pub fn shared<F>(&self, len: u32) -> Memory<F, SHARED> {
         let block = self.scratch.take((len as usize).saturating_mul(size_of::<F>()).saturating_add(2 * PADDING));
-        let (start, len) = (block.wrapping_add(PADDING).cast(), len as usize);
-        Memory { start, sanitizer: self.sanitizer, fetchable: 0, len, constant: 0 }
+        Memory { start: block.wrapping_add(PADDING).cast(), len: len as usize }
     }
 }
 
@@ -89,232 +81,133 @@ impl<W: Scalar + Stored<Wide = W>> Stored for Encoded<W> {
 }
 
 #[inline_in_release]
-pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<'static, Encoded<W>, READ_ONLY> {
-    Memory { start: entries.as_ptr().cast_mut().cast(), sanitizer: None, fetchable: 0, len: entries.len(), constant: 0 }
+pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<Encoded<W>, READ_ONLY> {
+    Memory { start: entries.as_ptr().cast_mut().cast(), len: entries.len() }
 }
 
+/// A `term` is a part of the index that is constant, or a fixed step for each turn of a loop. It changes no result.
 #[inline_in_release]
-impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
-    /// Says that the next index into shared memory is a sum with this term in it, which changes no
-    /// result. A sum that may wrap takes an instruction of its own, but this one cannot, so the term
-    /// can go into the access's displacement, or into a pointer that a loop moves on.
-    pub fn plus(self, constant: u32) -> Self {
-        Memory { constant: constant % MOST_SHARED, ..self }
-    }
-
+impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     /// Asks for the line that is `ahead` of an index. Past the end that would be harmless but slow,
     /// since each request for an unmapped page walks the page tables.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
-        let index = (index as usize).wrapping_add(ahead as usize);
         if const { S::LANES > 1 } {
-            S::prefetch(self.start.wrapping_add(index.min(self.fetchable.saturating_sub(1))).cast());
+            let index = (index as usize).wrapping_add(ahead as usize);
+            S::prefetch(self.start.wrapping_add(index.min(self.len.saturating_sub(1))).cast());
         }
     }
 
     /// All lanes read one number.
-    pub unsafe fn read<S: Simd>(self, index: u32, site: u32) -> F::Wide {
+    pub unsafe fn read<S: Simd>(self, index: u32, term: u32, watch: Watch) -> F::Wide {
         debug_check(self.len, 1, index, 0);
-        self.watch::<S>(index, Use::Read, site);
+        self.watch::<S>(index, Use::Read, watch);
         // SAFETY: in bounds.
-        widen_one(unsafe { self.get(index) })
+        widen_one(unsafe { Self::get_at(self.place(index, term)) })
     }
 
     /// All lanes write one number.
-    pub unsafe fn write<S: Simd>(self, index: u32, value: F::Wide, site: u32) {
+    pub unsafe fn write<S: Simd>(self, index: u32, term: u32, value: F::Wide, watch: Watch) {
         debug_check(self.len, 1, index, 0);
-        self.watch::<S>(index, Use::Write, site);
+        self.watch::<S>(index, Use::Write, watch);
         // SAFETY: in bounds.
-        unsafe { self.put(index, narrow_one(value)) }
+        unsafe { Self::put_at(self.place(index, term), narrow_one(value)) }
     }
 
-    /// Lane `n` reads the number at `first + n * stride`.
-    pub unsafe fn load<S: Simd>(self, mask: S::Mask, first: u32, stride: u32, site: u32) -> Wide<F, S> {
-        // SAFETY: each path reads only the active lanes' numbers, or padding. With every lane in
-        // bounds no index has wrapped, since `u32::MAX` is never in bounds.
+    /// Lane `n` reads the number at `first + n * STRIDE`.
+    pub unsafe fn load<S: Simd, A: Active<S>, const STRIDE: u32>(
+        self,
+        active: A,
+        first: u32,
+        term: u32,
+        watch: Watch,
+    ) -> Wide<F, S> {
+        // SAFETY: each path reads only the active lanes' numbers, or padding. Among lanes that are all in
+        // bounds, and next to each other, no index has wrapped, since `u32::MAX` is never in bounds.
         unsafe {
             if const { S::LANES == 1 } {
-                return reinterpret(self.read::<S>(first, site));
+                return reinterpret(self.read::<S>(first, term, watch));
             }
-            self.debug_check_run::<S>(mask, first, stride);
-            F::widen::<S>(if stride == 1 && SPACE == SHARED {
-                self.place(first).cast::<S::Array<F>>().read()
-            } else if Mask::all(mask) {
-                match stride {
-                    1 => self.get_all::<S>(first),
-                    _ => array::<S, _>(|at| self.get(first.wrapping_add(stride.wrapping_mul(at as u32)))),
-                }
-            } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
-                reinterpret(S::load_masked(self.place(first).cast(), mask))
+            self.debug_check_run::<S, A>(active, first, STRIDE);
+            if const { STRIDE == 1 && SPACE == SHARED } || (const { STRIDE == 1 } && is_all!(A, active)) {
+                Self::get_all::<S>(self.place(first, term))
+            } else if const { STRIDE != 1 } && is_all!(A, active) {
+                optimized!(
+                    S,
+                    F::widen::<S>(array::<S, _>(|at| self.get(first.wrapping_add(STRIDE.wrapping_mul(at as u32)))))
+                )
+            } else if const { STRIDE == 1 && size_of::<F>() == 4 } && (const { A::IS_PREFIX } || !may_wrap::<S>(first))
+            {
+                Self::get_masked::<S>(self.place(first, term), active.mask())
             } else {
-                // The call's result is in memory, and joining it here would put the others there too.
-                return F::widen::<S>(Self::get_some::<S>(self.start, Mask::bits(mask), linear(first, stride)));
-            })
+                self.get_some::<S>(active.mask(), linear(first, STRIDE))
+            }
         }
     }
 
-    /// Lane `n` writes the number at `first + n * stride`.
-    pub unsafe fn store<S: Simd>(self, mask: S::Mask, first: u32, stride: u32, values: Wide<F, S>, site: u32) {
+    /// Lane `n` writes the number at `first + n * STRIDE`.
+    pub unsafe fn store<S: Simd, A: Active<S>, const STRIDE: u32>(
+        self,
+        active: A,
+        first: u32,
+        term: u32,
+        values: Wide<F, S>,
+        watch: Watch,
+    ) {
         // SAFETY: as in `load`. What is stored over an inactive lane's shared memory was just there.
         unsafe {
             if const { S::LANES == 1 } {
-                return self.write::<S>(first, reinterpret(values), site);
+                return self.write::<S>(first, term, reinterpret(values), watch);
             }
-            self.debug_check_run::<S>(mask, first, stride);
-            let stored = F::narrow::<S>(values);
-            if stride == 1 && Mask::all(mask) {
-                self.put_all::<S>(first, stored);
-            } else if Mask::all(mask) {
-                for at in 0..S::LANES {
-                    self.put(first.wrapping_add(stride.wrapping_mul(at as u32)), item::<S, _>(stored, at));
-                }
-            } else if stride == 1 && size_of::<F>() == 4 && SPACE == SHARED {
-                let place = self.place(first).cast::<S::U32>();
-                place.write_unaligned(Number::select(mask, reinterpret(stored), place.read_unaligned()));
-            } else if stride == 1 && size_of::<F>() == 4 && !may_wrap::<S>(first) {
-                S::store_masked(self.place(first).cast(), mask, reinterpret(stored));
+            self.debug_check_run::<S, A>(active, first, STRIDE);
+            if const { STRIDE == 1 } && is_all!(A, active) {
+                Self::put_all::<S>(self.place(first, term), values);
+            } else if const { STRIDE != 1 } && is_all!(A, active) {
+                optimized!(S, {
+                    let stored = F::narrow::<S>(values);
+                    for at in 0..S::LANES {
+                        self.put(first.wrapping_add(STRIDE.wrapping_mul(at as u32)), item::<S, _>(stored, at));
+                    }
+                });
+            } else if const { STRIDE == 1 && size_of::<F>() == 4 && SPACE == SHARED } {
+                let place = self.place(first, term).cast::<S::U32>();
+                optimized!(S, {
+                    let stored = reinterpret(F::narrow::<S>(values));
+                    place.write_unaligned(Number::select(active.mask(), stored, place.read_unaligned()));
+                });
+            } else if const { STRIDE == 1 && size_of::<F>() == 4 } && (const { A::IS_PREFIX } || !may_wrap::<S>(first))
+            {
+                let place = self.place(first, term).cast();
+                optimized!(S, S::store_masked(place, active.mask(), reinterpret(F::narrow::<S>(values))));
             } else {
-                Self::put_some::<S>(self.start, Mask::bits(mask), linear(first, stride), stored);
+                self.put_some::<S>(active.mask(), linear(first, STRIDE), values);
             }
         }
     }
 
     /// Whether a run of this many numbers, in a buffer that the kernel never reads, should be stored
     /// past the caches. The ends of a run share lines with ordinary stores, which is slow.
-    pub fn streams<S: Simd>(self, first: u32, run: u32) -> bool {
-        let shortest =
-            if (run as usize * size_of::<F>()).is_multiple_of(LINE) { SHORTEST_STREAM } else { SHORTEST_RAGGED_STREAM };
-        let is_worth_it = self.fetchable * size_of::<F>() >= LARGER_THAN_CACHES && run >= shortest;
-        S::LANES > 1 && is_worth_it && self.place(first).addr().is_multiple_of(size_of::<S::Array<F>>().min(32))
+    pub fn streams<S: Simd, A: Active<S>>(self, active: A, first: u32, run: u32) -> bool {
+        (const { S::LANES > 1 })
+            && is_all!(A, active)
+            && optimized!(S, {
+                let is_whole_lines = (run as usize * size_of::<F>()).is_multiple_of(LINE);
+                let shortest = if is_whole_lines { SHORTEST_STREAM } else { SHORTEST_RAGGED_STREAM };
+                let is_worth_it = (self.len * size_of::<F>() >= LARGER_THAN_CACHES) & (run >= shortest);
+                is_worth_it && self.place(first, 0).addr().is_multiple_of(size_of::<S::Array<F>>().min(32))
+            })
     }
 
     /// A store of consecutive numbers, for which [`Memory::streams`] holds.
-    pub unsafe fn stream<S: Simd>(self, mask: S::Mask, first: u32, values: Wide<F, S>, site: u32) {
+    pub unsafe fn stream<S: Simd>(self, first: u32, values: Wide<F, S>) {
+        self.debug_check_run::<S, _>(All, first, 1);
+        let place = self.place(first, 0);
         // SAFETY: as in `store`. The kernel never reads the buffer, and each worker ends with the fence.
-        unsafe {
-            if Mask::all(mask) {
-                self.debug_check_run::<S>(mask, first, 1);
-                S::store_streaming(self.place(first), F::narrow::<S>(values));
-            } else {
-                self.store::<S>(mask, first, 1, values, site);
-            }
-        }
+        optimized!(S, unsafe { S::store_streaming(place, F::narrow::<S>(values)) });
     }
 
-    /// Each lane reads at `base` plus its own offset. Indices such as `i % width` and `i / width` are
-    /// mostly consecutive or equal, and testing for that costs far less than reading lane by lane. No
-    /// test depends on `base`, so they all leave a loop in which only that changes.
-    pub unsafe fn gather<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32, site: u32) -> Wide<F, S> {
-        // SAFETY: each path reads only the active lanes' numbers.
-        unsafe {
-            if const { S::LANES == 1 } {
-                return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), site));
-            }
-            self.debug_check_each::<S>(mask, base, offsets);
-            // Where the vector would start, by the first active lane, if it were a run.
-            let (leader, starts) = (Number::splat(first(Mask::bits(mask)) as u32), Number::sub(offsets, linear(0, 1)));
-            let start = S::permute(starts, leader);
-            let (is_run, first) = (agree::<S>(mask, starts, start), base.wrapping_add(lane(start, 0)));
-            let led = Number::add(start, leader);
-            let is_scattered = unlikely(!is_run | !Mask::all(mask));
-            F::widen::<S>(if !is_scattered {
-                self.fetch_next::<S>(first);
-                self.get_all::<S>(first)
-            } else if is_run && size_of::<F>() == 4 && !may_wrap::<S>(first) {
-                self.fetch_next::<S>(first);
-                reinterpret(S::load_masked(self.place(first).cast(), mask))
-            } else if agree::<S>(mask, offsets, led) {
-                return Number::splat(widen_one(self.get(base.wrapping_add(lane(led, 0)))));
-            } else if let Some(values) = self.near::<S>(mask, first, Number::sub(offsets, start)) {
-                return values;
-            } else {
-                let offsets = Number::select(mask, offsets, led);
-                array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at))))
-            })
-        }
-    }
-
-    /// Such runs often come from many lines in turn, as from a convolution's channels, which the processor cannot follow.
-    fn fetch_next<S: Simd>(self, first: u32) {
-        if const { SPACE == READ_ONLY } {
-            S::prefetch(self.place(first).wrapping_byte_add(RUN_FETCH).cast());
-        }
-    }
-
-    /// Picks each lane's number from the two vectors at `first`, if all are there, as with a stride of two. It
-    /// reads the numbers between them too, so nothing may be writing those.
-    fn near<S: Simd>(self, mask: S::Mask, first: u32, steps: S::U32) -> Option<Wide<F, S>> {
-        if const { SPACE != READ_ONLY || size_of::<F::Wide>() != 4 } {
-            return None;
-        }
-        let is_near = Number::less(steps, Number::splat(2 * S::LANES as u32));
-        if Mask::any(Mask::without(mask, is_near)) || first as usize + 2 * S::LANES > self.fetchable {
-            return None;
-        }
-        self.prefetch::<S>(first, NEAR_FETCH);
-        // SAFETY: both vectors are inside the buffer, and the numbers of each have 32 bits.
-        unsafe {
-            let low = reinterpret(F::widen::<S>(self.get_all::<S>(first)));
-            let high = reinterpret(F::widen::<S>(self.get_all::<S>(first + S::LANES as u32)));
-            let is_low = Number::less(steps, Number::splat(S::LANES as u32));
-            Some(reinterpret(Number::select(is_low, S::permute(low, steps), S::permute(high, steps))))
-        }
-    }
-
-    /// Four gathers, from `base` and from the three numbers after it, which each lane reads at once.
-    pub unsafe fn gather_fours<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32, site: u32) -> [Wide<F, S>; 4] {
-        // SAFETY: inactive lanes repeat an active one, whose four numbers are in bounds.
-        unsafe {
-            if const { S::LANES == 1 || size_of::<F>() != 4 || SPACE == WRITABLE } {
-                let mut fours = [self.gather::<S>(mask, base, offsets, site); 4];
-                for (step, four) in fours.iter_mut().enumerate().skip(1) {
-                    *four = self.gather::<S>(mask, base.wrapping_add(step as u32), offsets, site);
-                }
-                return fours;
-            }
-            self.debug_check_each::<S>(mask, base, offsets);
-            self.debug_check_each::<S>(mask, base.wrapping_add(3), offsets);
-            let led = S::permute(offsets, Number::splat(first(Mask::bits(mask)) as u32));
-            let offsets = Number::select(mask, offsets, led);
-            // Shared memory is too short for a distance to wrap, so constant ones become displacements.
-            let (leader, distances) = (self.place(base.wrapping_add(lane(led, 0))), Number::sub(offsets, led));
-            let [a, b, c, d] = S::transpose(array::<S, _>(|at| match SPACE {
-                SHARED => *leader.offset(lane(distances, at) as i32 as isize).cast(),
-                _ => *self.place(base.wrapping_add(lane(offsets, at))).cast(),
-            }));
-            [
-                F::widen::<S>(reinterpret(a)),
-                F::widen::<S>(reinterpret(b)),
-                F::widen::<S>(reinterpret(c)),
-                F::widen::<S>(reinterpret(d)),
-            ]
-        }
-    }
-
-    /// Each lane writes at `base` plus its own offset.
-    pub unsafe fn scatter<S: Simd>(self, mask: S::Mask, base: u32, offsets: S::U32, values: Wide<F, S>, site: u32) {
-        let first = base.wrapping_add(lane(offsets, 0));
-        // SAFETY: each path writes only the active lanes' numbers.
-        unsafe {
-            if const { S::LANES == 1 } {
-                return self.write::<S>(first, reinterpret(values), site);
-            }
-            self.debug_check_each::<S>(mask, base, offsets);
-            let stored = F::narrow::<S>(values);
-            if !Mask::all(mask) {
-                Self::put_some::<S>(self.start, Mask::bits(mask), Number::add(Number::splat(base), offsets), stored);
-            } else if Mask::all(Number::equal(offsets, linear(lane(offsets, 0), 1))) {
-                self.put_all::<S>(first, stored);
-            } else {
-                for at in 0..S::LANES {
-                    self.put(base.wrapping_add(lane(offsets, at)), item::<S, _>(stored, at));
-                }
-            }
-        }
-    }
-
-    pub(super) fn debug_check_run<S: Simd>(self, mask: S::Mask, first: u32, stride: u32) {
+    pub(super) fn debug_check_run<S: Simd, A: Active<S>>(self, active: A, first: u32, stride: u32) {
         if const { cfg!(debug_assertions) } {
-            debug_check(self.len, Mask::bits(mask), first, stride);
+            debug_check(self.len, Mask::bits(active.mask()), first, stride);
         }
     }
 
@@ -327,55 +220,74 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
     }
 
     /// Only the one-lane instance is ever watched, so the others pay nothing.
-    pub(super) fn watch<S: Simd>(self, index: u32, kind: Use, site: u32) {
+    pub(super) fn watch<S: Simd>(self, index: u32, kind: Use, (sanitizer, site): Watch) {
         if const { S::LANES == 1 && SPACE != READ_ONLY }
-            && let Some(sanitizer) = self.sanitizer
+            && let Some(sanitizer) = sanitizer
         {
             sanitizer.access(self.start.addr(), size_of::<F>(), index, SPACE == SHARED, kind, site);
         }
     }
 
-    /// An index into shared memory is signed, since an inactive first lane may be in the padding.
-    fn place(self, index: u32) -> *mut F {
-        if SPACE == SHARED {
-            self.start
-                .wrapping_offset(index.wrapping_sub(self.constant) as i32 as isize)
-                .wrapping_add(self.constant as usize)
+    /// An index into shared memory is signed, since an inactive first lane may be in the padding. A sum that may wrap
+    /// takes an instruction of its own, but adding the term cannot, so it goes into the access's displacement, or
+    /// into a pointer that a loop moves on.
+    pub(super) fn place(self, index: u32, term: u32) -> *mut F {
+        if const { SPACE == SHARED } {
+            let term = term % MOST_SHARED;
+            self.start.wrapping_offset(index.wrapping_sub(term) as i32 as isize).wrapping_add(term as usize)
         } else {
             self.start.wrapping_add(index as usize)
         }
     }
 
-    unsafe fn get(self, index: u32) -> F {
+    unsafe fn get_at(place: *mut F) -> F {
         // SAFETY: in bounds.
-        unsafe {
-            let place = self.place(index);
-            if SPACE == WRITABLE { one::load_racy(place) } else { *place }
-        }
+        unsafe { if const { SPACE == WRITABLE } { one::load_racy(place) } else { *place } }
     }
 
-    unsafe fn put(self, index: u32, value: F) {
+    unsafe fn put_at(place: *mut F, value: F) {
         // SAFETY: in bounds.
-        unsafe {
-            let place = self.place(index);
-            if SPACE == WRITABLE { one::store_racy(place, value) } else { *place = value }
-        }
+        unsafe { if const { SPACE == WRITABLE } { one::store_racy(place, value) } else { *place = value } }
     }
 
-    pub(super) unsafe fn get_all<S: Simd>(self, first: u32) -> S::Array<F> {
+    pub(super) unsafe fn get(self, index: u32) -> F {
         // SAFETY: in bounds.
-        unsafe {
-            let place = self.place(first);
-            if SPACE == WRITABLE { S::load_racy(place) } else { *place.cast() }
-        }
+        unsafe { Self::get_at(self.place(index, 0)) }
     }
 
-    pub(super) unsafe fn put_all<S: Simd>(self, first: u32, values: S::Array<F>) {
+    pub(super) unsafe fn put(self, index: u32, value: F) {
         // SAFETY: in bounds.
-        unsafe {
-            let place = self.place(first);
-            if SPACE == WRITABLE { S::store_racy(place, values) } else { *place.cast() = values }
-        }
+        unsafe { Self::put_at(self.place(index, 0), value) }
+    }
+
+    pub(super) unsafe fn get_all<S: Simd>(place: *mut F) -> Wide<F, S> {
+        // SAFETY: in bounds.
+        optimized!(S, F::widen::<S>(unsafe { if SPACE == WRITABLE { S::load_racy(place) } else { *place.cast() } }))
+    }
+
+    pub(super) unsafe fn put_all<S: Simd>(place: *mut F, values: Wide<F, S>) {
+        optimized!(S, {
+            let stored = F::narrow::<S>(values);
+            // SAFETY: in bounds.
+            unsafe { if SPACE == WRITABLE { S::store_racy(place, stored) } else { *place.cast() = stored } }
+        });
+    }
+
+    /// `F` has 32 bits.
+    pub(super) unsafe fn get_masked<S: Simd>(place: *mut F, mask: S::Mask) -> Wide<F, S> {
+        // SAFETY: in bounds.
+        optimized!(S, F::widen::<S>(reinterpret(unsafe { S::load_masked(place.cast(), mask) })))
+    }
+
+    /// Reads lane by lane. Inactive lanes repeat an active one.
+    pub(super) unsafe fn get_some<S: Simd>(self, mask: S::Mask, index: S::U32) -> Wide<F, S> {
+        // SAFETY: the caller makes the same promise.
+        optimized!(S, F::widen::<S>(unsafe { self.get_each::<S>(Mask::bits(mask), index) }))
+    }
+
+    pub(super) unsafe fn put_some<S: Simd>(self, mask: S::Mask, index: S::U32, values: Wide<F, S>) {
+        // SAFETY: the caller makes the same promise.
+        optimized!(S, unsafe { self.put_each::<S>(Mask::bits(mask), index, F::narrow::<S>(values)) });
     }
 }
 
@@ -383,7 +295,7 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
 /// `get_unchecked` does in plain Rust. The indices are in a line, so the outermost lanes speak for all.
 #[inline_in_release]
 pub(super) fn debug_check(len: usize, active: u32, first: u32, stride: u32) {
-    if cfg!(debug_assertions) {
+    if const { cfg!(debug_assertions) } {
         let low = first.wrapping_add(stride.wrapping_mul(active.trailing_zeros()));
         let high = first.wrapping_add(stride.wrapping_mul(31u32.wrapping_sub(active.leading_zeros())));
         if active != 0 && (low as usize >= len || high as usize >= len) {
@@ -396,33 +308,22 @@ pub(super) fn debug_check(len: usize, active: u32, first: u32, stride: u32) {
     }
 }
 
-#[inline_in_release]
-fn agree<S: Simd>(mask: S::Mask, a: S::U32, b: S::U32) -> bool {
-    !Mask::any(Mask::without(mask, Number::equal(a, b)))
-}
-
-/// These serve the ragged ends of rows, and are out of line to keep kernels small. They take only the address,
-/// since a whole `Memory` would be copied to the stack even on the paths that do not call them.
-impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
-    fn at(start: *mut F) -> Self {
-        Memory { start, sanitizer: None, fetchable: 0, len: 0, constant: 0 }
-    }
-
-    /// Inactive lanes repeat an active one.
+/// These serve the ragged ends of rows, and are out of line to keep kernels small.
+impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     #[cold]
     #[inline(never)]
-    pub(super) unsafe fn get_some<S: Simd>(start: *mut F, active: u32, index: S::U32) -> S::Array<F> {
+    unsafe fn get_each<S: Simd>(self, active: u32, index: S::U32) -> S::Array<F> {
         let spare = active.trailing_zeros() as usize;
         // SAFETY: in bounds.
-        array::<S, _>(|at| unsafe { Self::at(start).get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
+        array::<S, _>(|at| unsafe { self.get(lane(index, if active >> at & 1 != 0 { at } else { spare })) })
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) unsafe fn put_some<S: Simd>(start: *mut F, active: u32, index: S::U32, values: S::Array<F>) {
+    unsafe fn put_each<S: Simd>(self, active: u32, index: S::U32, values: S::Array<F>) {
         for at in each(active) {
             // SAFETY: in bounds.
-            unsafe { Self::at(start).put(lane(index, at), item::<S, _>(values, at)) }
+            unsafe { self.put(lane(index, at), item::<S, _>(values, at)) }
         }
     }
 }

@@ -3,15 +3,18 @@
 //! The macros emit one function for each kernel, generic over an instruction set. This module picks
 //! an instance, and has workers call it until the grid is used up. A warm launch allocates nothing.
 
+mod active;
 mod atomic;
 mod collective;
 mod entry;
+mod gather;
 pub(crate) mod generated;
 mod grid;
 mod lanes;
 mod local;
 mod math;
 mod memory;
+mod microkernel;
 mod pool;
 mod records;
 mod sanitizer;
@@ -85,7 +88,12 @@ fn entry(kernel: &Kernel) -> &Entry {
 }
 
 fn instance(entry: &Entry, mode: Mode, suits: impl Fn(&Instance) -> bool) -> Instance {
-    entry.widest(|instance| mode == Mode::Fast && suits(instance))
+    entry.widest(|instance| mode == Mode::Fast && suits(instance)).expect("the stage chose a variant that runs here")
+}
+
+/// Whether the kernel has code that this processor can run, under the sanitizer if that is on.
+pub(crate) fn can_run(kernel: &Kernel, is_sanitized: bool) -> bool {
+    kernel.cpu.as_ref().is_some_and(|entry| entry.widest(|_| !is_sanitized).is_some())
 }
 
 /// A positive number from the environment.

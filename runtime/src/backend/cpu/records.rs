@@ -5,68 +5,73 @@
 
 use kernova_macros::inline_in_release;
 
+use super::active::{Active, is_all};
 use super::collective::shuffle;
 use super::lanes::linear;
-use super::memory::Memory;
+use super::memory::{Memory, Watch};
 use super::simd::convert::{Stored, Wide};
-use super::simd::{Mask, Number, Simd, from_fn};
+use super::simd::{Number, Simd, from_fn, optimized, outlined};
 
 #[inline_in_release]
-impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
+impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     /// Lane `n` reads the number at `first + n * N`.
-    pub unsafe fn load_field<S: Simd, const N: usize>(self, mask: S::Mask, first: u32, site: u32) -> Wide<F, S> {
-        let (lanes, stride) = (S::LANES as u32, N as u32);
-        self.debug_check_run::<S>(mask, first, stride);
+    pub unsafe fn load_field<S: Simd, A: Active<S>, const N: u32>(
+        self,
+        active: A,
+        first: u32,
+        watch: Watch,
+    ) -> Wide<F, S> {
+        self.debug_check_run::<S, A>(active, first, N);
         // SAFETY: each vector lies between the first lane's number and the last one's. Other threads may be writing
         // the fields between them, which these loads allow.
         unsafe {
             if const { S::LANES == 1 } {
-                return self.load::<S>(mask, first, stride, site);
-            } else if !are_whole::<S, N>(mask, first) {
-                return F::widen::<S>(Self::get_some::<S>(self.start, Mask::bits(mask), linear(first, stride)));
+                return self.load::<S, A, N>(active, first, 0, watch);
+            } else if !is_all!(A, active) || may_wrap::<S>(first, N) {
+                return self.get_some::<S>(active.mask(), linear(first, N));
             }
-            let mut field = shuffle(F::widen::<S>(self.get_all::<S>(first)), linear(0, stride));
-            for part in 1..stride {
-                let start = (part * lanes).min((stride - 1) * (lanes - 1));
-                let numbers = F::widen::<S>(self.get_all::<S>(first + start));
-                let is_earlier = S::U32::less(linear(0, stride), Number::splat(start));
-                field = Number::select(is_earlier, field, shuffle(numbers, linear(start.wrapping_neg(), stride)));
-            }
-            field
+            optimized!(S, {
+                let lanes = S::LANES as u32;
+                let mut field = shuffle(Self::get_all::<S>(self.place(first, 0)), linear(0, N));
+                for part in 1..N {
+                    let start = (part * lanes).min((N - 1) * (lanes - 1));
+                    let numbers = Self::get_all::<S>(self.place(first + start, 0));
+                    let is_earlier = S::U32::less(linear(0, N), Number::splat(start));
+                    field = Number::select(is_earlier, field, shuffle(numbers, linear(start.wrapping_neg(), N)));
+                }
+                field
+            })
         }
     }
 
     /// Lane `n` writes its `N` fields from `first + n * N` on.
-    pub unsafe fn store_record<S: Simd, const N: usize>(
+    pub unsafe fn store_record<S: Simd, A: Active<S>, const N: usize>(
         self,
-        mask: S::Mask,
+        active: A,
         first: u32,
         fields: [Wide<F, S>; N],
-        sites: [u32; N],
+        watches: [Watch; N],
     ) {
-        self.debug_check_run::<S>(mask, first, N as u32);
-        self.debug_check_run::<S>(mask, first.wrapping_add(N as u32 - 1), N as u32);
+        self.debug_check_run::<S, A>(active, first, N as u32);
+        self.debug_check_run::<S, A>(active, first.wrapping_add(N as u32 - 1), N as u32);
         // SAFETY: each path writes only the active lanes' records.
         unsafe {
-            if const { S::LANES > 1 } && are_whole::<S, N>(mask, first) {
-                // As a loop, this would work out the shuffles' indices as it ran.
-                self.store_part::<S, N, 0>(first, fields);
-                self.store_part::<S, N, 1>(first, fields);
-                self.store_part::<S, N, 2>(first, fields);
-                return self.store_part::<S, N, 3>(first, fields);
-            }
-            for kind in 0..N {
-                let first = first.wrapping_add(kind as u32);
-                if const { S::LANES == 1 } {
-                    self.store::<S>(mask, first, N as u32, fields[kind], sites[kind]);
-                } else {
-                    Self::put_some::<S>(
-                        self.start,
-                        Mask::bits(mask),
-                        linear(first, N as u32),
-                        F::narrow::<S>(fields[kind]),
-                    );
+            if const { S::LANES == 1 } {
+                for kind in 0..N {
+                    self.store::<S, A, 1>(active, first.wrapping_add(kind as u32), 0, fields[kind], watches[kind]);
                 }
+            } else if is_all!(A, active) && !may_wrap::<S>(first, N as u32) {
+                // As a loop, this would work out the shuffles' indices as it ran.
+                optimized!(S, self.store_part::<S, N, 0>(first, fields));
+                optimized!(S, self.store_part::<S, N, 1>(first, fields));
+                optimized!(S, self.store_part::<S, N, 2>(first, fields));
+                optimized!(S, self.store_part::<S, N, 3>(first, fields));
+            } else {
+                outlined!(S, {
+                    for (kind, field) in (0..).zip(fields) {
+                        self.put_some::<S>(active.mask(), linear(first.wrapping_add(kind), N as u32), field);
+                    }
+                });
             }
         }
     }
@@ -82,13 +87,13 @@ impl<F: Stored, const SPACE: u8> Memory<'_, F, SPACE> {
                 numbers = Number::select(Number::equal(kinds, Number::splat(kind)), shuffle(field, owners), numbers);
             }
             // SAFETY: the vector lies inside the lanes' records.
-            unsafe { self.put_all::<S>(first + (PART * S::LANES) as u32, F::narrow::<S>(numbers)) }
+            unsafe { Self::put_all::<S>(self.place(first + (PART * S::LANES) as u32, 0), numbers) }
         }
     }
 }
 
-/// Every lane is active, and no index has wrapped.
+/// Whether the indices of records of this length may pass `u32::MAX`.
 #[inline_in_release]
-fn are_whole<S: Simd, const N: usize>(mask: S::Mask, first: u32) -> bool {
-    Mask::all(mask) && first <= u32::MAX - (N * S::LANES) as u32
+fn may_wrap<S: Simd>(first: u32, len: u32) -> bool {
+    first > u32::MAX - len * S::LANES as u32
 }

@@ -11,7 +11,7 @@ use kernova_macros::inline_in_release;
 use super::entry::Instance;
 use super::sanitizer::Sanitizer;
 use super::scratch::Scratch;
-use super::simd::{Scalar, finish_streaming};
+use super::simd::finish_streaming;
 use crate::backend::host::HostBuffer;
 use crate::descriptor::{Kernel, Launch};
 use crate::{Error, Result};
@@ -90,8 +90,8 @@ impl<'a> Worker<'a> {
         self.job.launch
     }
 
-    pub fn input<W: Scalar>(&self, position: usize) -> W {
-        W::from_wide_bits(self.job.launch.scalars[position])
+    pub fn sanitizer(&self) -> Option<&'a Sanitizer> {
+        self.sanitizer
     }
 
     /// Whether a hoisted check may fail in this launch.
@@ -100,7 +100,20 @@ impl<'a> Worker<'a> {
     }
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    /// The bits of the kernel's scalars, and its buffers.
+    #[inline(never)]
+    pub fn arguments<const SCALARS: usize, const BUFFERS: usize>(
+        &self,
+    ) -> (&'a [u64; SCALARS], &'a [HostBuffer; BUFFERS]) {
+        self.job
+            .launch
+            .scalars
+            .first_chunk()
+            .zip(self.job.buffers.first_chunk())
+            .expect("a launch has all its arguments")
+    }
+
     /// Takes some of the next units: as many as `count` gives for the first, or fewer.
     pub(super) fn take(&self, count: impl FnOnce(u32) -> u32) -> Option<Range<u32>> {
         if self.sanitizer.is_some_and(Sanitizer::has_finding) {

@@ -28,20 +28,24 @@ pub(super) struct Site {
 impl Writer<'_> {
     /// Loads the number that is `offset` past an access.
     pub fn load(&mut self, access: Access, offset: usize, span: Span) -> String {
-        let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
+        let (active, term) = (self.active(), self.displacement(access));
         let (index, shape) = self.index(access, offset);
         self.prefetch(access, &memory, &index, shape);
         let (call, result) = match (self.is_local(access), shape) {
             (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
             (true, _) => (format!("gather(mask, {})", widen(&index, Ty::U32, shape)), Shape::Varying),
-            (false, Shape::Uniform) => (format!("read::<S>({index}, {site})"), Shape::Uniform),
+            (false, Shape::Uniform) => (format!("read::<S>({index}, {term}, {site})"), Shape::Uniform),
             (false, Shape::Linear(len)) if self.loads_vectors(access) => {
-                (format!("load_field::<S, {len}>(mask, {index}, {site})"), Shape::Varying)
+                (format!("load_field::<S, _, {len}>({active}, {index}, {site})"), Shape::Varying)
             }
-            (false, Shape::Linear(stride)) => (format!("load::<S>(mask, {index}, {stride}, {site})"), Shape::Varying),
-            (false, Shape::Varying) => {
-                (format!("gather::<S>(mask, {}, {site})", self.spread(access, offset)), Shape::Varying)
+            (false, Shape::Linear(stride)) => {
+                (format!("load::<S, _, {stride}>({active}, {index}, {term}, {site})"), Shape::Varying)
             }
+            (false, Shape::Varying) => (
+                format!("gather{}::<S, _>({active}, {}, {site})", self.outlining(), self.spread(access, offset)),
+                Shape::Varying,
+            ),
         };
         from_numeric(format!("{memory}.{call}"), access.format.ty(), result)
     }
@@ -53,24 +57,25 @@ impl Writer<'_> {
     }
 
     pub fn load_transposed(&mut self, access: Access, values: &[Value], span: Span) {
-        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
         let ((base, offsets), name) = (self.split(access.index, DEEPEST_SPLIT), self.name(Item::Value(values[0])));
         let (base, offsets) = (base.as_deref().unwrap_or("0u32"), offsets.unwrap_or_default());
-        emit!(self, "let {name}_fours = {memory}.gather_fours::<S>(mask, {base}, {offsets}, {site});");
+        emit!(self, "let {name}_fours = {memory}.gather_fours::<S, _>({}, {base}, {offsets}, {site});", self.active());
         values.iter().enumerate().for_each(|(at, &value)| self.name_value(value, &format!("{name}_fours[{at}]")));
     }
 
     pub fn store(&mut self, access: Access, offset: usize, value: Value, span: Span) {
-        let (memory, site) = (self.memory(access) + &self.displacement(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
+        let (active, term) = (self.active(), self.displacement(access));
         let (index, shape) = self.index(access, offset);
         let values = self.numeric_vector(value);
         let is_output =
             matches!(self.body[access.memory].space, Space::Buffer { .. }) && !self.loaded.contains(&access.memory);
-        let run = self.run.clone().filter(|_| is_output && shape == Shape::Linear(1));
+        let run = self.run.clone().filter(|_| is_output && shape == Shape::Linear(1) && !self.is_cold);
         if let Some(run) = &run {
             emit!(
                 self,
-                "if {memory}.streams::<S>({index}, {run}) {{ {memory}.stream::<S>(mask, {index}, {values}, {site}); }} else {{"
+                "if {memory}.streams::<S, _>({active}, {index}, {run}) {{ {memory}.stream::<S>({index}, {values}); }} else {{"
             );
         }
         if is_output {
@@ -82,12 +87,23 @@ impl Writer<'_> {
             (false, Shape::Uniform) => {
                 let value =
                     to_numeric(self.lane(value, "first(Mask::bits(mask))"), self.body[value].ty, Shape::Uniform);
-                format!("write::<S>({index}, {value}, {site})")
+                format!("write::<S>({index}, {term}, {value}, {site})")
             }
-            (false, Shape::Linear(stride)) => format!("store::<S>(mask, {index}, {stride}, {values}, {site})"),
-            (false, Shape::Varying) => format!("scatter::<S>(mask, {}, {values}, {site})", self.spread(access, offset)),
+            (false, Shape::Linear(stride)) => {
+                format!("store::<S, _, {stride}>({active}, {index}, {term}, {values}, {site})")
+            }
+            (false, Shape::Varying) => format!(
+                "scatter{}::<S, _>({active}, {}, {values}, {site})",
+                self.outlining(),
+                self.spread(access, offset)
+            ),
         };
         emit!(self, "{memory}.{call};{}", if run.is_some() { " }" } else { "" });
+    }
+
+    /// The end of the name of a gather or a scatter.
+    fn outlining(&self) -> &'static str {
+        if self.is_cold || !self.inlines_gathers { "_outlined" } else { "" }
     }
 
     /// The base and the offsets of a gather or a scatter.
@@ -126,7 +142,7 @@ impl Writer<'_> {
     }
 
     pub fn atomic(&mut self, op: AtomicOp, access: Access, span: Span) -> String {
-        let (memory, site) = (self.memory(access), self.site(access.memory, span));
+        let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
         let (name, operands) = match op {
             AtomicOp::Load => ("Load".to_owned(), format!("[<{}>::splat(0 as _); 2]", vector_type(access.format.ty()))),
             AtomicOp::Store(a) => ("Store".to_owned(), format!("[{}; 2]", self.vector(a))),
@@ -137,6 +153,15 @@ impl Writer<'_> {
             }
         };
         format!("{memory}.atomic::<S>(AtomicOp::{name}, mask, {}, {operands}, {site})", self.vector(access.index))
+    }
+
+    pub fn multiply_blocks(&mut self, blocks: [Memory; 3], [row, step]: [u32; 2], operands: &[Value], span: Span) {
+        let site = self.site(blocks[2], span);
+        let blocks =
+            blocks.map(|memory| self.memory(memory, self.body[memory].format.expect("a block has one format")));
+        let mut operands: Vec<String> = operands.iter().map(|&operand| self.kept(operand)).collect();
+        let (is_first, blocks, numbers) = (operands.pop().unwrap_or_default(), blocks.join(", "), operands.join(", "));
+        emit!(self, "multiply_blocks::<S, _, {row}, {step}>([{blocks}], [{numbers}], {is_first}, {site});");
     }
 
     /// Starts a local array that stays within one region.
@@ -198,8 +223,8 @@ impl Writer<'_> {
         }
     }
 
-    /// The call that tells shared memory which part of an index is known at compile time, or is a fixed
-    /// step for each turn of the loop around it.
+    /// The part of an index into shared memory that is known at compile time, or is a fixed step for each turn of
+    /// the loop around it.
     fn displacement(&self, access: Access) -> String {
         let mut terms = Vec::new();
         if matches!(self.body[access.memory].space, Space::Shared { .. })
@@ -208,11 +233,11 @@ impl Writer<'_> {
             self.constant_terms(access.index, DEEPEST_SUM, &mut terms);
         }
         let sum = terms.into_iter().reduce(|sum, term| format!("Number::add({sum}, {term})"));
-        sum.map_or(String::new(), |sum| format!(".plus({sum})"))
+        sum.unwrap_or_else(|| "0".to_owned())
     }
 
     fn constant_terms(&self, sum: Value, depth: u32, terms: &mut Vec<String>) {
-        if self.is_constant(sum, DEEPEST_SUM) || self.is_steps(sum) {
+        if self.is_constant(sum) || (self.is_steps(sum) && !self.shapes.is_one_vector) {
             terms.push(self.kept(sum));
         } else if let (Op::Binary(Binary::Add, a, b), 1..) = (&self.body[sum].op, depth) {
             [a, b].into_iter().for_each(|&term| self.constant_terms(term, depth - 1, terms));
@@ -222,20 +247,25 @@ impl Writer<'_> {
     fn is_steps(&self, value: Value) -> bool {
         let (&Op::Binary(Binary::Mul, a, b), Some(outer)) = (&self.body[value].op, self.outer) else { return false };
         let [start, _, step] = outer.bounds.map(|bound| self.body.constant(bound));
-        !self.plan.is_cut && a == outer.index && (start, step) == (Some(0), Some(1)) && self.is_constant(b, DEEPEST_SUM)
+        !self.plan.is_cut && a == outer.index && (start, step) == (Some(0), Some(1)) && self.is_constant(b)
     }
 
-    fn is_constant(&self, value: Value, depth: u32) -> bool {
+    /// LLVM will know it, if the macro does not.
+    pub fn is_constant(&self, value: Value) -> bool {
+        self.is_constant_within(value, DEEPEST_SUM)
+    }
+
+    fn is_constant_within(&self, value: Value, depth: u32) -> bool {
         match self.body[value].op {
             Op::Const(_) | Op::Hole(_) | Op::Builtin(Builtin::SubgroupSize) => true,
             Op::Builtin(Builtin::GroupSize(_)) => self.shapes.is_one_vector,
-            Op::Binary(_, a, b) => depth > 0 && self.is_constant(a, depth - 1) && self.is_constant(b, depth - 1),
+            Op::Binary(_, a, b) => depth > 0 && [a, b].iter().all(|&it| self.is_constant_within(it, depth - 1)),
             _ => false,
         }
     }
 
     /// The name of a memory, as numbers of the access's format.
-    pub fn memory(&mut self, Access { memory, format, .. }: Access) -> String {
+    pub fn memory(&mut self, memory: Memory, format: Format) -> String {
         let body = self.body;
         let stored = format_type(if format == Format::Bool { Format::U32 } else { format });
         let name = self.name(Item::Array(memory));
@@ -249,27 +279,28 @@ impl Writer<'_> {
             }
             Space::Table { .. } => self.bind(name, |_| {
                 let position = position(|space| matches!(space, Space::Table { .. }));
-                format!("table::<{}>(tables[{position}])", scalar_type(numeric(format.ty())))
+                format!("table::<{}>(const {{ C::TABLES[{position}] }})", scalar_type(numeric(format.ty())))
             }),
             Space::Buffer { writable, .. } => self.bind(format!("{name}_as{}", stored.to_ascii_lowercase()), |_| {
                 let space = if writable { "WRITABLE" } else { "READ_ONLY" };
                 format!(
-                    "worker.buffer::<{stored}, {space}>({})",
+                    "buffer::<{stored}, {space}>(buffers[{}])",
                     position(|space| matches!(space, Space::Buffer { .. }))
                 )
             }),
         }
     }
 
-    /// The number of a site. Memory that cannot race has none, and any number serves.
-    pub fn site(&mut self, memory: Memory, span: Span) -> usize {
+    /// What the sanitizer needs to watch an access. Memory that cannot race has no sites.
+    pub fn site(&mut self, memory: Memory, span: Span) -> String {
         if !matches!(self.body[memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. }) {
-            return 0;
+            return "UNWATCHED".to_owned();
         }
+        self.bind("sanitizer".to_owned(), |_| "worker.sanitizer()".to_owned());
         let site = Site { memory, file: span.file(), line: span.start().line };
         if self.sites.last() != Some(&site) {
             self.sites.push(site);
         }
-        self.sites.len() - 1
+        format!("(sanitizer, {})", self.sites.len() - 1)
     }
 }

@@ -6,12 +6,12 @@
 //! innermost masked scope, where others may be waiting. A fault ends the whole launch, so it needs
 //! no mask.
 
-use super::prefetch::{Ahead, Outer};
+use super::loops::Counted;
 use super::regions::Item;
-use super::shape::{Shape, Target};
+use super::shape::Target;
 use super::value::select;
-use super::writer::{Writer, emit, widen};
-use crate::ir::{Binary, Block, Condition, Label, Message, Op, Stmt, Ty, Value};
+use super::writer::{Active, Writer, emit};
+use crate::ir::{Binary, Block, Condition, Message, Native, Op, Stmt, Ty, Value};
 
 /// A labelled Rust block that jumps can leave.
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ impl Writer<'_> {
                 let value = self.shaped(value, self.shapes.variable(variable));
                 if matches!(stmt, Stmt::Declare(..)) && !self.plan.kept.contains(&item) {
                     emit!(self, "let mut {name} = {value};");
-                } else if self.shapes.is_blended(stmt) {
+                } else if self.shapes.is_blended(stmt) && self.active != Active::All {
                     emit!(self, "{name} = {};", select(self.body[variable].ty, "mask", &value, &name));
                 } else {
                     emit!(self, "{name} = {value};");
@@ -77,21 +77,21 @@ impl Writer<'_> {
             }
             Stmt::If { condition, ref then, ref otherwise, .. } => self.branch(condition, then, otherwise),
             Stmt::Block { label, ref body } => self.target(Target::Break(label), |writer| writer.block(body)),
-            Stmt::Loop { label, ref body } => self.target(Target::Break(label), |writer| {
-                writer.line("loop {");
-                writer.turn(label, body);
-                writer.line("}");
-            }),
+            Stmt::Loop { label, ref body } => self.repeat(stmt, label, body),
             Stmt::For { label, index, start, end, step, ref body, .. } => {
-                self.count(stmt, label, index, [start, end, step], body)
+                self.count(stmt, Counted { label, index, bounds: [start, end, step], body });
             }
             Stmt::Break(label) => self.jump(Target::Break(label)),
             Stmt::Continue(label) => self.jump(Target::Continue(label)),
             Stmt::Return => self.jump(Target::Return),
             // Only a group of one vector has a barrier inside a region.
             Stmt::Barrier(_) => {}
+            Stmt::Check { hoisted: true, .. } if self.is_proven => {}
             Stmt::Check { condition, message, ref values, hoisted } => self.check(condition, message, values, hoisted),
-            Stmt::Native { .. } => unreachable!("only kernels for CUDA have native operations"),
+            Stmt::Native { op: Native::MultiplyBlocks { blocks, left_strides }, ref operands, span, .. } => {
+                self.multiply_blocks(blocks, left_strides, operands, span);
+            }
+            Stmt::Native { .. } => unreachable!("only kernels for CUDA use tensor cores"),
             Stmt::Print { message, ref values } => {
                 emit!(
                     self,
@@ -117,19 +117,20 @@ impl Writer<'_> {
     }
 
     /// Writes the scope whose end is `target`.
-    fn target(&mut self, target: Target, inside: impl FnOnce(&mut Self)) {
+    pub fn target(&mut self, target: Target, inside: impl FnOnce(&mut Self)) {
         if !self.shapes.is_divergent(target) {
             self.scope(Some(target), Kind::Plain, inside);
             return;
         }
-        let number = self.opened;
+        let (number, entered) = (self.opened, self.active);
         emit!(self, "let (entered{number}, mut waiting{number}) = (mask, S::Mask::NONE);");
         let escapes = self.scope(Some(target), Kind::Masked, inside);
-        self.rejoin(escapes, number);
+        self.rejoin(escapes, number, entered);
     }
 
     /// If no lane has gone further, restoring the old mask lets the optimiser see that it is the same.
-    fn rejoin(&mut self, escapes: bool, number: usize) {
+    fn rejoin(&mut self, escapes: bool, number: usize, entered: Active) {
+        self.active = if escapes { Active::Masked } else { entered };
         if escapes {
             emit!(self, "mask = Mask::or(mask, waiting{number});\nif !Mask::any(mask) {{ {} }}", self.skip());
         } else {
@@ -171,7 +172,7 @@ impl Writer<'_> {
             }
             return self.line("}");
         }
-        let number = self.opened;
+        let (number, entered) = (self.opened, self.active);
         self.opened += 1;
         emit!(self, "let entered{number} = mask;");
         // A mask that leaves out what the lanes agree on is often the same on each turn of a loop.
@@ -179,7 +180,11 @@ impl Writer<'_> {
         if let Some([uniform, _]) = halves {
             emit!(self, "if !{} {{ mask = S::Mask::NONE; }} else {{", self.kept(uniform));
         }
-        emit!(self, "mask = Mask::and(mask, {});", self.kept(halves.map_or(condition, |halves| halves[1])));
+        let varying = self.kept(halves.map_or(condition, |halves| halves[1]));
+        match entered {
+            Active::All => emit!(self, "mask = {varying};"),
+            Active::Prefix | Active::Masked => emit!(self, "mask = Mask::and(mask, {varying});"),
+        }
         let mut escapes = self.arm(then);
         if halves.is_some() {
             self.line("}");
@@ -188,7 +193,7 @@ impl Writer<'_> {
             emit!(self, "let waiting{number} = mask;\nmask = Mask::without(entered{number}, {truth});");
             escapes |= self.arm(otherwise);
         }
-        self.rejoin(escapes, number);
+        self.rejoin(escapes, number, entered);
     }
 
     /// The two sides of an `&`, if the lanes agree on just one.
@@ -203,81 +208,10 @@ impl Writer<'_> {
             return false;
         }
         self.line("if Mask::any(mask) {");
+        self.active = Active::Masked;
         let escapes = self.scope(None, Kind::Branch, |writer| writer.block(block));
         self.line("}");
         escapes
-    }
-
-    fn turn(&mut self, label: Label, body: &Block) {
-        let first = body.iter().find_map(|stmt| if let Stmt::Define(value) = *stmt { Some(value) } else { None });
-        let outer = std::mem::replace(&mut self.turn_start, first);
-        self.target(Target::Continue(label), |writer| writer.block(body));
-        self.turn_start = outer;
-    }
-
-    fn count(&mut self, stmt: &Stmt, label: Label, index: Value, bounds: [Value; 3], body: &Block) {
-        match bounds.map(|bound| self.shapes.value(bound)) {
-            [Shape::Uniform, Shape::Uniform, Shape::Uniform] => self.target(Target::Break(label), |writer| {
-                let text = bounds.map(|bound| writer.kept(bound));
-                let outer = writer.outer.replace(Outer { index, bounds });
-                writer.count_together(index, text, |writer| writer.turn(label, body));
-                writer.outer = outer;
-            }),
-            _ if self.shapes.counts_from_lanes(stmt) => {
-                emit!(self, "if !count_from_lanes::<S>(mask, [{}],", bounds.map(|bound| self.kept(bound)).join(", "));
-                self.turn_closure(label, index, bounds, body, false);
-            }
-            _ => self.target(Target::Break(label), |writer| writer.count_apart(label, index, bounds, body)),
-        }
-    }
-
-    /// Ends a call of one of the runtime's loops with the closure for a turn.
-    pub fn turn_closure(
-        &mut self,
-        label: Label,
-        index: Value,
-        [start, end, step]: [Value; 3],
-        body: &Block,
-        is_striding: bool,
-    ) {
-        emit!(self, "checking, #[inline(always)] |mut mask, {}, checking| {{", self.name(Item::Value(index)));
-        self.look_ahead([start, end], body);
-        // Only these two kinds of loop take a group's vectors in the order of their addresses.
-        if self.shapes.is_one_vector || is_striding {
-            let (start, end, step) = (self.kept(start), self.kept(end), self.kept(step));
-            self.run = Some(format!(
-                "if {step} == group_size[0] {{ {end}.wrapping_sub({start}).wrapping_add(at.local[0]) }} else {{ 0 }}"
-            ));
-        }
-        self.turn(label, body);
-        (self.ahead, self.run) = (Ahead::default(), None);
-        self.line("true\n}) { return false; }");
-    }
-
-    /// A `for` loop over scalars. A step of more than one could wrap a 32-bit counter.
-    pub fn count_together(&mut self, index: Value, [start, end, step]: [String; 3], turn: impl FnOnce(&mut Self)) {
-        let name = self.name(Item::Value(index));
-        let counter = if step == "1u32" { "u32" } else { "u64" };
-        emit!(
-            self,
-            "let (mut {name}_next, {name}_end, {name}_step) = ({start} as {counter}, {end} as {counter}, {step} as {counter});"
-        );
-        emit!(self, "while {name}_next < {name}_end {{\nlet {name} = {name}_next as u32;");
-        turn(self);
-        emit!(self, "{name}_next += {name}_step;\n}}");
-    }
-
-    fn count_apart(&mut self, label: Label, index: Value, [start, end, step]: [Value; 3], body: &Block) {
-        let (name, shape) = (self.name(Item::Value(index)), self.shapes.value(index));
-        let number = self.scopes[self.depth_of(Target::Break(label))].number;
-        emit!(self, "let mut {name} = {};", self.shaped(start, shape));
-        let (lanes, end) = (widen(&name, Ty::U32, shape), self.vector(end));
-        emit!(self, "let mut going{number} = Number::less({lanes}, {end});\nloop {{");
-        emit!(self, "waiting{number} = Mask::or(waiting{number}, Mask::without(mask, going{number}));");
-        emit!(self, "mask = Mask::and(mask, going{number});\nif !Mask::any(mask) {{ break 'scope{number}; }}");
-        self.turn(label, body);
-        emit!(self, "going{number} = has_next::<S>({lanes}, {end}, {});", self.vector(step));
-        emit!(self, "{name} = Number::add({name}, {});\n}}", self.shaped(step, shape));
     }
 
     fn check(&mut self, condition: Condition, message: Message, values: &[Value], hoisted: bool) {
@@ -299,7 +233,7 @@ impl Writer<'_> {
         };
         let (guard, report) = (if hoisted { "if unlikely(checking) " } else { "" }, self.report(message, values));
         emit!(self, "{guard}{{ let failing = {failing};");
-        emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({report}); return false; }} }}");
+        emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({report}); return; }} }}");
     }
 
     /// The arguments that report a message for the lane `which`.

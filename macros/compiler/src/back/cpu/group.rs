@@ -5,24 +5,30 @@
 //! reached. When no lane is left, the group itself jumps to the nearest target at which some wait.
 
 use super::flow::Kind;
+use super::loops::Counted;
 use super::outline::Walk;
 use super::regions::{Home, Item, Region, Step};
 use super::shape::{Shape, Target};
 use super::value::reduction;
-use super::writer::{Writer, emit, from_numeric, literal, numeric, scalar_type, shaped_type, vector_type, widen};
-use crate::ir::{Collective, GridKind, GroupSize, Kernel, Op, Stmt, Ty, Value};
+use super::writer::{
+    Active, Writer, emit, from_numeric, literal, numeric, scalar_type, shaped_type, vector_type, widen,
+};
+use crate::ir::{Collective, GridKind, GroupSize, Kernel, Op, Size, Stmt, Ty, Value};
 
 impl Writer<'_> {
     pub fn kernel(&mut self, kernel: &Kernel, walk: Walk) {
         self.bind_arguments(kernel.group_size);
         let plan = self.plan;
-        if walk == Walk::Rows {
-            self.run = Some(self.bind("row_len".to_owned(), |_| "worker.launch().threads[0]".to_owned()));
-            self.line("walk_rows::<S>(worker, #[inline(always)] |mut mask, global, checking| {");
-            self.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(&kernel.body.block));
-            return self.line("true\n});");
-        }
         self.bind("checking".to_owned(), |_| "worker.checking()".to_owned());
+        if walk == Walk::Rows {
+            return self.walk_rows(&kernel.body.block);
+        }
+        self.fills_vectors = kernel.grid == GridKind::Groups
+            && match kernel.group_size {
+                GroupSize::Subgroup => true,
+                GroupSize::Fixed([Size::Literal(width), ..]) => width.is_multiple_of(16),
+                GroupSize::Fixed(_) | GroupSize::Open => false,
+            };
         self.bind("vectors".to_owned(), |_| "vector_count::<S>(group_size)".to_owned());
         plan.escapes.iter().for_each(|&target| emit!(self, "let mut {}_any = true;", waiting(target)));
         let clip = if kernel.grid == GridKind::Threads { ".clipped()" } else { "" };
@@ -34,12 +40,15 @@ impl Writer<'_> {
 
     fn bind_arguments(&mut self, group_size: GroupSize) {
         let body = self.body;
+        let counts = (body.inputs.len(), body.buffers().count());
+        self.bind("(scalars, buffers)".to_owned(), |_| format!("worker.arguments::<{}, {}>()", counts.0, counts.1));
         for (position, hole) in body.holes.iter().enumerate() {
-            let number = format!("<{}>::from_wide_bits(holes[{position}])", scalar_type(numeric(hole.ty)));
+            let number =
+                format!("<{}>::from_wide_bits(const {{ C::NUMBERS[{position}] }})", scalar_type(numeric(hole.ty)));
             self.bind(format!("hole{position}"), |_| from_numeric(number, hole.ty, Shape::Uniform));
         }
         for (position, input) in body.inputs.iter().enumerate() {
-            let number = format!("worker.input::<{}>({position})", scalar_type(numeric(input.ty)));
+            let number = format!("<{}>::from_wide_bits(scalars[{position}])", scalar_type(numeric(input.ty)));
             self.bind(format!("input{position}"), |_| from_numeric(number, input.ty, Shape::Uniform));
         }
         let (size, subgroup_size) = match group_size {
@@ -119,7 +128,7 @@ impl Writer<'_> {
             }),
             Step::For { label, index, bounds, ref body } => self.group_target(Target::Break(label), |writer| {
                 let bounds = bounds.map(|bound| writer.agreed(bound));
-                writer.count_together(index, bounds, |writer| {
+                writer.count_together(index, bounds, false, |writer| {
                     writer.group_target(Target::Continue(label), |writer| writer.steps(body));
                 });
             }),
@@ -156,11 +165,11 @@ impl Writer<'_> {
         let slots = self.slots(Item::Value(value));
         match collective {
             Collective::Group(op) => {
-                let total = format!("group.reduce({}, {slots})", reduction(op));
+                let total = format!("group.reduce::<{}, _>({slots})", reduction(op));
                 self.name_value(value, &from_numeric(total, self.body[value].ty, Shape::Uniform));
             }
             Collective::GroupPrefixSum => emit!(self, "group.prefix_sum({slots});"),
-            Collective::Subgroup(op) => emit!(self, "group.reduce_subgroups({}, {slots});", reduction(op)),
+            Collective::Subgroup(op) => emit!(self, "group.reduce_subgroups::<{}, _>({slots});", reduction(op)),
             Collective::Shuffle(_) | Collective::ShuffleXor(_) => {
                 let sources = self.source_slots(value);
                 emit!(self, "group.shuffle({slots}, {sources});");
@@ -171,10 +180,7 @@ impl Writer<'_> {
     fn stride(&mut self, region: &Region<'_>) {
         let [&Stmt::For { label, index, start, end, step, ref body, .. }] = region.stmts[..] else { return };
         emit!(self, "let mut stride = Stride::new({});\nwhile stride.advance() {{", self.kept(step));
-        self.region(region, |writer| {
-            emit!(writer, "if !stride.turn::<S>(mask, {}, {},", writer.kept(start), writer.kept(end));
-            writer.turn_closure(label, index, [start, end, step], body, true);
-        });
+        self.region(region, |writer| writer.stride_turn(Counted { label, index, bounds: [start, end, step], body }));
         self.line("}");
     }
 
@@ -187,6 +193,8 @@ impl Writer<'_> {
             false => "for at in group.vectors() {",
         });
         self.line("let (mut mask, global) = (at.mask, at.global);");
+        let is_full = self.fills_vectors && !region.absent.iter().any(|&target| self.shapes.is_divergent(target));
+        self.active = if is_full { Active::All } else { Active::Masked };
         region.absent.iter().for_each(|&target| self.leave_out(target));
         let plan = self.plan;
         region.uses.intersection(&plan.kept).for_each(|&item| self.bring_in(item, region.starts.contains(&item)));

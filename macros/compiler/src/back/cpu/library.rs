@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 
-use super::writer::{Writer, emit, scalar_type, vector_type};
+use super::writer::{Active, Writer, emit, scalar_type, vector_type};
 use super::{parse, regions, shape};
 use crate::intrinsics::{Dialect, Implementation, Math};
 use crate::ir::{Function, Space, Ty};
@@ -18,12 +18,13 @@ fn generic(function: Math) -> String {
     let name = function.name();
     let (params, arguments) = (list(function, "{}: V"), list(function, "reinterpret({})"));
     let (single, double) = (instance(function, Ty::F32), instance(function, Ty::F64));
+    let open = if function.is_native_on_cpu() { "std::convert::identity(" } else { "optimized!(V::Simd, " };
     format!(
         "{INLINE} pub fn {name}<V: Number>({params}) -> V {{
             if const {{ matches!(V::Scalar::KIND, Kind::F32) }} {{
-                reinterpret({name}_f32::<V::Simd>({arguments}))
+                {open}reinterpret({name}_f32::<V::Simd>({arguments})))
             }} else {{
-                reinterpret({name}_f64::<V::Simd>({arguments}))
+                {open}reinterpret({name}_f64::<V::Simd>({arguments})))
             }}
         }}
         {single}{double}"
@@ -53,17 +54,16 @@ fn portable_body(mut function: Function) -> String {
     let shapes = shape::analyze_function(body);
     let plan = regions::plan(body, &shapes);
     let mut writer = Writer::new(body, &shapes, &plan);
+    writer.active = Active::All;
     writer.block(&body.block);
     emit!(writer, "{}", writer.vector(function.results[0]));
     let tables = body.memories.iter().filter_map(|memory| match &memory.space {
         Space::Table { bits, .. } => Some(format!("{bits}, ")),
         Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
     });
-    let tables: Vec<String> = tables.collect();
+    let tables: String = tables.collect();
     format!(
-        "let (mut mask, tables): (_, [&[u64]; {}]) = (S::Mask::ALL, const {{ [{}] }});\nunsafe {{\n{}}}",
-        tables.len(),
-        tables.concat(),
+        "struct C; impl C {{ const TABLES: &[&[u64]] = &[{tables}]; }}\nlet mut mask = S::Mask::ALL;\nunsafe {{\n{}}}",
         writer.finish()
     )
 }

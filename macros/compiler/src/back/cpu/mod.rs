@@ -13,6 +13,7 @@ mod flow;
 mod group;
 mod inlining;
 mod library;
+mod loops;
 mod outline;
 mod prefetch;
 mod records;
@@ -21,10 +22,12 @@ mod shape;
 mod value;
 mod writer;
 
+use std::collections::HashMap;
+
 pub use inlining::inline_in_release;
 pub use library::math_functions;
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 
 use self::outline::Walk;
 use self::writer::Writer;
@@ -34,54 +37,87 @@ use crate::ir::{GroupSize, Kernel, Size, Space};
 
 /// A constant expression of type `cpu::Entry`.
 pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
-    let mut kernel = checked.kernel().clone();
-    shape::unnest(&mut kernel.body.block);
-    let (function, outline) = function(&kernel);
-    let (function, outline) = (parse(&function), parse(&outline));
+    let mut programs = Programs::default();
+    let (entry, items) = (programs.entry(checked, context, Lanes::Any), programs.items(context));
+    quote!({ #items #entry })
+}
 
-    let doubled = outline::is_worth_doubling(&kernel);
-    let private = &context.private;
-    let (params, arguments, bounds) = context.generics.split_for_impl();
-    let generic_types = context.generics.type_params().map(|param| &param.ident);
-    let types = kernel.body.type_params.iter().map(|param| &param.name);
-    let inferred = kernel.body.type_params.iter().map(|_| quote!(_, _));
-    let holes = kernel.body.holes.iter().map(|hole| &hole.bits);
+/// The instruction sets for which a kernel is built.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lanes {
+    Any,
+    /// If the build has vectors, another kernel serves the sanitizer and the processors that lack them.
+    Vectors,
+}
+
+/// The code of some kernels. Those that differ only in their names, constants and messages share theirs.
+#[derive(Default)]
+pub struct Programs {
+    /// The text of each impl, and its number.
+    numbers: HashMap<String, usize>,
+    impls: String,
+}
+
+impl Programs {
+    /// A constant expression of type `cpu::Entry`, for a place where the [items](Programs::items) are in scope.
+    pub fn entry(&mut self, checked: &Checked, context: &Context, lanes: Lanes) -> TokenStream {
+        let mut kernel = checked.kernel().clone();
+        shape::unnest(&mut kernel.body.block);
+        let ((program, outline), next) = (program(&kernel), self.numbers.len());
+        let number = *self.numbers.entry(program).or_insert_with_key(|program| {
+            self.impls += &program.replacen("KernovaProgram", &format!("KernovaProgram{next}"), 1);
+            next
+        });
+        let (private, name, outline) = (&context.private, format_ident!("KernovaProgram{number}"), parse(&outline));
+        let types = kernel.body.type_params.iter().map(|param| &param.name);
+        let shared_lens = kernel.body.memories.iter().filter_map(|memory| match memory.space {
+            Space::Shared { len: Size::Hole(len) } => Some(kernel.body[len].bits.clone()),
+            Space::Shared { len: Size::Literal(len) } => Some(quote!(#len as u64)),
+            Space::Buffer { .. } | Space::Local { .. } | Space::Table { .. } => None,
+        });
+        let ((definition, constants), has_one_lane) = (constants(&kernel, context), lanes == Lanes::Any);
+        // The user's names are read outside the blocks that import ours.
+        quote!({
+            #definition
+            #(#private::cpu::limit_shared(#shared_lens);)*
+            #private::cpu::Entry::new::<#name<#constants, (#(<#types as #private::Layout>::Stored,)*)>>(#has_one_lane, {
+                use #private::cpu::{Outline, Site, Walk};
+                #outline
+            })
+        })
+    }
+
+    pub fn items(&self, Context { private, .. }: &Context) -> TokenStream {
+        let names = (0..self.numbers.len()).map(|number| format_ident!("KernovaProgram{number}"));
+        let impls = parse(&self.impls);
+        quote!(#(struct #names<C, T>(C, T);)* const _: () = { use #private::cpu::*; #impls };)
+    }
+}
+
+/// The definition and the name of a type that is `cpu::Constants`.
+fn constants(kernel: &Kernel, Context { private, generics }: &Context) -> (TokenStream, TokenStream) {
+    let numbers: Vec<_> = kernel.body.holes.iter().map(|hole| &hole.bits).collect();
     let tables = kernel.body.memories.iter().filter_map(|memory| match &memory.space {
         Space::Table { bits, .. } => Some(bits),
         Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
     });
-    let shared_lens = kernel.body.memories.iter().filter_map(|memory| match memory.space {
-        Space::Shared { len: Size::Literal(len) } => Some(quote!(#len as u64)),
-        Space::Shared { len: Size::Hole(len) } => Some(kernel.body[len].bits.clone()),
-        Space::Buffer { .. } | Space::Local { .. } | Space::Table { .. } => None,
-    });
-    // The user's names are read outside the block that imports ours.
-    quote!({
-        struct KernovaProgram #params(#(#generic_types),*);
-        impl #params #private::cpu::Program for KernovaProgram #arguments #bounds {
-            const DOUBLED: bool = #doubled;
-
-            #[inline(always)]
-            unsafe fn run<KernovaSimd: #private::cpu::Simd>(worker: &#private::cpu::Worker<'_>) {
-                let formats = ::core::marker::PhantomData::<(#(<#types as #private::Layout>::Stored,)*)>;
-                let (holes, tables) = (const { [#(#holes),*] }, const { [#(#tables),*] });
-                {
-                    use #private::cpu::*;
-                    #function
-                    unsafe { threads::<KernovaSimd, #(#inferred),*>(worker, formats, holes, tables) };
-                }
-            }
+    let tables: Vec<_> = tables.collect();
+    if numbers.is_empty() && tables.is_empty() {
+        return (quote!(), quote!(()));
+    }
+    let ((params, arguments, bounds), types) = (generics.split_for_impl(), generics.type_params().map(|it| &it.ident));
+    let definition = quote! {
+        struct KernovaConstants #params(#(#types),*);
+        impl #params #private::cpu::Constants for KernovaConstants #arguments #bounds {
+            const NUMBERS: &'static [::core::primitive::u64] = &[#(#numbers),*];
+            const TABLES: &'static [&'static [::core::primitive::u64]] = &[#(#tables),*];
         }
-        #(#private::cpu::limit_shared(#shared_lens);)*
-        #private::cpu::Entry::new::<KernovaProgram #arguments>({
-            use #private::cpu::{Outline, Site, Walk};
-            #outline
-        })
-    })
+    };
+    (definition, quote!(KernovaConstants #arguments))
 }
 
-/// The text of the function `threads`, which gives false after a fault, and of the kernel's `Outline`.
-fn function(kernel: &Kernel) -> (String, String) {
+/// The text of the impl of `Program`, and of the kernel's `Outline`.
+fn program(kernel: &Kernel) -> (String, String) {
     let body = &kernel.body;
     let is_one_vector = kernel.group_size == GroupSize::Subgroup;
     let shapes = shape::analyze(body, is_one_vector);
@@ -94,16 +130,15 @@ fn function(kernel: &Kernel) -> (String, String) {
     let generics: String =
         params.clone().map(|n| format!(", F{n}: Stored<Wide = W{n}>, W{n}: Scalar + Stored<Wide = W{n}>")).collect();
     let formats: String = params.map(|n| format!("F{n}, ")).collect();
-    let holes = body.holes.len();
-    let tables = body.memories.iter().filter(|memory| matches!(memory.space, Space::Table { .. })).count();
     let outline = outline::outline(kernel, walk, &writer.sites);
-    let function = format!(
-        "#[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
-         unsafe fn threads<S: Simd{generics}>(worker: &Worker<'_>, _: ::core::marker::PhantomData<({formats})>, \
-         holes: [u64; {holes}], tables: [&'static [u64]; {tables}]) -> bool {{\nunsafe {{\n{}}}\ntrue\n}}",
+    let program = format!(
+        "impl<C: Constants{generics}> Program for KernovaProgram<C, ({formats})> {{\nconst DOUBLED: bool = {};\n\
+         #[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
+         unsafe fn run<S: Simd>(worker: &Worker<'_>) {{\nunsafe {{\n{}}}\n}}\n}}",
+        outline::is_worth_doubling(kernel),
         writer.finish()
     );
-    (function, outline)
+    (program, outline)
 }
 
 fn parse(text: &str) -> TokenStream {

@@ -54,7 +54,10 @@ pub(super) fn is_worth_doubling(kernel: &Kernel) -> bool {
     let has_chains =
         body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
     let floats = body.variables.iter().filter(|info| !info.ty.is_integer() && info.ty != Ty::Bool).count();
+    let mut multiplies = false;
+    body.block.iter().for_each(|stmt| stmt.walk(&mut |stmt| multiplies |= matches!(stmt, Stmt::Native { .. })));
     has_chains
+        && !multiplies
         && floats <= MOST_DOUBLED_VARIABLES
         && (kernel.group_size == GroupSize::Subgroup || !uses_subgroups(body))
 }

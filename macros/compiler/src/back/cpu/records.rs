@@ -12,6 +12,9 @@ const LONGEST: u32 = 4;
 /// How far into an index a loop's values are sought.
 const DEEPEST: u32 = 4;
 
+/// LLVM's time grows with the square of a basic block's length, so a branch that is never taken cuts a longer one.
+const LONGEST_BASIC_BLOCK: usize = 200;
+
 /// A store of one field.
 #[derive(Clone, Copy)]
 struct Field {
@@ -27,7 +30,10 @@ impl Writer<'_> {
     /// Writes statements in order, except that a field's store waits for the rest of its record.
     pub fn block<'s>(&mut self, stmts: impl IntoIterator<Item = &'s Stmt>) {
         let mut waiting: Vec<Field> = Vec::new();
-        for stmt in stmts {
+        for (position, stmt) in (1usize..).zip(stmts) {
+            if position.is_multiple_of(LONGEST_BASIC_BLOCK) {
+                self.line("if opaque_here(0) != 0 { never() }");
+            }
             let field = self.field(stmt);
             if !waiting.iter().all(|earlier| self.may_pass(earlier, stmt)) {
                 self.store_apart(&mut waiting);
@@ -119,9 +125,14 @@ impl Writer<'_> {
         }
         waiting.retain(|field| !is_own(field));
         fields.sort_by_key(|field| field.offset.wrapping_sub(last.offset).cast_signed());
-        let (memory, first) = (self.memory(last.access), self.kept(fields[0].access.index));
+        let (memory, first) = (self.memory(last.access.memory, last.access.format), self.kept(fields[0].access.index));
         let values: String = fields.iter().map(|field| self.numeric_vector(field.value) + ", ").collect();
-        let sites: Vec<usize> = fields.iter().map(|field| self.site(field.access.memory, field.span)).collect();
-        emit!(self, "{memory}.store_record::<S, {}>(mask, {first}, [{values}], {sites:?});", fields.len());
+        let sites: String = fields.iter().map(|field| self.site(field.access.memory, field.span) + ", ").collect();
+        emit!(
+            self,
+            "{memory}.store_record::<S, _, {}>({}, {first}, [{values}], [{sites}]);",
+            fields.len(),
+            self.active()
+        );
     }
 }

@@ -10,7 +10,7 @@ impl Writer<'_> {
         let name = self.name(Item::Value(value));
         if self.plan.home(value) == Home::Launch {
             self.bind(name, |writer| writer.expression(value));
-        } else {
+        } else if !self.hoisted.contains(&value) {
             let expression = self.expression(value);
             self.name_value(value, &expression);
         }
@@ -41,6 +41,12 @@ impl Writer<'_> {
                     Shape::Linear(1) => format!("{divisor}.of_run::<S>({}).{field}", self.kept(a)),
                     _ => format!("{divisor}.{method}::<S>({})", self.vector(a)),
                 }
+            }
+            Op::Binary(op, a, b)
+                if shape != Shape::Varying && !matches!(ty, Ty::Param(_)) && plain(op, ty).is_some() =>
+            {
+                let [open, middle, close] = plain(op, ty).unwrap_or_default();
+                format!("{open}{}{middle}{}{close}", self.kept(a), self.kept(b))
             }
             Op::Binary(op, a, b) => {
                 format!("{}({}, {})", binary(op, ty, simd), self.shaped(a, shape), self.shaped(b, shape))
@@ -98,7 +104,7 @@ impl Writer<'_> {
     fn within_vector(&self, collective: Collective, a: Value) -> String {
         let operand = self.numeric_vector(a);
         match collective {
-            Collective::Group(op) | Collective::Subgroup(op) => format!("{}.of_lanes({operand})", reduction(op)),
+            Collective::Group(op) | Collective::Subgroup(op) => format!("{}::of_lanes({operand})", reduction(op)),
             Collective::GroupPrefixSum => format!("prefix_sum({operand})"),
             Collective::Shuffle(_) | Collective::ShuffleXor(_) => {
                 format!("shuffle({operand}, {})", self.source_lanes(collective).unwrap_or_default())
@@ -129,9 +135,9 @@ pub(super) fn select(ty: Ty, mask: &str, a: &str, b: &str) -> String {
 /// Truths are reduced as the numbers 0 and 1.
 pub(super) fn reduction(op: Binary) -> &'static str {
     match op {
-        Binary::Min | Binary::And => "Reduction::Min",
-        Binary::Max | Binary::Or => "Reduction::Max",
-        Binary::Add => "Reduction::Add",
+        Binary::Min | Binary::And => "Min",
+        Binary::Max | Binary::Or => "Max",
+        Binary::Add => "Sum",
         Binary::Sub
         | Binary::Mul
         | Binary::Div
@@ -158,6 +164,19 @@ fn unary(op: Unary, ty: Ty) -> &'static str {
         Unary::IsNan => "is_nan",
         Unary::IsFinite => "is_finite",
     }
+}
+
+/// The text around and between the operands of a common operation on scalars, which rustc checks and inlines faster
+/// than a trait's function.
+fn plain(op: Binary, ty: Ty) -> Option<[&'static str; 3]> {
+    Some(match (op, ty) {
+        (Binary::Add, Ty::U32) => ["u32::wrapping_add(", ", ", ")"],
+        (Binary::Sub, Ty::U32) => ["u32::wrapping_sub(", ", ", ")"],
+        (Binary::Mul, Ty::U32) => ["u32::wrapping_mul(", ", ", ")"],
+        (Binary::And, _) => ["(", " & ", ")"],
+        (Binary::Or, _) => ["(", " | ", ")"],
+        _ => return None,
+    })
 }
 
 fn binary(op: Binary, ty: Ty, simd: &str) -> String {

@@ -7,7 +7,10 @@ use super::flow::Scope;
 use super::prefetch::{Ahead, Outer};
 use super::regions::{Item, Plan};
 use super::shape::{Shape, Shapes};
-use crate::ir::{Body, Builtin, Format, Memory, Op, Size, Stmt, Ty, Value};
+use crate::ir::{Body, Builtin, Format, Memory, Op, Size, Space, Stmt, Ty, Value};
+
+/// Each has five paths, and takes LLVM as long as some fifty other operations.
+const MOST_INLINED_GATHERS: usize = 32;
 
 /// Appends a formatted line to a writer.
 macro_rules! emit {
@@ -17,6 +20,15 @@ macro_rules! emit {
     }};
 }
 pub(super) use emit;
+
+/// What is known of `mask`, the active lanes. The runtime has a type for each case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Active {
+    All,
+    /// The first lanes, but not the last.
+    Prefix,
+    Masked,
+}
 
 pub(super) struct Writer<'a> {
     pub body: &'a Body,
@@ -32,6 +44,15 @@ pub(super) struct Writer<'a> {
     pub opened: usize,
     /// The depth of the outermost scope that lanes have been sent to since the innermost one opened.
     pub reach: usize,
+    /// The width of a group is a multiple of any number of lanes.
+    pub fills_vectors: bool,
+    pub active: Active,
+    /// This code runs only while the kernel's proof holds.
+    pub is_proven: bool,
+    /// This code runs seldom, so its size matters more than its speed.
+    pub is_cold: bool,
+    /// Whether gathers and scatters are few enough to be inlined.
+    pub inlines_gathers: bool,
     /// The innermost loop that all lanes take together.
     pub outer: Option<Outer>,
     /// The first value that the innermost loop of any kind defines.
@@ -41,6 +62,8 @@ pub(super) struct Writer<'a> {
     pub run: Option<String>,
     /// The memories that the kernel loads from.
     pub loaded: HashSet<Memory>,
+    /// The values that have been defined ahead of their loops.
+    pub hoisted: HashSet<Value>,
     pub sites: Vec<Site>,
 }
 
@@ -56,11 +79,17 @@ impl<'a> Writer<'a> {
             scopes: Vec::new(),
             opened: 0,
             reach: usize::MAX,
+            fills_vectors: false,
+            active: Active::Masked,
+            is_proven: false,
+            is_cold: false,
+            inlines_gathers: gathers(body, shapes) <= MOST_INLINED_GATHERS,
             outer: None,
             turn_start: None,
             ahead: Ahead::default(),
             run: None,
             loaded: loaded(body),
+            hoisted: HashSet::new(),
             sites: Vec::new(),
         }
     }
@@ -83,15 +112,13 @@ impl<'a> Writer<'a> {
         name
     }
 
-    /// Names end in a number, so they differ from each other, from keywords and from the fixed ones.
+    /// The user's names are left out, so that kernels which differ only in those have the same text.
     pub fn name(&self, item: Item) -> String {
-        let (name, kind, number) = match item {
-            Item::Value(value) => (self.body[value].name.as_deref().unwrap_or("v"), "", value.0),
-            Item::Variable(variable) => (&*self.body[variable].name, "v", variable.0),
-            Item::Array(memory) => (&*self.body[memory].name, "m", memory.0),
-        };
-        let name: String = name.chars().filter(|c| c.is_ascii_alphabetic() || *c == '_').collect();
-        format!("{}_{kind}{number}", name.to_ascii_lowercase())
+        match item {
+            Item::Value(value) => format!("v{}", value.0),
+            Item::Variable(variable) => format!("variable{}", variable.0),
+            Item::Array(memory) => format!("memory{}", memory.0),
+        }
     }
 
     /// A value as it is kept: a vector if it is varying, and otherwise its first lane.
@@ -102,6 +129,15 @@ impl<'a> Writer<'a> {
             Op::Input(input) => format!("input{}", input.0),
             Op::Builtin(builtin) => position(builtin),
             _ => self.name(Item::Value(value)),
+        }
+    }
+
+    /// The active lanes, as the runtime's accesses take them.
+    pub fn active(&self) -> &'static str {
+        match self.active {
+            Active::All => "All",
+            Active::Prefix => "Prefix(mask)",
+            Active::Masked => "Masked(mask)",
         }
     }
 
@@ -130,6 +166,16 @@ impl<'a> Writer<'a> {
             Size::Hole(hole) => format!("hole{}", hole.0),
         }
     }
+}
+
+fn gathers(body: &Body, shapes: &Shapes) -> usize {
+    let mut count = 0;
+    let mut visit = |stmt: &Stmt| {
+        let access = stmt.access(body).filter(|(access, _)| !matches!(body[access.memory].space, Space::Local { .. }));
+        count += usize::from(access.is_some_and(|(access, _)| shapes.value(access.index) == Shape::Varying));
+    };
+    body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
+    count
 }
 
 fn loaded(body: &Body) -> HashSet<Memory> {

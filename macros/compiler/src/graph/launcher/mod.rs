@@ -16,6 +16,7 @@ use super::schedule::{self, Argument};
 use super::syntax::Function;
 use super::tensor::{Dim, Extent, Graph, Node, Op, Passing};
 use crate::back::Context;
+use crate::back::cpu::{Lanes, Programs};
 use crate::diagnostics::Result;
 use crate::ir::Ty;
 use crate::link::Program;
@@ -27,6 +28,7 @@ struct Writer<'a> {
     plan: &'a Plan,
     context: Context,
     kernels: Vec<TokenStream>,
+    programs: Programs,
 }
 
 /// The impls that publish the launcher's body, the kernels and the plan.
@@ -39,7 +41,7 @@ pub(crate) fn publish(
 ) -> Result<TokenStream> {
     let private = program.private();
     let context = Context { private: private.clone(), generics: signature::plain_generics(&program.krate, function) };
-    let mut writer = Writer { program, graph, plan, context, kernels: Vec::new() };
+    let mut writer = Writer { program, graph, plan, context, kernels: Vec::new(), programs: Programs::default() };
     let sizes = writer.sizes(function)?;
     let steps = plan.steps.iter().map(|&step| writer.step(step)).collect::<Result<Vec<_>>>()?;
     let results = plan.results.iter().zip(&function.results).map(|(&slot, declared)| {
@@ -60,7 +62,9 @@ pub(crate) fn publish(
         has_device => format_ident!("p{}", position - usize::from(has_device)),
     });
     let kernels = program.publish_kernels(generics, &writer.kernels, text);
+    let programs = writer.programs.items(&writer.context);
     Ok(quote! {
+        #programs
         #kernels
         impl<'kernova, #(#params),*> #private::Call<KernovaMarker, (#(#arguments,)*), #output> for #key {
             fn call((#(mut #names,)*): (#(#arguments,)*)) -> #private::Result<#output> {
@@ -183,7 +187,11 @@ impl Writer<'_> {
             }
         });
         let scalars = std::iter::repeat_n(quote!(0), Tuning::LEN).map(Ok).chain(scalars).collect::<Result<Vec<_>>>()?;
-        let variants = lowered.variants.into_iter().map(|variant| self.variant(stage, variant));
+        // The last variant suits any sizes.
+        let general = lowered.variants.iter().rposition(|variant| variant.target == schedule::Target::Cpu);
+        let variants = lowered.variants.into_iter().enumerate().map(|(position, variant)| {
+            self.variant(stage, variant, if Some(position) == general { Lanes::Any } else { Lanes::Vectors })
+        });
         let variants = variants.collect::<Result<Vec<_>>>()?;
         Ok(quote!(call.stage(const { &[#(#variants),*] }, &[#(#buffers),*], &mut [#(#scalars),*])?;))
     }

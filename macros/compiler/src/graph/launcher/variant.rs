@@ -5,8 +5,9 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::Writer;
+use crate::back::cpu::Lanes;
 use crate::diagnostics::Result;
-use crate::expand::{Targets, descriptor_where};
+use crate::expand::descriptor_where;
 use crate::graph::plan::Stage;
 use crate::graph::schedule::{Target, Variant};
 use crate::ir::{Body, Format, Size, Space};
@@ -14,7 +15,7 @@ use crate::scalar::Prim;
 
 impl Writer<'_> {
     /// An expression for the kernel and its [description](kernova_schedules::Variant).
-    pub(super) fn variant(&mut self, stage: &Stage, variant: Variant) -> Result<TokenStream> {
+    pub(super) fn variant(&mut self, stage: &Stage, variant: Variant, lanes: Lanes) -> Result<TokenStream> {
         let Variant { kernel, target, schedule, extents, partials, passes, stores_elements, cost, .. } = variant;
         let (private, scalars) = (&self.context.private, kernel.body.inputs.len());
         let shared_bytes = self.shared_bytes(&kernel.body);
@@ -23,11 +24,10 @@ impl Writer<'_> {
             let bytes = self.bytes(Format::Param(param));
             quote!(#bytes <= #most)
         });
-        // Schedules are tested on every device, so reading their WGSL again would only slow builds.
-        let targets = Targets { cpu: target == Target::Cpu, gpu: target == Target::Gpu, validate: false };
         let conditions: Vec<TokenStream> = conditions.collect();
         let checked = crate::compile(kernel)?;
-        let descriptor = descriptor_where(&checked, &self.context, targets, &conditions)?;
+        let cpu = (target == Target::Cpu).then(|| self.programs.entry(&checked, &self.context, lanes));
+        let descriptor = descriptor_where(&checked, &self.context, cpu, target == Target::Gpu, &conditions)?;
         let holes = checked.kernel().body.holes.iter().enumerate();
         let specialized = holes.filter_map(|(hole, info)| {
             let [hole, scalar] = [hole, info.setting?.index()].map(Literal::usize_unsuffixed);

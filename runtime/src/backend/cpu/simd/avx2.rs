@@ -30,7 +30,7 @@ racy_moves!("avx2", stream_16, __m128, xmm_reg, "vmovntps [{address}], {value}")
 racy_moves!("avx2", stream_32, __m256, ymm_reg, "vmovntps [{address}], {value}");
 
 impl Simd for Avx2 {
-    associated!(8, __m256i);
+    associated!(8, __m256i, "avx2,fma,f16c");
     racy_by_size!(load_8, load_16, load_32; store_8, store_16, store_32);
     streaming_by_size!(stream_16, stream_32, Self::store_racy);
 

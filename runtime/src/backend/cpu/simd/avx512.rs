@@ -56,7 +56,7 @@ unsafe fn stream_halves<T: Copy>(to: *mut T, values: [T; 16]) {
 }
 
 impl Simd for Avx512 {
-    associated!(16, u16);
+    associated!(16, u16, "avx512f,avx512bw,avx512cd,avx512dq,avx512vl");
     racy_by_size!(load_16, load_32, load_64; store_16, store_32, store_64);
     streaming_by_size!(stream_32, stream_64, stream_halves);
 

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 use kernova_macros::inline_in_release;
 
 use super::one::One;
-use super::{Integer, Kind, Mask, MaskOf, Number, Scalar, Simd, from_fn, lane, reinterpret};
+use super::{Integer, Kind, Mask, MaskOf, Number, Scalar, Simd, from_fn, lane, optimized, reinterpret};
 
 /// Rust's `as`.
 #[inline_in_release]
@@ -12,7 +12,7 @@ pub fn cast<To: Scalar, V: Number>(a: V) -> To::In<V::Simd> {
     if const { V::Simd::LANES == 1 } {
         return reinterpret(reinterpret::<V, V::Scalar>(a).cast::<To>());
     }
-    match (V::Scalar::KIND, To::KIND) {
+    optimized!(V::Simd, match (V::Scalar::KIND, To::KIND) {
         (Kind::U32 | Kind::I32, Kind::U32 | Kind::I32)
         | (Kind::U64 | Kind::I64, Kind::U64 | Kind::I64)
         | (Kind::F32, Kind::F32)
@@ -24,7 +24,7 @@ pub fn cast<To: Scalar, V: Number>(a: V) -> To::In<V::Simd> {
         (Kind::F32, Kind::F64) => reinterpret(V::Simd::f32_to_f64(reinterpret(a))),
         (Kind::F64, Kind::F32) => reinterpret(V::Simd::f64_to_f32(reinterpret(a))),
         _ => from_fn(|at| lane(a, at).cast()),
-    }
+    })
 }
 
 #[inline_in_release]

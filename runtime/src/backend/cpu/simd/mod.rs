@@ -30,11 +30,40 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::mem::{MaybeUninit, transmute_copy};
+use std::mem::MaybeUninit;
 
 use half::f16;
 use kernova_macros::inline_in_release;
 use one::One;
+
+/// Evaluates an expression in a function of its own, which has the instruction set `$simd`.
+///
+/// LLVM copies an `inline(always)` function into each caller as it stands, with its loops over lanes and its vectors
+/// in memory, and simplifies each copy. This function it simplifies once. It then inlines it if it is short, which is
+/// up to about a hundred instructions. The expression should not branch on what a caller knows to be constant.
+macro_rules! optimized {
+    ($call:ident; $simd:ty, $value:expr) => {{
+        #[allow(unused_unsafe, reason = "some callers are in an `unsafe` block")]
+        // SAFETY: only code that runs after its detection names an instruction set.
+        unsafe {
+            <$simd as $crate::backend::cpu::simd::Simd>::$call(
+                #[inline(always)]
+                move || $value,
+            )
+        }
+    }};
+    ($simd:ty, $value:expr) => {
+        $crate::backend::cpu::simd::optimized!(call; $simd, $value)
+    };
+}
+
+/// As [`optimized`], but all kernels share one copy.
+macro_rules! outlined {
+    ($simd:ty, $value:expr) => {
+        $crate::backend::cpu::simd::optimized!(call_outlined; $simd, $value)
+    };
+}
+pub(super) use {optimized, outlined};
 
 /// An instruction set.
 #[inline_in_release]
@@ -50,6 +79,18 @@ pub trait Simd: Sized + 'static {
     type F64: Real<Simd = Self, Scalar = f64>;
     /// `[T; LANES]`.
     type Array<T: Copy>: Copy;
+
+    /// Calls `code` from a function that has the instruction set, for the macro `optimized`.
+    ///
+    /// # Safety
+    /// The processor has the instruction set.
+    unsafe fn call<R>(code: impl FnOnce() -> R) -> R;
+
+    /// The same, from a function that is never inlined.
+    ///
+    /// # Safety
+    /// As above.
+    unsafe fn call_outlined<R>(code: impl FnOnce() -> R) -> R;
 
     fn i32_to_f32(a: Self::I32) -> Self::F32 {
         from_fn(|at| lane(a, at) as f32)
@@ -227,7 +268,7 @@ macro_rules! lane_by_lane {
         $(#[$doc])*
         #[cfg_attr(not(debug_assertions), inline(always))]
         fn $name($($argument: Self),*) -> Self {
-            from_fn(|at| Self::Scalar::$name($(lane($argument, at)),*))
+            from_fn(move |at| Self::Scalar::$name($(lane($argument, at)),*))
         }
     )*};
 }
@@ -332,9 +373,16 @@ pub enum Kind {
 /// The same bits as another vector, array or number of that size.
 #[inline_in_release]
 pub(super) fn reinterpret<A: Copy, B: Copy>(a: A) -> B {
-    assert!(size_of::<A>() == size_of::<B>());
+    union Bits<A: Copy, B: Copy> {
+        from: A,
+        to: B,
+    }
+
+    if const { size_of::<A>() != size_of::<B>() } {
+        unreachable!()
+    }
     // SAFETY: the sizes agree, and callers pass only numbers, for which any bits are valid.
-    unsafe { transmute_copy(&a) }
+    unsafe { Bits { from: a }.to }
 }
 
 /// Lane `at`, modulo the lane count.
@@ -346,7 +394,10 @@ pub fn lane<V: Number>(vector: V, at: usize) -> V::Scalar {
 
 #[inline_in_release]
 pub(super) fn from_fn<V: Number>(make: impl FnMut(usize) -> V::Scalar) -> V {
-    reinterpret(array::<V::Simd, _>(make))
+    if const { V::Simd::LANES == 1 } {
+        return reinterpret(array::<V::Simd, _>(make));
+    }
+    optimized!(V::Simd, reinterpret(array::<V::Simd, _>(make)))
 }
 
 #[inline_in_release]

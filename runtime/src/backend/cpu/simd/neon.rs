@@ -22,7 +22,7 @@ racy_moves!("neon", load_8, store_8, f64, vreg, "ldr {value:d}, [{address}]", "s
 racy_moves!("neon", load_16, store_16, float32x4_t, vreg, "ldr {value:q}, [{address}]", "str {value:q}, [{address}]");
 
 impl Simd for Neon {
-    associated!(4, uint32x4_t);
+    associated!(4, uint32x4_t, "neon");
     racy_by_size!(load_4, load_8, load_16; store_4, store_8, store_16);
 
     native! {

@@ -13,7 +13,6 @@ use super::{Integer, Kind, Mask, Number, Real, Scalar, Simd, reinterpret};
 /// The instruction set of every processor.
 pub struct One;
 
-#[inline_in_release]
 impl Simd for One {
     const LANES: usize = 1;
     type Mask = bool;
@@ -25,11 +24,23 @@ impl Simd for One {
     type F64 = f64;
     type Array<T: Copy> = [T; 1];
 
+    #[inline]
+    unsafe fn call<R>(code: impl FnOnce() -> R) -> R {
+        code()
+    }
+
+    #[inline(never)]
+    unsafe fn call_outlined<R>(code: impl FnOnce() -> R) -> R {
+        code()
+    }
+
+    #[inline_in_release]
     unsafe fn load_racy<T: Copy>(from: *const T) -> [T; 1] {
         // SAFETY: the caller makes the same promise.
         [unsafe { load_racy(from) }]
     }
 
+    #[inline_in_release]
     unsafe fn store_racy<T: Copy>(to: *mut T, [value]: [T; 1]) {
         // SAFETY: the caller makes the same promise.
         unsafe { store_racy(to, value) }
@@ -144,13 +155,23 @@ macro_rules! scalar {
     };
 }
 
+/// One in place of zero.
+macro_rules! nonzero {
+    ($number:ident) => {{
+        let number = $number | Self::from($number == 0);
+        // SAFETY: a zero has had a bit set.
+        unsafe { std::num::NonZero::new_unchecked(number) }.get()
+    }};
+}
+
 macro_rules! integer {
     ($ty:ident, $kind:ident, $bits:ty, $abs:expr) => {
         scalar!($ty, $kind, $bits, [0, $ty::MAX, $ty::MIN], {
             add(a, b) = a.wrapping_add(b);
             sub(a, b) = a.wrapping_sub(b);
             mul(a, b) = a.wrapping_mul(b);
-            div(a, b) = if b == 0 { 0 } else { a.wrapping_div(b) };
+            // A branch on the divisor would have LLVM copy the loops around it.
+            div(a, b) = a.wrapping_div(nonzero!(b));
             neg(a) = a.wrapping_neg();
             abs(a) = $abs(a);
             min(a, b) = if a < b { a } else { b };
@@ -163,7 +184,7 @@ macro_rules! integer {
                 or(a, b) = a | b;
                 xor(a, b) = a ^ b;
                 not(a) = !a;
-                rem(a, b) = if b == 0 { 0 } else { a.wrapping_rem(b) };
+                rem(a, b) = a.wrapping_rem(nonzero!(b));
                 reverse_bits(a) = a.reverse_bits();
                 shl(a, by: u32) = a.wrapping_shl(by);
                 shr(a, by: u32) = a.wrapping_shr(by);

@@ -6,9 +6,8 @@ macro_rules! native {
     ($($name:ident($($argument:ident $(: $ty:ty)?),*) $(-> $output:ty)? = $body:expr;)*) => {
         super::one::rows! {$(
             $name($($argument $(: $ty)?),*) $(-> $output)? = {
-                // SAFETY: the instruction set has been detected, and no row reads or writes memory.
-                #[allow(unused_unsafe, reason = "some rows need no intrinsic")]
-                unsafe { super::reinterpret($body) }
+                // The closure runs in an `unsafe` block. The instruction set has been detected, and no row reads or writes memory.
+                super::optimized!(Isa, super::reinterpret($body))
             };
         )*}
     };
@@ -28,7 +27,7 @@ macro_rules! each_lane {
     ($owner:ident: $($name:ident($($argument:ident $(: $ty:ty)?),*) $(-> $output:ty)?;)*) => {
         super::one::rows! {$(
             $name($($argument $(: $ty)?),*) $(-> $output)? =
-                super::from_fn(|at| super::$owner::$name($(super::lane($argument, at)),*));
+                super::from_fn(move |at| super::$owner::$name($(super::lane($argument, at)),*));
         )*}
     };
 }
@@ -47,6 +46,8 @@ macro_rules! rare_integer_operations {
 /// lane by lane.
 macro_rules! vectors {
     ($simd:ident, $lanes:literal, $($name:ident($register:ty)),*) => {
+        type Isa = $simd;
+
         $(
             #[derive(Clone, Copy)]
             #[repr(transparent)]
@@ -74,7 +75,7 @@ macro_rules! vectors {
 
 /// The associated items of [`Simd`](super::Simd), for the types that [`vectors`] declared.
 macro_rules! associated {
-    ($lanes:literal, $mask:ty) => {
+    ($lanes:literal, $mask:ty, $features:literal) => {
         const LANES: usize = $lanes;
         type Mask = $mask;
         type U32 = U32;
@@ -84,6 +85,18 @@ macro_rules! associated {
         type F32 = F32;
         type F64 = F64;
         type Array<T: Copy> = [T; $lanes];
+
+        #[inline]
+        #[target_feature(enable = $features)]
+        unsafe fn call<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
+
+        #[inline(never)]
+        #[target_feature(enable = $features)]
+        unsafe fn call_outlined<R>(code: impl FnOnce() -> R) -> R {
+            code()
+        }
     };
 }
 

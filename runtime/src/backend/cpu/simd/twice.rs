@@ -40,6 +40,16 @@ impl<S: Simd> Simd for Twice<S> {
     type F64 = Pair<S::F64>;
     type Array<T: Copy> = Pair<S::Array<T>>;
 
+    unsafe fn call<R>(code: impl FnOnce() -> R) -> R {
+        // SAFETY: the caller makes the same promise.
+        unsafe { S::call(code) }
+    }
+
+    unsafe fn call_outlined<R>(code: impl FnOnce() -> R) -> R {
+        // SAFETY: the caller makes the same promise.
+        unsafe { S::call_outlined(code) }
+    }
+
     fn permute(a: Self::U32, from: Self::U32) -> Self::U32 {
         let half = S::U32::splat(S::LANES as u32);
         let is_high = Number::equal(Integer::and(from, Pair(half, half)), Pair(half, half));

@@ -21,6 +21,7 @@ impl Printer<'_> {
                 point_into(self, 1, from);
                 self.required("kn_copy_async")
             }
+            Native::MultiplyBlocks { .. } => unreachable!("only the CPU has the microkernel"),
             Native::Commit => self.required("kn_commit_copies"),
             Native::Wait(pending) => format!("{}<{pending}>", self.required("kn_await_copies")),
             Native::LoadFragments { memory, transposed } => {

@@ -10,12 +10,9 @@ use super::{Axis, Emitter, Point, split_axes};
 use crate::graph::plan::Factor;
 use crate::graph::tensor::Dim;
 use crate::intrinsics::Math;
-use crate::ir::{Binary, Compare, Memory, Ty, Value};
+use crate::ir::{Binary, Compare, Memory, Native, Stmt, Ty, Value};
 
-const MICRO_ROWS: u32 = PackedMatmul::MICRO_ROWS;
 const MICRO_VECTORS: u32 = PackedMatmul::MICRO_VECTORS;
-/// Most counts of rows are multiples of this, which leaves two or four after the sixes.
-const LAST_ROWS: u32 = 4;
 /// One cache line more than a power of two, so that the rows of a block fall in different cache sets.
 const PADDING: u32 = 16;
 
@@ -53,7 +50,7 @@ impl Operand<'_> {
 }
 
 impl PackedBlock {
-    /// For a left factor, laid out as its memory is. `side` is a multiple of six.
+    /// For a left factor, laid out as its memory is.
     pub fn left(e: &mut Emitter, ty: Ty, [side, depth]: [u32; 2], along_depth: bool) -> PackedBlock {
         let (strides, len) = match along_depth {
             true => ([depth + PADDING, 1], side * (depth + PADDING)),
@@ -100,28 +97,16 @@ impl PackedBlock {
         e.store(self.memory, index, value);
     }
 
-    /// Visits these positions along the side, for `depth` positions along the depth, in memory's order.
-    fn each(self, e: &mut Emitter, side: (Value, Value), depth: Value, body: impl FnOnce(&mut Emitter, [Value; 2])) {
-        let (zero, one) = (e.b.u32(0), e.b.u32(1));
-        match e.b.body().constant(self.strides[0]) {
-            Some(1) => e.up_to(depth, 1, |e, k| e.each_lane(side.0, side.1, |e, at| body(e, [at, k]))),
-            _ => e.each(side.0, side.1, one, |e, at| e.each_lane(zero, depth, |e, k| body(e, [at, k]))),
-        }
-    }
-
-    fn clear(self, e: &mut Emitter, side: (Value, Value), depth: Value) {
-        let (zero, has_any) = (e.b.constant(self.ty, 0), e.below(side.0, side.1));
-        e.when(has_any, |e| self.each(e, side, depth, |e, at| self.store(e, at, zero)));
-    }
-
     /// Zeroes the sums of this many rows and columns, if no product will come to replace them.
     pub fn clear_if_empty(self, e: &mut Emitter, [rows, columns]: [Value; 2], depth: (Value, Value)) {
         let (zero, is_empty) = (e.b.u32(0), e.b.compare(Compare::Eq, depth.0, depth.1));
-        let (rows, columns) = (padded(e, rows, false), padded(e, columns, true));
-        e.when(is_empty, |e| self.clear(e, (zero, columns), rows));
+        let (columns, nothing) = (padded(e, columns), e.b.constant(self.ty, 0));
+        e.when(is_empty, |e| {
+            e.up_to(rows, 1, |e, row| e.each_lane(zero, columns, |e, column| self.store(e, [column, row], nothing)));
+        });
     }
 
-    /// Computes a part of a factor, and pads it with zeros to whole registers.
+    /// Computes a part of a factor.
     pub fn pack(self, e: &mut Emitter, operand: &Operand) {
         self.pack_as(e, operand, is_im2col(operand.factor, operand.dims));
     }
@@ -143,8 +128,6 @@ impl PackedBlock {
         } else {
             self.pack_lines(e, operand, &axes);
         }
-        let end = padded(e, operand.count[0], self.is_right);
-        self.clear(e, (operand.count[0], end), operand.count[1]);
     }
 
     /// The lanes go whichever way the factor's memory runs.
@@ -238,9 +221,9 @@ pub(crate) fn is_im2col(factor: &Factor, [own, depth]: [&[Dim]; 2]) -> bool {
     image.last().is_some_and(|&lane| factor.footprint.has_window_along(lane)) && factor.footprint.axes(window).len() > 1
 }
 
-/// A count of rows or of columns, rounded up to whole registers.
-fn padded(e: &mut Emitter, count: Value, is_columns: bool) -> Value {
-    let unit = if is_columns { micro_columns(e) } else { e.b.u32(MICRO_ROWS) };
+/// A count of columns, rounded up to whole registers.
+fn padded(e: &mut Emitter, count: Value) -> Value {
+    let unit = micro_columns(e);
     let past = e.b.add(count, unit);
     let last = e.with(Binary::Sub, past, 1);
     let units = e.b.binary(Binary::Div, last, unit);
@@ -256,82 +239,19 @@ pub(crate) fn micro_columns(e: &mut Emitter) -> Value {
 /// `is_first` holds, it replaces them.
 pub(crate) fn multiply(
     e: &mut Emitter,
-    blocks: [PackedBlock; 3],
+    [left, right, sums]: [PackedBlock; 3],
     [rows, columns, depth]: [Value; 3],
-    origin: [Value; 2],
+    [row, column]: [Value; 2],
     is_first: Value,
 ) {
-    let (zero, step) = (e.b.u32(0), micro_columns(e));
-    let registers = Registers { blocks, rows: 0, at: origin, origin, depth, is_first };
-    // A rest that is too long for the last step takes a whole one.
-    let rounded = e.with(Binary::Add, rows, MICRO_ROWS - LAST_ROWS - 1);
-    let steps = e.with(Binary::Div, rounded, MICRO_ROWS);
-    let middle = e.with(Binary::Mul, steps, MICRO_ROWS);
+    let left_strides =
+        left.strides.map(|stride| e.b.body().constant(stride).expect("a left block has a fixed shape") as u32);
+    let op = Native::MultiplyBlocks { blocks: [left, right, sums].map(|block| block.memory), left_strides };
+    let operands =
+        vec![rows, columns, depth, sums.index(e, [column, row]), right.strides[1], sums.strides[1], is_first];
     e.b.barrier();
-    e.each(zero, columns, step, |e, column| {
-        let (zero, step) = (e.b.u32(0), e.b.u32(MICRO_ROWS));
-        e.each(zero, middle, step, |e, row| Registers { rows: MICRO_ROWS, at: [row, column], ..registers }.multiply(e));
-        let has_rest = e.below(middle, rows);
-        e.when(has_rest, |e| Registers { rows: LAST_ROWS, at: [middle, column], ..registers }.multiply(e));
-    });
+    e.b.push(Stmt::Native { op, operands, results: Vec::new(), span: e.b.span });
     e.b.barrier();
-}
-
-/// The sums that are in registers together.
-#[derive(Clone, Copy)]
-struct Registers {
-    blocks: [PackedBlock; 3],
-    rows: u32,
-    /// Their first row and column, among those of the two factors' blocks.
-    at: [Value; 2],
-    origin: [Value; 2],
-    depth: Value,
-    is_first: Value,
-}
-
-impl Registers {
-    fn multiply(self, e: &mut Emitter) {
-        let Registers { blocks: [left, right, sums], at: [row, column], origin, depth, .. } = self;
-        let (zero, lane, lanes) = (e.b.constant(sums.ty, 0), e.lane(), e.lanes());
-        let first = e.b.add(column, lane);
-        let columns = (0..MICRO_VECTORS).map(|vector| {
-            let vector = e.b.u32(vector);
-            e.mul_add(vector, lanes, first)
-        });
-        let columns: Vec<Value> = columns.collect();
-        let rows: Vec<Value> = (0..self.rows).map(|step| e.with(Binary::Add, row, step)).collect();
-        let accumulators: Vec<Vec<_>> =
-            rows.iter().map(|_| columns.iter().map(|_| e.b.declare("sum", zero)).collect()).collect();
-        e.up_to(depth, 1, |e, k| {
-            let vectors: Vec<Value> = columns.iter().map(|&column| right.load(e, [column, k])).collect();
-            for (&row, accumulators) in rows.iter().zip(&accumulators) {
-                let number = left.load(e, [row, k]);
-                for (&vector, &accumulator) in vectors.iter().zip(accumulators) {
-                    let earlier = e.b.get(accumulator);
-                    let sum = fused(e, number, vector, earlier);
-                    e.b.set(accumulator, sum);
-                }
-            }
-        });
-        let corner = [e.b.add(origin[1], first), e.b.add(origin[0], row)];
-        let finish = |adds: bool| {
-            let accumulators = &accumulators;
-            move |e: &mut Emitter| {
-                for (row, accumulators) in (0..).zip(accumulators) {
-                    for (vector, &accumulator) in (0..).zip(accumulators) {
-                        let steps = [e.with(Binary::Mul, lanes, vector), e.b.u32(row)];
-                        let (index, mut sum) = (sums.beside(e, corner, steps), e.b.get(accumulator));
-                        if adds {
-                            let earlier = e.load(sums.memory, index);
-                            sum = e.b.add(earlier, sum);
-                        }
-                        e.store(sums.memory, index, sum);
-                    }
-                }
-            }
-        };
-        e.if_else(self.is_first, finish(false), finish(true));
-    }
 }
 
 /// `a * b + c`, in one instruction for floats.

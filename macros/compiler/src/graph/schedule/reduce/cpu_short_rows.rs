@@ -41,7 +41,7 @@ pub(crate) fn lower(stage: &mut Lowering) {
 pub(crate) fn lower_matmul(stage: &mut Lowering) {
     let Lowering { job, footprint, order, .. } = *stage;
     let Sides { batch, rows, columns, .. } = Sides::of(job.graph, job.stage, &job.plan.slots);
-    let is_small = may_be_short(job, &order.over) && may_be_short(job, &columns);
+    let is_small = [&order.over, &columns].iter().all(|dims| dims.len() <= 1 && may_be_short(job, dims));
     if is_small && !has_window(footprint, &order.dims) && !has_window(footprint, &order.over) {
         stage.add(|e| emit(e, footprint, [&[batch, rows].concat(), &columns, &order.over]));
     }
