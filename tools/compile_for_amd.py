@@ -1,4 +1,4 @@
-"""Compiles the HIP that KERNOVA_DUMP or KERNOVA_DUMP_FORMS has written, for each kind of AMD GPU.
+"""Compiles the HIP that KERNOVA_DUMP or KERNOVA_DUMP_VARIANTS has written, for each kind of AMD GPU.
 
 Run it through tests/with-devices, which fetches hiprtc, or pass the folder of ROCm. It needs no GPU.
 """

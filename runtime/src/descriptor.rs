@@ -1,6 +1,6 @@
 //! What the macros tell the runtime about a kernel. The runtime never sees the compiler's IR.
 //!
-//! Scalars, holes, table entries and message values all travel as the zero-extended bits of the
+//! Scalars, specialization constants, table entries and message values all travel as the zero-extended bits of the
 //! type in which a kernel computes them: `f32` for halves, and `u32` for `u8`, `bool` and `usize`.
 
 use std::any::TypeId;
@@ -22,7 +22,7 @@ pub struct Kernel {
     /// The instance of each type parameter.
     pub types: &'static [Format],
     /// The constants whose values only rustc knew.
-    pub holes: &'static [u64],
+    pub spec_constants: &'static [u64],
     pub tables: &'static [&'static [u64]],
     /// Faults and printed lines refer to these by position.
     pub messages: &'static [Message],

@@ -5,12 +5,12 @@
 
 use crate::descriptor::Launch;
 
-/// Gives one number. Scalars and holes are read as their low 32 bits, unsigned.
+/// Gives one number. Scalars and specialization constants are read as their low 32 bits, unsigned.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     Number(i64),
     Scalar(usize),
-    Hole(usize),
+    SpecConstant(usize),
     Threads(usize),
     Groups(usize),
     GroupSize(usize),
@@ -47,14 +47,14 @@ pub enum Operator {
 }
 
 /// Whether the last step gives a number that is not negative. `results` has room for each step.
-pub fn holds(launch: &Launch<'_>, holes: &[u64], steps: &[Step], results: &mut [Option<i64>]) -> bool {
+pub fn holds(launch: &Launch<'_>, spec_constants: &[u64], steps: &[Step], results: &mut [Option<i64>]) -> bool {
     let low_bits = |bits: &u64| i64::from(*bits as u32);
     let mut last = None;
     for (position, &step) in steps.iter().enumerate() {
         last = match step {
             Step::Number(number) => Some(number),
             Step::Scalar(index) => launch.scalars.get(index).map(low_bits),
-            Step::Hole(index) => holes.get(index).map(low_bits),
+            Step::SpecConstant(index) => spec_constants.get(index).map(low_bits),
             Step::Threads(axis) => Some(launch.threads[axis].into()),
             Step::Groups(axis) => Some(launch.groups[axis].into()),
             Step::GroupSize(axis) => Some(launch.group_size[axis].into()),

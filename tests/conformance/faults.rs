@@ -1,4 +1,4 @@
-//! Where a fault is reported, what it spoils, and what it leaves alone.
+//! Where a fault is reported, what it poisons, and what it leaves alone.
 
 use kernova::Error;
 use kernova::prelude::*;
@@ -38,8 +38,8 @@ fn text<T: std::fmt::Debug>(result: kernova::Result<T>) -> String {
     error.to_string()
 }
 
-/// A tensor that a division by zero has spoiled, whose fault may not be known yet.
-fn spoiled(device: &Device, len: usize) -> Tensor<u32> {
+/// A tensor that a division by zero has poisoned, whose fault may not be known yet.
+fn poisoned(device: &Device, len: usize) -> Tensor<u32> {
     let mut values = tensor(device, &vec![1; len]);
     let _ = divide(0, &mut values);
     values
@@ -76,9 +76,9 @@ fn a_kernel_faults_or_not_by_each_launchs_lengths() {
 }
 
 #[test]
-fn every_read_of_a_spoiled_tensor_fails_on_any_thread() {
+fn every_read_of_a_poisoned_tensor_fails_on_any_thread() {
     for device in devices() {
-        let values = spoiled(&device, 4);
+        let values = poisoned(&device, 4);
         let first = std::thread::scope(|scope| scope.spawn(|| text(values.to_vec())).join().unwrap());
         assert!(first.contains("attempt to divide by zero"), "{first}");
         let mut host = [9; 4];
@@ -92,11 +92,11 @@ fn every_read_of_a_spoiled_tensor_fails_on_any_thread() {
 }
 
 #[test]
-fn what_is_computed_from_a_spoiled_tensor_is_spoiled() {
+fn what_is_computed_from_a_poisoned_tensor_is_poisoned() {
     for device in devices() {
         for fault_is_known in [false, true] {
             let (mut second, mut third) = (tensor(&device, &[0; 4]), tensor(&device, &[0; 4]));
-            let first = spoiled(&device, 4);
+            let first = poisoned(&device, 4);
             if fault_is_known {
                 let _ = device.synchronize();
             }
@@ -115,20 +115,20 @@ fn what_is_computed_from_a_spoiled_tensor_is_spoiled() {
 fn only_fill_or_a_copy_mends_a_tensor() {
     for device in devices() {
         let good = tensor(&device, &[2; 4]);
-        let mut all = [(); 4].map(|()| spoiled(&device, 4));
+        let mut all = [(); 4].map(|()| poisoned(&device, 4));
         all[0].fill(2).unwrap();
         all[1].copy_from_slice(&[2; 4]).unwrap();
         all[2].copy_from(&good).unwrap();
         increment(&good, &mut all[3]).unwrap();
-        for mended in &all[..3] {
-            assert_eq!(mended.to_vec().unwrap(), [2; 4]);
+        for cleared in &all[..3] {
+            assert_eq!(cleared.to_vec().unwrap(), [2; 4]);
         }
         text(all[3].to_vec());
     }
 }
 
 #[test]
-fn a_view_spoils_and_mends_only_its_range() {
+fn a_view_poisons_and_clears_only_its_range() {
     for device in devices() {
         let mut values = tensor(&device, &[1, 2, 3, 4, 5, 6]);
         let _ = divide(0, &mut values.view_mut(2..5).unwrap());
@@ -190,7 +190,7 @@ fn a_fault_is_not_lost_among_thousands_of_launches() {
 #[test]
 fn a_fault_stays_on_its_own_queue() {
     for (device, other) in devices().zip(devices()) {
-        let values = spoiled(&device, 1);
+        let values = poisoned(&device, 1);
         other.synchronize().unwrap();
         text(values.to_vec());
     }

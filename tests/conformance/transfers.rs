@@ -101,7 +101,7 @@ fn a_move_comes_after_queued_launches_and_before_later_ones() {
 }
 
 #[test]
-fn spoiled_elements_never_arrive_but_their_clean_neighbours_do() {
+fn poisoned_elements_never_arrive_but_their_clean_neighbours_do() {
     for_each_pair(|from, to| {
         let mut source = Tensor::from_slice(from, &[0, 5, 6], [3]).unwrap();
         // Only the CPU knows of the fault this early.

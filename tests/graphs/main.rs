@@ -19,6 +19,7 @@ mod memory_bound;
 mod reductions;
 mod rows;
 mod scalars;
+mod schedules;
 mod short_axes;
 mod stencils;
 mod types;

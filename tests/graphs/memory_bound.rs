@@ -94,7 +94,7 @@ fn check_rows<T: Float>(device: &Device) {
     }
 }
 
-fn check_riders<T: Float>(device: &Device) {
+fn check_column_sums<T: Float>(device: &Device) {
     for [r, d] in [[4, 8], [16_411, 8], [1031, 264], [67, 4104], [1031, 7]] {
         let (x, y) = (eighths::<T>(device, 7, &[r, d]), eighths::<T>(device, 8, &[r, d]));
         let peaks: Vec<f64> = x.0.chunks(d).map(|row| row.iter().copied().fold(-1.0, f64::max)).collect();
@@ -111,7 +111,7 @@ for_each_float! {
     a_transpose_fuses_with_the_work_around_it: check_transposes,
     threads_share_the_length_of_a_column: check_columns,
     rows_match_on_both_sides_of_the_longest_that_is_kept: check_rows,
-    sums_down_the_columns_ride_with_a_stage_along_the_rows: check_riders,
+    column_sums_fuse_into_a_row_reduction: check_column_sums,
 }
 
 #[test]

@@ -75,7 +75,7 @@ graph! {
 
 /// Each pair is for the height and then the width: the image, and the window's size, stride, padding and dilation.
 #[derive(Clone, Copy)]
-struct Case([[usize; 2]; 5]);
+pub struct Case(pub [[usize; 2]; 5]);
 
 /// Lines of one thread and of more than a subgroup, channels of several groups, stacks that overhang, edges that come from the next thread
 /// but one or from no thread, and last one that takes single numbers.
@@ -93,6 +93,8 @@ const CASES: [Case; 11] = [
     Case([[6, 13], [3, 3], [1, 1], [1, 1], [1, 1]]),
 ];
 const CHANNELS: usize = 3;
+
+pub const PLANS: [&str; 2] = [kernova::plan!(filter::<f32>), kernova::plan!(spread::<f32>)];
 
 impl Case {
     fn places(self) -> [usize; 2] {
@@ -114,7 +116,7 @@ impl Case {
     }
 }
 
-fn check<T: Float>(device: &Device, case: Case, skipped: usize) {
+pub fn check<T: Float>(device: &Device, case: Case, skipped: usize) {
     let ([[h, w], [kh, kw], ..], [oh, ow]) = (case.0, case.places());
     let [_, _, [sy, sx], [py, px], [dy, dx]] = case.0.map(|pair| pair.map(|number| number as u32));
     let (mut x, shift) = (eighths::<T>(device, 1, &[skipped + CHANNELS * h * w]).0, eighths::<T>(device, 2, &[h]));

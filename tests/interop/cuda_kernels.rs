@@ -4,7 +4,7 @@ use kernova::prelude::*;
 use kernova::{CudaKernel, DiskCache, KernelArgument, Options};
 
 use crate::devices::device;
-use crate::{assert_refused, child, saxpy, spoiled};
+use crate::{assert_refused, child, poisoned, saxpy};
 
 /// Each group reverses its part through dynamic shared memory.
 const REVERSE: &str = r#"
@@ -66,7 +66,7 @@ fn cuda_c_runs_in_order_with_generated_kernels_and_is_profiled() {
     assert_eq!(profile.launches().iter().map(|launch| launch.kernel).collect::<Vec<_>>(), ["reverse", "saxpy"]);
     assert_eq!(y.to_vec().unwrap(), [105.0, 104.0, 111.0, 110.0]);
 
-    reverse(&kernel, [1, 1, 4], &spoiled(&device), &mut y).unwrap();
+    reverse(&kernel, [1, 1, 4], &poisoned(&device), &mut y).unwrap();
     assert_refused(y.to_vec(), "the index is 5");
 }
 

@@ -12,7 +12,7 @@ use kernova::{CudaKernel, Error, Options};
 use crate::devices::device;
 use crate::emulator::Emulator;
 use crate::plain::cuda_stream;
-use crate::{assert_refused, child, saxpy, spoiled};
+use crate::{assert_refused, child, poisoned, saxpy};
 
 fn on(stream: &Arc<CudaStream>) -> kernova::Result<Device> {
     let mut options = Options::default();
@@ -98,8 +98,8 @@ fn what_cannot_be_shared_is_refused_with_the_reason() {
     let foreign = CudaContext::new_non_primary(0, 0).unwrap().default_stream().alloc_zeros::<f32>(3).unwrap();
     assert_refused(Tensor::from_cuda_slice(&device, foreign, [3]), "not in the context");
     assert_refused(Tensor::<f32>::zeros(&Device::cpu(), [1]).unwrap().with_cuda_view(|_| ()), "needs a CUDA device");
-    assert_refused(spoiled(&device).with_cuda_view(|_| ()), "the index is 5");
-    assert_refused(spoiled(&device).into_cuda_slice(), "the index is 5");
+    assert_refused(poisoned(&device).with_cuda_view(|_| ()), "the index is 5");
+    assert_refused(poisoned(&device).into_cuda_slice(), "the index is 5");
     assert!(Device::cpu().cuda_stream().is_none());
 }
 

@@ -22,7 +22,7 @@ fn look_up(table: &[f32], ids: &[u32], out: &mut [f32]) {
 }
 
 /// A tensor of one element, from a launch that faults.
-fn spoiled(device: &Device) -> Tensor<f32> {
+fn poisoned(device: &Device) -> Tensor<f32> {
     let (table, ids) = (Tensor::zeros(device, [1]).unwrap(), Tensor::from_slice(device, &[5], [1]).unwrap());
     let mut out = Tensor::zeros(device, [1]).unwrap();
     look_up(&table, &ids, &mut out).unwrap();

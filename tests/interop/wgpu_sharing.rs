@@ -9,7 +9,7 @@ use kernova::{Error, Options};
 
 use crate::devices::device;
 use crate::plain::{Gpu, bits};
-use crate::{assert_refused, saxpy, spoiled};
+use crate::{assert_refused, poisoned, saxpy};
 
 fn on(gpu: &Gpu) -> Device {
     let mut options = Options::default();
@@ -55,7 +55,7 @@ fn a_tensor_of_our_own_device_is_lent_in_queue_order() {
     saxpy(1.0, &x, &mut y).unwrap();
     assert_eq!(y.with_wgpu_buffer(|all| gpu.read(all)).unwrap(), bits(&[2.5, 1.0, 1.0, 2.5]));
     assert_eq!(y.view(4..).unwrap().with_wgpu_buffer(|none| none.size()), Ok(0));
-    assert_refused(spoiled(&device).with_wgpu_buffer(|_| ()), "the index is 5");
+    assert_refused(poisoned(&device).with_wgpu_buffer(|_| ()), "the index is 5");
 }
 
 #[test]

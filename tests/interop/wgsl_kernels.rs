@@ -4,7 +4,7 @@ use kernova::prelude::*;
 use kernova::{KernelArgument, WgslKernel};
 
 use crate::devices::{device, with_baseline};
-use crate::{assert_refused, saxpy, spoiled};
+use crate::{assert_refused, poisoned, saxpy};
 
 const SOURCE: &str = "
 @group(0) @binding(0) var<uniform> scale: f32;
@@ -45,7 +45,7 @@ fn wgsl_runs_in_order_with_generated_kernels_and_is_profiled() {
         assert_eq!((launch.kernel, launch.groups, launch.group_size), ("reverse", [2, 1, 1], [2, 1, 1]));
         assert_eq!(z.to_vec().unwrap(), [-1.0, -2.0, -3.0]);
 
-        reverse(&kernel, 1.0, &spoiled(&device), &mut y).unwrap();
+        reverse(&kernel, 1.0, &poisoned(&device), &mut y).unwrap();
         assert_refused(y.to_vec(), "the index is 5");
     }
 }

@@ -1,5 +1,6 @@
 //! The runtime as a process sees it: its environment, its output, its heap and its driver.
 
+mod asynchronous;
 mod batches;
 mod cache;
 mod driver;
@@ -15,7 +16,6 @@ mod profiler;
 mod soak;
 mod spans;
 mod tuner;
-mod twins;
 mod unheard;
 
 use test_support::{child, devices, emulator};

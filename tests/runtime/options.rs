@@ -82,7 +82,7 @@ fn a_register_cap_makes_a_hungry_kernel_spill() {
 }
 
 #[test]
-fn a_kernel_that_is_refused_spoils_its_outputs_and_not_the_device() {
+fn a_kernel_that_is_refused_poisons_its_outputs_and_not_the_device() {
     let Some(_) = device("cuda") else { return };
     let mut options = Options::default();
     options.compiler_flags.push("--no-such-flag".into());

@@ -13,7 +13,7 @@ const KINDS: [(&str, &[&str]); 3] = [
         &["let h = (h * 0.5 + bias).tanh() - x * 0.25;", "let h = (h - h.mean(D)) * bias + x.abs();"],
     ),
     (
-        "with matrix products",
+        "with matmuls",
         &[
             "let h = ((h * w).sum(D).rename(E, D) + bias).tanh();",
             "let h = (h * 0.5 + bias).tanh() - x * 0.25;",

@@ -194,7 +194,7 @@ pub(crate) fn print_faults<E: PartialEq + Display>(faults: impl IntoIterator<Ite
     }
 }
 
-/// Spoiled spans, none of which overlap.
+/// Poisoned spans, none of which overlap.
 #[derive(Default)]
 struct Marks(Vec<(Span, Arc<Error>)>);
 

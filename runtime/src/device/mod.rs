@@ -1,5 +1,6 @@
 //! The public handle to a queue, and all that devices have in common.
 
+mod asynchronous;
 mod best;
 mod info;
 mod ledger;
@@ -8,12 +9,13 @@ mod options;
 mod pool;
 mod queue;
 mod stats;
-mod twins;
 mod visible;
 
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(all(target_family = "wasm", feature = "wgpu"))]
+pub(crate) use asynchronous::{Reply, reply};
 pub use info::{BackendKind, DeviceInfo, Features, Limits};
 #[cfg(feature = "__interop")]
 pub(crate) use ledger::Use;
@@ -31,8 +33,6 @@ use queue::Queue;
 pub(crate) use queue::{Step, lock};
 pub use stats::Stats;
 pub(crate) use stats::{Counter, Counters};
-#[cfg(all(target_family = "wasm", feature = "wgpu"))]
-pub(crate) use twins::{Reply, reply};
 
 use crate::Result;
 use crate::backend::Backend;

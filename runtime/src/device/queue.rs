@@ -27,13 +27,14 @@ pub(crate) struct Queue {
     pool: Mutex<Pool>,
     pub(super) ledger: Mutex<Ledger>,
     #[cfg(not(target_family = "wasm"))]
-    pub(super) waiter: super::twins::Waiter,
+    pub(super) waiter: super::asynchronous::Waiter,
 }
 
 /// What profiles and spans show of a launch.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     pub kernel: &'static str,
+    pub schedule: Option<&'static str>,
     /// Tells generated kernels of one name apart.
     pub id: Option<fn() -> TypeId>,
     pub groups: [u32; 3],
@@ -124,13 +125,13 @@ impl Queue {
     /// Leaves `data` alone if a fault has poisoned the bytes.
     pub unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
         let _span = tracing::trace_span!("download", bytes = from.bytes, device = self.info.id).entered();
-        self.check_unspoiled(from)?;
+        self.check_unpoisoned(from)?;
         // SAFETY: the caller's promise.
         if from.bytes > 0 { unsafe { self.backend.download(from, data) } } else { Ok(()) }
     }
 
     /// Gives the fault that has poisoned some bytes. It waits only if a queued launch can fault.
-    pub fn check_unspoiled(&self, span: Span) -> Result<()> {
+    pub fn check_unpoisoned(&self, span: Span) -> Result<()> {
         let mut ledger = lock(&self.ledger);
         #[cfg(target_family = "wasm")]
         self.catch_up(&mut ledger);
@@ -140,7 +141,7 @@ impl Queue {
         ledger.report_in(span).map_or(Ok(()), Err)
     }
 
-    pub unsafe fn launch(&self, mut dispatch: Dispatch<'_>) -> Result<()> {
+    pub unsafe fn launch(&self, mut dispatch: Dispatch<'_>, schedule: Option<&'static str>) -> Result<()> {
         let Dispatch { kernel, launch, buffers, .. } = dispatch;
         if dispatch.load_only {
             // SAFETY: the caller's promise.
@@ -148,8 +149,13 @@ impl Queue {
         }
         let uses = (buffers.iter().zip(kernel.buffers))
             .map(|(buffer, parameter)| (buffer.span, if parameter.writable { Use::Update } else { Use::Read }));
-        let step =
-            Step { kernel: kernel.name, id: Some(kernel.id), groups: launch.groups, group_size: launch.group_size };
+        let step = Step {
+            kernel: kernel.name,
+            schedule,
+            id: Some(kernel.id),
+            groups: launch.groups,
+            group_size: launch.group_size,
+        };
         self.run(step, uses, |timed| {
             dispatch.timed = timed;
             // SAFETY: the caller's promise.

@@ -1,6 +1,7 @@
 //! What the launchers of graphs call: checks of sizes, temporaries, and the choice of a schedule.
 
 mod constant;
+pub mod forced;
 mod specialize;
 mod stage;
 

@@ -24,10 +24,14 @@ pub(super) fn specialized(kernel: &'static Kernel, variant: &Variant, grid: &Gri
     let mut values = [0; MAX_SPECIALIZED];
     variant.specialized.iter().enumerate().for_each(|(at, &(_, scalar))| values[at] = scalars[usize::from(scalar)]);
     lock(&COPIES).entry(((kernel.id)(), values)).or_insert_with(|| {
-        let mut holes = kernel.holes.to_vec();
-        variant.specialized.iter().zip(values).for_each(|(&(hole, _), value)| holes[usize::from(hole)] = value);
+        let mut spec_constants = kernel.spec_constants.to_vec();
+        variant
+            .specialized
+            .iter()
+            .zip(values)
+            .for_each(|(&(spec_constant, _), value)| spec_constants[usize::from(spec_constant)] = value);
         let group_size = grid.group_threads.map_or(kernel.group_size, |threads| GroupSize::Fixed([threads, 1, 1]));
         let sources = kernel.sources.as_ref().map(|sources| Sources(sources.0));
-        Box::leak(Box::new(Kernel { holes: holes.leak(), group_size, sources, cpu: None, ..*kernel }))
+        Box::leak(Box::new(Kernel { spec_constants: spec_constants.leak(), group_size, sources, cpu: None, ..*kernel }))
     })
 }

@@ -1,12 +1,14 @@
 //! Runs one stage of a graph: takes the first variant whose schedule suits the sizes, and launches that schedule's grid.
 
+use std::iter::repeat;
+
 use kernova_schedules::{Gpu, Grid, Problem, Variant};
 
 use super::Call;
 use super::specialize::specialized;
 use crate::backend::cpu::{can_run, workers};
 use crate::descriptor::Kernel;
-use crate::launch::{Buffer, is_cpu, launch, output};
+use crate::launch::{Buffer, is_cpu, launch_scheduled, output};
 use crate::tensor::uninit;
 use crate::{BackendKind, DeviceInfo, Result, Tensor};
 
@@ -27,8 +29,8 @@ impl Call {
         buffers: &[Buffer<'_>],
         scalars: &mut [u64],
     ) -> Result<()> {
-        #[cfg(feature = "wgpu")]
-        variants.iter().for_each(|each| crate::backend::gpu::dump_forms(each.0, [1; 3], each.1.shared_bytes));
+        #[cfg(all(feature = "__testing", feature = "wgpu"))]
+        variants.iter().for_each(|each| crate::backend::gpu::dump_variants(each.0, [1; 3], each.1.shared_bytes));
         let inherited = self.inherited.take();
         let splits = inherited.as_ref().map(|partials| partials.splits);
         let Some((kernel, variant, grid)) = self.choose(variants, buffers, scalars, splits) else { return Ok(()) };
@@ -36,7 +38,8 @@ impl Call {
         let mut run = |buffers: &[Buffer<'_>]| {
             grid.launches(variant).try_for_each(|(tuning, size)| {
                 tuning.write(scalars);
-                launch(specialized(kernel, variant, &grid, scalars), [size as usize, 1, 1], buffers, scalars)
+                let kernel = specialized(kernel, variant, &grid, scalars);
+                launch_scheduled(kernel, Some(variant.schedule.name()), [size as usize, 1, 1], buffers, scalars)
             })
         };
         match inherited {
@@ -57,7 +60,9 @@ impl Call {
         let sanitizes = self.device.info().backend == BackendKind::Sanitizer;
         let is_aligned = buffers.iter().all(Buffer::is_aligned);
         let has_empty_buffer = buffers.iter().any(|buffer| buffer.span.bytes == 0);
-        for &(kernel, ref variant) in variants {
+        // Only one schedule can finish inherited sums.
+        let forced = super::forced::variants(variants).filter(|_| inherited.is_none());
+        for (&(kernel, ref variant), is_forced) in forced.zip(repeat(true)).chain(variants.iter().zip(repeat(false))) {
             if !if on_cpu { can_run(kernel, sanitizes) } else { kernel.sources.is_some() && variant.fits(gpu) } {
                 continue;
             }
@@ -74,7 +79,7 @@ impl Call {
                 gpu,
                 workers,
             };
-            if !problem.is_within_limits() || !schedule.pays(&problem) {
+            if !problem.is_within_limits() || !(is_forced || schedule.pays(&problem)) {
                 continue;
             } else if schedule.results(extents) == 0 {
                 return None;

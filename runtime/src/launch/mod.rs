@@ -19,9 +19,20 @@ const FEWEST_FOR_VECTORS: usize = 1 << 18;
 
 /// Queues a kernel. The grid counts threads, or groups if the kernel runs whole groups.
 pub fn launch(kernel: &'static Kernel, grid: [usize; 3], buffers: &[Buffer<'_>], scalars: &[u64]) -> Result<()> {
+    launch_scheduled(kernel, None, grid, buffers, scalars)
+}
+
+/// As [`launch`], with the name of the schedule that the kernel comes from.
+pub(crate) fn launch_scheduled(
+    kernel: &'static Kernel,
+    schedule: Option<&'static str>,
+    grid: [usize; 3],
+    buffers: &[Buffer<'_>],
+    scalars: &[u64],
+) -> Result<()> {
     let device = check_buffers(kernel, buffers)?;
-    #[cfg(feature = "wgpu")]
-    crate::backend::gpu::dump_forms(kernel, grid, 0);
+    #[cfg(all(feature = "__testing", feature = "wgpu"))]
+    crate::backend::gpu::dump_variants(kernel, grid, 0);
     if grid.contains(&0) {
         return Ok(());
     }
@@ -37,7 +48,7 @@ pub fn launch(kernel: &'static Kernel, grid: [usize; 3], buffers: &[Buffer<'_>],
     let (load_only, counters) = (device.is_warming(), &device.queue.counters);
     let dispatch = Dispatch { kernel, launch, buffers, proven, load_only, timed: false, counters };
     // SAFETY: each buffer borrows a tensor of this queue, exclusively if the kernel writes it.
-    unsafe { device.queue.launch(dispatch) }
+    unsafe { device.queue.launch(dispatch, schedule) }
 }
 
 fn suits_vectors(device: &Device, grid: [usize; 3], buffers: &[Buffer<'_>]) -> bool {

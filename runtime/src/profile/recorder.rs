@@ -116,10 +116,21 @@ impl Log {
 }
 
 /// A launch by this thread, as yet without its time and number.
-fn describe(Step { kernel, id, groups, group_size }: Step) -> LaunchTime {
+fn describe(Step { kernel, schedule, id, groups, group_size }: Step) -> LaunchTime {
     static THREADS: AtomicU64 = AtomicU64::new(0);
     thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Ordering::Relaxed));
     let (thread, trial) = (THREAD.with(|&thread| thread), Trial::current());
     let (start, duration) = (Duration::ZERO, Duration::ZERO);
-    LaunchTime { kernel, number: 0, groups, group_size, start, duration, id: id.map(|id| id()), thread, trial }
+    LaunchTime {
+        kernel,
+        number: 0,
+        schedule,
+        groups,
+        group_size,
+        start,
+        duration,
+        id: id.map(|id| id()),
+        thread,
+        trial,
+    }
 }

@@ -38,6 +38,8 @@ pub struct LaunchTime {
     /// Counts the kernels of that name from 1, in the order of their first launch in the profile. The
     /// stages of a graph share a name, and so do the instances of a generic kernel.
     pub number: usize,
+    /// For a stage of a graph, the schedule that ran. [`plan!`](crate::plan) lists those that a stage has.
+    pub schedule: Option<&'static str>,
     /// The groups along each axis of the grid.
     pub groups: [u32; 3],
     /// The threads along each axis of a group.
@@ -60,6 +62,8 @@ pub struct KernelTime {
     pub kernel: &'static str,
     /// As [`LaunchTime::number`].
     pub number: usize,
+    /// As [`LaunchTime::schedule`].
+    pub schedule: Option<&'static str>,
     /// How often it was launched.
     pub launches: u64,
     /// The sum of its times.
@@ -107,13 +111,22 @@ impl Profile {
     pub fn kernels(&self) -> Vec<KernelTime> {
         let mut times = BTreeMap::<_, Vec<_>>::new();
         for launch in &self.launches {
-            times.entry((launch.kernel, launch.number)).or_default().push(launch.duration);
+            times.entry((launch.kernel, launch.number, launch.schedule)).or_default().push(launch.duration);
         }
-        let gather = |((kernel, number), mut times): (_, Vec<Duration>)| {
+        let gather = |((kernel, number, schedule), mut times): (_, Vec<Duration>)| {
             times.sort_unstable();
             let last = times.len() - 1;
             let [min, median, max] = [0, last / 2, last].map(|position| times[position]);
-            KernelTime { kernel, number, launches: times.len() as u64, total: times.iter().sum(), min, median, max }
+            KernelTime {
+                kernel,
+                number,
+                schedule,
+                launches: times.len() as u64,
+                total: times.iter().sum(),
+                min,
+                median,
+                max,
+            }
         };
         let mut kernels: Vec<_> = times.into_iter().map(gather).collect();
         kernels.sort_by_key(|kernel| Reverse(kernel.total));
@@ -135,7 +148,8 @@ impl Profile {
             let LaunchTime { kernel, number, groups, group_size, thread, .. } = *launch;
             let label = label(kernel, number);
             let (name, start, duration) = (Json(&label), microseconds(launch.start), microseconds(launch.duration));
-            let args = format!(r#"{{"groups":{groups:?},"group_size":{group_size:?}}}"#);
+            let schedule = launch.schedule.map(|name| format!(r#","schedule":"{name}""#)).unwrap_or_default();
+            let args = format!(r#"{{"groups":{groups:?},"group_size":{group_size:?}{schedule}}}"#);
             format!(r#"{{"name":{name},"ph":"X","pid":0,"tid":{thread},"ts":{start},"dur":{duration},"args":{args}}}"#)
         });
         let events: Vec<_> = std::iter::once(process).chain(launches).collect();
@@ -155,11 +169,15 @@ impl fmt::Display for Profile {
             kernels.iter().map(|row| label(row.kernel, row.number).chars().count()).fold("kernel".len(), usize::max);
         write!(f, "{:width$}  launches   share", "kernel")?;
         ["total", "min", "median", "max"].iter().try_for_each(|title| write!(f, "{title:>10}"))?;
-        for KernelTime { kernel, number, launches, total, min, median, max } in kernels {
+        if kernels.iter().any(|row| row.schedule.is_some()) {
+            write!(f, "  schedule")?;
+        }
+        for KernelTime { kernel, number, schedule, launches, total, min, median, max } in kernels {
             let kernel = label(kernel, number);
             let share = if all.is_zero() { 0.0 } else { 100.0 * total.div_duration_f64(all) };
             write!(f, "\n{kernel:width$}{launches:>10}{share:>7.1}%")?;
             [total, min, median, max].iter().try_for_each(|time| write!(f, "{time:>10.1?}"))?;
+            schedule.iter().try_for_each(|schedule| write!(f, "  {schedule}"))?;
         }
         Ok(())
     }
@@ -195,6 +213,7 @@ mod tests {
         let launch = |(kernel, start, duration)| LaunchTime {
             kernel,
             number: 0,
+            schedule: (kernel == "softmax").then_some("looped_rows"),
             id: None,
             groups: [4, 1, 1],
             group_size: [64, 1, 1],
@@ -211,8 +230,8 @@ mod tests {
     fn the_table_has_the_slowest_kernel_first() {
         let table = profile().to_string();
         let expected = [
-            "kernel   launches   share     total       min    median       max",
-            "softmax         1   75.0%    12.0µs    12.0µs    12.0µs    12.0µs",
+            "kernel   launches   share     total       min    median       max  schedule",
+            "softmax         1   75.0%    12.0µs    12.0µs    12.0µs    12.0µs  looped_rows",
             "add             2   25.0%     4.0µs     1.0µs     1.0µs     3.0µs",
         ];
         assert!(table.starts_with("16.0µs on ") && table.ends_with(&expected.join("\n")), "{table}");

@@ -17,7 +17,7 @@
 //! | `${needs f64}`, `${needs i64}` | Nothing, but notes the need. |
 //! | `${if A&B C}`, `${else}`, `${end}` | A choice: here, whether `A` and `B` hold, or `C` does. |
 //!
-//! A number is digits, `hole:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
+//! A number is digits, `spec_constant:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
 //! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `emulated` (no subgroups), `spans:AXIS`
 //! (a group has several threads along it), `pooled:BUFFER`, `long:TABLE` (too long for one
 //! array of WGSL) or, say, `f16:I`.
@@ -183,7 +183,7 @@ impl Instance<'_> {
         let (name, index) = cut(operand, b':');
         let size = self.options.group_size;
         match name {
-            b"hole" => self.kernel.holes[digits(index)],
+            b"spec_constant" => self.kernel.spec_constants[digits(index)],
             b"size" => size[digits(index)] as u64,
             b"threads" => (size[0] as u64 * size[1] as u64).saturating_mul(size[2] as u64) & u32::MAX as u64,
             b"bytes" => bytes_of(self.kernel.types[digits(index)]),

@@ -42,7 +42,7 @@ fn print<T: Element + Display>(region: Region<'_>, shape: &[usize], f: &mut Form
     }
     // A fault must show even if it is among the elements that are left out.
     if let Err(error) =
-        region.device.may_block("to_vec").and_then(|()| region.device.queue.check_unspoiled(region.span))
+        region.device.may_block("to_vec").and_then(|()| region.device.queue.check_unpoisoned(region.span))
     {
         return print_error(&error, f);
     }

@@ -3,6 +3,7 @@
 pub mod child;
 pub mod devices;
 pub mod emulator;
+pub mod schedules;
 
 use std::path::PathBuf;
 

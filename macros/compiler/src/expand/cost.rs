@@ -118,7 +118,7 @@ impl Estimate<'_> {
             Op::Const(bits) if info.ty == Ty::I32 => self.word(bits as i32),
             Op::Const(bits) => self.word(bits as i64),
             Op::Input(input) => self.word(format!("scalar:{}", input.0)),
-            Op::Hole(hole) => self.word(format!("hole:{}", hole.0)),
+            Op::SpecConstant(spec_constant) => self.word(format!("spec_constant:{}", spec_constant.0)),
             Op::Builtin(Builtin::GlobalId(axis)) => self.word(format!("thread:{}", axis as u8)),
             Op::Builtin(Builtin::GroupId(axis)) => self.word(format!("group:{}", axis as u8)),
             Op::Builtin(Builtin::GroupSize(axis)) => self.word(format!("size:{}", axis as u8)),

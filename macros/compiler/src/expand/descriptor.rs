@@ -71,7 +71,7 @@ fn describe(
         quote!(#private::Parameter { name: #name, writable: #writable })
     });
     let types = body.type_params.iter().map(|param| &param.name);
-    let holes = body.holes.iter().map(|hole| &hole.bits);
+    let spec_constants = body.spec_constants.iter().map(|spec_constant| &spec_constant.bits);
     let tables = body.memories.iter().filter_map(|memory| match &memory.space {
         Space::Table { bits, .. } => Some(bits),
         Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
@@ -100,7 +100,7 @@ fn describe(
                 group_size: #private::GroupSize::#group_size,
                 buffers: &[#(#buffers),*],
                 types: &const { [#(#private::format_of::<#types>()),*] },
-                holes: &const { [#(#holes),*] },
+                spec_constants: &const { [#(#spec_constants),*] },
                 tables: &const { [#(#tables),*] },
                 messages: &const { [#(#messages),*] },
                 has_kept_checks: #has_kept_checks,
@@ -128,8 +128,8 @@ fn identity(context: &Context) -> TokenStream {
 fn size(body: &Body, size: Size) -> TokenStream {
     match size {
         Size::Literal(number) => quote!(#number),
-        Size::Hole(hole) => {
-            let bits = &body[hole].bits;
+        Size::SpecConstant(spec_constant) => {
+            let bits = &body[spec_constant].bits;
             quote!((#bits) as u32)
         }
     }

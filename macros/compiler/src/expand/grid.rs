@@ -10,7 +10,7 @@ use syn::{BinOp, Expr, Ident, parse_quote_spanned};
 use super::launcher::Launcher;
 use crate::diagnostics::{Result, fail};
 use crate::front;
-use crate::ir::{Body, Hole, HoleInfo, Size, Ty};
+use crate::ir::{Body, Size, SpecConstant, SpecConstantInfo, Ty};
 use crate::link::respan;
 
 /// An expression of type `[usize; 3]`, which returns an error where Rust would panic.
@@ -73,7 +73,7 @@ impl VisitMut for Checked<'_> {
     }
 }
 
-/// The three axes of a `group_size`, with holes in `body` for those that are no literals.
+/// The three axes of a `group_size`, with specialization constants in `body` for those that are no literals.
 pub(super) fn group_size(
     private: &TokenStream,
     value: &Expr,
@@ -112,8 +112,14 @@ pub(super) fn group_size(
         } else {
             let function = respan(quote!(#private::group_axis), axis.span());
             let bits = quote_spanned!(axis.span()=> #function(#axis, #along));
-            *size = Size::Hole(Hole(body.holes.len() as u32));
-            body.holes.push(HoleInfo { name: "GROUP_SIZE".to_owned(), ty: Ty::U32, bits, generic, setting: None });
+            *size = Size::SpecConstant(SpecConstant(body.spec_constants.len() as u32));
+            body.spec_constants.push(SpecConstantInfo {
+                name: "GROUP_SIZE".to_owned(),
+                ty: Ty::U32,
+                bits,
+                generic,
+                input: None,
+            });
         }
     }
     Ok(sizes)

@@ -6,7 +6,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 
-use super::infer::{Assumption, TypedHole};
+use super::infer::{Assumption, TypedSpecConstant};
 use super::types::{Con, Type};
 use super::units::{Outcome, Units};
 use crate::diagnostics::Failure;
@@ -18,19 +18,23 @@ pub(super) struct Published {
     pub values: Vec<TokenStream>,
     pub generic_values: Vec<TokenStream>,
     pub tables: Vec<TokenStream>,
-    /// For each hole, the index of each of its numbers in one of the lists above.
+    /// For each specialization constant, the index of each of its numbers in one of the lists above.
     pub numbers: Vec<Vec<usize>>,
 }
 
-pub(super) fn publish(units: &Units, private: &TokenStream, holes: &[TypedHole]) -> Outcome<Published> {
-    let mut published = Published { values: vec![quote!(0); holes.len()], ..Published::default() };
-    if holes.iter().any(|typed| typed.hole.generic) {
+pub(super) fn publish(
+    units: &Units,
+    private: &TokenStream,
+    spec_constants: &[TypedSpecConstant],
+) -> Outcome<Published> {
+    let mut published = Published { values: vec![quote!(0); spec_constants.len()], ..Published::default() };
+    if spec_constants.iter().any(|typed| typed.spec_constant.generic) {
         published.generic_values = published.values.clone();
     }
-    for (index, typed) in holes.iter().enumerate() {
+    for (index, typed) in spec_constants.iter().enumerate() {
         let mut splitter = Splitter { units, private, typed, published: &mut published, numbers: Vec::new() };
-        let (hole, tokens) = (&typed.hole, &typed.hole.tokens);
-        match (hole.ty.prim(), hole.generic) {
+        let (spec_constant, tokens) = (&typed.spec_constant, &typed.spec_constant.tokens);
+        match (spec_constant.ty.prim(), spec_constant.generic) {
             (Some(prim), generic) => {
                 let bits = splitter.bits(prim, tokens);
                 splitter.numbers.push(index);
@@ -38,8 +42,10 @@ pub(super) fn publish(units: &Units, private: &TokenStream, holes: &[TypedHole])
                     if generic { &mut splitter.published.generic_values } else { &mut splitter.published.values };
                 list[index] = bits;
             }
-            (None, false) => splitter.split(&hole.ty, quote!((#tokens)), &[])?,
-            (None, true) => return Err(Failure::ours(hole.span, "only one number can depend on a const parameter")),
+            (None, false) => splitter.split(&spec_constant.ty, quote!((#tokens)), &[])?,
+            (None, true) => {
+                return Err(Failure::ours(spec_constant.span, "only one number can depend on a const parameter"));
+            }
         }
         let numbers = splitter.numbers;
         published.numbers.push(numbers);
@@ -50,7 +56,7 @@ pub(super) fn publish(units: &Units, private: &TokenStream, holes: &[TypedHole])
 struct Splitter<'a> {
     units: &'a Units<'a>,
     private: &'a TokenStream,
-    typed: &'a TypedHole,
+    typed: &'a TypedSpecConstant,
     published: &'a mut Published,
     numbers: Vec<usize>,
 }
@@ -75,19 +81,21 @@ impl Splitter<'_> {
                 self.split(&ty.args[0], quote!(#part[#index]), &[arrays, &[part]].concat())
             }
             Con::Tuple | Con::Struct(_) | Con::Range(_) => self.units.fields(ty)?.iter().try_for_each(|(name, ty)| {
-                let member = member(name, self.typed.hole.span);
+                let member = member(name, self.typed.spec_constant.span);
                 self.split(ty, quote!(#part.#member), arrays)
             }),
-            Con::Generic(_) => Err(Failure::rustc(self.typed.hole.span, "a constant cannot have a generic type")),
+            Con::Generic(_) => {
+                Err(Failure::rustc(self.typed.spec_constant.span, "a constant cannot have a generic type"))
+            }
             _ => Err(Failure::ours(
-                self.typed.hole.span,
+                self.typed.spec_constant.span,
                 "a constant in a kernel is a number, or arrays, tuples and `#[kernel]` structs of numbers",
             )),
         }
     }
 
     fn bits(&self, prim: Prim, value: &TokenStream) -> TokenStream {
-        let span = self.typed.hole.span;
+        let span = self.typed.spec_constant.span;
         let private = respan(self.private, span);
         let function = match (prim, self.typed.assumption) {
             (Prim::U32, Assumption::Count) => quote!(count),

@@ -14,7 +14,7 @@ use crate::scalar::Prim;
 pub(crate) struct Declaration {
     pub(super) name: Ident,
     pub(super) generics: Vec<Generic>,
-    pub(super) holes: Vec<Hole>,
+    pub(super) spec_constants: Vec<SpecConstant>,
     pub(super) kind: DeclarationKind,
     /// The paths of the marked items that it names.
     pub wanted: Vec<syn::Path>,
@@ -47,7 +47,7 @@ pub(super) enum GenericKind {
 
 /// An expression that rustc evaluates.
 #[derive(Clone)]
-pub(super) struct Hole {
+pub(super) struct SpecConstant {
     pub name: String,
     /// Valid beside the item: it brings the body's own `const`s along.
     pub tokens: TokenStream,
@@ -101,7 +101,7 @@ pub(super) enum ExprKind {
     Bool(bool),
     Text(String),
     Local(Local),
-    Hole(usize),
+    SpecConstant(usize),
     ConstParam(usize),
     /// A constant or function of a type: `f32::MAX`, `T::from_f32`.
     Associated(Type, Ident),

@@ -63,7 +63,7 @@ impl<'a> Root<'a> {
             return Err(Failure::rustc(span, format!("`{name}` is unsafe; call it in an `unsafe` block")));
         }
         let typed = self.units.typed(&unit)?;
-        let published = constants::publish(&self.units, &self.program.private(), &typed.holes)?;
+        let published = constants::publish(&self.units, &self.program.private(), &typed.spec_constants)?;
         let mut impls = self.program.publish_constants(&published.values, &published.tables);
         impls.extend(self.program.publish_generic_constants(&published.generic_values));
         impls.extend(probes::confirm(self.program, &unit.declaration.generics, &typed.methods));
@@ -157,7 +157,7 @@ pub fn lower_function(
     let generics = arguments.iter().map(|argument| match *argument {
         GenericArgument::Type(prim) => Type::from(prim),
         GenericArgument::Literal(bits) => Con::Number(bits).into(),
-        GenericArgument::Published(item, index) => Con::Hole(item, index).into(),
+        GenericArgument::Published(item, index) => Con::SpecConstant(item, index).into(),
         GenericArgument::RootParam(position) => Con::Generic(position).into(),
     });
     lower::function(&Units::for_program(program), &Name::Item(item), &generics.collect::<Vec<_>>(), type_params)

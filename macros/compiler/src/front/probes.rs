@@ -276,7 +276,7 @@ impl Prober<'_> {
         let bits = match argument.con {
             Con::Generic(_) => return self.rust_type(argument),
             Con::Number(bits) => quote!(#bits),
-            Con::Hole(item, index) => item.value(&self.private, index),
+            Con::SpecConstant(item, index) => item.value(&self.private, index),
             _ => quote!(1u64),
         };
         if ty.to_string() == "bool" { quote!({ #bits != 0 }) } else { quote!({ #bits as #ty }) }
@@ -319,7 +319,13 @@ impl Prober<'_> {
             Con::Iter => quote!(::core::iter::Empty<#(#args),*>),
             Con::Generic(index) => self.generics[index].name.to_token_stream(),
             Con::Struct(_) => self.struct_type(ty).unwrap_or(quote!(())),
-            Con::Func | Con::Number(_) | Con::Hole(..) | Con::Named(_) | Con::OwnHole(_) | Con::Infer | Con::Var(_) => {
+            Con::Func
+            | Con::Number(_)
+            | Con::SpecConstant(..)
+            | Con::Named(_)
+            | Con::OwnSpecConstant(_)
+            | Con::Infer
+            | Con::Var(_) => {
                 quote!(())
             }
         }

@@ -34,13 +34,13 @@ pub(super) enum Con {
     Generic(usize),
     /// A const argument, encoded as in [`Op::Const`](crate::ir::Op::Const).
     Number(u64),
-    /// A const argument that only rustc knows: a hole of that item.
-    Hole(ItemId, usize),
+    /// A const argument that only rustc knows: a specialization constant of that item.
+    SpecConstant(ItemId, usize),
 
     /// Only before inference: the item's wanted path at this position.
     Named(usize),
-    /// Only before inference: the item's own hole.
-    OwnHole(usize),
+    /// Only before inference: the item's own specialization constant.
+    OwnSpecConstant(usize),
     /// Only before inference: `_`.
     Infer,
     /// Only during inference.

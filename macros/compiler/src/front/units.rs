@@ -99,7 +99,7 @@ impl<'a> Units<'a> {
         let mut args = ty.args.iter().map(|arg| self.elaborate(unit, arg, fresh)).collect::<Outcome<Vec<_>>>()?;
         Ok(match (ty.con, &unit.name) {
             (Con::Infer, _) => fresh(),
-            (Con::OwnHole(index), Name::Item(id)) => Con::Hole(*id, index).into(),
+            (Con::OwnSpecConstant(index), Name::Item(id)) => Con::SpecConstant(*id, index).into(),
             (Con::Named(wanted), _) => {
                 let named = self.linked(unit, wanted)?;
                 args.resize_with(named.declaration.generics.len(), &mut *fresh);

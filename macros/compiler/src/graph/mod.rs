@@ -75,10 +75,10 @@ pub fn finish(program: &Program) -> Result<TokenStream, Failure> {
             return Err(Failure::ours(literal.span(), plan::over_limit(&graph, &plan, limit)));
         }
     }
-    let text = plan::explain(&graph, &plan);
     let launcher = match source.function.launcher {
-        syntax::Launcher::Generated => launcher::publish(program, &source.function, &graph, &plan, &text)?,
+        syntax::Launcher::Generated => launcher::publish(program, &source.function, &graph, &plan)?,
         syntax::Launcher::Custom(_) | syntax::Launcher::None => {
+            let text = plan::explain(&graph, &plan, &[]);
             program.publish_kernels(&launcher::plain_generics(&program.krate, &source.function), &[], &text)
         }
     };

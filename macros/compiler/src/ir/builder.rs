@@ -16,7 +16,7 @@ pub struct Builder {
     known_order: Vec<(Ty, Op)>,
     checked: HashSet<Condition>,
     checked_order: Vec<Condition>,
-    hole_by_bits: HashMap<(Ty, String, Option<Input>), Hole>,
+    spec_constant_by_bits: HashMap<(Ty, String, Option<Input>), SpecConstant>,
     table_by_bits: HashMap<(Option<Format>, Size, String), Memory>,
     /// The source of whatever is built next.
     pub span: Span,
@@ -36,7 +36,7 @@ impl Builder {
             known_order: Vec::new(),
             checked: HashSet::new(),
             checked_order: Vec::new(),
-            hole_by_bits: HashMap::new(),
+            spec_constant_by_bits: HashMap::new(),
             table_by_bits: HashMap::new(),
             span,
         }
@@ -157,7 +157,7 @@ impl Builder {
     pub fn size(&mut self, size: Size) -> Value {
         match size {
             Size::Literal(number) => self.u32(number),
-            Size::Hole(hole) => self.value(Ty::U32, Op::Hole(hole)),
+            Size::SpecConstant(spec_constant) => self.value(Ty::U32, Op::SpecConstant(spec_constant)),
         }
     }
 
@@ -172,10 +172,10 @@ impl Builder {
         self.value(ty, Op::Input(input))
     }
 
-    pub fn hole(&mut self, info: HoleInfo) -> Hole {
-        *self.hole_by_bits.entry((info.ty, info.bits.to_string(), info.setting)).or_insert_with(|| {
-            self.body.holes.push(info);
-            Hole(self.body.holes.len() as u32 - 1)
+    pub fn spec_constant(&mut self, info: SpecConstantInfo) -> SpecConstant {
+        *self.spec_constant_by_bits.entry((info.ty, info.bits.to_string(), info.input)).or_insert_with(|| {
+            self.body.spec_constants.push(info);
+            SpecConstant(self.body.spec_constants.len() as u32 - 1)
         })
     }
 

@@ -29,7 +29,7 @@ pub fn evaluate(body: &Body, ty: Ty, op: &Op, bits: impl Fn(Value) -> Option<u64
             let arguments: Vec<f64> = arguments.iter().map(|&a| number(a)?.float()).collect::<Option<_>>()?;
             exact_math(function, ty, &arguments)
         }
-        Op::Hole(_) | Op::Input(_) | Op::Builtin(_) => None,
+        Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) => None,
         Op::Bound | Op::Get(_) | Op::Load(_) | Op::Atomic(..) | Op::Collective(..) => None,
     }
 }

@@ -111,7 +111,9 @@ impl Copier<'_> {
         op.visit_operands(|operand| *operand = self.value(*operand));
         match &mut op {
             Op::Input(input) => return self.arguments[input.index()],
-            Op::Hole(hole) => *hole = self.to.hole(self.from[*hole].clone()),
+            Op::SpecConstant(spec_constant) => {
+                *spec_constant = self.to.spec_constant(self.from[*spec_constant].clone())
+            }
             Op::Get(variable) => *variable = self.variable(*variable),
             Op::Load(access) | Op::Atomic(_, access) => access.memory = self.memory(access.memory),
             _ => {}
@@ -130,8 +132,8 @@ impl Copier<'_> {
             return copy;
         }
         let mut info = self.from[memory].clone();
-        if let Some(Size::Hole(hole)) = info.space.len_mut() {
-            *hole = self.to.hole(self.from[*hole].clone());
+        if let Some(Size::SpecConstant(spec_constant)) = info.space.len_mut() {
+            *spec_constant = self.to.spec_constant(self.from[*spec_constant].clone());
         }
         let copy = self.to.memory(info);
         self.memories[memory.index()] = Some(copy);

@@ -73,7 +73,7 @@ pub struct Body {
     pub variables: Vec<VariableInfo>,
     /// Buffers are bound in the order in which they stand here.
     pub memories: Vec<MemoryInfo>,
-    pub holes: Vec<HoleInfo>,
+    pub spec_constants: Vec<SpecConstantInfo>,
     pub messages: Vec<MessageInfo>,
     /// How many [`Label`]s are in use.
     pub labels: u32,
@@ -150,7 +150,7 @@ impl Space {
 
 /// A constant whose value only rustc knows.
 #[derive(Clone, Debug)]
-pub struct HoleInfo {
+pub struct SpecConstantInfo {
     pub name: String,
     /// Never [`Ty::Param`].
     pub ty: Ty,
@@ -158,9 +158,9 @@ pub struct HoleInfo {
     pub bits: TokenStream,
     /// `bits` names a generic parameter, so it cannot size a Rust array.
     pub generic: bool,
-    /// The hole is a *setting*: the runtime compiles the kernel for each value of this input, with that
-    /// value in the hole. `bits` then serves only for text that is not launched.
-    pub setting: Option<Input>,
+    /// The runtime compiles the kernel for each value of this input, and puts that value in the constant.
+    /// `bits` then serves only for text that is not launched.
+    pub input: Option<Input>,
 }
 
 /// The text of a fault or of a printed line. The host formats it from the recorded values.
@@ -222,7 +222,7 @@ handles! {
     /// A flat array of numbers.
     Memory => memories: MemoryInfo;
     Input => inputs: InputInfo;
-    Hole => holes: HoleInfo;
+    SpecConstant => spec_constants: SpecConstantInfo;
     Message => messages: MessageInfo;
 }
 

@@ -1,13 +1,13 @@
 //! The operations that give a value. Each means what it means in release-mode Rust.
 
-use super::{Format, Hole, Input, Math, Memory, Value, Variable};
+use super::{Format, Input, Math, Memory, SpecConstant, Value, Variable};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// The bits of a literal, zero-extended. A literal of type `Param` has the bits of an `f64`, and
     /// is rounded to the computing type.
     Const(u64),
-    Hole(Hole),
+    SpecConstant(SpecConstant),
     Input(Input),
     Builtin(Builtin),
     /// Given by the statement that names it: a [`Stmt::For`](super::Stmt::For), a
@@ -186,7 +186,7 @@ impl Compare {
 impl Op {
     /// No statement defines such a value, and it is visible everywhere.
     pub fn is_free(&self) -> bool {
-        matches!(self, Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_))
+        matches!(self, Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_))
     }
 
     /// The result depends on the operands alone, so it may be computed wherever they are visible.
@@ -203,7 +203,7 @@ impl Op {
 
     pub fn visit_operands(&mut self, mut visit: impl FnMut(&mut Value)) {
         match self {
-            Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound | Op::Get(_) => {}
+            Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound | Op::Get(_) => {}
             Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::Round(_, a) | Op::Pack(_, a) | Op::Unpack(_, a) => {
                 visit(a);
             }

@@ -1,6 +1,6 @@
 //! The types of values, and the formats in which memory holds them.
 
-use super::Hole;
+use super::SpecConstant;
 
 /// The type of a value. Rust's `usize` is `U32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ pub struct TypeParam {
 pub enum Size {
     Literal(u32),
     /// Of type `U32`.
-    Hole(Hole),
+    SpecConstant(SpecConstant),
 }
 
 impl Ty {

@@ -182,7 +182,11 @@ impl Verifier<'_> {
             let ValueInfo { ty, ref op, .. } = self.body[value];
             let visible = match *op {
                 Op::Const(bits) => bits & !evaluate::all_ones(ty) == 0,
-                Op::Hole(hole) => self.body.holes.get(hole.index()).is_some_and(|hole| hole.ty == ty),
+                Op::SpecConstant(spec_constant) => self
+                    .body
+                    .spec_constants
+                    .get(spec_constant.index())
+                    .is_some_and(|spec_constant| spec_constant.ty == ty),
                 Op::Input(input) => self.body.inputs.get(input.index()).is_some_and(|input| input.ty == ty),
                 Op::Builtin(_) => ty == Ty::U32,
                 _ => self.values[value.index()] == State::Visible,
@@ -229,7 +233,7 @@ impl Verifier<'_> {
         let is_half = |format| matches!(format, Format::F16 | Format::BF16);
         let has_bits = ty == Ty::Bool || ty.is_integer();
         match *op {
-            Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => false,
+            Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => false,
             Op::Unary(op, a) => match op {
                 Unary::Neg | Unary::Abs => of(a) == ty && (is_float(ty) || ty.is_signed_integer()),
                 Unary::Not => of(a) == ty && has_bits,

@@ -9,7 +9,7 @@ pub(super) fn fix_group_size(kernel: &mut Kernel) {
         info.op = match builtin {
             Builtin::GroupSize(axis) => match sizes[axis as usize] {
                 Size::Literal(size) => Op::Const(size.into()),
-                Size::Hole(hole) => Op::Hole(hole),
+                Size::SpecConstant(spec_constant) => Op::SpecConstant(spec_constant),
             },
             Builtin::LocalId(axis) if sizes[axis as usize] == Size::Literal(1) => Op::Const(0),
             Builtin::GlobalId(axis) if sizes[axis as usize] == Size::Literal(1) => Op::Builtin(Builtin::GroupId(axis)),

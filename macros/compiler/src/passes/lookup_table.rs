@@ -153,7 +153,9 @@ fn bits(body: &Body, value: Value) -> Option<TokenStream> {
     match body[value].op {
         _ if matches!(body[value].ty, Ty::Param(_)) => None,
         Op::Const(bits) => Some(quote!(#bits)),
-        Op::Hole(hole) if !body[hole].generic && body[hole].setting.is_none() => Some(body[hole].bits.clone()),
+        Op::SpecConstant(spec_constant) if !body[spec_constant].generic && body[spec_constant].input.is_none() => {
+            Some(body[spec_constant].bits.clone())
+        }
         _ => None,
     }
 }

@@ -1,6 +1,6 @@
 //! Rewrites that keep a body's meaning. Each is near linear, since macros run unoptimised.
 //!
-//! They renumber values, variables, holes, messages, local arrays and tables. Inputs and buffers
+//! They renumber values, variables, specialization constants, messages, local arrays and tables. Inputs and buffers
 //! keep their order, and no barrier, collective or check that may fail is removed where it can run.
 
 mod fix_group_size;

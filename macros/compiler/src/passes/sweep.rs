@@ -34,19 +34,22 @@ pub(super) fn sweep(body: &mut Body, results: &mut [Value], sizes: &mut [Size]) 
     let mut sweeper = Sweeper { needed, values, variables, memories, messages: Vec::new() };
     sweeper.block(&mut body.block);
     body.messages = sweeper.messages.iter().map(|&old| body.messages[old as usize].clone()).collect();
-    sweep_holes(body, sizes);
+    sweep_spec_constants(body, sizes);
 }
 
-fn sweep_holes(body: &mut Body, sizes: &mut [Size]) {
-    let in_values =
-        body.values.iter_mut().filter_map(|info| if let Op::Hole(hole) = &mut info.op { Some(hole) } else { None });
+fn sweep_spec_constants(body: &mut Body, sizes: &mut [Size]) {
+    let in_values = body
+        .values
+        .iter_mut()
+        .filter_map(|info| if let Op::SpecConstant(spec_constant) = &mut info.op { Some(spec_constant) } else { None });
     let sizes = body.memories.iter_mut().filter_map(|info| info.space.len_mut()).chain(sizes);
-    let in_sizes = sizes.filter_map(|size| if let Size::Hole(hole) = size { Some(hole) } else { None });
+    let in_sizes =
+        sizes.filter_map(|size| if let Size::SpecConstant(spec_constant) = size { Some(spec_constant) } else { None });
     let uses: Vec<_> = in_values.chain(in_sizes).collect();
-    let mut used = vec![false; body.holes.len()];
-    uses.iter().for_each(|hole| used[hole.index()] = true);
-    let holes = Numbering::of(&mut body.holes, |index, _| used[index as usize]);
-    uses.into_iter().for_each(|hole| holes.update(&mut hole.0));
+    let mut used = vec![false; body.spec_constants.len()];
+    uses.iter().for_each(|spec_constant| used[spec_constant.index()] = true);
+    let spec_constants = Numbering::of(&mut body.spec_constants, |index, _| used[index as usize]);
+    uses.into_iter().for_each(|spec_constant| spec_constants.update(&mut spec_constant.0));
 }
 
 /// Draws an edge from each thing to what it needs.

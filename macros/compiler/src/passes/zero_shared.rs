@@ -171,7 +171,7 @@ fn own_entry(body: &Body, index: Value) -> Filled {
         _ => None,
     };
     match beside_id(index, Binary::Add, Axis::X).and_then(|row| beside_id(row, Binary::Mul, Axis::Y)) {
-        Some(stride) if matches!(body[stride].op, Op::Const(..=1024) | Op::Hole(_)) => Filled::Rows { stride },
+        Some(stride) if matches!(body[stride].op, Op::Const(..=1024) | Op::SpecConstant(_)) => Filled::Rows { stride },
         _ if is_id(index, Axis::X) => Filled::Row,
         _ => Filled::Nothing,
     }

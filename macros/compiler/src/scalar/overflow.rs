@@ -21,9 +21,9 @@ enum Second {
     /// Like `Same`, but zero faults as it does for this operator.
     Divisor(Binary),
     U32,
-    /// The signed twin of an unsigned type.
+    /// The signed counterpart of an unsigned type.
     Signed,
-    /// The unsigned twin of a signed type.
+    /// The unsigned counterpart of a signed type.
     Unsigned,
 }
 

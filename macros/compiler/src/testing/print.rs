@@ -120,7 +120,7 @@ impl Printer<'_> {
             Op::Const(bits) if ty == Ty::I32 => return word(&(bits as i32)),
             Op::Const(bits) if ty == Ty::Bool => return word(&(bits != 0)),
             Op::Const(bits) => return word(&bits),
-            Op::Hole(hole) => return body[hole].name.clone(),
+            Op::SpecConstant(spec_constant) => return body[spec_constant].name.clone(),
             Op::Input(input) => return body[input].name.clone(),
             Op::Builtin(builtin) => return format!("{builtin:?}").replace("(X)", "").replace(['(', ')'], ""),
             Op::Get(variable) => return self.variable(variable),

@@ -84,7 +84,11 @@ impl Entry {
     pub const fn new<P: Program>(has_one_lane: bool, outline: Outline) -> Entry {
         let (one, vectors) =
             (Instance { lanes: 1, width: 1, run: P::run::<One>, is_detected: || true }, vectors::<P>());
-        Entry { outline, one: if has_one_lane || cfg!(debug_assertions) || vectors.is_empty() { Some(one) } else { None }, vectors }
+        Entry {
+            outline,
+            one: if has_one_lane || cfg!(debug_assertions) || vectors.is_empty() { Some(one) } else { None },
+            vectors,
+        }
     }
 
     /// The widest instance that the processor has and that `suits` accepts; else that of one lane.

@@ -50,8 +50,8 @@ pub(super) fn flat([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u32 {
 }
 
 impl Worker<'_> {
-    /// The first thread of the next stretch of a row, and the x at which it ends.
-    pub fn next_stretch(&self) -> Option<([u32; 3], u32)> {
+    /// The first thread of the next chunk of a row, and the x at which it ends.
+    pub fn next_chunk(&self) -> Option<([u32; 3], u32)> {
         let [width, height, depth] = self.job.launch.threads;
         let size = [width.div_ceil(ROW_UNIT), height, depth];
         let units = self.take(|first| size[0] - position(first, size)[0])?;
@@ -70,7 +70,7 @@ impl Worker<'_> {
 
 #[inline_in_release]
 impl Worker<'_> {
-    /// Starts the vector at `first` of a stretch that ends at `end`, and gives its lanes.
+    /// Starts the vector at `first` of a chunk that ends at `end`, and gives its lanes.
     pub fn start_vector<S: Simd>(&self, first: [u32; 3], end: u32) -> S::Mask {
         if const { S::LANES > 1 } {
             return first_lanes::<S>(end - first[0]);
@@ -141,7 +141,7 @@ impl<'a, S: Simd> Group<'a, S> {
         Vectors { group: self, index: 0, local: [0; 3] }
     }
 
-    /// Each stretch between barriers runs for all vectors in turn, so only the sanitizer cares.
+    /// Each chunk between barriers runs for all vectors in turn, so only the sanitizer cares.
     pub fn barrier(&self) {
         if const { S::LANES == 1 }
             && let Some(sanitizer) = self.worker.sanitizer

@@ -118,7 +118,7 @@ struct Departure;
 
 impl Drop for Departure {
     fn drop(&mut self) {
-        // A launch with a hole in it must not look finished.
+        // A launch with a specialization constant in it must not look finished.
         if thread::panicking() {
             std::process::abort();
         }

@@ -103,25 +103,30 @@ impl CudaKernel {
             let reason = format!("its group size is {threads} threads, and its code allows {}", self.max_threads);
             return Err(Error::unsupported(self.entry, &cuda.info, reason));
         }
-        gpu::run(&self.device, Step { kernel: self.entry, id: None, groups, group_size }, arguments, |timed| {
-            let (_entered, stream) = (cuda.report(cuda.stream.enter())?, cuda.stream.shared.cu_stream());
-            let mut kernels = lock(&cuda.kernels);
-            (self.module.allow_shared_memory(shared_bytes))
-                .map_err(|reason| Error::unsupported(self.entry, &cuda.info, reason))?;
-            let (timer, addresses, pointers) = kernels.timer_and_scratch();
-            addresses.extend(arguments.iter().map(|argument| match &argument.0 {
-                Passed::Tensor { region, .. } => address(region.span),
-                Passed::Value(_) => 0,
-            }));
-            pointers.extend(arguments.iter().zip(&*addresses).map(|(argument, address)| match &argument.0 {
-                Passed::Tensor { .. } => ptr::from_ref(address).cast_mut().cast::<c_void>(),
-                Passed::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
-            }));
-            timer.around(timed, cuda, || {
-                // SAFETY: the caller's promise. The driver only reads the arguments, and copies them.
-                cuda.report(unsafe { self.module.launch(groups, group_size, shared_bytes, stream, pointers) })
-            })
-        })
+        gpu::run(
+            &self.device,
+            Step { kernel: self.entry, schedule: None, id: None, groups, group_size },
+            arguments,
+            |timed| {
+                let (_entered, stream) = (cuda.report(cuda.stream.enter())?, cuda.stream.shared.cu_stream());
+                let mut kernels = lock(&cuda.kernels);
+                (self.module.allow_shared_memory(shared_bytes))
+                    .map_err(|reason| Error::unsupported(self.entry, &cuda.info, reason))?;
+                let (timer, addresses, pointers) = kernels.timer_and_scratch();
+                addresses.extend(arguments.iter().map(|argument| match &argument.0 {
+                    Passed::Tensor { region, .. } => address(region.span),
+                    Passed::Value(_) => 0,
+                }));
+                pointers.extend(arguments.iter().zip(&*addresses).map(|(argument, address)| match &argument.0 {
+                    Passed::Tensor { .. } => ptr::from_ref(address).cast_mut().cast::<c_void>(),
+                    Passed::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
+                }));
+                timer.around(timed, cuda, || {
+                    // SAFETY: the caller's promise. The driver only reads the arguments, and copies them.
+                    cuda.report(unsafe { self.module.launch(groups, group_size, shared_bytes, stream, pointers) })
+                })
+            },
+        )
     }
 }
 

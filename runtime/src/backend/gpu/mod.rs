@@ -1,14 +1,12 @@
 //! What every back end that compiles source text at run time needs.
 
-#[cfg(feature = "wgpu")]
-mod forms;
 #[cfg(feature = "__interop")]
 mod handwritten;
 mod programs;
 mod reports;
+#[cfg(all(feature = "__testing", feature = "wgpu"))]
+mod variants;
 
-#[cfg(feature = "wgpu")]
-pub(crate) use forms::dump_forms;
 #[cfg(feature = "__interop")]
 pub use handwritten::KernelArgument;
 #[cfg(feature = "__interop")]
@@ -17,6 +15,8 @@ pub(super) use handwritten::{Passed, lasting, run};
 pub(super) use programs::dump;
 pub(super) use programs::{Programs, checked_source};
 pub(super) use reports::{Reports, STATUS_BYTES, StatusBuffer};
+#[cfg(all(feature = "__testing", feature = "wgpu"))]
+pub(crate) use variants::dump_variants;
 
 use crate::device::Limits;
 

@@ -11,7 +11,7 @@ use crate::device::{Counter, DeviceInfo};
 use crate::source::{self, Language, Source};
 use crate::{Error, Result};
 
-/// Loaded code, by kernel instance, holes, group size and whether the hoisted checks are left out.
+/// Loaded code, by kernel instance, specialization constants, group size and whether the hoisted checks are left out.
 pub(crate) struct Programs<P>(HashMap<Key, P>);
 
 type Key = (TypeId, &'static [u64], [u32; 3], bool);
@@ -23,8 +23,12 @@ impl<P> Programs<P> {
 
     /// The code for a launch. A failure is not remembered, since its cause may pass.
     pub fn get(&mut self, dispatch: &Dispatch<'_>, load: impl FnOnce() -> Result<P>) -> Result<&mut P> {
-        match self.0.entry(((dispatch.kernel.id)(), dispatch.kernel.holes, dispatch.launch.group_size, dispatch.proven))
-        {
+        match self.0.entry((
+            (dispatch.kernel.id)(),
+            dispatch.kernel.spec_constants,
+            dispatch.launch.group_size,
+            dispatch.proven,
+        )) {
             Entry::Occupied(entry) => {
                 dispatch.counters.count(Counter::MemoryHits);
                 Ok(entry.into_mut())

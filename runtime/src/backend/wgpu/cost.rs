@@ -23,14 +23,14 @@ enum Word {
 }
 
 impl Formula {
-    pub fn parse(text: &str, holes: &[u64]) -> Formula {
+    pub fn parse(text: &str, spec_constants: &[u64]) -> Formula {
         let word = |word: &str| {
             let mut parts = word.split(':');
             let name = parts.next().unwrap_or_default();
             let [a, b] = [(); 2].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0));
             let (read, apply) = (|read| (Word::Read(read, a), 0.0), |apply| (Word::Apply(apply, a, b), 0.0));
             match name {
-                "hole" => (Word::Number, holes[a] as i64 as f64),
+                "spec_constant" => (Word::Number, spec_constants[a] as i64 as f64),
                 "scalar" => read(|launch, position| launch.scalars[position]),
                 "thread" => read(|launch, axis| (launch.threads[axis] / 2).into()),
                 "group" => read(|launch, axis| (launch.groups[axis] / 2).into()),

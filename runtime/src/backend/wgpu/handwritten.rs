@@ -95,7 +95,7 @@ impl WgslKernel {
             (Wgpu::of(&self.device, self.entry)?, &*self.program);
         gpu::run(
             &self.device,
-            Step { kernel: self.entry, id: None, groups, group_size: *group_size },
+            Step { kernel: self.entry, schedule: None, id: None, groups, group_size: *group_size },
             arguments,
             |timed| {
                 let State { kernels, memory, .. } = &mut *lock(&backend.state);

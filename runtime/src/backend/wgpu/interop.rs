@@ -109,7 +109,7 @@ fn lend<R>(
     borrower: impl FnOnce(wgpu::BufferSlice<'_>) -> R,
 ) -> Result<R> {
     let backend = Wgpu::of(device, operation)?;
-    device.queue.check_unspoiled(span)?;
+    device.queue.check_unpoisoned(span)?;
     device.flush()?;
     let buffer = lock(&backend.state).memory.buffer(span.handle).clone();
     Ok(borrower(buffer.slice(span.offset as u64..span.end() as u64)))

@@ -135,7 +135,7 @@ fn load(dispatch: &Dispatch<'_>, cache: &PipelineCache, memory: &Memory, info: &
     let pipeline = cache.build(batch, &shader, dispatch.counters);
     batch.health.check()?;
     let pipeline = pipeline.map_err(|log| Error::Compile { kernel: kernel.name, device: info.id.clone(), log })?;
-    let cost = Formula::parse(kernel.cost, kernel.holes);
+    let cost = Formula::parse(kernel.cost, kernel.spec_constants);
     Ok(Program { pipeline, has_status: source.has_status, cost, pooled: source.pooled, bind_groups: HashMap::new() })
 }
 

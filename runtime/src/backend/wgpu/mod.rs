@@ -247,7 +247,7 @@ mod tests {
             group_size: GroupSize::Open,
             buffers: &[Parameter { name: "out", writable: true }],
             types: &[],
-            holes: &[],
+            spec_constants: &[],
             tables: &[],
             messages: &[],
             has_kept_checks: false,

@@ -3,7 +3,7 @@
 use crate::evaluate::{Extents, Inputs, Output, axis, evaluate};
 use crate::program::{Dim, PARAMS, Program, Random, Step, union};
 
-/// The sizes at which some schedule gives way to another, or a tile or a stretch ends.
+/// The sizes at which some schedule gives way to another, or a tile or a chunk ends.
 const THRESHOLDS: [usize; 19] =
     [2, 4, 8, 11, 16, 20, 32, 64, 96, 120, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768];
 /// The most elements of any one step. One case in eight is larger, for the schedules that need much work.

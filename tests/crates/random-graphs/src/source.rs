@@ -12,7 +12,7 @@ pub fn test(seed: u64) -> String {
     let results: String = (0..program.results.len()).map(|at| format!("results.{at}, ")).collect();
     format!(
         "#[test]\nfn seed_{seed}() {{\n    graph! {{\n{}    }}\n    \
-         check({seed}, |[x, y, z, w, k, p, q], ids| random(x, y, z, w, k, p, q, ids).map(|results| vec![{results}]));\n}}\n\n",
+         check({seed}, kernova::plan!(random), |[x, y, z, w, k, p, q], ids| random(x, y, z, w, k, p, q, ids).map(|results| vec![{results}]));\n}}\n\n",
         function(&program)
     )
 }

@@ -7,7 +7,7 @@ use kernova_random_graphs::cases::Case;
 use kernova_random_graphs::evaluate::axis;
 use kernova_random_graphs::program::{PARAMS, Program, Step};
 use kernova_random_graphs::source;
-use test_support::{child, devices};
+use test_support::{child, devices, schedules};
 
 type Launcher = fn(&mut [Tensor<f32>; PARAMS.len()], &Tensor<u32>) -> kernova::Result<Vec<Tensor<f32>>>;
 
@@ -16,7 +16,7 @@ fn swish(x: f32) -> f32 {
     x * (1.0 + (x * 0.5).tanh()) * 0.5
 }
 
-fn check(seed: u64, launcher: Launcher) {
+fn check(seed: u64, plan: &'static str, launcher: Launcher) {
     let (program, devices) = (Program::new(seed), Vec::from_iter(devices::devices()));
     let count = std::env::var("KERNOVA_GRAPH_CASES").map_or(4, |count| count.parse().expect("a count of cases"));
     // A gradient may factor a sum, which decides between an infinity and NaN.
@@ -24,14 +24,19 @@ fn check(seed: u64, launcher: Launcher) {
     for (number, Case { values, inputs, expected }) in
         (0..count).map(|number| (number, Case::new(&program, seed, number)))
     {
-        for device in &devices {
+        // Each case runs as it is, and then with one of the graph's schedules forced.
+        let forced = |device| {
+            let names = schedules::of(plan, device);
+            names.into_iter().cycle().nth((seed + number) as usize)
+        };
+        for (device, forced) in devices.iter().flat_map(|device| [(device, None), (device, forced(device))]) {
             let mut params = std::array::from_fn(|param| {
                 let shape: Vec<usize> = PARAMS[param].1.chars().map(|dim| inputs.sizes[axis(dim)]).collect();
                 let values: Vec<f32> = inputs.params[param].iter().map(|&value| value as f32).collect();
                 Tensor::from_slice(device, &values, shape).unwrap()
             });
             let ids = Tensor::from_slice(device, &inputs.ids, [inputs.ids.len()]).unwrap();
-            let results = launcher(&mut params, &ids).unwrap();
+            let results = schedules::force(forced, || launcher(&mut params, &ids)).unwrap();
             for (output, (found, wanted)) in results.iter().chain(&params).zip(&expected).enumerate() {
                 assert_eq!(found.len(), wanted.values.len());
                 for (at, (found, value)) in found.to_vec().unwrap().into_iter().zip(&wanted.values).enumerate() {
@@ -47,7 +52,7 @@ fn check(seed: u64, launcher: Launcher) {
                     };
                     assert!(
                         agrees,
-                        "on {device}, in case {number} with {values:?} values and sizes {:?}, element {at} of output \
+                        "on {device} with {forced:?} forced, in case {number} with {values:?} values and sizes {:?}, element {at} of output \
                          {output} is {found:e}, not {value:e} within {tolerance:.1e}, in\n{}",
                         inputs.sizes,
                         source::function(&program)

@@ -30,7 +30,7 @@ pub async fn bytes_make_the_round_trip_at_any_offset(device: Device) -> Result<(
     Ok(())
 }
 
-pub async fn a_fault_spoils_what_depends_on_it_and_no_more(device: Device) -> Result<()> {
+pub async fn a_fault_poisons_what_depends_on_it_and_no_more(device: Device) -> Result<()> {
     let (table, mut bad, mut good) = (table(&device)?, Tensor::zeros(&device, [3])?, Tensor::zeros(&device, [3])?);
     let launched = add_picked(&table, 8, &mut bad);
     add_picked(&table, 0, &mut good)?;

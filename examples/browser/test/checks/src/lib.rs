@@ -32,13 +32,13 @@ macro_rules! checks {
 
 checks! {
     anywhere::bytes_make_the_round_trip_at_any_offset,
-    anywhere::a_fault_spoils_what_depends_on_it_and_no_more,
+    anywhere::a_fault_poisons_what_depends_on_it_and_no_more,
     anywhere::group_and_subgroup_sums_are_right,
     anywhere::lines_go_to_the_console,
     anywhere::launches_are_timed_and_tuned,
     anywhere::an_optimizer_saves_and_loads_its_state,
     anywhere::sizes_beyond_32_bits_and_drivers_are_refused,
-    webgpu::a_blocking_call_names_its_twin_and_changes_nothing,
+    webgpu::a_blocking_call_names_its_async_variant_and_changes_nothing,
     webgpu::a_dropped_future_loses_no_fault,
     webgpu::thousands_of_launches_need_no_await,
     webgpu::a_page_that_never_yields_is_stopped_before_memory_runs_out,

@@ -9,7 +9,7 @@ use kernova_kernels::optim::{Sgd, SgdOptions};
 
 use crate::kernels::{add, add_picked, assert_bad_index, say, table};
 
-pub async fn a_blocking_call_names_its_twin_and_changes_nothing(device: Device) -> Result<()> {
+pub async fn a_blocking_call_names_its_async_variant_and_changes_nothing(device: Device) -> Result<()> {
     let mut values = Tensor::zeros(&device, [2])?;
     add_picked(&table(&device)?, 0, &mut values)?;
     let sgd = Sgd::new(&[Tensor::<f32>::zeros(&device, [1])?], SgdOptions::default())?;
@@ -24,8 +24,8 @@ pub async fn a_blocking_call_names_its_twin_and_changes_nothing(device: Device) 
         ("Device::open_async", Device::open("wgpu").map(drop)),
         ("synchronize_async", values.with_wgpu_buffer(|_| ())),
     ];
-    for (twin, result) in refusals {
-        assert!(result.as_ref().is_err_and(|error| error.to_string().contains(&format!("`{twin}`"))), "{result:?}");
+    for (variant, result) in refusals {
+        assert!(result.as_ref().is_err_and(|error| error.to_string().contains(&format!("`{variant}`"))), "{result:?}");
     }
     assert!(matches!(Device::open("wgpu"), Err(Error::WouldBlock { operation: "Device::open", .. })));
     if let Ok(profiler) = device.start_profiler() {

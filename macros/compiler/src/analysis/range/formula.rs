@@ -21,7 +21,7 @@ pub struct Number(pub u32);
 pub enum Step {
     Number(i64),
     Scalar(usize),
-    Hole(usize),
+    SpecConstant(usize),
     Threads(usize),
     Groups(usize),
     GroupSize(usize),
@@ -53,8 +53,8 @@ pub enum Operator {
 #[derive(Clone, Debug)]
 pub struct Proof {
     pub steps: Vec<Step>,
-    /// The bits of each [`Step::Hole`].
-    pub holes: Vec<TokenStream>,
+    /// The bits of each [`Step::SpecConstant`].
+    pub spec_constants: Vec<TokenStream>,
 }
 
 #[derive(Clone, Copy)]
@@ -218,16 +218,16 @@ impl Formula {
                 (needed[a.0 as usize], needed[b.0 as usize]) = (true, true);
             }
         }
-        let mut proof = Proof { steps: Vec::new(), holes: Vec::new() };
+        let mut proof = Proof { steps: Vec::new(), spec_constants: Vec::new() };
         let mut moved = Vec::new();
         for (entry, needed) in self.entries.iter().zip(needed) {
             moved.push(Number(proof.steps.len() as u32));
             proof.steps.push(match entry.step {
                 _ if !needed => continue,
                 Step::Apply(operator, a, b) => Step::Apply(operator, moved[a.0 as usize], moved[b.0 as usize]),
-                Step::Hole(hole) => {
-                    proof.holes.push(body.holes[hole].bits.clone());
-                    Step::Hole(proof.holes.len() - 1)
+                Step::SpecConstant(spec_constant) => {
+                    proof.spec_constants.push(body.spec_constants[spec_constant].bits.clone());
+                    Step::SpecConstant(proof.spec_constants.len() - 1)
                 }
                 leaf => leaf,
             });
@@ -271,7 +271,7 @@ impl Proof {
         let steps = self.steps.iter().map(|step| match *step {
             Step::Number(number) => quote!(Number(#number)),
             Step::Scalar(index) => quote!(Scalar(#index)),
-            Step::Hole(index) => quote!(Hole(#index)),
+            Step::SpecConstant(index) => quote!(SpecConstant(#index)),
             Step::Threads(axis) => quote!(Threads(#axis)),
             Step::Groups(axis) => quote!(Groups(#axis)),
             Step::GroupSize(axis) => quote!(GroupSize(#axis)),
@@ -280,11 +280,11 @@ impl Proof {
                 quote!(Apply(#private::proof::Operator::#operator, #a, #b))
             }
         });
-        let (holes, count) = (&self.holes, Literal::usize_unsuffixed(self.steps.len()));
+        let (spec_constants, count) = (&self.spec_constants, Literal::usize_unsuffixed(self.steps.len()));
         quote! {
             |__kernova_launch| #private::proof::holds(
                 __kernova_launch,
-                &const { [#(#holes),*] },
+                &const { [#(#spec_constants),*] },
                 &[#(#private::proof::Step::#steps),*],
                 &mut [::core::option::Option::None; #count],
             )

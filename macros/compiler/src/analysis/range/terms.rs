@@ -167,15 +167,19 @@ impl<'a> Terms<'a> {
         Some(self.formula.leaf(step, Interval::new(1, u32::MAX.into())))
     }
 
-    fn hole(&mut self, hole: crate::ir::Hole) -> Number {
-        self.argument(self.body[hole].setting.map_or(Step::Hole(hole.index()), |input| Step::Scalar(input.index())))
+    fn spec_constant(&mut self, spec_constant: crate::ir::SpecConstant) -> Number {
+        self.argument(
+            self.body[spec_constant]
+                .input
+                .map_or(Step::SpecConstant(spec_constant.index()), |input| Step::Scalar(input.index())),
+        )
     }
 
     fn group_size(&mut self, axis: Axis) -> Number {
         match self.group_size {
             GroupSize::Fixed(sizes) => match sizes[axis as usize] {
                 Size::Literal(size) => self.formula.constant(size.into()),
-                Size::Hole(hole) => self.hole(hole),
+                Size::SpecConstant(spec_constant) => self.spec_constant(spec_constant),
             },
             GroupSize::Open | GroupSize::Subgroup => {
                 self.formula.leaf(Step::GroupSize(axis as usize), Interval::new(1, u32::MAX.into()))
@@ -253,15 +257,15 @@ impl<'a> Terms<'a> {
         let one = self.formula.constant(1);
         let bits = match *op {
             Op::Input(input) => Some(self.argument(Step::Scalar(input.index()))),
-            Op::Hole(hole) => Some(self.hole(hole)),
+            Op::SpecConstant(spec_constant) => Some(self.spec_constant(spec_constant)),
             Op::Builtin(Builtin::GroupSize(axis)) => return Some(self.group_size(axis)),
             Op::Builtin(Builtin::GroupCount(axis)) => return self.extent(Builtin::GroupId(axis)),
             _ => None,
         };
         let mut apply = |operator, a, b| self.formula.apply(operator, a, b);
         Some(match (op, &operands[..]) {
-            (Op::Input(_) | Op::Hole(_), _) if ty == Ty::Bool => apply(Operator::And, bits?, one),
-            (Op::Input(_) | Op::Hole(_), _) => bits?,
+            (Op::Input(_) | Op::SpecConstant(_), _) if ty == Ty::Bool => apply(Operator::And, bits?, one),
+            (Op::Input(_) | Op::SpecConstant(_), _) => bits?,
             (Op::Unary(Unary::Not, _), &[a]) if ty == Ty::Bool => apply(Operator::Sub, one, a),
             (&Op::Binary(op, ..), &[a, b]) => apply(operator(op)?, a, b),
             (&Op::Compare(op, ..), &[a, b]) => {

@@ -194,7 +194,7 @@ impl Writer<'_> {
         let room = match len {
             Size::Literal(len @ ..=LONGEST_MOVED) => len,
             Size::Literal(_) => 0,
-            Size::Hole(_) => LONGEST_MOVED,
+            Size::SpecConstant(_) => LONGEST_MOVED,
         };
         emit!(self, "let mut {}_room = Room::<{ty}, {room}>::EMPTY;", self.name(Item::Array(memory)));
     }
@@ -257,7 +257,7 @@ impl Writer<'_> {
 
     fn is_constant_within(&self, value: Value, depth: u32) -> bool {
         match self.body[value].op {
-            Op::Const(_) | Op::Hole(_) | Op::Builtin(Builtin::SubgroupSize) => true,
+            Op::Const(_) | Op::SpecConstant(_) | Op::Builtin(Builtin::SubgroupSize) => true,
             Op::Builtin(Builtin::GroupSize(_)) => self.shapes.is_one_vector,
             Op::Binary(_, a, b) => depth > 0 && [a, b].iter().all(|&it| self.is_constant_within(it, depth - 1)),
             _ => false,

@@ -42,10 +42,12 @@ impl Writer<'_> {
         let body = self.body;
         let counts = (body.inputs.len(), body.buffers().count());
         self.bind("(scalars, buffers)".to_owned(), |_| format!("worker.arguments::<{}, {}>()", counts.0, counts.1));
-        for (position, hole) in body.holes.iter().enumerate() {
-            let number =
-                format!("<{}>::from_wide_bits(const {{ C::NUMBERS[{position}] }})", scalar_type(numeric(hole.ty)));
-            self.bind(format!("hole{position}"), |_| from_numeric(number, hole.ty, Shape::Uniform));
+        for (position, spec_constant) in body.spec_constants.iter().enumerate() {
+            let number = format!(
+                "<{}>::from_wide_bits(const {{ C::NUMBERS[{position}] }})",
+                scalar_type(numeric(spec_constant.ty))
+            );
+            self.bind(format!("spec_constant{position}"), |_| from_numeric(number, spec_constant.ty, Shape::Uniform));
         }
         for (position, input) in body.inputs.iter().enumerate() {
             let number = format!("<{}>::from_wide_bits(scalars[{position}])", scalar_type(numeric(input.ty)));

@@ -105,7 +105,7 @@ impl Writer<'_> {
         let threads = |writer: &mut Self| {
             writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body));
         };
-        self.line("while let ::core::option::Option::Some(([mut x, y, z], end)) = worker.next_stretch() {");
+        self.line("while let ::core::option::Option::Some(([mut x, y, z], end)) = worker.next_chunk() {");
         self.active = Active::All;
         let condition = self.full_copy_condition(body);
         if let Some(condition) = &condition {
@@ -125,7 +125,10 @@ impl Writer<'_> {
         let turn = |writer: &mut Self| writer.lanes_turn(counted, writer.shapes.is_one_vector);
         let is_opaque = self.shapes.is_one_vector && !self.is_constant(counted.bounds[1]);
         let full_turns = |writer: &mut Self| {
-            emit!(writer, "while {name}_next as i64 <= {end} as i64 - S::LANES as i64 {{\nlet {name} = {name}_next as u32;");
+            emit!(
+                writer,
+                "while {name}_next as i64 <= {end} as i64 - S::LANES as i64 {{\nlet {name} = {name}_next as u32;"
+            );
             writer.full_copy(turn);
             emit!(writer, "{name}_next = {}({name}_next + {step} as u64);\n}}", if is_opaque { "opaque" } else { "" });
         };

@@ -71,7 +71,7 @@ impl Programs {
         let (private, name, outline) = (&context.private, format_ident!("KernovaProgram{number}"), parse(&outline));
         let types = kernel.body.type_params.iter().map(|param| &param.name);
         let shared_lens = kernel.body.memories.iter().filter_map(|memory| match memory.space {
-            Space::Shared { len: Size::Hole(len) } => Some(kernel.body[len].bits.clone()),
+            Space::Shared { len: Size::SpecConstant(len) } => Some(kernel.body[len].bits.clone()),
             Space::Shared { len: Size::Literal(len) } => Some(quote!(#len as u64)),
             Space::Buffer { .. } | Space::Local { .. } | Space::Table { .. } => None,
         });
@@ -96,7 +96,7 @@ impl Programs {
 
 /// The definition and the name of a type that is `cpu::Constants`.
 fn constants(kernel: &Kernel, Context { private, generics }: &Context) -> (TokenStream, TokenStream) {
-    let numbers: Vec<_> = kernel.body.holes.iter().map(|hole| &hole.bits).collect();
+    let numbers: Vec<_> = kernel.body.spec_constants.iter().map(|spec_constant| &spec_constant.bits).collect();
     let tables = kernel.body.memories.iter().filter_map(|memory| match &memory.space {
         Space::Table { bits, .. } => Some(bits),
         Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,

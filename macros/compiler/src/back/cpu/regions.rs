@@ -1,4 +1,4 @@
-//! Cuts a kernel into regions: the stretches between the points at which a group's threads meet.
+//! Cuts a kernel into regions: the chunks between the points at which a group's threads meet.
 //!
 //! Each region becomes a loop over the group's vectors. The branches and loops that hold a meeting
 //! stand outside those loops, which is sound because the whole group takes them together. What one
@@ -116,7 +116,7 @@ pub(super) fn plan<'a>(body: &'a Body, shapes: &Shapes) -> Plan<'a> {
 
 fn attempt<'a>(body: &'a Body, shapes: &Shapes, common: BTreeSet<Variable>) -> (Plan<'a>, BTreeSet<Variable>) {
     let homes = (0..body.values.len() as u32).map(Value).map(|value| match body[value].op {
-        Op::Const(_) | Op::Hole(_) | Op::Input(_) if shapes.is_uniform(value) => Home::Launch,
+        Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) if shapes.is_uniform(value) => Home::Launch,
         Op::Builtin(
             Builtin::GroupSize(_) | Builtin::GroupCount(_) | Builtin::SubgroupSize | Builtin::SubgroupCount,
         ) => Home::Launch,

@@ -30,7 +30,7 @@ impl Writer<'_> {
         let (ty, shape) = (self.body[value].ty, self.shapes.value(value));
         let simd = if shape == Shape::Varying { "S" } else { "One" };
         match self.body[value].op {
-            Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.kept(value),
+            Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.kept(value),
             Op::Unary(op, a) => format!("{}({})", unary(op, ty), self.shaped(a, shape)),
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if ty == Ty::U32 && shape == Shape::Varying && self.shapes.is_uniform(b) =>

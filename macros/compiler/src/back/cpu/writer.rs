@@ -125,7 +125,7 @@ impl<'a> Writer<'a> {
     pub fn kept(&self, value: Value) -> String {
         match self.body[value].op {
             Op::Const(bits) => literal(self.body[value].ty, bits),
-            Op::Hole(hole) => format!("hole{}", hole.0),
+            Op::SpecConstant(spec_constant) => format!("spec_constant{}", spec_constant.0),
             Op::Input(input) => format!("input{}", input.0),
             Op::Builtin(builtin) => position(builtin),
             _ => self.name(Item::Value(value)),
@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
     pub fn size(&self, size: Size) -> String {
         match size {
             Size::Literal(number) => format!("{number}u32"),
-            Size::Hole(hole) => format!("hole{}", hole.0),
+            Size::SpecConstant(spec_constant) => format!("spec_constant{}", spec_constant.0),
         }
     }
 }

@@ -147,7 +147,7 @@ pub(super) fn local_len(len: Size, ty: Ty) -> String {
 fn number(size: Size) -> String {
     match size {
         Size::Literal(number) => number.to_string(),
-        Size::Hole(hole) => format!("hole:{}", hole.0),
+        Size::SpecConstant(spec_constant) => format!("spec_constant:{}", spec_constant.0),
     }
 }
 

@@ -1,4 +1,4 @@
-//! A second form of an element-wise kernel, in which a GPU's thread does the work of four neighbours
+//! A second variant of an element-wise kernel, in which a GPU's thread does the work of four neighbours
 //! and moves their numbers as one vector.
 
 use kernova_schedules::VECTOR;

@@ -8,15 +8,15 @@ use quote::quote;
 use super::Inference;
 use super::unify::{Literal, Unknown};
 use crate::diagnostics::Failure;
-use crate::front::hir::Hole;
+use crate::front::hir::SpecConstant;
 use crate::front::library::Family;
 use crate::front::types::{Con, Type};
 use crate::front::units::{Name, Outcome};
 use crate::scalar::Prim;
 
-pub(in crate::front) struct TypedHole {
-    /// With its type settled. The length of each array in it is a hole of its own.
-    pub hole: Hole,
+pub(in crate::front) struct TypedSpecConstant {
+    /// With its type settled. The length of each array in it is a specialization constant of its own.
+    pub spec_constant: SpecConstant,
     pub assumption: Assumption,
 }
 
@@ -40,10 +40,11 @@ pub(super) fn may_compute(function: &Name) -> bool {
 }
 
 impl Inference<'_> {
-    pub(super) fn declare_holes(&mut self) -> Outcome<()> {
-        for hole in &self.unit.declaration.holes {
+    pub(super) fn declare_spec_constants(&mut self) -> Outcome<()> {
+        for spec_constant in &self.unit.declaration.spec_constants {
             let unknown = Unknown { constant: true, ..Unknown::default() };
-            self.holes.push(self.units.elaborate(self.unit, &hole.ty, &mut || self.table.variable(unknown))?);
+            self.spec_constants
+                .push(self.units.elaborate(self.unit, &spec_constant.ty, &mut || self.table.variable(unknown))?);
             self.assumptions.push(Assumption::Nothing);
         }
         Ok(())
@@ -52,7 +53,7 @@ impl Inference<'_> {
     /// Settles one number of a constant that nothing has fixed. Says whether there was one.
     pub(super) fn assume_constant(&mut self) -> Outcome<bool> {
         let mut chosen = None;
-        for (index, ty) in self.holes.iter().enumerate() {
+        for (index, ty) in self.spec_constants.iter().enumerate() {
             let mut numbers = Vec::new();
             self.unknown_numbers(ty, &mut numbers);
             chosen = chosen.or_else(|| numbers.first().cloned());
@@ -84,28 +85,40 @@ impl Inference<'_> {
         }
     }
 
-    pub(super) fn finish_holes(&mut self) -> Outcome<Vec<TypedHole>> {
-        let declared = &self.unit.declaration.holes;
-        let (mut holes, mut lengths) = (Vec::new(), Vec::new());
-        for (index, hole) in declared.iter().enumerate() {
-            let tokens = &hole.tokens;
-            let part = Hole { tokens: quote!((#tokens)), ty: self.holes[index].clone(), ..hole.clone() };
+    pub(super) fn finish_spec_constants(&mut self) -> Outcome<Vec<TypedSpecConstant>> {
+        let declared = &self.unit.declaration.spec_constants;
+        let (mut spec_constants, mut lengths) = (Vec::new(), Vec::new());
+        for (index, spec_constant) in declared.iter().enumerate() {
+            let tokens = &spec_constant.tokens;
+            let part = SpecConstant {
+                tokens: quote!((#tokens)),
+                ty: self.spec_constants[index].clone(),
+                ..spec_constant.clone()
+            };
             let ty = self.with_lengths(&part, &mut lengths)?;
-            holes.push(TypedHole { hole: Hole { ty, ..hole.clone() }, assumption: self.assumptions[index] });
+            spec_constants.push(TypedSpecConstant {
+                spec_constant: SpecConstant { ty, ..spec_constant.clone() },
+                assumption: self.assumptions[index],
+            });
         }
-        holes.extend(lengths.into_iter().map(|hole| TypedHole { hole, assumption: Assumption::Nothing }));
-        Ok(holes)
+        spec_constants.extend(
+            lengths
+                .into_iter()
+                .map(|spec_constant| TypedSpecConstant { spec_constant, assumption: Assumption::Nothing }),
+        );
+        Ok(spec_constants)
     }
 
-    /// The type of a part of a constant, with a new hole for the length of each array or slice.
+    /// The type of a part of a constant, with a new specialization constant for the length of each array or slice.
     /// Inference does not tell lengths apart, so the one in the type may be another array's.
-    fn with_lengths(&mut self, part: &Hole, lengths: &mut Vec<Hole>) -> Outcome<Type> {
+    fn with_lengths(&mut self, part: &SpecConstant, lengths: &mut Vec<SpecConstant>) -> Outcome<Type> {
         let (ty, tokens) = (self.table.head(&part.ty), &part.tokens);
-        let inner = |tokens, ty: &Type| Hole { tokens, ty: ty.clone(), ..part.clone() };
+        let inner = |tokens, ty: &Type| SpecConstant { tokens, ty: ty.clone(), ..part.clone() };
         Ok(match (ty.con, &self.unit.name) {
             (Con::Array | Con::Slice, &Name::Item(item)) => {
-                let len = Type::from(Con::Hole(item, self.unit.declaration.holes.len() + lengths.len()));
-                lengths.push(Hole {
+                let len =
+                    Type::from(Con::SpecConstant(item, self.unit.declaration.spec_constants.len() + lengths.len()));
+                lengths.push(SpecConstant {
                     name: format!("{}_LEN", part.name),
                     ..inner(quote!(#tokens.len()), &Prim::Usize.into())
                 });

@@ -208,7 +208,7 @@ impl<'a> Inference<'a> {
             ExprKind::Bool(_) => Prim::Bool.into(),
             ExprKind::Text(_) => Con::Ref.of([Con::Text.into()]),
             ExprKind::Local(local) => self.locals[*local].clone(),
-            ExprKind::Hole(hole) => self.holes[*hole].clone(),
+            ExprKind::SpecConstant(spec_constant) => self.spec_constants[*spec_constant].clone(),
             ExprKind::ConstParam(index) => match self.unit.declaration.generics[*index].kind {
                 GenericKind::Const(prim) => prim.into(),
                 GenericKind::Type { .. } => return Err(invalid(expr.span, "expected a value")),

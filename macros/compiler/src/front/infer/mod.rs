@@ -13,7 +13,7 @@ mod unify;
 
 use std::collections::{HashMap, HashSet};
 
-pub(super) use constants::{Assumption, TypedHole};
+pub(super) use constants::{Assumption, TypedSpecConstant};
 use goals::Goal;
 use proc_macro2::Span;
 use unify::Table;
@@ -32,8 +32,8 @@ pub(super) struct Typed {
     pub derefs: HashMap<usize, usize>,
     /// What each method call and each named function means.
     pub callees: HashMap<usize, Callee>,
-    /// The declaration's holes, then the lengths of its constant arrays.
-    pub holes: Vec<TypedHole>,
+    /// The declaration's specialization constants, then the lengths of its constant arrays.
+    pub spec_constants: Vec<TypedSpecConstant>,
     pub methods: Vec<MethodUse>,
 }
 
@@ -77,7 +77,7 @@ pub(super) fn unit(units: &Units, unit: &Unit) -> Outcome<Typed> {
         exprs: Vec::new(),
         locals: Vec::new(),
         targets: Vec::new(),
-        holes: Vec::new(),
+        spec_constants: Vec::new(),
         assumptions: Vec::new(),
         guessed: HashSet::new(),
         derefs: HashMap::new(),
@@ -85,7 +85,7 @@ pub(super) fn unit(units: &Units, unit: &Unit) -> Outcome<Typed> {
         methods: Vec::new(),
         waiting: Vec::new(),
     };
-    inference.declare_holes()?;
+    inference.declare_spec_constants()?;
     if let Some(function) = unit.function() {
         inference.function(function)?;
     }
@@ -100,7 +100,7 @@ struct Inference<'a> {
     locals: Vec<Type>,
     /// The type of the value that a `break` or `return` gives.
     targets: Vec<Type>,
-    holes: Vec<Type>,
+    spec_constants: Vec<Type>,
     assumptions: Vec<Assumption>,
     /// The receivers of the method calls from which all has been learnt that can be without their type.
     guessed: HashSet<usize>,
@@ -136,10 +136,10 @@ impl<'a> Inference<'a> {
         for (position, generic) in declared.iter().enumerate() {
             let given = position.checked_sub(first).and_then(|index| given.get(index));
             let argument = given.cloned().unwrap_or_else(|| self.table.fresh());
-            if let (GenericKind::Const(prim), Con::Hole(item, hole)) = (&generic.kind, argument.con)
+            if let (GenericKind::Const(prim), Con::SpecConstant(item, spec_constant)) = (&generic.kind, argument.con)
                 && self.unit.name == Name::Item(item)
             {
-                self.unify(&self.holes[hole].clone(), &(*prim).into(), span)?;
+                self.unify(&self.spec_constants[spec_constant].clone(), &(*prim).into(), span)?;
             }
             if constants::may_compute(&callee.name) {
                 self.table.computes_with(&argument);
@@ -166,7 +166,7 @@ impl<'a> Inference<'a> {
 
     fn finish(mut self) -> Outcome<Typed> {
         self.solve_all()?;
-        let holes = self.finish_holes()?;
+        let spec_constants = self.finish_spec_constants()?;
         let (span, table) = (self.unit.declaration.name.span(), &mut self.table);
         let settle = |types: &mut [Type]| {
             types.iter_mut().try_for_each(|ty| table.settle(ty, span).map(|settled| *ty = settled))
@@ -192,6 +192,6 @@ impl<'a> Inference<'a> {
             methods.push(MethodUse { name: name.clone(), owner: self.table.settle(&owner, span)?, references, origin });
         }
         let Inference { exprs, locals, derefs, callees, .. } = self;
-        Ok(Typed { exprs, locals, derefs, callees, holes, methods })
+        Ok(Typed { exprs, locals, derefs, callees, spec_constants, methods })
     }
 }

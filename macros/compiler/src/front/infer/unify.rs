@@ -177,7 +177,7 @@ impl Table {
 impl Inference<'_> {
     pub(super) fn unify(&mut self, a: &Type, b: &Type, span: Span) -> Outcome<()> {
         let (a, b) = (self.table.head(a), self.table.head(b));
-        let is_constant = |con| matches!(con, Con::Number(_) | Con::Hole(..) | Con::Generic(_));
+        let is_constant = |con| matches!(con, Con::Number(_) | Con::SpecConstant(..) | Con::Generic(_));
         match (self.table.unknown(&a), self.table.unknown(&b)) {
             _ if a == b => Ok(()),
             // A constant is never an iterator, but it may be iterable.
@@ -193,7 +193,7 @@ impl Inference<'_> {
             (_, Some(unknown)) => self.table.bind(&b, unknown, &a, span),
             _ => match (a.con, b.con) {
                 // Only rustc can tell whether `TILE` is 16.
-                (Con::Number(_) | Con::Hole(..), other) | (other, Con::Number(_) | Con::Hole(..))
+                (Con::Number(_) | Con::SpecConstant(..), other) | (other, Con::Number(_) | Con::SpecConstant(..))
                     if is_constant(other) =>
                 {
                     Ok(())

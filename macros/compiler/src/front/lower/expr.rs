@@ -158,7 +158,7 @@ impl Lowering<'_> {
             }
             (ExprKind::Bool(truth), _) => Val::number(Prim::Bool, self.builder.bool(*truth)),
             (ExprKind::Text(text), _) => Val::Text(text.as_str().into()),
-            (ExprKind::Hole(hole), _) => self.hole(*hole)?,
+            (ExprKind::SpecConstant(spec_constant), _) => self.spec_constant(*spec_constant)?,
             (ExprKind::ConstParam(index), _) => match self.instance().unit.declaration.generics[*index].kind {
                 GenericKind::Const(prim) => {
                     Val::number(prim, self.const_value(&self.concrete(&Con::Generic(*index).into()), prim)?)

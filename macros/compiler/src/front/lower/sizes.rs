@@ -11,7 +11,7 @@ use crate::front::constants::{self, Published, prim_type};
 use crate::front::hir::GenericKind;
 use crate::front::types::{Con, Type};
 use crate::front::units::Name;
-use crate::ir::{self, HoleInfo, MemoryInfo, Op, Size, Space, Ty, Value};
+use crate::ir::{self, MemoryInfo, Op, Size, Space, SpecConstantInfo, Ty, Value};
 use crate::link::{self, ItemId};
 use crate::scalar::Prim;
 
@@ -29,8 +29,9 @@ impl Lowering<'_> {
             return self.integer(bits.into(), prim);
         }
         let Bits { name, tokens, generic } = self.bits(constant)?;
-        let hole = self.builder.hole(HoleInfo { name, ty: prim.ty(), bits: tokens, generic, setting: None });
-        Ok(self.builder.value(prim.ty(), Op::Hole(hole)))
+        let spec_constant =
+            self.builder.spec_constant(SpecConstantInfo { name, ty: prim.ty(), bits: tokens, generic, input: None });
+        Ok(self.builder.value(prim.ty(), Op::SpecConstant(spec_constant)))
     }
 
     fn bits(&mut self, constant: &Type) -> Flow<Bits> {
@@ -47,14 +48,14 @@ impl Lowering<'_> {
                     generic: true,
                 })
             }
-            Con::Hole(item, index) => {
-                // A graph has no unit, and the lengths of constant arrays follow the declared holes.
+            Con::SpecConstant(item, index) => {
+                // A graph has no unit, and the lengths of constant arrays follow the declared specialization constants.
                 let is_unit = self.units.program.is_some_and(|program| program.item(item).kind != link::Kind::Graph);
                 let unit = is_unit.then(|| self.units.unit(&Name::Item(item))).transpose()?;
-                match unit.as_ref().and_then(|unit| unit.declaration.holes.get(index)) {
-                    Some(hole) if hole.generic => self.generic_bits(item, index, &hole.name),
-                    hole => {
-                        let name = hole.map_or("LEN", |hole| &hole.name).to_owned();
+                match unit.as_ref().and_then(|unit| unit.declaration.spec_constants.get(index)) {
+                    Some(spec_constant) if spec_constant.generic => self.generic_bits(item, index, &spec_constant.name),
+                    spec_constant => {
+                        let name = spec_constant.map_or("LEN", |spec_constant| &spec_constant.name).to_owned();
                         Ok(Bits { name, tokens: item.value(&private, index), generic: false })
                     }
                 }
@@ -71,7 +72,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// A hole of the current function that depends on its const parameters.
+    /// A specialization constant of the current function that depends on its const parameters.
     fn generic_bits(&mut self, item: ItemId, index: usize, name: &str) -> Flow<Bits> {
         let (instance, private) = (self.instance().clone(), self.private.clone());
         let (mut arguments, mut generic) = (TokenStream::new(), false);
@@ -100,7 +101,7 @@ impl Lowering<'_> {
         let value = self.const_value(len, Prim::Usize)?;
         match self.builder.body()[value].op {
             Op::Const(len) => Ok(Size::Literal(len as u32)),
-            Op::Hole(hole) => Ok(Size::Hole(hole)),
+            Op::SpecConstant(spec_constant) => Ok(Size::SpecConstant(spec_constant)),
             _ => self.invalid("expected a constant"),
         }
     }
@@ -122,16 +123,18 @@ impl Lowering<'_> {
             Size::Literal(number) => {
                 (proc_macro2::TokenTree::from(proc_macro2::Literal::u64_suffixed(number.into())).into(), false)
             }
-            Size::Hole(hole) => (self.builder.body()[hole].bits.clone(), self.builder.body()[hole].generic),
+            Size::SpecConstant(spec_constant) => {
+                (self.builder.body()[spec_constant].bits.clone(), self.builder.body()[spec_constant].generic)
+            }
         });
         let (private, result) = (&self.private, later(&a.0, &b.0));
         let bits = link::respan(quote!(#private::constant::length(#result)), self.builder.span);
-        Ok(Size::Hole(self.builder.hole(HoleInfo {
+        Ok(Size::SpecConstant(self.builder.spec_constant(SpecConstantInfo {
             name: "SIZE".to_owned(),
             ty: Ty::U32,
             bits,
             generic: a.1 || b.1,
-            setting: None,
+            input: None,
         })))
     }
 
@@ -142,20 +145,26 @@ impl Lowering<'_> {
         }
     }
 
-    /// The value of one of the current function's holes.
-    pub(super) fn hole(&mut self, index: usize) -> Flow<Val> {
+    /// The value of one of the current function's specialization constants.
+    pub(super) fn spec_constant(&mut self, index: usize) -> Flow<Val> {
         let instance = self.instance().clone();
         let Name::Item(item) = instance.unit.name else { return self.invalid("the library names no constants") };
-        let hole = &instance.typed.holes[index].hole;
-        if let Some(prim) = hole.ty.prim() {
-            return Ok(Val::number(prim, self.const_value(&Con::Hole(item, index).into(), prim)?));
+        let spec_constant = &instance.typed.spec_constants[index].spec_constant;
+        if let Some(prim) = spec_constant.ty.prim() {
+            return Ok(Val::number(prim, self.const_value(&Con::SpecConstant(item, index).into(), prim)?));
         }
         if !self.published.contains_key(&instance.unit.name) {
-            let published = constants::publish(self.units, &self.private, &instance.typed.holes)?;
+            let published = constants::publish(self.units, &self.private, &instance.typed.spec_constants)?;
             self.published.insert(instance.unit.name.clone(), Rc::new(published));
         }
         let published: Rc<Published> = self.published[&instance.unit.name].clone();
-        self.published_parts(item, &hole.name, &hole.ty, &[], &mut published.numbers[index].iter().copied())
+        self.published_parts(
+            item,
+            &spec_constant.name,
+            &spec_constant.ty,
+            &[],
+            &mut published.numbers[index].iter().copied(),
+        )
     }
 
     /// `numbers` gives the index of each number in turn; `arrays` are the lengths around this part.
@@ -172,14 +181,14 @@ impl Lowering<'_> {
                 let Some(index) = numbers.next() else { return self.invalid("a constant has too few numbers") };
                 if arrays.is_empty() {
                     let bits = item.value(&self.private, index);
-                    let hole = self.builder.hole(HoleInfo {
+                    let spec_constant = self.builder.spec_constant(SpecConstantInfo {
                         name: name.to_owned(),
                         ty: prim.ty(),
                         bits,
                         generic: false,
-                        setting: None,
+                        input: None,
                     });
-                    return Ok(Val::number(prim, self.builder.value(prim.ty(), Op::Hole(hole))));
+                    return Ok(Val::number(prim, self.builder.value(prim.ty(), Op::SpecConstant(spec_constant))));
                 }
                 let (len, strides) = self.strides(arrays)?;
                 let space = Space::Table { len, bits: item.table(&self.private, index) };

@@ -73,7 +73,7 @@ impl Resolver {
             }
             syn::Expr::Const(block) => {
                 let span = block.const_token.span;
-                (span, ExprKind::Hole(self.hole("CONSTANT", &block.block, span, Con::Infer.into())?))
+                (span, ExprKind::SpecConstant(self.spec_constant("CONSTANT", &block.block, span, Con::Infer.into())?))
             }
             syn::Expr::Closure(closure) => (closure.inputs_begin.span, self.scoped(|this| this.closure(closure))?),
             _ => self.aggregate(expr)?,

@@ -40,7 +40,7 @@ impl Resolver {
                 return self
                     .expr(&syn::parse2(quote_spanned!(span=> match (#value) { #(#arm)* => true, _ => false }))?);
             }
-            "cfg" => ExprKind::Hole(self.hole("CFG", call, span, Prim::Bool.into())?),
+            "cfg" => ExprKind::SpecConstant(self.spec_constant("CFG", call, span, Prim::Bool.into())?),
             "vec" | "format" => return fail(span, "kernels cannot allocate; use an array"),
             "eprintln" | "eprint" | "dbg" => return fail(span, format!("kernels have no `{name}!`; use `println!`")),
             _ => {

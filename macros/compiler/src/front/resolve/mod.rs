@@ -37,8 +37,18 @@ pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<D
         }
         other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
     };
-    let Resolver { generics, holes, wanted, claims, safe_uses, unchecked, misspelt, .. } = resolver;
-    Ok(Declaration { name: name.clone(), generics, holes, kind, wanted, claims, safe_uses, unchecked, misspelt })
+    let Resolver { generics, spec_constants, wanted, claims, safe_uses, unchecked, misspelt, .. } = resolver;
+    Ok(Declaration {
+        name: name.clone(),
+        generics,
+        spec_constants,
+        kind,
+        wanted,
+        claims,
+        safe_uses,
+        unchecked,
+        misspelt,
+    })
 }
 
 #[derive(Default)]
@@ -47,9 +57,9 @@ struct Resolver {
     generics: Vec<Generic>,
     /// Type parameters that stand for a closure or an iterator.
     shaped: Vec<(Ident, Type)>,
-    holes: Vec<Hole>,
-    /// The text of each hole, so that all its uses share a type.
-    hole_keys: Vec<(String, usize)>,
+    spec_constants: Vec<SpecConstant>,
+    /// The text of each specialization constant, so that all its uses share a type.
+    spec_constant_keys: Vec<(String, usize)>,
     wanted: Vec<syn::Path>,
     claims: Vec<Claim>,
     /// The current expression is inside an `unsafe` block or function.
@@ -267,7 +277,7 @@ impl Resolver {
     }
 
     /// Leaves a constant expression to rustc.
-    fn hole(&mut self, name: &str, expr: &impl ToTokens, span: Span, ty: Type) -> Result<usize> {
+    fn spec_constant(&mut self, name: &str, expr: &impl ToTokens, span: Span, ty: Type) -> Result<usize> {
         let tokens = expr.to_token_stream();
         let generic = |word: &Ident| self.find_generic(word).map(|index| &self.generics[index].kind);
         if let Some(word) = mentions(tokens.clone(), &|word| matches!(generic(word), Some(GenericKind::Type { .. }))) {
@@ -279,16 +289,16 @@ impl Resolver {
         let generic = mentions(tokens.clone(), &|word| generic(word).is_some()).is_some();
         let tokens = self.consts.iter().rev().fold(tokens, |inner, items| quote!({ #(#items)* #inner }));
         let key = tokens.to_string();
-        if let Some(known) = self.hole_keys.iter().find(|known| known.0 == key) {
+        if let Some(known) = self.spec_constant_keys.iter().find(|known| known.0 == key) {
             // One use may say more about the type than another.
-            if self.holes[known.1].ty.con == Con::Infer {
-                self.holes[known.1].ty = ty;
+            if self.spec_constants[known.1].ty.con == Con::Infer {
+                self.spec_constants[known.1].ty = ty;
             }
             return Ok(known.1);
         }
-        self.hole_keys.push((key, self.holes.len()));
-        self.holes.push(Hole { name: name.to_owned(), tokens, span, ty, generic });
-        Ok(self.holes.len() - 1)
+        self.spec_constant_keys.push((key, self.spec_constants.len()));
+        self.spec_constants.push(SpecConstant { name: name.to_owned(), tokens, span, ty, generic });
+        Ok(self.spec_constants.len() - 1)
     }
 
     /// The position of a marked item's path among those that are linked.

@@ -108,8 +108,8 @@ impl Resolver {
             self.claim(Claim::Trait, &owner_path);
         }
         // rustc knows the constants that the table lacks.
-        let is_hole = !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none());
-        Ok((!is_hole).then(|| ExprKind::Associated(ty, name.clone())))
+        let is_spec_constant = !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none());
+        Ok((!is_spec_constant).then(|| ExprKind::Associated(ty, name.clone())))
     }
 
     fn is_scalar_name(&self, path: &syn::Path) -> bool {
@@ -196,7 +196,7 @@ impl Resolver {
             (None, Some(prim)) => prim.into(),
             (None, None) => Con::Infer.into(),
         };
-        Ok(ExprKind::Hole(self.hole(&text, expr, name.span(), ty)?))
+        Ok(ExprKind::SpecConstant(self.spec_constant(&text, expr, name.span(), ty)?))
     }
 
     /// The name of a constant from outside the body, or of a field of one, whose type cannot be seen.
@@ -248,8 +248,8 @@ impl Resolver {
             }
             kernova_column
         });
-        let hole = self.hole(&name.to_string(), &column, name.span(), Con::Infer.into())?;
-        let (column, index) = (self.node(name.span(), ExprKind::Hole(hole)), self.expr(&entry.index)?);
+        let spec_constant = self.spec_constant(&name.to_string(), &column, name.span(), Con::Infer.into())?;
+        let (column, index) = (self.node(name.span(), ExprKind::SpecConstant(spec_constant)), self.expr(&entry.index)?);
         Ok(self.node(entry.bracket_token.span.join(), ExprKind::Index(Box::new(column), Box::new(index))))
     }
 
@@ -268,7 +268,7 @@ impl Resolver {
             }
             None => (expr.to_token_stream(), Type::from(Con::Infer)),
         };
-        let hole = self.hole(&name.to_string(), &tokens, name.span(), ty)?;
-        Ok(self.node(name.span(), ExprKind::Hole(hole)))
+        let spec_constant = self.spec_constant(&name.to_string(), &tokens, name.span(), ty)?;
+        Ok(self.node(name.span(), ExprKind::SpecConstant(spec_constant)))
     }
 }

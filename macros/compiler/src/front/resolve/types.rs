@@ -176,7 +176,7 @@ impl Resolver {
             syn::Expr::Path(path) => path.path.segments.last().map(|last| last.ident.to_string()),
             _ => None,
         };
-        Ok(Con::OwnHole(self.hole(name.as_deref().unwrap_or("SIZE"), value, value.span(), ty)?).into())
+        Ok(Con::OwnSpecConstant(self.spec_constant(name.as_deref().unwrap_or("SIZE"), value, value.span(), ty)?).into())
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Checker, Result, fail, fail_at};
 use crate::front::GenericArgument;
 use crate::graph::syntax::path_text;
 use crate::graph::tensor::{Op, plain, wide};
-use crate::ir::{HoleInfo, Ty};
+use crate::ir::{SpecConstantInfo, Ty};
 use crate::link::ItemId;
 use crate::scalar::{self, Prim};
 
@@ -81,8 +81,8 @@ impl Checker<'_> {
                 return Ok(binding.value.clone());
             }
             if self.frame.dims(&name.to_string()).is_some() {
-                let mend = format!("its size is `{name}.len()`, and a position along it is `{name}.index()`");
-                return fail(name.span(), format!("`{name}` is a dimension, not a value; {mend}"));
+                let advice = format!("its size is `{name}.len()`, and a position along it is `{name}.index()`");
+                return fail(name.span(), format!("`{name}` is a dimension, not a value; {advice}"));
             }
             if let Some(value) = self.const_param(name)? {
                 return Ok(Val::Tensor(value));
@@ -163,17 +163,22 @@ impl Checker<'_> {
         let format = format_ident!("{format}");
         let [kind, bits] = [0, 1].map(|part| published.item.value(&private, 2 * published.position + part));
         let bits = quote!(#private::graph::convert(#kind, #bits, #private::Format::#format, #exact));
-        let hole = self.hole(path_text(&published.path), held, bits, false);
-        Tensor { node: self.graph.cast(hole.node, wide(prim)), prim, axes: Vec::new() }
+        let spec_constant = self.spec_constant(path_text(&published.path), held, bits, false);
+        Tensor { node: self.graph.cast(spec_constant.node, wide(prim)), prim, axes: Vec::new() }
     }
 
-    fn hole(&mut self, name: String, prim: Prim, bits: TokenStream, generic: bool) -> Tensor {
+    fn spec_constant(&mut self, name: String, prim: Prim, bits: TokenStream, generic: bool) -> Tensor {
         let text = bits.to_string();
-        let hole = self.graph.holes.iter().position(|hole| hole.bits.to_string() == text).unwrap_or_else(|| {
-            self.graph.holes.push(HoleInfo { name, ty: prim.ty(), bits, generic, setting: None });
-            self.graph.holes.len() - 1
-        });
-        let node = self.graph.node(Op::Hole(hole), &[], prim, Vec::new());
+        let spec_constant = self
+            .graph
+            .spec_constants
+            .iter()
+            .position(|spec_constant| spec_constant.bits.to_string() == text)
+            .unwrap_or_else(|| {
+                self.graph.spec_constants.push(SpecConstantInfo { name, ty: prim.ty(), bits, generic, input: None });
+                self.graph.spec_constants.len() - 1
+            });
+        let node = self.graph.node(Op::SpecConstant(spec_constant), &[], prim, Vec::new());
         self.scalar(node, prim)
     }
 
@@ -190,11 +195,11 @@ impl Checker<'_> {
                 Some(self.scalar(node, prim))
             }
             Some(GenericArgument::Published(item, index)) => {
-                Some(self.hole(name.to_string(), prim, item.value(&private, index), false))
+                Some(self.spec_constant(name.to_string(), prim, item.value(&private, index), false))
             }
             Some(GenericArgument::RootParam(position)) => {
                 let outer = self.root_param(position);
-                Some(self.hole(name.to_string(), prim, quote!(#private::constant::bits(#outer)), true))
+                Some(self.spec_constant(name.to_string(), prim, quote!(#private::constant::bits(#outer)), true))
             }
             Some(GenericArgument::Type(_)) | None => None,
         })

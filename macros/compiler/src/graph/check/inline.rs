@@ -1,5 +1,5 @@
 //! Inlines a call of another graph. Axes bind by position, and the callee's names are its own: where
-//! two of them stand for one of the caller's dimensions, the second gets a twin of it.
+//! two of them stand for one of the caller's dimensions, the second gets a copy of it.
 
 use std::rc::Rc;
 
@@ -123,8 +123,8 @@ impl Checker<'_> {
             let position = names.iter().position(|bound| bound.name == axis.name).unwrap_or_else(|| {
                 let is_taken = |dim: &Dim| names.iter().any(|bound| bound.inner.contains(dim));
                 let inner = outer.iter().map(|&dim| match is_taken(&dim) {
-                    true if axis.name == ".." => self.graph.twin(dim, &self.graph[dim].name.clone()),
-                    true => self.graph.twin(dim, &axis.name),
+                    true if axis.name == ".." => self.graph.copy_dim(dim, &self.graph[dim].name.clone()),
+                    true => self.graph.copy_dim(dim, &axis.name),
                     false => dim,
                 });
                 let inner = inner.collect();

@@ -194,8 +194,8 @@ impl Checker<'_> {
                 Ok(node) => return Ok(Tensor { node, ..version }),
                 Err(Missing::NoPath) => {}
                 Err(Missing::Entry(name)) => {
-                    let mend = "write it as a graph or a `#[kernel]` function, or `detach` its result";
-                    return fail(span, format!("this gradient passes through the entry point `{name}`; {mend}"));
+                    let advice = "write it as a graph or a `#[kernel]` function, or `detach` its result";
+                    return fail(span, format!("this gradient passes through the entry point `{name}`; {advice}"));
                 }
             }
         }
@@ -292,8 +292,8 @@ impl Checker<'_> {
 
     fn unknown_method<T>(&self, name: &Ident, prim: Prim, takes_dim: bool) -> Result<T> {
         let text = name.to_string();
-        if let Some((_, mend)) = HABITS.iter().find(|habit| habit.0.contains(&&text[..])) {
-            return fail(name.span(), format!("a tensor has no method `{name}`; {mend}"));
+        if let Some((_, advice)) = HABITS.iter().find(|habit| habit.0.contains(&&text[..])) {
+            return fail(name.span(), format!("a tensor has no method `{name}`; {advice}"));
         }
         if scalar::method(Prim::F32, &text).is_some() {
             return self.misfit(&format!("`{name}`"), prim, name.span());
@@ -304,8 +304,8 @@ impl Checker<'_> {
         let mut known: Vec<String> = of_tensors.chain(of_numbers).collect();
         known.sort_by_cached_key(|known| crate::front::edit_distance(known, &text));
         let nearest = known[..3].join("`, `");
-        let mend = format!("the nearest are `{nearest}`. A function or a graph is called as `{name}(x)`");
-        fail(name.span(), format!("a tensor of `{ty}` has no method `{name}`; {mend}"))
+        let advice = format!("the nearest are `{nearest}`. A function or a graph is called as `{name}(x)`");
+        fail(name.span(), format!("a tensor of `{ty}` has no method `{name}`; {advice}"))
     }
 }
 

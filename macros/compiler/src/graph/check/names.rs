@@ -141,7 +141,7 @@ impl Checker<'_> {
         {
             let missing = without(&other.axes, &widest.axes);
             let shapes: Vec<String> = data().map(|operand| self.shape(&operand.axes)).collect();
-            let mend = match missing.iter().chain(&widest.axes).all(|&dim| self.has_name(dim)) {
+            let advice = match missing.iter().chain(&widest.axes).all(|&dim| self.has_name(dim)) {
                 true => {
                     let names = self.shape(&missing);
                     format!("if every pair is meant, write `.broadcast({})` on one", &names[1..names.len() - 1])
@@ -149,7 +149,7 @@ impl Checker<'_> {
                 false => "name the axes that a called graph made, as in `let y: f32[A, B] = …`".to_owned(),
             };
             let shapes = shapes.join(" and ");
-            return fail(span, format!("the operands are {shapes}, and none has every name; {mend}"));
+            return fail(span, format!("the operands are {shapes}, and none has every name; {advice}"));
         }
         Ok(lined_up(operands.iter().map(|operand| &operand.axes[..])))
     }
@@ -174,8 +174,8 @@ impl Checker<'_> {
                     return fail(*span, "no parameter has `..`, so nothing says what it stands for");
                 }
                 None => {
-                    let mend = format!("use it in a parameter's type, or write `let {name} = dim(…);`");
-                    return fail(*span, format!("nothing gives `{name}` a size; {mend}"));
+                    let advice = format!("use it in a parameter's type, or write `let {name} = dim(…);`");
+                    return fail(*span, format!("nothing gives `{name}` a size; {advice}"));
                 }
             });
         }
@@ -188,7 +188,7 @@ impl Checker<'_> {
             return Ok(Tensor { axes, ..tensor });
         }
         let list = |dims: Vec<Dim>| self.shape(&dims).trim_matches(['[', ']']).to_owned();
-        let mend = match (list(without(&tensor.axes, &axes)), list(without(&axes, &tensor.axes))) {
+        let advice = match (list(without(&tensor.axes, &axes)), list(without(&axes, &tensor.axes))) {
             (extra, missing) if missing.is_empty() => {
                 format!("remove `{extra}` with a reduction such as `.sum({extra})`")
             }
@@ -196,7 +196,7 @@ impl Checker<'_> {
             _ => "`.rename(Old, New)` changes a name".to_owned(),
         };
         let (found, wanted) = (self.shape(&tensor.axes), self.shape(&axes));
-        fail(span, format!("this value is {found}, but {what} is {wanted}; {mend}"))
+        fail(span, format!("this value is {found}, but {what} is {wanted}; {advice}"))
     }
 
     /// Gives the axes that a callee made the declared names that the value lacks: first those that

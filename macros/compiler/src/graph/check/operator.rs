@@ -84,11 +84,11 @@ impl Checker<'_> {
 
     pub(super) fn misfit<T>(&self, what: &str, prim: Prim, span: Span) -> Result<T> {
         let name = self.graph.type_text(prim);
-        let mend = match prim {
+        let advice = match prim {
             Prim::Param(_) if !self.is_float(prim) => format!("add the bound `{name}: Float`"),
             _ => "convert it with `as`".to_owned(),
         };
-        fail(span, format!("{what} does not apply to `{name}`; {mend}"))
+        fail(span, format!("{what} does not apply to `{name}`; {advice}"))
     }
 
     /// `(left * right).sum(…)`, whose factors need not line up if both have the summed names.
@@ -106,10 +106,10 @@ impl Checker<'_> {
         if !both.iter().all(|factor| includes(&factor.axes, &summed)) && self.line_up(&both, span).is_err() {
             let (left, right) = (self.shape(&both[0].axes), self.shape(&both[1].axes));
             let summed = self.shape(&summed);
-            let mend = "if every pair is meant, use `broadcast`";
+            let advice = "if every pair is meant, use `broadcast`";
             return fail(
                 span,
-                format!("the factors are {left} and {right}, so they do not both have {summed}; {mend}"),
+                format!("the factors are {left} and {right}, so they do not both have {summed}; {advice}"),
             );
         }
         self.method(Val::Tensor(value), sum)

@@ -121,12 +121,12 @@ impl Checker<'_> {
             return fail_at(expr, "only a `&mut` parameter or a `let mut` variable can be changed");
         };
         if binding.access == Access::Fixed {
-            let mend = format!("declare it as in `{name}: &mut f32[N]`, or with `let mut`");
-            return fail(name.span(), format!("`{name}` cannot be changed; {mend}"));
+            let advice = format!("declare it as in `{name}: &mut f32[N]`, or with `let mut`");
+            return fail(name.span(), format!("`{name}` cannot be changed; {advice}"));
         }
         if self.graph.depth > self.frame.depth {
-            let mend = format!("put the `if` in the value, as in `*{name} = if … {{ … }} else {{ {name} }};`");
-            return fail(name.span(), format!("a branch cannot change `{name}`; {mend}"));
+            let advice = format!("put the `if` in the value, as in `*{name} = if … {{ … }} else {{ {name} }};`");
+            return fail(name.span(), format!("a branch cannot change `{name}`; {advice}"));
         }
         Ok((name, binding.clone()))
     }

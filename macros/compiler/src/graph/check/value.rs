@@ -139,9 +139,9 @@ impl Checker<'_> {
             return Ok(Tensor { node: self.graph.cast(tensor.node, wide(prim)), prim, ..tensor });
         }
         let (wanted, found) = (self.graph.type_text(prim), self.graph.type_text(tensor.prim));
-        let mend =
+        let advice =
             if prim == Prim::Bool { "compare it with something".to_owned() } else { format!("add `as {wanted}`") };
-        fail(span, format!("{what} needs `{wanted}`, but this is `{found}`; {mend}"))
+        fail(span, format!("{what} needs `{wanted}`, but this is `{found}`; {advice}"))
     }
 
     pub(super) fn is_f32_scalar(&self, tensor: &Tensor) -> bool {

@@ -133,7 +133,7 @@ fn weighted_mean(graph: &mut Graph, g: Node, weights: Node, dim: Dim) -> Node {
     graph.sum(terms, &over)
 }
 
-/// Only element-wise work lies between some matrix product and this node.
+/// Only element-wise work lies between some matmul and this node.
 fn follows_product(graph: &Graph, node: Node) -> bool {
     let (mut pending, mut seen) = (vec![node], HashSet::new());
     while let Some(node) = pending.pop() {
@@ -187,7 +187,7 @@ impl Reverse<'_> {
                 self.add(source, &dims, term);
             }
             Op::Reduce(Reduction::Sum, _) => {
-                // The gradients of a matrix product must be matrix products, so the mask goes on now.
+                // The gradients of a matmul must be matmuls, so the mask goes on now.
                 let term = if self.graph.factors(node).is_some() { whole(applied(self.graph, term)) } else { term };
                 self.add(operands[0], &[], term);
             }
@@ -220,7 +220,7 @@ impl Reverse<'_> {
                 });
             }
             Op::Scatter(dim, how) => self.scatter(node, info, *dim, *how, term),
-            Op::Tensor(_) | Op::Scalar(_) | Op::Const(_) | Op::Hole(_) | Op::Len(_) | Op::Index(_) => {}
+            Op::Tensor(_) | Op::Scalar(_) | Op::Const(_) | Op::SpecConstant(_) | Op::Len(_) | Op::Index(_) => {}
             Op::Not | Op::Compare(_) | Op::Entry(_) | Op::Output(_) | Op::Mark(Rule::Detach) => {}
         }
     }

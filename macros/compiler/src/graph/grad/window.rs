@@ -1,5 +1,5 @@
 //! The gradient of a gather whose ids can be [inverted](super::readers): each element of the source gathers from the
-//! places that read it. That needs no atomics, and makes the gradient of a convolution another matrix product.
+//! places that read it. That needs no atomics, and makes the gradient of a convolution another matmul.
 
 use std::collections::HashSet;
 
@@ -52,7 +52,7 @@ pub(super) fn gathered(
 ) -> Option<Node> {
     let (position, mut pairs) = (graph.position(dim), Vec::new());
     if let Some(same) = added.iter_mut().find(|added| **added == dim) {
-        *same = graph.twin(dim, &graph[dim].name.clone());
+        *same = graph.copy_dim(dim, &graph[dim].name.clone());
         pairs.push((dim, *same));
     }
     let term = Term { mask: term.mask.map(|mask| graph.rename(mask, &pairs)), value: graph.rename(term.value, &pairs) };

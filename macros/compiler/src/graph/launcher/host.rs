@@ -31,7 +31,7 @@ const TOTAL: &[&str] = &[
     "leading_zeros",
     "trailing_zeros",
 ];
-/// Methods that have a `checked_` twin.
+/// Methods that have a `checked_` variant.
 const CHECKED: &[&str] =
     &["pow", "abs", "div_euclid", "rem_euclid", "next_multiple_of", "next_power_of_two", "ilog2", "ilog10"];
 
@@ -98,8 +98,8 @@ impl Host<'_> {
         let is_integer = info.operands.first().is_some_and(|&first| graph[first].prim.is_integer());
         Ok(match (&info.op, &operands[..]) {
             (Op::Const(bits), _) => self.number(quote!(#bits), info.prim),
-            (Op::Hole(hole), _) => {
-                let bits = &graph.holes[*hole].bits;
+            (Op::SpecConstant(spec_constant), _) => {
+                let bits = &graph.spec_constants[*spec_constant].bits;
                 self.number(quote!(const { #bits }), info.prim)
             }
             (Op::Len(dim), _) => self.input(&graph[*dim].name, self.writer.size(*dim)),

@@ -11,7 +11,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 pub(crate) use signature::{Signature, launcher, plain_generics};
 
-use super::plan::{Kind, Plan, Stage, Step};
+use super::plan::{Kind, Plan, Stage, Step, explain};
 use super::schedule::{self, Argument};
 use super::syntax::Function;
 use super::tensor::{Dim, Extent, Graph, Node, Op, Passing};
@@ -29,19 +29,23 @@ struct Writer<'a> {
     context: Context,
     kernels: Vec<TokenStream>,
     programs: Programs,
+    /// The names of each stage's schedules, for the CPU and for GPUs.
+    schedules: Vec<[Vec<&'static str>; 2]>,
 }
 
 /// The impls that publish the launcher's body, the kernels and the plan.
-pub(crate) fn publish(
-    program: &Program,
-    function: &Function,
-    graph: &Graph,
-    plan: &Plan,
-    text: &str,
-) -> Result<TokenStream> {
+pub(crate) fn publish(program: &Program, function: &Function, graph: &Graph, plan: &Plan) -> Result<TokenStream> {
     let private = program.private();
     let context = Context { private: private.clone(), generics: signature::plain_generics(&program.krate, function) };
-    let mut writer = Writer { program, graph, plan, context, kernels: Vec::new(), programs: Programs::default() };
+    let mut writer = Writer {
+        program,
+        graph,
+        plan,
+        context,
+        kernels: Vec::new(),
+        programs: Programs::default(),
+        schedules: vec![Default::default(); plan.stages.len()],
+    };
     let sizes = writer.sizes(function)?;
     let steps = plan.steps.iter().map(|&step| writer.step(step)).collect::<Result<Vec<_>>>()?;
     let results = plan.results.iter().zip(&function.results).map(|(&slot, declared)| {
@@ -61,7 +65,7 @@ pub(crate) fn publish(
         true if position == 0 => format_ident!("device"),
         has_device => format_ident!("p{}", position - usize::from(has_device)),
     });
-    let kernels = program.publish_kernels(generics, &writer.kernels, text);
+    let kernels = program.publish_kernels(generics, &writer.kernels, &explain(graph, plan, &writer.schedules));
     let programs = writer.programs.items(&writer.context);
     Ok(quote! {
         #programs
@@ -131,7 +135,7 @@ impl Writer<'_> {
             }
             Step::Run(stage) => match self.plan.stages[stage].kind {
                 Kind::Entry(entry) => self.entry(&self.plan.stages[stage], entry)?,
-                _ => self.stage(&self.plan.stages[stage])?,
+                _ => self.stage(stage)?,
             },
         })
     }
@@ -164,8 +168,13 @@ impl Writer<'_> {
         Ok(quote!(let () = #call?;))
     }
 
-    fn stage(&mut self, stage: &Stage) -> Result<TokenStream> {
+    fn stage(&mut self, index: usize) -> Result<TokenStream> {
+        let stage = &self.plan.stages[index];
         let lowered = schedule::lower(self.graph, self.plan, stage);
+        for variant in &lowered.variants {
+            let (names, name) = (&mut self.schedules[index][variant.target as usize], variant.schedule.name());
+            names.extend((!names.contains(&name)).then_some(name));
+        }
         let private = self.context.private.clone();
         let buffers = lowered.buffers.iter().map(|&(slot, is_written)| {
             let tensor = self.tensor(slot);

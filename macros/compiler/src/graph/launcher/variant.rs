@@ -28,10 +28,10 @@ impl Writer<'_> {
         let checked = crate::compile(kernel)?;
         let cpu = (target == Target::Cpu).then(|| self.programs.entry(&checked, &self.context, lanes));
         let descriptor = descriptor_where(&checked, &self.context, cpu, target == Target::Gpu, &conditions)?;
-        let holes = checked.kernel().body.holes.iter().enumerate();
-        let specialized = holes.filter_map(|(hole, info)| {
-            let [hole, scalar] = [hole, info.setting?.index()].map(Literal::usize_unsuffixed);
-            Some(quote!((#hole, #scalar)))
+        let spec_constants = checked.kernel().body.spec_constants.iter().enumerate();
+        let specialized = spec_constants.filter_map(|(spec_constant, info)| {
+            let [spec_constant, scalar] = [spec_constant, info.input?.index()].map(Literal::usize_unsuffixed);
+            Some(quote!((#spec_constant, #scalar)))
         });
         let schedule: TokenStream = format!("{schedule:?}").parse().expect("a schedule prints as an expression");
         let (extents, whole_vectors) = (extents.map(positions), variant.whole_vectors.into_iter().map(positions));

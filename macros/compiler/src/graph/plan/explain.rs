@@ -5,7 +5,8 @@ use std::fmt::Write;
 use super::{Kind, Plan, Stage, Step};
 use crate::graph::tensor::Graph;
 
-pub(crate) fn explain(graph: &Graph, plan: &Plan) -> String {
+/// `schedules` has the names of each stage's, for the CPU and for GPUs. It is empty if the graph has no kernels.
+pub(crate) fn explain(graph: &Graph, plan: &Plan, schedules: &[[Vec<&str>; 2]]) -> String {
     let is_temporary = |slot: &usize| plan.slots[*slot].param.is_none() && !plan.results.contains(slot);
     let temporaries = (0..plan.slots.len()).filter(is_temporary).count();
     let (stages, temporaries) =
@@ -24,7 +25,7 @@ pub(crate) fn explain(graph: &Graph, plan: &Plan) -> String {
             Step::Copy { from, to } => {
                 format!("copy {} to {}, since its old value is needed after it changes", name(from), name(to))
             }
-            Step::Run(index) => stage(graph, plan, index),
+            Step::Run(index) => stage(graph, plan, index, schedules.get(index)),
             Step::Free(slot) => format!("free {}", name(slot)),
         };
         // Writing to a string cannot fail.
@@ -33,7 +34,7 @@ pub(crate) fn explain(graph: &Graph, plan: &Plan) -> String {
     text
 }
 
-fn stage(graph: &Graph, plan: &Plan, index: usize) -> String {
+fn stage(graph: &Graph, plan: &Plan, index: usize, schedules: Option<&[Vec<&str>; 2]>) -> String {
     let stage = &plan.stages[index];
     let mut text = format!("stage {}: {}", index + 1, work(graph, stage));
     for (verb, accesses) in [("reads", &stage.reads), ("writes", &stage.writes)] {
@@ -44,6 +45,9 @@ fn stage(graph: &Graph, plan: &Plan, index: usize) -> String {
     }
     if index > 0 {
         text += &format!("\n    separate because {}", stage.reason);
+    }
+    for (names, target) in schedules.into_iter().flatten().zip(["CPU", "GPU"]).filter(|pair| !pair.0.is_empty()) {
+        text += &format!("\n    {target} schedules: {}", names.join(", "));
     }
     text
 }
@@ -58,7 +62,7 @@ fn work(graph: &Graph, stage: &Stage) -> String {
         (Kind::Matmul(matmul), _) if graph.factors(matmul).iter().flatten().any(|&factor| graph[factor].on_chip) => {
             format!("attention over {over} for each of {dims}, with its scores on chip")
         }
-        (Kind::Matmul(_), _) => format!("a matrix product over {over} for each of {dims}"),
+        (Kind::Matmul(_), _) => format!("a matmul over {over} for each of {dims}"),
         (Kind::Scan(node) | Kind::Scatter(node), _) => format!("{} for each of {dims}", graph.describe(node)),
         (Kind::Entry(node), _) => graph.describe(node),
     }

@@ -10,7 +10,7 @@ impl Graph {
     }
 
     /// Another dimension of the same size.
-    pub fn twin(&mut self, dim: Dim, name: &str) -> Dim {
+    pub fn copy_dim(&mut self, dim: Dim, name: &str) -> Dim {
         let size = self.len(dim);
         self.dim(name, Extent::Computed(size))
     }

@@ -21,7 +21,7 @@ pub(crate) use dims::*;
 use proc_macro2::{Span, TokenStream};
 pub(crate) use simplify::{Ending, simplify};
 
-use crate::ir::{Binary, Compare, HoleInfo, Ty, TypeParam};
+use crate::ir::{Binary, Compare, SpecConstantInfo, Ty, TypeParam};
 use crate::link::ItemId;
 use crate::scalar::Prim;
 
@@ -40,7 +40,7 @@ pub(crate) struct Graph {
     pub nodes: Vec<NodeInfo>,
     pub callees: Vec<Callee>,
     pub entries: Vec<Entry>,
-    pub holes: Vec<HoleInfo>,
+    pub spec_constants: Vec<SpecConstantInfo>,
     pub requirements: Vec<Requirement>,
     /// Distinct nodes that lie in memory of their own.
     pub results: Vec<Node>,
@@ -140,7 +140,7 @@ pub(crate) enum Op {
     Scalar(usize),
     /// Encoded as in [`crate::ir::Op::Const`].
     Const(u64),
-    Hole(usize),
+    SpecConstant(usize),
     Len(Dim),
     Index(Dim),
 
@@ -251,7 +251,7 @@ impl Graph {
             nodes: Vec::new(),
             callees: Vec::new(),
             entries: Vec::new(),
-            holes: Vec::new(),
+            spec_constants: Vec::new(),
             requirements: Vec::new(),
             results: Vec::new(),
             updates: Vec::new(),

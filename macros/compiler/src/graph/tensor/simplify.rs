@@ -90,7 +90,7 @@ fn operand_names(graph: &mut Graph, info: &NodeInfo, own: &[Dim]) -> Vec<(Dim, D
         }
         Op::Reduce(_, over) => {
             for &captured in over.iter().filter(|dim| own.contains(dim)) {
-                pairs.push((captured, graph.twin(captured, &graph[captured].name.clone())));
+                pairs.push((captured, graph.copy_dim(captured, &graph[captured].name.clone())));
             }
         }
         _ => {}

@@ -12,19 +12,22 @@ pub fn cast<To: Scalar, V: Number>(a: V) -> To::In<V::Simd> {
     if const { V::Simd::LANES == 1 } {
         return reinterpret(reinterpret::<V, V::Scalar>(a).cast::<To>());
     }
-    optimized!(V::Simd, match (V::Scalar::KIND, To::KIND) {
-        (Kind::U32 | Kind::I32, Kind::U32 | Kind::I32)
-        | (Kind::U64 | Kind::I64, Kind::U64 | Kind::I64)
-        | (Kind::F32, Kind::F32)
-        | (Kind::F64, Kind::F64) => reinterpret(a),
-        (Kind::I32, Kind::F32) => reinterpret(V::Simd::i32_to_f32(reinterpret(a))),
-        (Kind::F32, Kind::I32) => reinterpret(V::Simd::f32_to_i32(reinterpret(a))),
-        (Kind::U32, Kind::F32) => reinterpret(V::Simd::u32_to_f32(reinterpret(a))),
-        (Kind::F32, Kind::U32) => reinterpret(V::Simd::f32_to_u32(reinterpret(a))),
-        (Kind::F32, Kind::F64) => reinterpret(V::Simd::f32_to_f64(reinterpret(a))),
-        (Kind::F64, Kind::F32) => reinterpret(V::Simd::f64_to_f32(reinterpret(a))),
-        _ => from_fn(|at| lane(a, at).cast()),
-    })
+    optimized!(
+        V::Simd,
+        match (V::Scalar::KIND, To::KIND) {
+            (Kind::U32 | Kind::I32, Kind::U32 | Kind::I32)
+            | (Kind::U64 | Kind::I64, Kind::U64 | Kind::I64)
+            | (Kind::F32, Kind::F32)
+            | (Kind::F64, Kind::F64) => reinterpret(a),
+            (Kind::I32, Kind::F32) => reinterpret(V::Simd::i32_to_f32(reinterpret(a))),
+            (Kind::F32, Kind::I32) => reinterpret(V::Simd::f32_to_i32(reinterpret(a))),
+            (Kind::U32, Kind::F32) => reinterpret(V::Simd::u32_to_f32(reinterpret(a))),
+            (Kind::F32, Kind::U32) => reinterpret(V::Simd::f32_to_u32(reinterpret(a))),
+            (Kind::F32, Kind::F64) => reinterpret(V::Simd::f32_to_f64(reinterpret(a))),
+            (Kind::F64, Kind::F32) => reinterpret(V::Simd::f64_to_f32(reinterpret(a))),
+            _ => from_fn(|at| lane(a, at).cast()),
+        }
+    )
 }
 
 #[inline_in_release]

@@ -42,7 +42,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         group_size: GroupSize::Fixed([x, y, z]),
         buffers: body.buffers().map(parameter).collect::<Vec<_>>().leak(),
         types: types.to_vec().leak(),
-        holes: &[],
+        spec_constants: &[],
         tables: &[],
         messages: body.messages.iter().map(message).collect::<Vec<_>>().leak(),
         has_kept_checks: true,

@@ -33,8 +33,8 @@ fn is_proven(checked: &Checked, launch: &Launch) -> bool {
     is_proven_with(checked, launch, 0)
 }
 
-/// Every hole has the value `hole`.
-fn is_proven_with(checked: &Checked, launch: &Launch, hole: u64) -> bool {
+/// Every specialization constant has the value `spec_constant`.
+fn is_proven_with(checked: &Checked, launch: &Launch, spec_constant: u64) -> bool {
     macro_rules! same_name {
         ($operator:expr; $($name:ident)*) => { match $operator { $(Operator::$name => proof::Operator::$name),* } };
     }
@@ -42,7 +42,7 @@ fn is_proven_with(checked: &Checked, launch: &Launch, hole: u64) -> bool {
     let steps = formula.steps.iter().map(|step| match *step {
         Step::Number(number) => proof::Step::Number(number),
         Step::Scalar(index) => proof::Step::Scalar(index),
-        Step::Hole(index) => proof::Step::Hole(index),
+        Step::SpecConstant(index) => proof::Step::SpecConstant(index),
         Step::Threads(axis) => proof::Step::Threads(axis),
         Step::Groups(axis) => proof::Step::Groups(axis),
         Step::GroupSize(axis) => proof::Step::GroupSize(axis),
@@ -52,8 +52,8 @@ fn is_proven_with(checked: &Checked, launch: &Launch, hole: u64) -> bool {
             b.0,
         ),
     });
-    let holes = vec![hole; formula.holes.len()];
-    proof::holds(launch, &holes, &steps.collect::<Vec<_>>(), &mut vec![None; formula.steps.len()])
+    let spec_constants = vec![spec_constant; formula.spec_constants.len()];
+    proof::holds(launch, &spec_constants, &steps.collect::<Vec<_>>(), &mut vec![None; formula.steps.len()])
 }
 
 /// Compares each thread of a launch with the original's, skipping hoisted checks if the proof holds.

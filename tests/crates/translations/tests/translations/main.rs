@@ -1,6 +1,6 @@
 //! Generated WGSL translates to MSL and HLSL, and fits the platforms' limits or is refused by name.
 //!
-//! `tests/scripts/check-translations` fills the folders `suite` and `library` under `KERNOVA_TEST_FORMS`, and
+//! `tests/scripts/check-translations` fills the folders `suite` and `library` under `KERNOVA_TEST_VARIANTS`, and
 //! runs this. If `KERNOVA_TEST_TRANSLATED` names a folder, the translations are written to it.
 
 mod needs;
@@ -37,7 +37,7 @@ macro_rules! ensure {
 fn the_conformance_suite_translates_and_is_refused_where_it_does_not_fit() {
     check_folder("suite", |name, text, declared| {
         // Neither platform has `f64`, so the runtime refuses these before naga sees them.
-        if declared.f64 { Ok(()) } else { check_form(name, text, declared).map(drop) }
+        if declared.f64 { Ok(()) } else { check_variant(name, text, declared).map(drop) }
     });
 }
 
@@ -45,7 +45,7 @@ fn the_conformance_suite_translates_and_is_refused_where_it_does_not_fit() {
 fn the_library_translates_and_fits_every_platform() {
     check_folder("library", |name, text, declared| {
         ensure!(!declared.i64 && !declared.f64, "it needs 64-bit numbers");
-        let [x, y, z] = check_form(name, text, declared)?.group_size;
+        let [x, y, z] = check_variant(name, text, declared)?.group_size;
         ensure!(x * y * z <= THREADS && z <= THREADS_ALONG_Z, "its group is {x} by {y} by {z}");
         ensure!(declared.pooled_bindings <= BINDINGS, "it needs {} bindings", declared.pooled_bindings);
         for limit in SHARED_BYTES.into_iter().filter(|&limit| declared.chosen_from <= limit) {
@@ -70,7 +70,7 @@ fn a_form_that_needs_more_than_it_declares_is_caught() {
             var<workgroup> large: array<u32, 5>;
             @compute @workgroup_size(1) fn sample() {{ {body} }}"
         );
-        check_form("sample", &text, &Declared::parse(&text).unwrap()).err()
+        check_variant("sample", &text, &Declared::parse(&text).unwrap()).err()
     };
     assert_eq!(problem("small = 1u;"), None);
     assert!(problem("small = large[0];").unwrap().contains("48 bytes of shared memory"));
@@ -79,26 +79,26 @@ fn a_form_that_needs_more_than_it_declares_is_caught() {
 }
 
 fn check_folder(part: &str, check: impl Fn(&str, &str, &Declared) -> Result + Sync) {
-    let Some(forms) = std::env::var_os("KERNOVA_TEST_FORMS") else {
+    let Some(variants) = std::env::var_os("KERNOVA_TEST_VARIANTS") else {
         // The harness would swallow `eprintln!`.
         let _ =
             writeln!(std::io::stderr(), "SKIPPING the translation of the {part}: run tests/scripts/check-translations");
         return;
     };
-    let files = std::fs::read_dir(Path::new(&forms).join(part)).unwrap().map(|entry| entry.unwrap().path());
+    let files = std::fs::read_dir(Path::new(&variants).join(part)).unwrap().map(|entry| entry.unwrap().path());
     let files = Vec::from_iter(files.filter(|path| path.extension().is_some_and(|extension| extension == "wgsl")));
     assert!(!files.is_empty(), "no WGSL of the {part} was written");
     let check_file = |path: &PathBuf| {
         let text = std::fs::read_to_string(path).unwrap();
-        let declared = Declared::parse(&text).expect("the first line says what a form needs");
+        let declared = Declared::parse(&text).expect("the first line says what a variant needs");
         let problem = check(&path.file_stem().unwrap().to_string_lossy(), &text, &declared).err()?;
         Some(format!("{}: {problem}", path.display()))
     };
     let problems: Vec<String> = files.par_iter().filter_map(check_file).collect();
-    println!("{part}: {} forms", files.len());
+    println!("{part}: {} variants", files.len());
     assert!(
         problems.is_empty(),
-        "{} forms fail, such as\n{}",
+        "{} variants fail, such as\n{}",
         problems.len(),
         problems[..problems.len().min(20)].join("\n")
     );
@@ -106,7 +106,7 @@ fn check_folder(part: &str, check: impl Fn(&str, &str, &Declared) -> Result + Sy
 
 /// The runtime compares what it declares with the device's limits. So if that covers what the text uses,
 /// whatever does not fit is refused by name and never reaches a driver.
-fn check_form(name: &str, text: &str, declared: &Declared) -> Result<Measured> {
+fn check_variant(name: &str, text: &str, declared: &Declared) -> Result<Measured> {
     let (module, info) = translate(name, text, declared.i64)?;
     let measured = Measured::of(&module, &info);
     let Measured { shared_bytes, shared_variables, bindings, uniform_bytes, .. } = measured;

@@ -3,7 +3,7 @@
 use naga::valid::ModuleInfo;
 use naga::{AddressSpace, Module};
 
-/// The first line of a file from `KERNOVA_DUMP_FORMS`. The runtime refuses a launch by these numbers.
+/// The first line of a file from `KERNOVA_DUMP_VARIANTS`. The runtime refuses a launch by these numbers.
 pub struct Declared {
     pub shared_bytes: u32,
     /// A device with less shared memory than this is given another schedule.

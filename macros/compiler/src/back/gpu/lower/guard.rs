@@ -257,7 +257,7 @@ impl Rewriter<'_> {
             Space::Buffer { .. } => Op::Input(self.capacity(access)),
             Space::Shared { len } | Space::Local { len } | Space::Table { len, .. } => match len {
                 Size::Literal(len) => Op::Const(len.into()),
-                Size::Hole(hole) => Op::Hole(hole),
+                Size::SpecConstant(spec_constant) => Op::SpecConstant(spec_constant),
             },
         };
         let len = self.free(Ty::U32, len);

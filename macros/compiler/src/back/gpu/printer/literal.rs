@@ -1,9 +1,9 @@
-//! Literals and holes, in forms that every compiler reads as exactly the right bits.
+//! Literals and specialization constants, in forms that every compiler reads as exactly the right bits.
 
 use super::{Expr, Printer};
 use crate::back::gpu::library::PREFIX;
 use crate::back::gpu::template::{self, When, type_name};
-use crate::ir::{Hole, Ty};
+use crate::ir::{SpecConstant, Ty};
 
 impl Printer<'_> {
     pub(super) fn literal(&mut self, ty: Ty, bits: u64) -> Expr {
@@ -21,14 +21,16 @@ impl Printer<'_> {
         }))
     }
 
-    pub(super) fn hole(&mut self, hole: Hole) -> Expr {
-        let info = &self.body[hole];
-        self.preset(&format!("hole {}", hole.0), &info.name, info.ty, |printer| {
+    pub(super) fn spec_constant(&mut self, spec_constant: SpecConstant) -> Expr {
+        let info = &self.body[spec_constant];
+        self.preset(&format!("spec_constant {}", spec_constant.0), &info.name, info.ty, |printer| {
             let digits = match info.ty {
-                Ty::F32 | Ty::F64 | Ty::Param(_) => format!("0x${{hex hole:{}}}", hole.0),
-                Ty::Bool | Ty::I32 | Ty::U32 | Ty::I64 | Ty::U64 => format!("${{number hole:{}}}", hole.0),
+                Ty::F32 | Ty::F64 | Ty::Param(_) => format!("0x${{hex spec_constant:{}}}", spec_constant.0),
+                Ty::Bool | Ty::I32 | Ty::U32 | Ty::I64 | Ty::U64 => {
+                    format!("${{number spec_constant:{}}}", spec_constant.0)
+                }
             };
-            let note = info.setting.map(|input| format!(" /* stands for the argument {} */", printer.body[input].name));
+            let note = info.input.map(|input| format!(" /* stands for the argument {} */", printer.body[input].name));
             let bits = Expr::tight(digits + (printer.syntax.suffix)(unsigned(info.ty)) + &note.unwrap_or_default());
             match info.ty {
                 Ty::Bool => Expr::infix(bits, "!=", Expr::tight("0u")),

@@ -11,7 +11,7 @@ impl Printer<'_> {
     pub(super) fn op(&mut self, value: Value) -> Option<Expr> {
         let (ty, op) = (self.body[value].ty, &self.body[value].op);
         Some(match *op {
-            Op::Const(_) | Op::Hole(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.free(value),
+            Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.free(value),
             Op::Unary(op, a) => self.unary(op, a),
             Op::Binary(Binary::Div, a, b) if self.is_plain_reciprocal(a, b) => {
                 let divisor = self.operand(b);
@@ -58,8 +58,8 @@ impl Printer<'_> {
         let info = &self.body[value];
         if let Op::Const(bits) = info.op {
             self.literal(info.ty, bits)
-        } else if let Op::Hole(hole) = info.op {
-            self.hole(hole)
+        } else if let Op::SpecConstant(spec_constant) = info.op {
+            self.spec_constant(spec_constant)
         } else if let Op::Input(input) = info.op {
             self.input(input)
         } else if let Op::Builtin(builtin) = info.op {

@@ -70,8 +70,8 @@ impl Tile<'_> {
             let weight = self.weight(e, &point, &vec![zero; self.attention.inner.len()]);
             let is_left = e.b.compare(crate::ir::Compare::Ne, weight, zero);
             let is_nan = e.b.unary(Unary::IsNan, weight);
-            let spoils = e.b.binary(Binary::Or, is_left, is_nan);
-            note(e, spoils);
+            let poisons = e.b.binary(Binary::Or, is_left, is_nan);
+            note(e, poisons);
         });
     }
 
@@ -85,7 +85,7 @@ impl Tile<'_> {
         let Some(mask) = self.attention.mask else { return yes };
         let (is_hidden, needed) = (self.is_hidden(e, mask, keys), e.b.declare("needed", yes));
         e.when(is_hidden, |e| {
-            let spoils = any(e, |e, note| {
+            let poisons = any(e, |e, note| {
                 self.note_leftovers_of_rows(e, note);
                 self.note_leftovers(e, Side::Keys, keys, note);
                 e.each_of(self.extent[1], |e, column| {
@@ -93,7 +93,7 @@ impl Tile<'_> {
                     self.each_key(e, keys.start, keys.count, |e, key, _| self.note_value(e, &line.and(key), note));
                 });
             });
-            e.b.set(needed, spoils);
+            e.b.set(needed, poisons);
         });
         e.b.get(needed)
     }
@@ -101,8 +101,8 @@ impl Tile<'_> {
     fn note_value(&self, e: &mut Emitter, point: &Point, note: Note) {
         let value = e.value(self.attention.values.node, point);
         let is_finite = e.b.unary(Unary::IsFinite, value);
-        let spoils = e.b.unary(Unary::Not, is_finite);
-        note(e, spoils);
+        let poisons = e.b.unary(Unary::Not, is_finite);
+        note(e, poisons);
     }
 
     /// Whether a GPU's group may skip what is hidden. In the survey's own launch the kernel ends here.
@@ -136,7 +136,7 @@ impl Tile<'_> {
         let (start, end) = (e.b.get(start), e.b.get(end));
         let end = e.b.binary(Binary::Max, start, end);
         let (keys, family) = (Chunk { start, count: e.b.sub(end, start) }, e.b.mul(self.family, tuning.splits));
-        let is_spoiled = any(e, |e, note| {
+        let is_poisoned = any(e, |e, note| {
             let has_keys = e.below(zero, len);
             e.when(has_keys, |e| self.note_leftovers_of_rows(e, note));
             self.note_leftovers(e, Side::Keys, keys, note);
@@ -145,18 +145,18 @@ impl Tile<'_> {
             e.each_of(others, |e, other| {
                 let index = e.b.add(family, other);
                 let finding = e.load(findings, index);
-                let spoils = e.is(finding, 1);
-                note(e, spoils);
+                let poisons = e.is(finding, 1);
+                note(e, poisons);
             });
         });
         let is_shared = e.b.unary(Unary::Not, is_alone);
         let is_surveying = e.b.binary(Binary::And, is_shared, is_first);
         e.when(is_surveying, |e| {
-            let (one, index, finding) = (e.b.u32(1), e.b.add(family, self.place), e.b.cast(is_spoiled, Ty::U32));
+            let (one, index, finding) = (e.b.u32(1), e.b.add(family, self.place), e.b.cast(is_poisoned, Ty::U32));
             e.each_of(one, |e, _| e.store(findings, index, finding));
             e.b.push(Stmt::Return);
         });
-        e.b.unary(Unary::Not, is_spoiled)
+        e.b.unary(Unary::Not, is_poisoned)
     }
 
     fn note_values(&self, e: &mut Emitter, keys: Chunk, width: u32, note: Note) {

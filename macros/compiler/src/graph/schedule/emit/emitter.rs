@@ -172,8 +172,8 @@ impl<'a> Emitter<'a> {
     pub fn specialize_input(&mut self, input: Value, name: &str, usual: u32) -> Size {
         let ir::Op::Input(input) = self.b.body()[input].op else { unreachable!("only an input is specialized") };
         let (name, usual) = (name.to_uppercase(), u64::from(usual));
-        let info = ir::HoleInfo { name, ty: Ty::U32, bits: quote!(#usual), generic: false, setting: Some(input) };
-        Size::Hole(self.b.hole(info))
+        let info = ir::SpecConstantInfo { name, ty: Ty::U32, bits: quote!(#usual), generic: false, input: Some(input) };
+        Size::SpecConstant(self.b.spec_constant(info))
     }
 
     /// Makes a specialization constant of a size or a scalar, for all later uses.

@@ -75,7 +75,8 @@ impl Emitter<'_> {
 
     /// See [`Argument::Narrowed`].
     fn is_narrowed(&self, node: Node) -> bool {
-        let is_given = |source: &NodeInfo| source.prim == Prim::F64 && matches!(source.op, Op::Scalar(_) | Op::Hole(_));
+        let is_given =
+            |source: &NodeInfo| source.prim == Prim::F64 && matches!(source.op, Op::Scalar(_) | Op::SpecConstant(_));
         matches!(self.graph[node].op, Op::Cast(Prim::F32 | Prim::Wide(_) | Prim::Param(_)))
             && is_given(&self.graph[self.graph[node].operands[0]])
     }
@@ -96,9 +97,9 @@ impl Emitter<'_> {
         match &info.op {
             Op::Scalar(param) => self.argument(Argument::Scalar(*param)),
             Op::Const(bits) => self.b.constant(ty, *bits),
-            Op::Hole(hole) => {
-                let hole = self.b.hole(graph.holes[*hole].clone());
-                self.b.value(ty, ir::Op::Hole(hole))
+            Op::SpecConstant(spec_constant) => {
+                let spec_constant = self.b.spec_constant(graph.spec_constants[*spec_constant].clone());
+                self.b.value(ty, ir::Op::SpecConstant(spec_constant))
             }
             Op::Len(dim) => self.size(*dim),
             Op::Index(dim) => point.at(*dim),

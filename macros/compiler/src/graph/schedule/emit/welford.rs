@@ -112,7 +112,7 @@ impl Welford {
     pub fn start(&self, e: &mut Emitter) -> Option<WelfordState<'_>> {
         (!self.products.is_empty()).then(|| {
             let zero = e.b.u32(0);
-            let (count, shifts) = (e.b.declare("seen", zero), e.zeros("pivot", self.means()));
+            let (count, shifts) = (e.b.declare("seen", zero), e.zeros("shift", self.means()));
             WelfordState { welford: self, count, shifts, sums: e.zeros("moment", self.summed()) }
         })
     }

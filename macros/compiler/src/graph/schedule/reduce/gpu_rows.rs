@@ -111,7 +111,7 @@ fn emit_looped(e: &mut Emitter, footprint: &Footprint, order: &Order, reach: Rea
 impl Seat {
     pub fn new(e: &mut Emitter) -> Seat {
         let (size, group) = (
-            e.specialize_input(e.tuning.width, "team", GPU_GROUP),
+            e.specialize_input(e.tuning.width, "row_threads", GPU_GROUP),
             e.specialize_input(e.tuning.batch, "threads", GPU_GROUP),
         );
         let (size, threads, number) = (e.b.size(size), e.b.size(group), e.group());

@@ -35,7 +35,7 @@ pub(crate) fn lower(stage: &mut Lowering) {
 fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
     let rooms = transpose.nodes.iter().map(|&node| {
         let ty = e.graph[node].prim.ty();
-        Room { node, tile: e.shared("square", ty, SIDE * PITCH), strip: e.shared("band", ty, STRIP * SIDE) }
+        Room { node, tile: e.shared("tile", ty, SIDE * PITCH), strip: e.shared("strip", ty, STRIP * SIDE) }
     });
     let rooms: Vec<Room> = rooms.collect();
     let (sizes, side) = (transpose.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(SIDE));

@@ -1,4 +1,4 @@
-//! The async twins of the calls that wait. `examples/browser/test` has their tests in a browser.
+//! The async variants of the calls that wait. `examples/browser/test` has their tests in a browser.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -35,7 +35,7 @@ fn start<T>(future: Pin<&mut impl Future<Output = T>>) -> Result<mpsc::Receiver<
 }
 
 /// Queues a launch that faults at this index, and gives its output. The CPU returns the fault at once.
-fn spoil(device: &Device, index: u32) -> (Tensor<u32>, Result<()>) {
+fn poison(device: &Device, index: u32) -> (Tensor<u32>, Result<()>) {
     let mut values = Tensor::zeros(device, [2]).unwrap();
     let launched = add_picked(&Tensor::from_slice(device, &[index], [1]).unwrap(), &mut values);
     (values, launched)
@@ -84,7 +84,7 @@ fn reads_give_what_was_queued_before_them() {
 #[test]
 fn a_fault_comes_once_from_synchronize_and_always_from_a_read() {
     for device in devices() {
-        let ((first, launched), (second, _)) = (spoil(&device, 5), spoil(&device, 6));
+        let ((first, launched), (second, _)) = (poison(&device, 5), poison(&device, 6));
         assert_fault(run(second.to_vec_async()), 6);
         assert_fault(launched.and(run(device.synchronize_async())), 5);
         assert_eq!(run(device.synchronize_async()), Ok(()));
@@ -105,9 +105,9 @@ fn a_future_that_is_dropped_with_its_answer_in_loses_no_fault() {
         }
     }
     for device in devices().filter(|device| device.info().backend != BackendKind::Cpu) {
-        let (values, _) = spoil(&device, 5);
+        let (values, _) = poison(&device, 5);
         assert_fault(abandon(values.to_vec_async()).and_then(|()| device.synchronize()), 5);
-        drop(spoil(&device, 6));
+        drop(poison(&device, 6));
         assert_fault(abandon(device.synchronize_async()).and_then(|()| device.synchronize()), 6);
         assert_eq!(device.synchronize(), Ok(()));
     }

@@ -1,4 +1,4 @@
-//! Writes every form of a kernel's WGSL and HIP to the folder `KERNOVA_DUMP_FORMS`, whatever device runs it.
+//! Writes every variant of a kernel's WGSL and HIP to the folder `KERNOVA_DUMP_VARIANTS`, whatever device runs it.
 //!
 //! `KERNOVA_DUMP` shows what one device compiled. This shows what any GPU could be given, so that
 //! it can be put through the compilers of platforms that are not at hand.
@@ -21,18 +21,18 @@ const AMD_SHARED_BYTES: u64 = 64 << 10;
 
 /// `chosen_from` is the shared memory below which a device is given another schedule instead.
 #[inline]
-pub(crate) fn dump_forms(kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
+pub(crate) fn dump_variants(kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
     static FOLDER: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| std::env::var_os("KERNOVA_DUMP_FORMS").filter(|folder| !folder.is_empty()).map(Into::into));
+        LazyLock::new(|| std::env::var_os("KERNOVA_DUMP_VARIANTS").filter(|folder| !folder.is_empty()).map(Into::into));
     if let Some(folder) = &*FOLDER {
-        [kernel].into_iter().chain(kernel.in_vectors).for_each(|each| write_forms(folder, each, grid, chosen_from));
+        [kernel].into_iter().chain(kernel.in_vectors).for_each(|each| write_variants(folder, each, grid, chosen_from));
     }
 }
 
 #[cold]
-fn write_forms(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
-    type Form = (TypeId, &'static [u64], [u32; 3]);
-    static WRITTEN: Mutex<BTreeSet<Form>> = Mutex::new(BTreeSet::new());
+fn write_variants(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u32) {
+    type Variant = (TypeId, &'static [u64], [u32; 3]);
+    static WRITTEN: Mutex<BTreeSet<Variant>> = Mutex::new(BTreeSet::new());
     let group_size = match kernel.group_size {
         GroupSize::Fixed(size) => size,
         GroupSize::Open | GroupSize::Subgroup => {
@@ -40,7 +40,7 @@ fn write_forms(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from: u3
             open_group_size(grid.map(|axis| axis.try_into().unwrap_or(u32::MAX)), &limits)
         }
     };
-    if !lock(&WRITTEN).insert(((kernel.id)(), kernel.holes, group_size)) {
+    if !lock(&WRITTEN).insert(((kernel.id)(), kernel.spec_constants, group_size)) {
         return;
     }
     let checks: &[bool] = if kernel.proof.is_some() { &[false, true] } else { &[false] };
