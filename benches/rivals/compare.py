@@ -136,7 +136,7 @@ def build(folder: Path, package: str, *features: str) -> Path:
     return target / "release" / package
 
 
-def start(names: list[str], device: str, needs_models: bool, ours: Path | None) -> list[Rival]:
+def start(names: list[str], device: str, needs_models: bool, ours: Path | None, earlier: Path | None) -> list[Rival]:
     folders = ["", ""]
     if needs_models:
         from huggingface_hub import snapshot_download
@@ -151,7 +151,9 @@ def start(names: list[str], device: str, needs_models: bool, ours: Path | None) 
     features = [] if device == "cpu" else ["cuda" if device.startswith("cuda") else "wgpu"]
     rivals = [Rival("Kernova", [ours or build(HERE, "ours", *features), *folders], {"KERNOVA_DEVICE": device})]
     for name in names:
-        if name == "candle":
+        if name == "earlier" and earlier:
+            rivals.append(Rival(name, [earlier, *folders], {"KERNOVA_DEVICE": device}))
+        elif name == "candle":
             rivals.append(Rival(name, [build(HERE, name)], keeps_pages))
         elif name == "cubecl":
             rivals.append(Rival(name, [build(HERE / name, "cubecl-rival")], {}))
@@ -213,6 +215,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--turn", type=float, default=0.1, help="the seconds that each rival has in a round")
     parser.add_argument("--ours", type=Path, help="the package `ours`, built already, for a machine without Rust")
+    parser.add_argument("--earlier", type=Path, help="the package `ours` from another commit, as one more rival")
     parser.add_argument("--chart", type=Path, help="write the speed-ups over PyTorch there, as SVG")
     given = parser.parse_args()
     if given.more and given.sizes != "standard":
@@ -221,7 +224,9 @@ def main() -> None:
     if unknown := set(given.works) - {work.name for work in works}:
         parser.error(f"there is no work named {', '.join(sorted(unknown))}")
     names = list(RIVALS[: 3 if given.device == "cpu" else 2]) if given.rivals is None else given.rivals
-    rivals = start(names, given.device, any(work.name in ("gpt2", "resnet") for work in works), given.ours)
+    names += ["earlier"] if given.earlier else []
+    needs_models = any(work.name in ("gpt2", "resnet") for work in works)
+    rivals = start(names, given.device, needs_models, given.ours, given.earlier)
     which = ["standard", "other", "tenfold"].index(given.sizes)
 
     rates = {}

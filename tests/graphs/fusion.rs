@@ -94,11 +94,15 @@ new rows: f32[R]
 stage 1: 1 reduction over [C] for each of [R]
     reads x
     writes rows
+    CPU schedules: lane_per_row, vector_per_row
+    GPU schedules: persistent_rows, looped_rows
 stage 2: 1 reduction over [R] for each of [C]
     reads x, rows
     writes result
     separate because `columns` (the maximum over `R`) runs over [C] reducing [R], but needs `rows` (the sum over `C`) \
 from a stage over [R] reducing [C]
+    CPU schedules: flat_strips, strips
+    GPU schedules: column_reduction
 free rows
 ";
     assert_eq!(PLAN, expected);
@@ -120,6 +124,28 @@ fn more_tensors_than_a_device_can_bind_still_run() {
                 assert_close(result, &table([len], |[n]| inputs[0].0[n] * f64::from(factor)));
             }
         }
+    }
+}
+
+graph! {
+    #[launcher(none)]
+    fn sharpen(h: f32[A, B], x: f32[A, B]) -> f32[A, B] { (h.softmax(B) + x).softmax(B) + x }
+
+    fn six_softmaxes(x: f32[A, B]) -> f32[A, B] { sharpen(sharpen(sharpen(x, x), x), x) }
+
+    #[launcher(none)]
+    #[max_stages(1)]
+    fn six_softmaxes_in_one_stage(x: f32[A, B]) -> f32[A, B] { six_softmaxes(x) }
+}
+
+#[test]
+fn a_stage_of_many_passes_is_cut_at_one_tensor_unless_that_breaks_a_limit() {
+    assert!(kernova::plan!(six_softmaxes).starts_with("six_softmaxes: 2 stages, 1 temporary"));
+    assert_eq!(stages(kernova::plan!(six_softmaxes_in_one_stage)), 1);
+    for device in crate::devices() {
+        let (x, tensor) = random(&device, 1, &[3, 20]);
+        let step = |h: Vec<f64>, _| h.chunks(20).flat_map(softmax).zip(&x).map(|(h, x)| h + x).collect();
+        assert_close(&six_softmaxes(&tensor).unwrap(), &(0..6).fold(x.clone(), step));
     }
 }
 

@@ -68,12 +68,11 @@ pub fn finish(program: &Program) -> Result<TokenStream, Failure> {
     let source = check::Source::parse(program.item(program.root).source.clone())?;
     let check::Checked { mut graph, constants } = check::check(program, &source)?;
     tensor::find_attention(&mut graph);
-    let plan = plan::plan(&graph);
-    if let Some(literal) = &source.function.max_stages {
-        let limit = literal.base10_parse()?;
-        if plan.stages.len() > limit {
-            return Err(Failure::ours(literal.span(), plan::over_limit(&graph, &plan, limit)));
-        }
+    let literal = source.function.max_stages.as_ref();
+    let limit = literal.map_or(Ok(usize::MAX), |literal| literal.base10_parse())?;
+    let plan = plan::plan(&graph, limit);
+    if let Some(literal) = literal.filter(|_| plan.stages.len() > limit) {
+        return Err(Failure::ours(literal.span(), plan::over_limit(&graph, &plan, limit)));
     }
     let launcher = match source.function.launcher {
         syntax::Launcher::Generated => launcher::publish(program, &source.function, &graph, &plan)?,

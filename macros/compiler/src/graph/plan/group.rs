@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::cone::{Cone, cone};
+use super::cone::{Cone, Use, cone};
 use super::{Kind, Role, Stage, is_zeros};
 use crate::graph::tensor::{Dim, Graph, Node, Op, same_names, union};
 
@@ -43,6 +43,9 @@ struct Grouper<'a> {
     by_dims: HashMap<Vec<Dim>, Vec<usize>>,
     /// How many nodes a pass computes to repeat an element-wise root in its own stage.
     repeat_work: HashMap<Node, usize>,
+    /// How many passes of its stage come before a root is known, and the most that a stage may have.
+    passes: HashMap<Node, usize>,
+    max_passes: usize,
     /// The stages that read what lies in each parameter.
     readers: HashMap<usize, Vec<usize>>,
     turns: usize,
@@ -50,7 +53,7 @@ struct Grouper<'a> {
     last_effect: usize,
 }
 
-pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role]) -> Groups {
+pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role], max_passes: usize) -> Groups {
     let mut roots: Vec<Node> = live.iter().copied().filter(|node| roles[node.index()] != Role::Inline).collect();
     let is_update = |node: Node| matches!(graph[node].op, Op::Keep(_)) && graph.updates.iter().any(|u| u.1 == node);
     let updates: Vec<Node> = roots.extract_if(.., |root| is_update(*root)).collect();
@@ -68,6 +71,8 @@ pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role]) -> Groups 
         stage_of: HashMap::new(),
         by_dims: HashMap::new(),
         repeat_work: HashMap::new(),
+        passes: HashMap::new(),
+        max_passes,
         readers: HashMap::new(),
         turns: 0,
         last_effect: 0,
@@ -108,6 +113,7 @@ impl Grouper<'_> {
                 return;
             }
             Op::Scatter(..) => self.store_what_reads_the_base(root),
+            Op::Reduce(..) if graph[root].has_stage && graph.factors(root).is_none() => self.end_long_stage(root),
             _ => {}
         }
         let cone = self.cone(root);
@@ -165,6 +171,17 @@ impl Grouper<'_> {
         }
     }
 
+    /// A stage that can take no more passes stores just what the next would reduce, so none of its work is repeated.
+    fn end_long_stage(&mut self, reduction: Node) {
+        let operand = self.graph[reduction].operands[0];
+        let is_inline = self.roles[operand.index()] == Role::Inline && self.graph[operand].exposure == 0;
+        let is_last_pass = |used: &Use| used.aligned && self.passes.get(&used.node) >= Some(&self.max_passes);
+        if is_inline && self.cone(operand).uses.iter().any(is_last_pass) {
+            self.roles[operand.index()] = Role::Optional;
+            self.place(operand);
+        }
+    }
+
     fn is_last(&self, stage: usize, before: &[usize]) -> bool {
         before.iter().all(|&other| self.stages[other].turn <= self.stages[stage].turn)
     }
@@ -179,8 +196,14 @@ impl Grouper<'_> {
             .fold(cone.inner.len() + 1, |sum, &w| sum.saturating_add(w))
     }
 
+    fn passes_before(&self, stage: usize, cone: &Cone) -> usize {
+        let own = cone.uses.iter().filter(|used| self.stage_of.get(&used.node) == Some(&stage));
+        own.filter_map(|used| self.passes.get(&used.node).copied()).max().unwrap_or(0)
+    }
+
     fn join(&mut self, index: usize, root: Node, cone: &Cone, (kind, dims, over): (Kind, Vec<Dim>, Vec<Dim>)) {
         let work = self.work(index, cone);
+        self.passes.insert(root, self.passes_before(index, cone) + usize::from(kind == Kind::Reduce));
         let open = &mut self.stages[index];
         match kind {
             Kind::Map => _ = self.repeat_work.insert(root, work),
@@ -232,7 +255,10 @@ impl Grouper<'_> {
         if let Some(used) = cone.uses.iter().find(|used| !used.aligned && is_inside(used.node)) {
             return Some(Obstacle::Elsewhere(used.node));
         }
-        let is_long = kind == Kind::Reduce && *pass_work > 0 && pass_work + self.work(index, cone) > MAX_PASS_WORK;
+        let is_long = kind == Kind::Reduce
+            && *pass_work > 0
+            && (pass_work + self.work(index, cone) > MAX_PASS_WORK
+                || self.passes_before(index, cone) >= self.max_passes);
         if fits { is_long.then_some(Obstacle::Long) } else { Some(Obstacle::Dims) }
     }
 

@@ -79,16 +79,25 @@ enum Role {
     Root,
 }
 
-pub(crate) fn plan(graph: &Graph) -> Plan {
+/// Each pass of a stage is compiled in every variant, and one more stage costs little beside so many passes.
+const MAX_PASSES: usize = 8;
+
+/// Stages are made as long as they may be only if that is needed to stay within `max_stages`.
+pub(crate) fn plan(graph: &Graph, max_stages: usize) -> Plan {
+    let plan = plan_with(graph, MAX_PASSES);
+    if plan.stages.len() <= max_stages { plan } else { plan_with(graph, usize::MAX) }
+}
+
+fn plan_with(graph: &Graph, max_passes: usize) -> Plan {
     let live = graph.live();
     let mut roles = vec![Role::Inline; graph.nodes.len()];
     live.iter().filter(|&&node| graph[node].has_stage).for_each(|node| roles[node.index()] = Role::Root);
     sharing::cut_long_chains(graph, &live, &mut roles);
-    let mut groups = group::group(graph, &live, &mut roles);
+    let mut groups = group::group(graph, &live, &mut roles, max_passes);
     // What is worth storing depends on the stages, and the stages on what is stored.
     let stores_work = sharing::store_shared_work(graph, &live, &groups, &mut roles);
     if sharing::store_finished_reductions(graph, &live, &groups, &mut roles) || stores_work {
-        groups = group::group(graph, &live, &mut roles);
+        groups = group::group(graph, &live, &mut roles, max_passes);
     }
     storage::assign(graph, groups, &roles)
 }
