@@ -62,7 +62,7 @@ impl Schedule for FlashAttention {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        Some(surveyed(problem, Self::TILE))
+        Some(with_prescan(problem, Self::TILE))
     }
 }
 
@@ -79,7 +79,7 @@ impl Schedule for MmaFlashAttention {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        Some(surveyed(problem, self.tile))
+        Some(with_prescan(problem, self.tile))
     }
 }
 
@@ -113,7 +113,7 @@ fn tiled(problem: &Problem, tile: [u32; 2]) -> Grid {
 
 /// Under a mask there are two launches, each with a group for each tile. In the first, the groups that have the same
 /// values share the search for one that the mask cannot hide.
-fn surveyed(problem: &Problem, tile: [u32; 2]) -> Grid {
+fn with_prescan(problem: &Problem, tile: [u32; 2]) -> Grid {
     let (grid, [_, rows, _, keys]) = (tiled(problem, tile), problem.extents);
     if problem.variant.partials.is_empty() || keys <= FEW_KEYS {
         return grid;

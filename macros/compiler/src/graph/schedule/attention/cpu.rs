@@ -42,32 +42,30 @@ fn emit(e: &mut Emitter, attention: &Attention, schedule: PackedFlashAttention) 
     });
     let scores: Vec<Scores> = scores.collect();
     let values = PackedBlock::left(e, ty, [COLUMNS, KEYS], attention.values.along_depth);
-    let (sums, totals) =
+    let (sums, state) =
         (PackedBlock::right(e, "sums", ty, [ROWS, COLUMNS]), PackedBlock::right(e, "totals", ty, [ROWS, 2]));
     sums.clear_if_empty(e, [columns, rows], (zero, zero));
     let nothing = tile.empty_softmax(e);
-    e.each_lane(zero, rows, |e, row| store_softmax(e, totals, row, nothing));
+    e.each_of(rows, |e, row| store_softmax(e, state, row, nothing));
 
-    let most = e.b.u32(KEYS);
-    e.each_chunk(tile.keys, most, |e, start, count| {
-        let is_needed = tile.is_needed(e, Chunk { start, count });
+    e.each_chunk(tile.keys, KEYS, |e, start, count| {
+        let keys = Chunk { start, count };
+        let is_needed = tile.is_needed(e, keys);
         e.when(is_needed, |e| {
-            attention
-                .inner
-                .iter()
-                .zip(&scores)
-                .for_each(|(inner, scores)| scores.compute(e, &tile, inner, start, count));
-            e.each_lane(zero, rows, |e, row| weigh(e, &tile, &scores, [sums, totals], [row, start, count]));
-            values.pack(e, &tile.values(Chunk { start, count }));
+            for (inner, scores) in attention.inner.iter().zip(&scores) {
+                scores.compute(e, &tile, inner, keys);
+            }
+            e.each_of(rows, |e, row| weigh(e, &tile, &scores, [sums, state], row, keys));
+            values.pack(e, &tile.values(keys));
             multiply(e, [values, scores[0].sums, sums], [columns, rows, count], [zero, zero], no);
         });
     });
 
     e.up_to(rows, 1, |e, row| {
-        let (line, totals, yes) = (tile.row(e, row), load_softmax(e, totals, row), e.b.bool(true));
-        let scale = tile.finish_row(e, &line, totals, yes);
-        e.each_lane(zero, columns, |e, column| {
-            let sum = sums.load(e, [row, column]);
+        let (line, state, yes) = (tile.row(e, row), load_softmax(e, state, row), e.b.bool(true));
+        let scale = tile.finish_row(e, &line, state, yes);
+        e.each_of(columns, |e, column| {
+            let sum = e.eval(sums.at(row, column));
             tile.finish_run(e, &line, column, &[sum], scale);
         });
     });
@@ -75,47 +73,32 @@ fn emit(e: &mut Emitter, attention: &Attention, schedule: PackedFlashAttention) 
 }
 
 impl Scores {
-    fn compute(&self, e: &mut Emitter, tile: &Tile, inner: &Inner, first_key: Value, keys: Value) {
-        let (attention, rows, zero, len) = (tile.attention, tile.extent[0], e.b.u32(0), e.count(&inner.over));
-        self.sums.clear_if_empty(e, [keys, rows], (zero, len));
-        let most = e.b.u32(DEPTH);
-        e.each_chunk((zero, len), most, |e, start, depth| {
-            let operand = |side: usize, own, first, count| Operand {
-                factor: &inner.factors[side],
-                dims: [own, &inner.over],
-                batch: &tile.batch,
-                start: [first, start],
-                count: [count, depth],
+    fn compute(&self, e: &mut Emitter, tile: &Tile, inner: &Inner, keys: Chunk) {
+        let (rows, zero, len) = (tile.extent[0], e.b.u32(0), e.count(&inner.over));
+        self.sums.clear_if_empty(e, [keys.count, rows], (zero, len));
+        e.each_chunk((zero, len), DEPTH, |e, start, depth| {
+            let operand = |e: &mut Emitter, side: usize, own: Chunk| Operand {
+                start: [own.start, start],
+                count: [own.count, depth],
+                ..tile.factor(e, inner, side, own)
             };
-            let has_queries = e.b.get(self.has_queries);
-            e.if_else(
-                has_queries,
-                |_| {},
-                |e| self.queries.pack(e, &operand(0, &attention.rows[..], tile.origin[0], rows)),
-            );
-            self.keys.pack(e, &operand(1, &attention.depth[..], first_key, keys));
-            let is_first = e.is(start, 0);
-            multiply(e, [self.keys, self.queries, self.sums], [keys, rows, depth], [zero, zero], is_first);
+            let (queries, chunk) = (operand(e, 0, tile.rows()), operand(e, 1, keys));
+            e.unless(self.has_queries, |e| self.queries.pack(e, &queries));
+            self.keys.pack(e, &chunk);
+            let is_first = e.eval(start.equals(0));
+            multiply(e, [self.keys, self.queries, self.sums], [keys.count, rows, depth], [zero, zero], is_first);
         });
-        let limit = e.b.u32(DEPTH + 1);
-        let fits = e.below(len, limit);
-        e.b.set(self.has_queries, fits);
+        e.set(self.has_queries, len.below(DEPTH + 1));
     }
 }
 
 /// Turns a vector of rows' first scores into their weights.
-fn weigh(
-    e: &mut Emitter,
-    tile: &Tile,
-    scores: &[Scores],
-    [sums, totals]: [PackedBlock; 2],
-    [row, start, count]: [Value; 3],
-) {
-    let (line, weights, earlier) = (tile.row(e, row), scores[0].sums, load_softmax(e, totals, row));
+fn weigh(e: &mut Emitter, tile: &Tile, scores: &[Scores], [sums, state]: [PackedBlock; 2], row: Value, keys: Chunk) {
+    let (line, weights, earlier) = (tile.row(e, row), scores[0].sums, load_softmax(e, state, row));
     let peak = e.b.declare("peak", earlier.peak);
     e.hoist(&[tile.attention.weights], &line);
-    tile.each_key(e, start, count, |e, key, number| {
-        let products: Vec<Value> = scores.iter().map(|scores| scores.sums.load(e, [row, number])).collect();
+    tile.each_key(e, keys, |e, key, number| {
+        let products: Vec<Value> = scores.iter().map(|scores| e.eval(scores.sums.at(row, number))).collect();
         let weight = tile.weight(e, &line.and(key), &products);
         weights.store(e, [row, number], weight);
         e.update(peak, Binary::Max, weight);
@@ -125,32 +108,23 @@ fn weigh(
     }
     let (peak, zero) = (e.b.get(peak), e.b.constant(tile.ty, 0));
     let ((shift, factor), added) = (rise(e, earlier.peak, peak), e.b.declare("added", zero));
-    e.up_to(count, 1, |e, number| {
-        let logit = weights.load(e, [row, number]);
-        let weight = exponential(e, logit, shift);
+    e.up_to(keys.count, 1, |e, number| {
+        let weight = exponential(e, weights.at(row, number), shift);
         weights.store(e, [row, number], weight);
         e.update(added, Binary::Add, weight);
     });
-    e.up_to(tile.extent[1], 1, |e, column| {
-        let sum = sums.load(e, [row, column]);
-        let scaled = e.b.mul(sum, factor);
-        sums.store(e, [row, column], scaled);
-    });
+    e.up_to(tile.extent[1], 1, |e, column| sums.store(e, [row, column], sums.at(row, column) * factor));
     let added = e.b.get(added);
-    let total = e.mul_add(earlier.total, factor, added);
-    store_softmax(e, totals, row, OnlineSoftmax { peak, total });
+    let total = e.eval(earlier.total * factor + added);
+    store_softmax(e, state, row, OnlineSoftmax { peak, total });
 }
 
 fn load_softmax(e: &mut Emitter, block: PackedBlock, row: Value) -> OnlineSoftmax {
-    let [peak, total] = [0, 1].map(|line| {
-        let line = e.b.u32(line);
-        block.load(e, [row, line])
-    });
-    OnlineSoftmax { peak, total }
+    OnlineSoftmax { peak: e.eval(block.at(row, 0)), total: e.eval(block.at(row, 1)) }
 }
 
-fn store_softmax(e: &mut Emitter, block: PackedBlock, row: Value, totals: OnlineSoftmax) {
-    for (line, value) in [(0, totals.peak), (1, totals.total)] {
+fn store_softmax(e: &mut Emitter, block: PackedBlock, row: Value, state: OnlineSoftmax) {
+    for (line, value) in [(0, state.peak), (1, state.total)] {
         let line = e.b.u32(line);
         block.store(e, [row, line], value);
     }

@@ -57,23 +57,21 @@ pub(crate) fn lower(stage: &mut Lowering) {
 
 fn emit(e: &mut Emitter, attention: &Attention, schedule: FlashAttention) -> Variant {
     let (tile, no) = (Tile::heaviest_first(e, attention, FlashAttention::TILE), e.b.bool(false));
-    let may_skip = tile.survey(e, SIDE, (no, 1));
+    let may_skip = tile.prescan(e, SIDE, (no, 1));
     let group = Group::new(e, tile);
-    let most = e.b.u32(SIDE);
-    e.each_chunk(group.tile.keys, most, |e, start, count| {
+    e.each_chunk(group.tile.keys, SIDE, |e, start, count| {
         let keys = Chunk { start, count };
         let skips = group.tile.skips(e, may_skip, keys);
-        let attend = |e: &mut Emitter| {
+        e.unless(skips, |e| {
             let scores: Vec<_> = attention.inner.iter().map(|inner| group.scores(e, inner, keys)).collect();
             group.weigh(e, &scores, keys);
             let shifts = attention.softmax.map(|_| group.follow_peaks(e, &scores[0]));
             group.add_values(e, &scores[0], shifts, keys);
-        };
-        e.if_else(skips, |_| {}, attend);
+        });
     });
     group.epilogue(e);
     e.b.fit_groups(RESIDENT_TILES);
-    group.tile.finish_surveyed(e, group_of(THREADS), schedule)
+    group.tile.finish_with_prescan(e, group_of(THREADS), schedule)
 }
 
 fn columns(e: &mut Emitter, name: &str, count: u32, first: Value) -> Vec<Column> {
@@ -81,11 +79,11 @@ fn columns(e: &mut Emitter, name: &str, count: u32, first: Value) -> Vec<Column>
 }
 
 /// Moves the contents of some columns up, and puts these at the end. A loop can then treat the first few on
-/// each turn, with no array.
+/// each iteration, with no array.
 fn rotate(e: &mut Emitter, columns: &[Column], by: usize, last: &[Value]) {
     let variables = columns.concat();
-    let moved: Vec<Value> = columns[by..].concat().into_iter().map(|variable| e.b.get(variable)).collect();
-    variables.into_iter().zip(moved.iter().chain(last)).for_each(|(variable, &value)| e.b.set(variable, value));
+    let moved = e.get_all(&columns[by..].concat());
+    variables.into_iter().zip(moved.iter().chain(last)).for_each(|(variable, &value)| e.set(variable, value));
 }
 
 /// Takes `depth` in slices. `fetch` gets the start of each, and `store` gets what was fetched.
@@ -97,15 +95,13 @@ fn each_slice<Fetched>(
     multiply: impl FnOnce(&mut Emitter),
 ) {
     let slices = e.count_chunks(depth, STEP);
-    let turns = e.with(Binary::Add, slices, 1);
-    e.up_to(turns, 1, |e, turn| {
-        let start = e.with(Binary::Mul, turn, STEP);
-        let (fetched, is_first, has_more) = (fetch(e, start), e.is(turn, 0), e.below(turn, slices));
-        let multiply = |e: &mut Emitter| {
+    e.up_to(slices + 1, 1, |e, trip| {
+        let start = e.eval(trip * STEP);
+        let (fetched, is_first, has_more) = (fetch(e, start), e.eval(trip.equals(0)), e.eval(trip.below(slices)));
+        e.unless(is_first, |e| {
             multiply(e);
             e.b.barrier();
-        };
-        e.if_else(is_first, |_| {}, multiply);
+        });
         e.when(has_more, |e| {
             store(e, fetched);
             e.b.barrier();
@@ -117,14 +113,11 @@ fn each_slice<Fetched>(
 /// whichever way the factor's memory runs.
 fn own_places(e: &mut Emitter, operand: &Operand) -> Vec<[Value; 2]> {
     let (thread, abreast) = (e.thread_among(THREADS), if operand.factor.along_depth { 8 } else { SIDE });
-    let (slow, fast) = (e.with(Binary::Div, thread, abreast), e.with(Binary::Rem, thread, abreast));
-    let (first, steps) = if operand.factor.along_depth {
-        ([slow, fast], [THREADS / 8, 8])
-    } else {
-        ([fast, slow], [SIDE, THREADS / SIDE])
-    };
+    let (slow, fast) = (e.eval(thread / abreast), e.eval(thread % abreast));
+    let first = if operand.factor.along_depth { [slow, fast] } else { [fast, slow] };
+    let steps = if operand.factor.along_depth { [THREADS / 8, 8] } else { [SIDE, THREADS / SIDE] };
     let offsets = (0..SIDE / steps[0]).flat_map(|place| (0..STEP / steps[1]).map(move |depth| [place, depth]));
-    offsets.map(|offset| [0, 1].map(|way| e.with(Binary::Add, first[way], offset[way] * steps[way]))).collect()
+    offsets.map(|offset| [0, 1].map(|way| e.eval(first[way] + offset[way] * steps[way]))).collect()
 }
 
 /// This thread's numbers of the slice that starts at this place and depth of an operand, with zeros outside it.
@@ -132,11 +125,11 @@ fn own_places(e: &mut Emitter, operand: &Operand) -> Vec<[Value; 2]> {
 fn fetch(e: &mut Emitter, operand: &Operand, side: usize, start: [Value; 2]) -> Vec<Value> {
     let each = own_places(e, operand).into_iter().map(|[mut place, depth]| {
         if side == 1 {
-            let (step, member) = (e.digit(place, 1, VECTOR), e.digit(place, VECTOR, PER_ROW));
-            let (span, within) = (e.with(Binary::Div, place, VECTOR * PER_ROW), e.scale_add(step, PER_ROW, member));
-            place = e.scale_add(span, VECTOR * PER_ROW, within);
+            let (step, member) = (e.eval(place % VECTOR), e.eval(place / VECTOR % PER_ROW));
+            let (span, within) = (e.eval(place / (VECTOR * PER_ROW)), e.eval(step * PER_ROW + member));
+            place = e.eval(span * (VECTOR * PER_ROW) + within);
         }
-        let at = [e.b.add(start[0], place), e.b.add(start[1], depth)];
+        let at = [e.eval(start[0] + place), e.eval(start[1] + depth)];
         let (exists, ty) = (operand.has(e, at), e.graph[operand.factor.node].prim.ty());
         e.or_zero(exists, ty, |e| {
             let point = operand.point(e, at);
@@ -148,20 +141,13 @@ fn fetch(e: &mut Emitter, operand: &Operand, side: usize, start: [Value; 2]) -> 
 
 impl<'a> Group<'a> {
     fn new(e: &mut Emitter, tile: Tile<'a>) -> Group<'a> {
-        let (thread, nothing, work) = (e.lane(), tile.empty_softmax(e), Work::of(e, tile.attention));
+        let (thread, nothing, work) = (e.lane, tile.empty_softmax(e), Work::of(e, tile.attention));
         // In this order NVIDIA's shared memory serves pairs of lanes with one vector, and stores have no conflicts.
         // From sums of products instead of these masks, NVRTC would compute each address anew.
-        let fields =
-            [[(Binary::Shr, 1, 0b111000), (Binary::Shl, 2, 0b100)], [(Binary::Shr, 0, 0b110), (Binary::Shr, 3, 1)]];
-        let [top, member] = fields.map(|fields| {
-            let [high, low] = fields.map(|(way, shift, mask)| {
-                let moved = e.with(way, thread, shift);
-                e.with(Binary::And, moved, mask)
-            });
-            e.b.binary(Binary::Or, high, low)
-        });
+        let top = e.eval(((thread >> 1) & 0b111000) | ((thread << 2) & 0b100));
+        let member = e.eval((thread & 0b110) | ((thread >> 3) & 1));
         let lines = (0..VECTOR).map(|own| {
-            let row = e.with(Binary::Add, top, own);
+            let row = e.eval(top + own);
             let line = tile.nearest_row(e, row);
             work.ahead(Side::Rows).iter().for_each(|&node| _ = e.value(node, &line));
             line
@@ -185,23 +171,21 @@ impl<'a> Group<'a> {
     /// Stores what was fetched in one half of a slice.
     fn store(&self, e: &mut Emitter, operand: &Operand, [side, half]: [usize; 2], fetched: &[Value]) {
         for ([place, depth], &value) in own_places(e, operand).into_iter().zip(fetched) {
-            let place = e.with(Binary::Add, place, half as u32 * SIDE);
-            let index = e.scale_add(depth, LINES[side], place);
-            e.store(self.slices[side], index, value);
+            let place = e.eval(place + half as u32 * SIDE);
+            e.store(self.slices[side], depth * LINES[side] + place, value);
         }
     }
 
     /// Adds the product of the left slice and one half of the right one.
     fn multiply(&self, e: &mut Emitter, half: u32, sums: &[Column]) {
         e.unrolled(STEP, |e, depth| {
-            let (left, own) = (e.scale_add(depth, LINES[0], self.top), e.with(Binary::Mul, self.member, VECTOR));
-            let (rows, right) = (e.load_run(self.slices[0], left, VECTOR), e.scale_add(depth, LINES[1], own));
+            let (left, own) = (e.eval(depth * LINES[0] + self.top), e.eval(self.member * VECTOR));
+            let (rows, right) = (e.load_run(self.slices[0], left, VECTOR), e.eval(depth * LINES[1] + own));
             for (sums, span) in sums.chunks(VECTOR as usize).zip(0..) {
-                let index = e.with(Binary::Add, right, half * SIDE + span * VECTOR * PER_ROW);
+                let index = e.eval(right + (half * SIDE + span * VECTOR * PER_ROW));
                 for (number, sums) in e.load_run(self.slices[1], index, VECTOR).into_iter().zip(sums) {
                     for (&row, &sum) in rows.iter().zip(sums) {
-                        let product = e.b.mul(row, number);
-                        e.update(sum, Binary::Add, product);
+                        e.update(sum, Binary::Add, row * number);
                     }
                 }
             }
@@ -210,8 +194,8 @@ impl<'a> Group<'a> {
 
     fn scores(&self, e: &mut Emitter, inner: &'a Inner, keys: Chunk) -> Vec<Column> {
         let (zero, first) = (e.b.constant(self.tile.ty, 0), e.b.u32(0));
-        let (scores, operands) =
-            (columns(e, "score", OWN, zero), [self.tile.queries(e, inner), self.tile.keys(e, inner, keys)]);
+        let scores = columns(e, "score", OWN, zero);
+        let operands = [(0, self.tile.rows()), (1, keys)].map(|(side, own)| self.tile.factor(e, inner, side, own));
         each_slice(
             e,
             operands[0].count[1],
@@ -224,18 +208,18 @@ impl<'a> Group<'a> {
 
     /// Turns the first scores into logits or weights, a slice's keys at a time.
     fn weigh(&self, e: &mut Emitter, scores: &[Vec<Column>], keys: Chunk) {
-        let (tile, slices, run) = (&self.tile, e.b.u32(SIDE / STEP), (STEP / PER_ROW) as usize);
-        e.unrolled_by(1, slices, |e, slice| {
-            let (first, mut weights) = (e.scale_add(slice, STEP, self.member), Vec::new());
+        let (tile, run) = (&self.tile, (STEP / PER_ROW) as usize);
+        e.unrolled_by(1, SIDE / STEP, |e, slice| {
+            let (first, mut weights) = (e.eval(slice * STEP + self.member), Vec::new());
             for step in 0..run {
-                let key = e.with(Binary::Add, first, step as u32 * PER_ROW);
+                let key = e.eval(first + step as u32 * PER_ROW);
                 let (has_key, key) = keys.nearest(e, key);
                 let column = tile.at(e, &tile.attention.depth, keys.start, key);
                 for (own, line) in self.lines.iter().enumerate() {
                     let products = scores.iter().map(|scores| e.b.get(scores[step][own])).collect();
-                    let row = e.with(Binary::Add, self.top, own as u32);
+                    let row = e.eval(self.top + own as u32);
                     let pair = Pair { point: line.and(&column), row, has_key, products };
-                    weights.push(self.work.weight(e, tile, pair, |e, power| e.b.math(Math::Exp, &[power])));
+                    weights.push(self.work.weight(e, tile, pair, &|e, power| e.b.math(Math::Exp, &[power])));
                 }
             }
             rotate(e, &scores[0], run, &weights);
@@ -245,13 +229,12 @@ impl<'a> Group<'a> {
 
     /// Combines a number for each row among the threads that share it. A barrier must come before the next call.
     fn across_row(&self, e: &mut Emitter, op: Binary, own: Column) -> [Value; VECTOR as usize] {
-        let (values, index) = (own.map(|own| e.b.get(own)), e.scale_add(self.member, LINES[0], self.top));
-        e.store_run(self.shares, index, &values);
+        let values = own.map(|own| e.b.get(own));
+        e.store_run(self.shares, self.member * LINES[0] + self.top, &values);
         e.b.barrier();
         let mut all: Vec<Value> = e.load_run(self.shares, self.top, VECTOR);
         for member in 1..PER_ROW {
-            let index = e.with(Binary::Add, self.top, member * LINES[0]);
-            let shares = e.load_run(self.shares, index, VECTOR);
+            let shares = e.load_run(self.shares, self.top + member * LINES[0], VECTOR);
             all.iter_mut().zip(shares).for_each(|(all, share)| *all = e.b.binary(op, *all, share));
         }
         std::array::from_fn(|own| all[own])
@@ -261,13 +244,12 @@ impl<'a> Group<'a> {
     fn follow_peaks(&self, e: &mut Emitter, logits: &[Column]) -> [Value; VECTOR as usize] {
         let earlier = self.peaks.map(|peak| e.b.get(peak));
         for (&peak, &logit) in logits.iter().flat_map(|logits| self.peaks.iter().zip(logits)) {
-            let logit = e.b.get(logit);
             e.update(peak, Binary::Max, logit);
         }
         let peaks = self.across_row(e, Binary::Max, self.peaks);
         std::array::from_fn(|own| {
             let (shift, factor) = rise(e, earlier[own], peaks[own]);
-            e.b.set(self.peaks[own], peaks[own]);
+            e.set(self.peaks[own], peaks[own]);
             self.sums.iter().chain([&self.totals]).for_each(|sums| e.update(sums[own], Binary::Mul, factor));
             shift
         })
@@ -276,7 +258,7 @@ impl<'a> Group<'a> {
     fn add_values(&self, e: &mut Emitter, weights: &[Column], shifts: Option<[Value; 4]>, keys: Chunk) {
         let (operand, [first, second], run) =
             (self.tile.values(keys), [0, SIDE].map(|at| e.b.u32(at)), (STEP / PER_ROW) as usize);
-        let (is_wide, (narrow, wide)) = (e.below(second, self.tile.extent[1]), self.sums.split_at(OWN as usize));
+        let (is_wide, (narrow, wide)) = (e.eval(second.below(self.tile.extent[1])), self.sums.split_at(OWN as usize));
         let store = |e: &mut Emitter, (fetched, start): (Vec<Value>, Value)| {
             self.store(e, &operand, [1, 0], &fetched);
             // The registers have no room to fetch this half ahead too.
@@ -285,14 +267,12 @@ impl<'a> Group<'a> {
                 self.store(e, &operand, [1, 1], &fetched);
             });
             for (weights, step) in weights[..run].iter().zip(0..) {
-                let (mut values, key) =
-                    (weights.map(|weight| e.b.get(weight)), e.with(Binary::Add, self.member, step * PER_ROW));
+                let (mut values, key) = (weights.map(|weight| e.b.get(weight)), e.eval(self.member + step * PER_ROW));
                 for ((value, shift), total) in values.iter_mut().zip(shifts.into_iter().flatten()).zip(self.totals) {
                     *value = exponential(e, *value, shift);
                     e.update(total, Binary::Add, *value);
                 }
-                let index = e.scale_add(key, LINES[0], self.top);
-                e.store_run(self.slices[0], index, &values);
+                e.store_run(self.slices[0], key * LINES[0] + self.top, &values);
             }
             rotate(e, weights, run, &[]);
         };
@@ -307,23 +287,20 @@ impl<'a> Group<'a> {
         let tile = &self.tile;
         if tile.attention.softmax.is_some() {
             let totals = self.across_row(e, Binary::Add, self.totals);
-            self.totals.into_iter().zip(totals).for_each(|(total, value)| e.b.set(total, value));
+            self.totals.into_iter().zip(totals).for_each(|(total, value)| e.set(total, value));
         }
         let columns = [&[self.peaks, self.totals][..], &self.sums].concat();
         let by_row: Vec<Variable> =
             (0..VECTOR as usize).flat_map(|own| columns.iter().map(move |all| all[own])).collect();
         e.each_run(&by_row, columns.len() as u32, |e, first, variables| {
-            let own = e.with(Binary::Div, first, columns.len() as u32);
-            let row = e.b.add(self.top, own);
-            let has_row = e.below(row, tile.extent[0]);
-            e.when(has_row, |e| {
+            let row = e.eval(self.top + first / columns.len() as u32);
+            e.when(row.below(tile.extent[0]), |e| {
                 let totals = OnlineSoftmax { peak: e.b.get(variables[0]), total: e.b.get(variables[1]) };
-                let (line, is_writer) = (tile.row(e, row), e.is(self.member, 0));
+                let (line, is_writer) = (tile.row(e, row), e.eval(self.member.equals(0)));
                 let scale = tile.finish_row(e, &line, totals, is_writer);
                 e.each_run(&variables[2..], 1, |e, step, sum| {
-                    let (column, sum) = (e.scale_add(step, PER_ROW, self.member), e.b.get(sum[0]));
-                    let has_column = e.below(column, tile.extent[1]);
-                    e.when(has_column, |e| tile.finish_run(e, &line, column, &[sum], scale));
+                    let (column, sum) = (e.eval(step * PER_ROW + self.member), e.b.get(sum[0]));
+                    e.when(column.below(tile.extent[1]), |e| tile.finish_run(e, &line, column, &[sum], scale));
                 });
             });
         });

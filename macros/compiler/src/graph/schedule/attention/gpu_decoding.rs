@@ -78,7 +78,7 @@ pub(crate) fn lower(stage: &mut Lowering) {
 
 fn emit(e: &mut Emitter, attention: &Attention, width: u32) -> Variant {
     let (tile, split) = Tile::with_split(e, attention, FlashDecoding::TILE);
-    let (zero, nothing, thread, partials) = (e.b.u32(0), tile.empty_softmax(e), e.lane(), partials_buffer(e, tile.ty));
+    let (zero, nothing, thread, partials) = (e.b.u32(0), tile.empty_softmax(e), e.lane, partials_buffer(e, tile.ty));
     let layouts: Vec<Layout> = keyed(attention).map(|factor| Layout::new(e, attention, factor, width)).collect();
     let group = Group {
         line: tile.row(e, zero),
@@ -89,29 +89,28 @@ fn emit(e: &mut Emitter, attention: &Attention, width: u32) -> Variant {
         tile,
     };
     let (tile, tuning, sum) = (&group.tile, e.tuning, e.b.declare("sum", nothing.total));
-    let (is_first, number) = (e.is(tuning.step, 0), e.mul_add(tile.family, tile.down, tile.place));
-    let first_split = e.b.mul(number, tuning.splits);
+    let is_first = e.eval(tuning.step.equals(0));
+    let first_split = e.eval((tile.family * tile.down + tile.place) * tuning.splits);
     let attend = |e: &mut Emitter| {
         let range = e.share(split, tile.keys.1);
         group.attend(e, &layouts, range, sum);
     };
     e.if_else(is_first, attend, |e| group.add_splits(e, partials, first_split, sum));
 
-    let (total, sum, is_writer) = (e.b.get(group.total), e.b.get(sum), e.is(thread, 0));
+    let (total, sum, is_writer) = (e.b.get(group.total), e.b.get(sum), e.eval(thread.equals(0)));
     let total = if attention.softmax.is_some() { e.combine_group(Reduction::Sum, total) } else { total };
-    let (totals, is_whole) = (OnlineSoftmax { peak: e.b.get(group.peak), total }, e.is(tuning.active_splits, 1));
+    let (state, is_whole) =
+        (OnlineSoftmax { peak: e.b.get(group.peak), total }, e.eval(tuning.active_splits.equals(1)));
     let finish = |e: &mut Emitter| {
-        let (scale, has_column) = (tile.finish_row(e, &group.line, totals, is_writer), e.below(thread, tile.extent[1]));
-        e.when(has_column, |e| tile.finish_run(e, &group.line, thread, &[sum], scale));
+        let scale = tile.finish_row(e, &group.line, state, is_writer);
+        e.when(thread.below(tile.extent[1]), |e| tile.finish_run(e, &group.line, thread, &[sum], scale));
     };
     e.if_else(is_whole, finish, |e| {
-        let own = e.b.add(first_split, split);
-        let index = e.scale_add(own, PARTIALS, thread);
+        let index = e.eval((first_split + split) * PARTIALS + thread);
         e.store(partials, index, sum);
         e.when(is_writer, |e| {
-            for (at, value) in [(COLUMNS, totals.peak), (COLUMNS + 1, totals.total)] {
-                let index = e.with(Binary::Add, index, at);
-                e.store(partials, index, value);
+            for (at, value) in [(COLUMNS, state.peak), (COLUMNS + 1, state.total)] {
+                e.store(partials, index + at, value);
             }
         });
     });
@@ -122,12 +121,12 @@ fn emit(e: &mut Emitter, attention: &Attention, width: u32) -> Variant {
 
 impl Layout {
     fn new(e: &mut Emitter, attention: &Attention, factor: (&Factor, &[Dim], bool), width: u32) -> Layout {
-        let (thread, axes) = (e.lane(), attention.footprint.axes(factor.1));
+        let (thread, axes) = (e.lane, attention.footprint.axes(factor.1));
         let width = if suits_vectors(factor) { width } else { 1 };
         e.whole_vectors.extend((width > 1).then(|| split_axes(&axes).1.to_vec()));
         let (slot, member, abreast) = match factor.2 {
-            true => (e.digit(thread, PER_KEY, KEYS_ABREAST), e.digit(thread, 1, PER_KEY), BANKS / PER_KEY),
-            false => (e.digit(thread, 1, KEYS_ABREAST), e.digit(thread, KEYS_ABREAST, PER_KEY), KEYS_ABREAST),
+            true => (e.eval(thread / PER_KEY % KEYS_ABREAST), e.eval(thread % PER_KEY), BANKS / PER_KEY),
+            false => (e.eval(thread % KEYS_ABREAST), e.eval(thread / KEYS_ABREAST % PER_KEY), KEYS_ABREAST),
         };
         Layout { slot, member, width, axes, abreast }
     }
@@ -144,53 +143,39 @@ impl Group<'_> {
     fn attend(&self, e: &mut Emitter, layouts: &[Layout], range: (Value, Value), sum: Variable) {
         let (tile, layout, zero) = (&self.tile, &layouts[layouts.len() - 1], e.b.constant(self.tile.ty, 0));
         let sums = Registers::new(e, "sums", [1, COLUMNS / PER_KEY], zero).memory;
-        let most = e.b.u32(KEYS);
-        e.each_chunk(range, most, |e, start, count| {
+        e.each_chunk(range, KEYS, |e, start, count| {
             let keys = Chunk { start, count };
             let products =
                 tile.attention.inner.iter().zip(layouts).map(|(inner, layout)| self.score(e, inner, layout, keys));
             let products: Vec<Value> = products.collect();
             if let Some(factor) = self.weigh(e, &products, keys) {
-                e.unrolled(COLUMNS / PER_KEY, |e, index| {
-                    let earlier = e.load(sums, index);
-                    let scaled = e.b.mul(earlier, factor);
-                    e.store(sums, index, scaled);
-                });
+                e.unrolled(COLUMNS / PER_KEY, |e, index| e.store(sums, index, sums.at(index) * factor));
             }
             e.b.barrier();
             self.add_values(e, layout, keys, sums);
         });
         let (line, width) = (COLUMNS + BANKS / layout.abreast, layout.width);
         e.unrolled(COLUMNS / PER_KEY / width, |e, run| {
-            let (access, first) = (e.scale_add(run, PER_KEY, layout.member), e.with(Binary::Mul, run, width));
-            let own = (0..width).map(|at| {
-                let index = e.with(Binary::Add, first, at);
-                e.load(sums, index)
-            });
-            let (own, column) = (own.collect::<Vec<_>>(), e.with(Binary::Mul, access, width));
-            let index = e.scale_add(layout.slot, line, column);
-            e.store_run(self.shares, index, &own);
+            let (access, first) = (e.eval(run * PER_KEY + layout.member), e.eval(run * width));
+            let own: Vec<_> = (0..width).map(|at| e.load(sums, first + at)).collect();
+            let column = e.eval(access * width);
+            e.store_run(self.shares, layout.slot * line + column, &own);
         });
-        let thread = e.lane();
+        let thread = e.lane;
         let total = self.add_shares(e, thread, [KEYS_ABREAST, line]);
-        e.b.set(sum, total);
+        e.set(sum, total);
     }
 
     /// Waits for the shares, and adds up one place of this many lines of this length.
     fn add_shares(&self, e: &mut Emitter, place: Value, [lines, len]: [u32; 2]) -> Value {
-        let zero = e.b.constant(self.tile.ty, 0);
-        let sum = e.b.declare("sum", zero);
+        let sum = e.zeroed("sum", self.tile.ty);
         e.b.barrier();
-        e.unrolled(lines, |e, line| {
-            let index = e.scale_add(line, len, place);
-            let share = e.load(self.shares, index);
-            e.update(sum, Binary::Add, share);
-        });
+        e.unrolled(lines, |e, line| e.update(sum, Binary::Add, self.shares.at(line * len + place)));
         e.b.get(sum)
     }
 
-    /// Gives `body` each of a thread's turns, with its key's number and position. A turn past the end has the last
-    /// key's position, since a branch would keep the loads apart.
+    /// Gives `body` each of a thread's iterations, with its key's number and position. One past the end has
+    /// the last key's position, since a branch would keep the loads apart.
     fn each_key(
         &self,
         e: &mut Emitter,
@@ -198,11 +183,11 @@ impl Group<'_> {
         keys: Chunk,
         body: impl FnOnce(&mut Emitter, Value, Value, &Point),
     ) {
-        e.unrolled(OWN_KEYS, |e, turn| {
-            let key = e.scale_add(turn, KEYS_ABREAST, slot);
+        e.unrolled(OWN_KEYS, |e, trip| {
+            let key = e.eval(trip * KEYS_ABREAST + slot);
             let (_, nearest) = keys.nearest(e, key);
             let point = self.line.and(&self.tile.at(e, &self.tile.attention.depth, keys.start, nearest));
-            body(e, turn, key, &point);
+            body(e, trip, key, &point);
         });
     }
 
@@ -210,49 +195,45 @@ impl Group<'_> {
     fn score(&self, e: &mut Emitter, inner: &Inner, layout: &Layout, keys: Chunk) -> Value {
         let (zero, len, step) = (e.b.constant(self.tile.ty, 0), e.count(&inner.over), e.b.u32(PER_KEY * layout.width));
         let (scores, first) =
-            (Registers::new(e, "scores", [1, OWN_KEYS], zero).memory, e.with(Binary::Mul, layout.member, layout.width));
+            (Registers::new(e, "scores", [1, OWN_KEYS], zero).memory, e.eval(layout.member * layout.width));
         e.each(first, len, step, |e, depth| {
             let points = e.neighbours(&layout.axes, depth, layout.width);
             let query: Vec<Value> =
                 points.iter().map(|point| e.value(inner.factors[0].node, &self.line.and(point))).collect();
-            self.each_key(e, layout.slot, keys, |e, turn, _, key| {
+            self.each_key(e, layout.slot, keys, |e, trip, _, key| {
                 for (point, &query) in points.iter().zip(&query) {
                     let key = e.value(inner.factors[1].node, &key.and(point));
-                    accumulate(e, scores, turn, [query, key]);
+                    accumulate(e, scores, trip, [query, key]);
                 }
             });
         });
-        let (line, thread) = (KEYS + layout.abreast, e.lane());
+        let line = KEYS + layout.abreast;
         if inner.node != self.tile.attention.inner[0].node {
             e.b.barrier();
         }
-        e.unrolled(OWN_KEYS, |e, turn| {
-            let (key, share) = (e.scale_add(turn, KEYS_ABREAST, layout.slot), e.load(scores, turn));
-            let index = e.scale_add(layout.member, line, key);
-            e.store(self.shares, index, share);
+        e.unrolled(OWN_KEYS, |e, trip| {
+            let (key, share) = (e.eval(trip * KEYS_ABREAST + layout.slot), e.load(scores, trip));
+            e.store(self.shares, layout.member * line + key, share);
         });
-        let key = e.with(Binary::Rem, thread, KEYS);
+        let key = e.eval(e.lane % KEYS);
         self.add_shares(e, key, [PER_KEY, line])
     }
 
     /// Stores the weights, with zeros for the keys that do not exist. Gives a softmax's factor for the sums.
     fn weigh(&self, e: &mut Emitter, products: &[Value], keys: Chunk) -> Option<Value> {
-        let (tile, thread, absent) = (&self.tile, e.lane(), self.tile.no_weight(e));
-        let weight = e.b.declare("weight", absent);
-        let has_key = e.below(thread, keys.count);
-        e.when(has_key, |e| {
+        let (tile, thread, absent) = (&self.tile, e.lane, self.tile.no_weight(e));
+        let has_key = e.eval(thread.below(keys.count));
+        let mut weight = e.or("weight", has_key, absent, |e| {
             let point = self.line.and(&tile.at(e, &tile.attention.depth, keys.start, thread));
             let pair = Pair { point, row: e.b.u32(0), has_key, products: products.to_vec() };
-            let value = Work::of(e, tile.attention).compute(e, tile, &pair, |e, power| e.b.math(Math::Exp, &[power]));
-            e.b.set(weight, value);
+            Work::of(e, tile.attention).compute(e, tile, &pair, &|e, power| e.b.math(Math::Exp, &[power]))
         });
-        let mut weight = e.b.get(weight);
         let factor = tile.attention.softmax.map(|_| {
             let (earlier, highest) = (e.b.get(self.peak), e.combine_group(Reduction::Peak, weight));
-            let peak = e.b.binary(Binary::Max, earlier, highest);
+            let peak = e.eval(earlier.at_least(highest));
             let (shift, factor) = rise(e, earlier, peak);
             weight = exponential(e, weight, shift);
-            e.b.set(self.peak, peak);
+            e.set(self.peak, peak);
             e.update(self.total, Binary::Mul, factor);
             e.update(self.total, Binary::Add, weight);
             factor
@@ -264,18 +245,17 @@ impl Group<'_> {
     fn add_values(&self, e: &mut Emitter, layout: &Layout, keys: Chunk, sums: Memory) {
         let (tile, width, zero) = (&self.tile, layout.width, e.b.constant(self.tile.ty, 0));
         e.unrolled(COLUMNS / PER_KEY / width, |e, run| {
-            let (access, first) = (e.scale_add(run, PER_KEY, layout.member), e.with(Binary::Mul, run, width));
-            let column = e.with(Binary::Mul, access, width);
-            let (has_column, flat) = (e.below(column, tile.extent[1]), e.b.add(tile.origin[1], column));
+            let (access, first) = (e.eval(run * PER_KEY + layout.member), e.eval(run * width));
+            let column = e.eval(access * width);
+            let (has_column, flat) = (e.eval(column.below(tile.extent[1])), e.eval(tile.origin[1] + column));
             e.when(has_column, |e| {
                 let points = e.neighbours(&layout.axes, flat, width);
                 self.each_key(e, layout.slot, keys, |e, _, number, key| {
-                    let (weight, has_key) = (e.load(self.weights, number), e.below(number, keys.count));
+                    let (weight, has_key) = (e.load(self.weights, number), e.eval(number.below(keys.count)));
                     for (point, at) in points.iter().zip(0..) {
-                        let (value, index) =
-                            (e.value(tile.attention.values.node, &key.and(point)), e.with(Binary::Add, first, at));
+                        let (value, index) = (e.value(tile.attention.values.node, &key.and(point)), e.eval(first + at));
                         // An infinity would turn the weight of zero into NaN.
-                        let value = e.b.select(has_key, value, zero);
+                        let value = e.select(has_key, value, zero);
                         accumulate(e, sums, index, [weight, value]);
                     }
                 });
@@ -285,12 +265,8 @@ impl Group<'_> {
 
     /// Weighs each split by how far its own peak lies below the row's.
     fn add_splits(&self, e: &mut Emitter, partials: Memory, first_split: Value, sum: Variable) {
-        let (splits, thread, is_softmax) = (e.tuning.splits, e.lane(), self.tile.attention.softmax.is_some());
-        let load = |e: &mut Emitter, split: Value, at: Value| {
-            let split = e.b.add(first_split, split);
-            let index = e.scale_add(split, PARTIALS, at);
-            e.load(partials, index)
-        };
+        let (splits, thread, is_softmax) = (e.tuning.splits, e.lane, self.tile.attention.softmax.is_some());
+        let load = |e: &mut Emitter, split: Value, at: Value| e.load(partials, (first_split + split) * PARTIALS + at);
         if is_softmax {
             let [peak_at, total_at] = [COLUMNS, COLUMNS + 1].map(|at| e.b.u32(at));
             e.each_of(splits, |e, split| {
@@ -299,11 +275,11 @@ impl Group<'_> {
             });
             let own = e.b.get(self.peak);
             let peak = e.combine_group(Reduction::Peak, own);
-            e.b.set(self.peak, peak);
+            e.set(self.peak, peak);
             e.each_of(splits, |e, split| {
                 let (own, total) = (load(e, split, peak_at), load(e, split, total_at));
                 let factor = rise(e, own, peak).1;
-                let total = e.b.mul(total, factor);
+                let total = e.eval(total * factor);
                 e.store(self.weights, split, factor);
                 e.update(self.total, Binary::Add, total);
             });
@@ -312,8 +288,7 @@ impl Group<'_> {
         e.unrolled_by(2 * OWN_KEYS, splits, |e, split| {
             let factor = if is_softmax { e.load(self.weights, split) } else { e.b.float(self.tile.ty, 1.0) };
             let share = load(e, split, thread);
-            let share = e.b.mul(share, factor);
-            e.update(sum, Binary::Add, share);
+            e.update(sum, Binary::Add, share * factor);
         });
     }
 }

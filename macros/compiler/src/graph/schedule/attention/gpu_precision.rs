@@ -8,7 +8,7 @@ use std::f64::consts::LOG2_E;
 
 use crate::graph::schedule::emit::{Emitter, native};
 use crate::intrinsics::Math;
-use crate::ir::{Binary, Compare, Format, Native, Ty, Unary, Value};
+use crate::ir::{Compare, Format, Native, Ty, Unary, Value};
 
 const MANTISSA_BITS: u32 = 23;
 const BIAS: u32 = 127;
@@ -26,24 +26,22 @@ pub(super) struct Splitter {
 
 /// `e` to a power, times two to the power of `lift`.
 pub(super) fn quick_exp(e: &mut Emitter, power: Value, lift: Value) -> Value {
-    let (ty, power, ratio) = (e.b.ty(power), e.b.cast(power, Ty::F32), e.b.float(Ty::F32, LOG2_E));
+    let (ty, power, ratio) = (e.b.ty(power), e.cast(power, Ty::F32), e.b.float(Ty::F32, LOG2_E));
     let power = e.b.math(Math::MulAdd, &[power, ratio, lift]);
     let result = native(e, Native::Exp2, &[power], &[Ty::F32])[0];
-    e.b.cast(result, ty)
+    e.cast(result, ty)
 }
 
 /// Two to the power of `plus - minus`, which is within the normal range.
 fn power_of_two(e: &mut Emitter, plus: Value, minus: Value) -> Value {
-    let biased = e.with(Binary::Add, plus, BIAS);
-    let biased = e.b.sub(biased, minus);
-    let bits = e.with(Binary::Shl, biased, MANTISSA_BITS);
+    let bits = e.eval((plus + BIAS - minus) << MANTISSA_BITS);
     e.b.bitcast(bits, Ty::F32)
 }
 
 /// The biased exponent of a number that is not negative.
 fn exponent(e: &mut Emitter, number: Value) -> Value {
     let bits = e.b.bitcast(number, Ty::U32);
-    e.with(Binary::Shr, bits, MANTISSA_BITS)
+    e.eval(bits >> MANTISSA_BITS)
 }
 
 impl Splitter {
@@ -54,13 +52,13 @@ impl Splitter {
         let has_range = e.b.unary(Unary::IsFinite, large);
         let [wide, narrow] =
             [(3, 1e-30), (14, 2f64.powi(-16))].map(|(bits, floor)| (e.b.u32(bits), e.b.float(Ty::F32, floor)));
-        let (headroom, floor) = (e.b.select(has_range, wide.0, narrow.0), e.b.select(has_range, wide.1, narrow.1));
+        let (headroom, floor) = (e.select(has_range, wide.0, narrow.0), e.select(has_range, wide.1, narrow.1));
         Splitter { format, headroom, floor }
     }
 
     /// For [`quick_exp`], to scale a softmax's weights.
     pub fn lift(&self, e: &mut Emitter) -> Value {
-        e.b.cast(self.headroom, Ty::F32)
+        e.cast(self.headroom, Ty::F32)
     }
 
     /// The factor that undoes [`Splitter::lift`].
@@ -71,15 +69,14 @@ impl Splitter {
 
     /// The scale for other weights whose greatest magnitude is `peak`, and its reciprocal.
     pub fn scales(&self, e: &mut Emitter, peak: Value) -> [Value; 2] {
-        let (wanted, found) = (e.with(Binary::Add, self.headroom, BIAS - 1), exponent(e, peak));
+        let (wanted, found) = (e.eval(self.headroom + (BIAS - 1)), exponent(e, peak));
         [power_of_two(e, wanted, found), power_of_two(e, found, wanted)]
     }
 
     /// The factor for a row's sums when that magnitude has risen. It is never zero, so an infinity stays one.
     pub fn rescale(&self, e: &mut Emitter, earlier: Value, peak: Value) -> Value {
         let (from, to, zero) = (exponent(e, earlier), exponent(e, peak), e.b.u32(0));
-        let rise = e.b.sub(to, from);
-        let rise = e.with(Binary::Min, rise, BIAS - 1);
+        let rise = e.eval((to - from).at_most(BIAS - 1));
         power_of_two(e, zero, rise)
     }
 
@@ -93,19 +90,18 @@ impl Splitter {
             let (zero, most) = (e.b.float(Ty::F32, 0.0), e.b.float(Ty::F32, 127.0 / 128.0));
             weights = weights.map(|weight| {
                 let size = e.b.unary(Unary::Abs, weight);
-                let (is_small, is_some) = (e.below(size, self.floor), e.b.compare(Compare::Ne, weight, zero));
-                let (is_raised, raised) =
-                    (e.b.binary(Binary::And, is_small, is_some), e.b.math(Math::Copysign, &[self.floor, weight]));
-                e.b.select(is_raised, raised, weight)
+                let (is_small, is_some) = (e.eval(size.below(self.floor)), e.b.compare(Compare::Ne, weight, zero));
+                let (is_raised, raised) = (e.eval(is_small & is_some), e.b.math(Math::Copysign, &[self.floor, weight]));
+                e.select(is_raised, raised, weight)
             });
-            rough = weights.map(|weight| e.b.mul(weight, most));
+            rough = weights.map(|weight| e.eval(weight * most));
         }
         let high = native(e, Native::Pack(self.format), &rough, &[Ty::U32])[0];
         let taken = native(e, Native::Unpack(self.format), &[high], &[Ty::F32; 2]);
         let rest = [0, 1].map(|at| {
-            let rest = e.b.sub(weights[at], taken[at]);
+            let rest = e.eval(weights[at] - taken[at]);
             let is_finite = if with_care { e.b.unary(Unary::IsFinite, weights[at]) } else { e.b.bool(true) };
-            e.b.select(is_finite, rest, weights[at])
+            e.select(is_finite, rest, weights[at])
         });
         [high, native(e, Native::Pack(self.format), &rest, &[Ty::U32])[0]]
     }

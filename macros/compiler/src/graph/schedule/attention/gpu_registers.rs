@@ -1,7 +1,7 @@
 //! Arrays in a GPU's registers, and exchanges between lanes. With loops over such arrays, a kernel is far
 //! shorter than with variables.
 
-use crate::graph::schedule::emit::Emitter;
+use crate::graph::schedule::emit::{Emitter, Expr};
 use crate::ir::{Binary, Collective, Memory, Size, Space, Value};
 
 /// Some numbers for each of a thread's rows. Only loops that are unrolled use them, so they stay in registers.
@@ -24,33 +24,22 @@ impl Registers {
         e.unrolled(self.rows * self.line, |e, index| e.store(self.memory, index, value));
     }
 
-    pub fn get(self, e: &mut Emitter, row: Value, at: Value) -> Value {
-        let index = e.scale_add(row, self.line, at);
-        e.load(self.memory, index)
+    pub fn at(self, row: Value, at: impl Into<Expr>) -> Expr {
+        self.memory.at(row * self.line + at)
     }
 
-    pub fn set(self, e: &mut Emitter, row: Value, at: Value, value: Value) {
-        let (index, ty) = (e.scale_add(row, self.line, at), e.b.body()[self.memory].format.map(|format| format.ty()));
-        let value = e.b.cast(value, ty.expect("an array has one format"));
+    pub fn set(self, e: &mut Emitter, row: Value, at: impl Into<Expr>, value: impl Into<Expr>) {
+        let value = e.eval(value);
+        let (index, ty) = (e.eval(row * self.line + at), e.b.body()[self.memory].format.map(|format| format.ty()));
+        let value = e.cast(value, ty.expect("an array has one format"));
         e.store(self.memory, index, value);
-    }
-
-    /// The number of a row that has only one.
-    pub fn of(self, e: &mut Emitter, row: Value) -> Value {
-        e.load(self.memory, row)
     }
 
     /// Gives the first few numbers and moves the rest up, for a loop that is not unrolled.
     pub fn take(self, e: &mut Emitter, count: u32) -> Vec<Value> {
-        let first = (0..count).map(|at| {
-            let at = e.b.u32(at);
-            e.load(self.memory, at)
-        });
-        let first = first.collect();
+        let first = (0..count).map(|at| e.load(self.memory, at)).collect();
         e.unrolled(self.rows * self.line - count, |e, index| {
-            let next = e.with(Binary::Add, index, count);
-            let next = e.load(self.memory, next);
-            e.store(self.memory, index, next);
+            e.store(self.memory, index, self.memory.at(index + count));
         });
         first
     }
@@ -69,14 +58,13 @@ pub(super) fn across_row(e: &mut Emitter, op: Binary, value: Value) -> Value {
 /// fragment's eight.
 pub(super) fn trade(e: &mut Emitter, mut sums: Vec<Value>, member: Value) -> Vec<Value> {
     for bit in [1, 2] {
-        let (mask, side, distance) = (e.b.u32(bit), e.digit(member, bit, 2), 2 * bit as usize);
-        let is_upper = e.is(side, 1);
+        let (mask, side, distance) = (e.b.u32(bit), e.eval(member / bit % 2), 2 * bit as usize);
+        let is_upper = e.eval(side.equals(1));
         for low in (0..sums.len()).filter(|at| at & distance == 0) {
             let (lower, upper) = (sums[low], sums[low + distance]);
-            let given = e.b.select(is_upper, lower, upper);
+            let given = e.select(is_upper, lower, upper);
             let taken = e.b.collective(Collective::ShuffleXor(mask), given);
-            (sums[low], sums[low + distance]) =
-                (e.b.select(is_upper, taken, lower), e.b.select(is_upper, upper, taken));
+            (sums[low], sums[low + distance]) = (e.select(is_upper, taken, lower), e.select(is_upper, upper, taken));
         }
     }
     sums

@@ -1,18 +1,14 @@
-//! Blocks of halves in shared memory, from which attention's tensor cores load their fragments.
+//! Blocks of half-precision numbers in shared memory, from which attention's tensor cores load their fragments.
 
 use kernova_schedules::HALF_VECTOR;
 
 use crate::graph::plan::Factor;
 use crate::graph::schedule::emit::{
-    Emitter, Operand, copy_vector, has_vectors, is_plain, native, split_axes, takes_vectors,
+    Emitter, FRAGMENT, MMA_TILE, Operand, copy_vector, has_vectors, is_plain, native, split_axes, takes_vectors,
 };
 use crate::graph::tensor::Dim;
-use crate::ir::{Binary, Memory, MemoryInfo, Native, Size, Space, Ty, Value};
+use crate::ir::{Memory, MemoryInfo, Native, Size, Space, Ty, Value};
 use crate::scalar::Prim;
-
-/// The side of a fragment, and of the four that are loaded together.
-pub(super) const FRAGMENT: u32 = 8;
-pub(super) const MMA_TILE: u32 = 2 * FRAGMENT;
 
 /// Some stages of a block. It keeps its factor's own layout, and is transposed as it is loaded if need be.
 #[derive(Clone, Copy)]
@@ -28,7 +24,7 @@ fn lane_axis(factor: &Factor, dims: [&[Dim]; 2]) -> Vec<Dim> {
     split_axes(&factor.footprint.axes(dims[usize::from(factor.along_depth)])).1.to_vec()
 }
 
-/// Whether a factor with this side and depth can be read in vectors of halves.
+/// Whether a factor with this side and depth can be read in vectors of half-precision numbers.
 pub(super) fn comes_in_vectors(e: &mut Emitter, factor: &Factor, dims: [&[Dim]; 2]) -> Value {
     let axis = lane_axis(factor, dims);
     if takes_vectors(&factor.footprint, axis.last()) { has_vectors(e, &axis) } else { e.b.bool(false) }
@@ -49,16 +45,16 @@ impl Block {
 
     /// A line has an odd number of vectors, so that the same one of eight lines covers all the banks.
     fn index(self, e: &mut Emitter, stage: Value, at: [Value; 2]) -> Value {
-        let line = e.scale_add(stage, self.shape[1 - self.fast], at[1 - self.fast]);
-        e.scale_add(line, self.shape[self.fast] + HALF_VECTOR, at[self.fast])
+        let line = e.eval(stage * self.shape[1 - self.fast] + at[1 - self.fast]);
+        e.eval(line * (self.shape[self.fast] + HALF_VECTOR) + at[self.fast])
     }
 
     /// The place and the depth of an access, when accesses of this width are counted along the lines.
     fn position(self, e: &mut Emitter, access: Value, width: u32) -> [Value; 2] {
         let run = self.shape[self.fast] / width;
-        let (line, within) = (e.with(Binary::Div, access, run), e.with(Binary::Rem, access, run));
+        let (line, within) = (e.eval(access / run), e.eval(access % run));
         let mut at = [line; 2];
-        at[self.fast] = e.with(Binary::Mul, within, width);
+        at[self.fast] = e.eval(within * width);
         at
     }
 
@@ -76,8 +72,8 @@ impl Block {
     fn copy(self, e: &mut Emitter, stage: Value, operand: &Operand, threads: u32) {
         let (thread, lines) = (e.thread_among(threads), threads * HALF_VECTOR / self.shape[self.fast]);
         let (mut at, slow) = (self.position(e, thread, HALF_VECTOR), 1 - self.fast);
-        e.unrolled(self.shape[slow] / lines, |e, turn| {
-            at[slow] = e.scale_add(turn, lines, at[slow]);
+        e.unrolled(self.shape[slow] / lines, |e, trip| {
+            at[slow] = e.eval(trip * lines + at[slow]);
             let (exists, point) = (operand.has(e, at), operand.point(e, at));
             let to = self.index(e, stage, at);
             copy_vector(e, operand.factor.node, &point, (self.memory, to), exists);
@@ -91,10 +87,10 @@ impl Block {
             let at = self.position(e, access, width);
             let (exists, index) = (operand.has(e, at), self.index(e, stage, at));
             let computed = |e: &mut Emitter| {
-                let (line, first) = (operand.point(e, at), e.b.add(operand.start[self.fast], at[self.fast]));
+                let (line, first) = (operand.point(e, at), e.eval(operand.start[self.fast] + at[self.fast]));
                 let values = e.neighbours(&axes, first, width).into_iter().map(|point| {
                     let value = e.value(operand.factor.node, &line.and(&point));
-                    e.b.cast(value, ty)
+                    e.cast(value, ty)
                 });
                 let values: Vec<Value> = values.collect();
                 e.store_run(self.memory, index, &values);
@@ -106,15 +102,12 @@ impl Block {
     /// The fragments of the MMA tile at this place and depth, going first along this way. A multiplication takes
     /// its fragments in neighbouring registers, so any other order than it needs costs a move for each.
     pub fn mma_tile(self, e: &mut Emitter, stage: Value, corner: [Value; 2], first: usize) -> Vec<Value> {
-        let (lane, zero) = (e.lane(), e.b.u32(0));
-        let mut own = [0, 1].map(|way| {
-            let second = e.digit(lane, if way == first { FRAGMENT } else { MMA_TILE }, 2);
-            e.with(Binary::Mul, second, FRAGMENT)
-        });
-        let line = e.with(Binary::Rem, lane, FRAGMENT);
-        own[1 - self.fast] = e.b.add(own[1 - self.fast], line);
+        let zero = e.b.u32(0);
+        let mut own =
+            [0, 1].map(|way| e.eval(e.lane / (if way == first { FRAGMENT } else { MMA_TILE }) % 2 * FRAGMENT));
+        own[1 - self.fast] = e.eval(own[1 - self.fast] + e.lane % FRAGMENT);
         let (own, corner) = (self.index(e, stage, own), self.index(e, zero, corner));
-        let (index, transposed) = (e.b.add(own, corner), self.fast == 0);
+        let (index, transposed) = (e.eval(own + corner), self.fast == 0);
         native(e, Native::LoadFragments { memory: self.memory, transposed }, &[index], &[Ty::U32; 4])
     }
 }

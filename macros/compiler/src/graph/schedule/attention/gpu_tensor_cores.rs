@@ -1,4 +1,4 @@
-//! Flash attention for halves on NVIDIA's tensor cores, with the scores, the weights and the sums in registers.
+//! Flash attention in half precision on NVIDIA's tensor cores, with the scores, the weights and the sums in registers.
 //!
 //! The queries stay in shared memory. Chunks of keys and values take turns in two stages of it, so the
 //! next is on its way while one is multiplied. A subgroup has its own rows, and four lanes share each of
@@ -11,7 +11,7 @@ use kernova_schedules::attention::MmaFlashAttention;
 
 use super::gpu_precision::{LEAST_PEAK, Splitter, quick_exp};
 use super::gpu_registers::{Registers, across_row, trade};
-use super::gpu_staging::{Block, FRAGMENT, MMA_TILE, comes_in_vectors};
+use super::gpu_staging::{Block, comes_in_vectors};
 use super::gpu_weights::{Pair, Work};
 use super::mask::any;
 use super::softmax::{OnlineSoftmax, shift_for};
@@ -19,7 +19,8 @@ use super::tile::{Chunk, Tile};
 use super::{sharers, tiled};
 use crate::graph::plan::{Attention, Inner, Side};
 use crate::graph::schedule::emit::{
-    Argument, Emitter, Lowering, Point, Variant, group_of, half_type, has_vectors, native, only_halves, split_axes,
+    Argument, Emitter, Expr, FRAGMENT, LANES, Lowering, MMA_TILE, Point, RESIDENT_TILES, Variant, group_of, half_type,
+    has_vectors, mma, native, only_half_precision, split_axes,
 };
 use crate::graph::tensor::Dim;
 use crate::ir::{Binary, Memory, Native, Stmt, Ty, Unary, Value};
@@ -27,35 +28,29 @@ use crate::scalar::Prim;
 
 /// The widths of heads that there is a variant for. A narrower head is padded with zeros.
 const WIDTHS: [u32; 2] = [64, 128];
-const LANES: u32 = 32;
+const SUBGROUPS: u32 = 4;
+const THREADS: u32 = SUBGROUPS * LANES;
 /// The lanes that share a row.
 const PER_ROW: u32 = 4;
 
 #[derive(Clone, Copy)]
 struct Shape {
     width: u32,
-    subgroups: u32,
     /// The MMA tiles of rows that each subgroup has. With two, each load of keys or values feeds twice the work.
     mma_tiles: u32,
     keys: u32,
-    resident: u32,
 }
 
 impl Shape {
     /// The largest whose sums and scores leave a thread enough of its 255 registers.
     fn new(width: u32, inner_products: usize) -> Shape {
-        let (mma_tiles, keys) = (128 / width, 64 / inner_products as u32);
-        Shape { width, subgroups: 4, mma_tiles, keys, resident: 2 }
-    }
-
-    fn threads(self) -> u32 {
-        self.subgroups * LANES
+        Shape { width, mma_tiles: 128 / width, keys: 64 / inner_products as u32 }
     }
 
     /// The MMA tiles that cover a head's width, as a constant.
     fn mma_tiles_across(self, e: &mut Emitter, dims: &[Dim]) -> Value {
         let len = if dims.len() == 1 { e.count(dims) } else { e.b.u32(self.width) };
-        let len = e.with(Binary::Min, len, self.width);
+        let len = e.eval(len.at_most(self.width));
         e.count_chunks(len, MMA_TILE)
     }
 
@@ -91,14 +86,16 @@ struct Group<'a> {
 pub(crate) fn lower(stage: &mut Lowering) {
     let Some((attention, is_shared)) = tiled(stage.job) else { return };
     let sharers = sharers(stage.job, &attention);
-    let mut halves = sharers.iter().map(|(job, attention)| {
+    let mut half_types = sharers.iter().map(|(job, attention)| {
         let factors = attention.inner.iter().flat_map(|inner| &inner.factors).chain([&attention.values]);
         half_type(*job, attention.matmul, &factors.map(|factor| factor.node).collect::<Vec<_>>())
     });
-    let Some(half) = halves.next().flatten().filter(|&half| halves.all(|other| other == Some(half))) else { return };
+    let Some(half) = half_types.next().flatten().filter(|&half| half_types.all(|other| other == Some(half))) else {
+        return;
+    };
     let widths: BTreeSet<&Vec<Dim>> = sharers.iter().flat_map(|(_, attention)| attention.widths()).collect();
     for width in WIDTHS {
-        stage.add_narrow(only_halves(half), |e| {
+        stage.add_narrow(only_half_precision(half), |e| {
             e.bounds.extend(widths.iter().map(|&dims| (dims.clone(), width)));
             emit(e, &attention, half, width, is_shared)
         });
@@ -115,56 +112,52 @@ fn emit(e: &mut Emitter, attention: &Attention, half: Prim, width: u32, is_share
             e.specialize(Argument::Size(e.graph.original(dim)), width);
         }
     }
-    let tile = Tile::heaviest_first(e, attention, [shape.subgroups * shape.mma_tiles * MMA_TILE, width]);
+    let tile = Tile::heaviest_first(e, attention, [SUBGROUPS * shape.mma_tiles * MMA_TILE, width]);
     let has_vectors = comes_in_vectors(e, &attention.values, [&attention.columns, &attention.depth]);
-    let may_skip = tile.survey(e, shape.keys, (has_vectors, HALF_VECTOR));
+    let may_skip = tile.prescan(e, shape.keys, (has_vectors, HALF_VECTOR));
     let group = Group::new(e, tile, shape, half);
 
     // Only a result that is not finite can be wrong for want of care, so only then is it worked out again.
-    let (done, attempts) = (e.b.label(), e.b.u32(2));
-    let body = e.block(|e| {
-        e.unrolled_by(1, attempts, |e, attempt| {
-            let with_care = e.is(attempt, 1);
+    e.labelled(|e, done| {
+        e.unrolled_by(1, 2, |e, attempt| {
+            let with_care = e.eval(attempt.equals(1));
             group.clear(e);
             group.go_through_keys(e, may_skip, with_care);
             let is_suspect = group.is_suspect(e);
-            e.if_else(is_suspect, |_| {}, |e| e.b.push(Stmt::Break(done)));
+            e.unless(is_suspect, |e| e.b.push(Stmt::Break(done)));
         });
     });
-    e.b.push(Stmt::Block { label: done, body });
     group.epilogue(e);
-    e.b.fit_groups(shape.resident);
+    e.b.fit_groups(RESIDENT_TILES);
     let schedule = MmaFlashAttention { is_shared, tile: group.tile.shape };
-    group.tile.finish_surveyed(e, group_of(shape.threads()), schedule)
+    group.tile.finish_with_prescan(e, group_of(THREADS), schedule)
 }
 
 impl<'a> Group<'a> {
     /// Starts to fill the blocks of queries.
     fn new(e: &mut Emitter, tile: Tile<'a>, shape: Shape, half: Prim) -> Group<'a> {
-        let (attention, thread, first, rows) = (tile.attention, e.lane(), e.b.u32(0), shape.own_rows());
+        let (attention, first, rows) = (tile.attention, e.b.u32(0), shape.own_rows());
         let factors = attention.inner.iter().map(|inner| {
             let queries = Block::new(e, "queries", &inner.factors[0], half, [tile.shape[0], shape.width], 1);
-            let operand = tile.queries(e, inner);
-            queries.fill(e, first, &operand, shape.threads());
+            let operand = tile.factor(e, inner, 0, tile.rows());
+            queries.fill(e, first, &operand, THREADS);
             [queries, Block::new(e, "keys", &inner.factors[1], half, [shape.keys, shape.width], 2)]
         });
         let factors: Vec<[Block; 2]> = factors.collect();
-        let same = attention
-            .inner
-            .iter()
-            .position(|inner| inner.factors[1].node == attention.values.node && inner.over == attention.columns);
-        let values = match same {
+        let is_values =
+            |inner: &Inner| inner.factors[1].node == attention.values.node && inner.over == attention.columns;
+        let values = match attention.inner.iter().position(is_values) {
             Some(inner) => (factors[inner][1].transposed(), false),
             None => (Block::new(e, "values", &attention.values, half, [shape.width, shape.keys], 2), true),
         };
-        let (work, subgroup) = (Work::of(e, attention), e.digit(thread, LANES, shape.subgroups));
+        let (work, subgroup) = (Work::of(e, attention), e.eval(e.lane / LANES % SUBGROUPS));
         let [of_rows, of_keys] = [Side::Rows, Side::Keys].map(|side| work.ahead(side).len().max(1) as u32);
         let [zero, single, sum] = [tile.ty, Ty::F32, half.format().ty()].map(|ty| e.b.constant(ty, 0));
         work.hoist(e);
         let group = Group {
             splitter: Splitter::new(e, half.format()),
-            top: e.with(Binary::Mul, subgroup, shape.mma_tiles * MMA_TILE),
-            member: e.with(Binary::Rem, thread, PER_ROW),
+            top: e.eval(subgroup * (shape.mma_tiles * MMA_TILE)),
+            member: e.eval(e.lane % PER_ROW),
             of_rows: Registers::new(e, "of_rows", [rows, of_rows], zero),
             of_keys: e.shared("of_keys", tile.ty, 2 * of_keys * shape.keys),
             sums: Registers::new(e, "sums", [rows, shape.width / PER_ROW], sum),
@@ -180,7 +173,7 @@ impl<'a> Group<'a> {
         e.unrolled(rows, |e, own| {
             let line = group.nearest_row(e, own);
             for (&node, at) in group.work.ahead(Side::Rows).iter().zip(0..) {
-                let (at, value) = (e.b.u32(at), e.value(node, &line));
+                let value = e.value(node, &line);
                 group.of_rows.set(e, own, at, value);
             }
         });
@@ -189,10 +182,8 @@ impl<'a> Group<'a> {
 
     /// One of this thread's rows, among those of the tile.
     fn row(&self, e: &mut Emitter, own: Value) -> Value {
-        let thread = e.lane();
-        let line = e.digit(thread, PER_ROW, FRAGMENT);
-        let first = e.b.add(self.top, line);
-        e.scale_add(own, FRAGMENT, first)
+        let first = e.eval(self.top + e.lane / PER_ROW % FRAGMENT);
+        e.eval(own * FRAGMENT + first)
     }
 
     fn nearest_row(&self, e: &mut Emitter, own: Value) -> Point {
@@ -202,9 +193,9 @@ impl<'a> Group<'a> {
 
     /// The key or the column that this number of a thread's row is for: two neighbours from each fragment.
     fn across(&self, e: &mut Emitter, number: Value) -> Value {
-        let (fragment, second) = (e.with(Binary::Div, number, 2), e.with(Binary::Rem, number, 2));
-        let within = e.scale_add(fragment, FRAGMENT, second);
-        e.scale_add(self.member, 2, within)
+        let (fragment, second) = (e.eval(number / 2), e.eval(number % 2));
+        let within = e.eval(fragment * FRAGMENT + second);
+        e.eval(self.member * 2 + within)
     }
 
     fn clear(&self, e: &mut Emitter) {
@@ -217,22 +208,22 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Each turn starts to fetch the next chunk that is needed, and multiplies the one before it.
+    /// Each iteration starts to fetch the next chunk that is needed, and multiplies the one before it.
     fn go_through_keys(&self, e: &mut Emitter, may_skip: Value, with_care: Value) {
         let (tile, most, zero, label) = (&self.tile, self.shape.keys, e.b.u32(0), e.b.label());
         let end = e.count_chunks(tile.keys.1, most);
-        let [arrived, wanted, turns] =
+        let [arrived, wanted, trips] =
             [("arrived", end), ("wanted", zero), ("turn", zero)].map(|(name, first)| e.b.declare(name, first));
         let body = e.block(|e| {
-            let (from, turn) = (e.b.get(wanted), e.b.get(turns));
-            let stage = e.with(Binary::Rem, turn, 2);
+            let (from, trip) = (e.b.get(wanted), e.b.get(trips));
+            let stage = e.eval(trip % 2);
             let (current, next) = (e.b.get(arrived), tile.next_needed(e, may_skip, [from, end], most));
             native(e, Native::Commit, &[], &[]);
             native(e, Native::Wait(0), &[], &[]);
             // The current chunk has now arrived for all threads, and none still reads the other stage.
             e.b.barrier();
             let (has_current, has_next, other) =
-                (e.below(current, end), e.below(next, end), e.with(Binary::Xor, stage, 1));
+                (e.eval(current.below(end)), e.eval(next.below(end)), e.eval(stage ^ 1));
             e.when(has_next, |e| {
                 let keys = tile.chunk(e, next, most);
                 self.fill(e, stage, keys);
@@ -241,52 +232,47 @@ impl<'a> Group<'a> {
                 let keys = tile.chunk(e, current, most);
                 self.attend(e, other, keys, with_care);
             });
-            e.if_else(has_next, |_| {}, |e| e.b.push(Stmt::Break(label)));
-            let [after, turn] = [next, turn].map(|value| e.with(Binary::Add, value, 1));
-            [(arrived, next), (wanted, after), (turns, turn)].into_iter().for_each(|(to, value)| e.b.set(to, value));
+            e.unless(has_next, |e| e.b.push(Stmt::Break(label)));
+            let [after, trip] = [next, trip].map(|value| e.eval(value + 1));
+            [(arrived, next), (wanted, after), (trips, trip)].into_iter().for_each(|(to, value)| e.set(to, value));
         });
         e.b.push(Stmt::Loop { label, body });
     }
 
     fn fill(&self, e: &mut Emitter, stage: Value, keys: Chunk) {
-        let (tile, threads) = (&self.tile, self.shape.threads());
+        let tile = &self.tile;
         for (inner, [_, block]) in tile.attention.inner.iter().zip(&self.factors) {
-            let operand = tile.keys(e, inner, keys);
-            block.fill(e, stage, &operand, threads);
+            let operand = tile.factor(e, inner, 1, keys);
+            block.fill(e, stage, &operand, THREADS);
         }
         if let (block, true) = self.values {
-            block.fill(e, stage, &tile.values(keys), threads);
+            block.fill(e, stage, &tile.values(keys), THREADS);
         }
         e.each_of(keys.count, |e, key| {
             let point = tile.batch.and(&tile.at(e, &tile.attention.depth, keys.start, key));
             for (&node, number) in self.work.ahead(Side::Keys).iter().zip(0..) {
-                let (index, value) = (self.place_of_key(e, stage, number, key), e.value(node, &point));
+                let (index, value) = (e.eval(self.place_of_key(stage, number, key)), e.value(node, &point));
                 e.store(self.of_keys, index, value);
             }
         });
     }
 
-    fn place_of_key(&self, e: &mut Emitter, stage: Value, number: u32, key: Value) -> Value {
-        let line = e.with(Binary::Add, stage, 2 * number);
-        e.scale_add(line, self.shape.keys, key)
+    fn place_of_key(&self, stage: Value, number: u32, key: Value) -> Expr {
+        (stage + 2 * number) * self.shape.keys + key
     }
 
     fn attend(&self, e: &mut Emitter, stage: Value, keys: Chunk, with_care: Value) {
         let (tile, attention) = (&self.tile, self.tile.attention);
-        let scores: Vec<Registers> = attention
-            .inner
-            .iter()
-            .zip(&self.factors)
-            .map(|(inner, &blocks)| self.scores(e, inner, blocks, stage))
-            .collect();
+        let products = attention.inner.iter().zip(&self.factors);
+        let scores: Vec<_> = products.map(|(inner, &blocks)| self.scores(e, inner, blocks, stage)).collect();
         // Most chunks are whole and far from the mask's edge, and there no weight needs a test.
-        let (is_whole, is_clear) = (e.is(keys.count, self.shape.keys), tile.is_clear(e, keys));
-        let is_plain = match is_clear {
+        let (is_whole, corners) = (e.eval(keys.count.equals(self.shape.keys)), tile.corners(e, keys));
+        let is_plain = match corners {
             _ if e.graph[attention.weights].faults => e.b.bool(false),
-            Some(is_clear) => e.b.binary(Binary::And, is_whole, is_clear),
+            Some([_, is_clear]) => e.eval(is_whole & is_clear),
             None => is_whole,
         };
-        let weigh = |e: &mut Emitter, is_plain| self.weigh(e, &scores, (stage, keys), is_plain, is_clear.is_some());
+        let weigh = |e: &mut Emitter, is_plain| self.weigh(e, &scores, (stage, keys), is_plain, corners.is_some());
         e.if_else(is_plain, |e| weigh(e, true), |e| weigh(e, false));
         let add_values = |e: &mut Emitter, with_care| {
             let scales = self.follow_peaks(e, scores[0]);
@@ -300,9 +286,9 @@ impl<'a> Group<'a> {
         let scores = Registers::new(e, "scores", [self.shape.own_rows(), self.shape.keys / PER_ROW], zero);
         let (steps, across) = (self.shape.mma_tiles_across(e, &inner.over), e.b.u32(self.shape.keys / MMA_TILE));
         e.unrolled_by(self.shape.width / MMA_TILE, steps, |e, step| {
-            let depth = e.with(Binary::Mul, step, MMA_TILE);
+            let depth = e.eval(step * MMA_TILE);
             let left = (0..self.shape.mma_tiles).map(|mma_tile| {
-                let place = e.with(Binary::Add, self.top, mma_tile * MMA_TILE);
+                let place = e.eval(self.top + mma_tile * MMA_TILE);
                 (mma_tile, queries.mma_tile(e, first, [place, depth], 0))
             });
             let left: Vec<_> = left.collect();
@@ -316,15 +302,12 @@ impl<'a> Group<'a> {
     fn multiply(&self, e: &mut Emitter, left: &[(u32, Vec<Value>)], right: (Block, [Value; 3]), sums: Registers) {
         let (format, (block, [stage, depth, across])) = (self.half.format(), right);
         e.unrolled_by(block.shape[0] / MMA_TILE, across, |e, step| {
-            let (place, first) = (e.with(Binary::Mul, step, MMA_TILE), e.with(Binary::Mul, step, MMA_TILE / PER_ROW));
+            let (place, first) = (e.eval(step * MMA_TILE), e.eval(step * (MMA_TILE / PER_ROW)));
             let right = block.mma_tile(e, stage, [place, depth], 1);
             for ((mma_tile, left), side) in left.iter().flat_map(|left| [(left, 0), (left, 1)]) {
                 let places = [0, 1, 2, 3].map(|at| (2 * mma_tile + at / 2) * sums.line + 2 * side + at % 2);
-                let places = places.map(|place| e.with(Binary::Add, first, place));
-                let (earlier, side) = (places.map(|place| e.load(sums.memory, place)), side as usize);
-                let operands = [left, &right[2 * side..][..2], &earlier].concat();
-                let next = native(e, Native::Multiply(format), &operands, &[format.ty(); 4]);
-                places.into_iter().zip(next).for_each(|(place, next)| e.store(sums.memory, place, next));
+                let places = places.map(|place| e.eval(first + place));
+                mma(e, format, [left, &right[2 * side as usize..][..2]], sums.memory, places);
             }
         });
     }
@@ -338,27 +321,20 @@ impl<'a> Group<'a> {
             let (has_key, key) = if is_plain { (e.b.bool(true), key) } else { keys.nearest(e, key) };
             let column = tile.batch.and(&tile.at(e, &attention.depth, keys.start, key));
             for (&node, number) in self.work.ahead(Side::Keys).iter().zip(0..) {
-                let index = self.place_of_key(e, stage, number, key);
-                let value = e.load(self.of_keys, index);
-                e.remember(e.key(node, &column), value);
+                e.remember(node, &column, self.of_keys.at(self.place_of_key(stage, number, key)));
             }
             e.unrolled(self.shape.own_rows(), |e, own| {
                 let point = self.nearest_row(e, own).and(&column);
                 for (&node, at) in self.work.ahead(Side::Rows).iter().zip(0..) {
-                    let at = e.b.u32(at);
-                    let value = self.of_rows.get(e, own, at);
-                    e.remember(e.key(node, &point), value);
+                    e.remember(node, &point, self.of_rows.at(own, at));
                 }
                 if let Some(mask) = attention.mask.filter(|_| is_plain && knows_mask) {
                     let shows = e.b.bool(mask.truth);
-                    e.remember(e.key(mask.condition, &point), shows);
+                    e.remember(mask.condition, &point, shows);
                 }
-                let products = scores.iter().map(|scores| {
-                    let score = scores.get(e, own, number);
-                    e.b.cast(score, tile.ty)
-                });
+                let products = scores.iter().map(|scores| e.cast(scores.at(own, number), tile.ty));
                 let pair = Pair { products: products.collect(), point, row: self.row(e, own), has_key };
-                let weight = self.work.weight(e, tile, pair, |e, power| quick_exp(e, power, no_lift));
+                let weight = self.work.weight(e, tile, pair, &|e, power| quick_exp(e, power, no_lift));
                 scores[0].set(e, own, number, weight);
             });
         });
@@ -369,11 +345,10 @@ impl<'a> Group<'a> {
         let (is_softmax, zero) = (self.tile.attention.softmax.is_some(), e.b.float(Ty::F32, 0.0));
         let scales = Registers::new(e, "scales", [weights.rows, 1], zero);
         e.unrolled(weights.rows, |e, own| {
-            let earlier = self.peaks.of(e, own);
+            let earlier = e.load(self.peaks.memory, own);
             let peak = e.b.declare("peak", earlier);
             e.unrolled(weights.line, |e, number| {
-                let weight = weights.get(e, own, number);
-                let weight = e.b.cast(weight, Ty::F32);
+                let weight = e.cast(weights.at(own, number), Ty::F32);
                 let size = if is_softmax { weight } else { e.b.unary(Unary::Abs, weight) };
                 e.update(peak, Binary::Max, size);
             });
@@ -381,7 +356,7 @@ impl<'a> Group<'a> {
             let peak = across_row(e, Binary::Max, peak);
             let (scale, factor) = if is_softmax {
                 let shift = shift_for(e, peak);
-                let fall = e.b.sub(earlier, shift);
+                let fall = e.eval(earlier - shift);
                 (shift, quick_exp(e, fall, zero))
             } else {
                 (self.splitter.scales(e, peak)[0], self.splitter.rescale(e, earlier, peak))
@@ -390,10 +365,8 @@ impl<'a> Group<'a> {
             e.store(scales.memory, own, scale);
             for registers in [self.sums, self.totals] {
                 e.unrolled(registers.line, |e, number| {
-                    let sum = registers.get(e, own, number);
-                    let sum = e.b.cast(sum, Ty::F32);
-                    let scaled = e.b.mul(sum, factor);
-                    registers.set(e, own, number, scaled);
+                    let sum = e.cast(registers.at(own, number), Ty::F32);
+                    registers.set(e, own, number, sum * factor);
                 });
             }
         });
@@ -403,24 +376,23 @@ impl<'a> Group<'a> {
     fn add_values(&self, e: &mut Emitter, [weights, scales]: [Registers; 2], stage: Value, with_care: bool) {
         let (lift, across) = (self.splitter.lift(e), self.shape.mma_tiles_across(e, &self.tile.attention.columns));
         let scaled = |e: &mut Emitter, own: Value, number: Value| {
-            let (weight, scale) = (weights.get(e, own, number), scales.of(e, own));
-            let weight = e.b.cast(weight, Ty::F32);
+            let (weight, scale) = (e.eval(weights.at(own, number)), e.load(scales.memory, own));
+            let weight = e.cast(weight, Ty::F32);
             if self.tile.attention.softmax.is_none() {
-                return e.b.mul(weight, scale);
+                return e.eval(weight * scale);
             }
-            let shifted = e.b.sub(weight, scale);
-            let (weight, total) = (quick_exp(e, shifted, lift), self.totals.of(e, own));
-            let total = e.b.add(total, weight);
-            e.store(self.totals.memory, own, total);
+            let shifted = e.eval(weight - scale);
+            let weight = quick_exp(e, shifted, lift);
+            e.store(self.totals.memory, own, self.totals.memory.at(own) + weight);
             weight
         };
         e.unrolled(self.shape.keys / MMA_TILE, |e, step| {
-            let (depth, first) = (e.with(Binary::Mul, step, MMA_TILE), e.with(Binary::Mul, step, MMA_TILE / PER_ROW));
+            let (depth, first) = (e.eval(step * MMA_TILE), e.eval(step * (MMA_TILE / PER_ROW)));
             let mut parts = [Vec::new(), Vec::new()];
             for mma_tile in 0..self.shape.mma_tiles {
                 let fragments = [0, 1, 2, 3].map(|fragment| {
                     let own = e.b.u32(2 * mma_tile + fragment % 2);
-                    let numbers = [0, 1].map(|second| e.with(Binary::Add, first, fragment / 2 * 2 + second));
+                    let numbers = [0, 1].map(|second| e.eval(first + (fragment / 2 * 2 + second)));
                     let pair = numbers.map(|number| scaled(e, own, number));
                     self.splitter.split(e, pair, with_care)
                 });
@@ -435,8 +407,7 @@ impl<'a> Group<'a> {
             e.unrolled(self.sums.rows * self.sums.line, |e, index| {
                 let sum = e.load(self.sums.memory, index);
                 let is_finite = e.b.unary(Unary::IsFinite, sum);
-                let is_suspect = e.b.unary(Unary::Not, is_finite);
-                note(e, is_suspect);
+                note(e, !is_finite);
             });
         })
     }
@@ -446,8 +417,7 @@ impl<'a> Group<'a> {
         let axis = split_axes(&axes).1;
         let ends_with_it = |write: &(_, usize)| e.plan.slots[write.1].axes.last() == axis.last();
         let has_vectors = if e.stage.writes.iter().any(ends_with_it) { has_vectors(e, axis) } else { e.b.bool(false) };
-        let [rows, line, run] = [self.sums.rows, self.sums.line, FRAGMENT].map(|count| e.b.u32(count));
-        e.unrolled_by(1, rows, |e, own| {
+        e.unrolled_by(1, self.sums.rows, |e, own| {
             let (row, peak, total) = (self.row(e, own), self.peaks.take(e, 1)[0], self.totals.take(e, 1)[0]);
             let undo = if tile.attention.softmax.is_some() {
                 self.splitter.unlift(e)
@@ -455,31 +425,27 @@ impl<'a> Group<'a> {
                 self.splitter.scales(e, peak)[1]
             };
             let total = across_row(e, Binary::Add, total);
-            let [peak, total, undo] = [peak, e.b.mul(total, undo), undo].map(|value| e.b.cast(value, tile.ty));
+            let [peak, total, undo] = [peak, e.eval(total * undo), undo].map(|value| e.cast(value, tile.ty));
             let (has_row, is_first, point) =
-                (e.below(row, tile.extent[0]), e.is(self.member, 0), self.nearest_row(e, own));
-            let is_writer = e.b.binary(Binary::And, has_row, is_first);
+                (e.eval(row.below(tile.extent[0])), e.eval(self.member.equals(0)), self.nearest_row(e, own));
+            let is_writer = e.eval(has_row & is_first);
             let scale = tile.finish_row(e, &point, OnlineSoftmax { peak, total }, is_writer);
-            let scale = e.b.mul(scale, undo);
+            let scale = e.eval(scale * undo);
             let finish = |e: &mut Emitter, column: Value, sums: &[Value]| {
-                let has_column = e.below(column, tile.extent[1]);
-                let exists = e.b.binary(Binary::And, has_row, has_column);
-                e.when(exists, |e| tile.finish_run(e, &point, column, sums, scale));
+                e.when(has_row & column.below(tile.extent[1]), |e| tile.finish_run(e, &point, column, sums, scale));
             };
-            let runs = e.b.binary(Binary::Div, line, run);
-            e.unrolled_by(1, runs, |e, number| {
-                let (sums, first) = (self.sums.take(e, FRAGMENT), e.with(Binary::Mul, number, FRAGMENT));
-                let sums: Vec<Value> = sums.into_iter().map(|sum| e.b.cast(sum, tile.ty)).collect();
+            e.unrolled_by(1, self.sums.line / FRAGMENT, |e, number| {
+                let (sums, first) = (self.sums.take(e, FRAGMENT), e.eval(number * FRAGMENT));
+                let sums: Vec<Value> = sums.into_iter().map(|sum| e.cast(sum, tile.ty)).collect();
                 let as_vector = |e: &mut Emitter| {
-                    let (neighbours, vector) =
-                        (trade(e, sums.clone(), self.member), e.scale_add(number, PER_ROW, self.member));
-                    let column = e.with(Binary::Mul, vector, FRAGMENT);
+                    let neighbours = trade(e, sums.clone(), self.member);
+                    let column = e.eval((number * PER_ROW + self.member) * FRAGMENT);
                     finish(e, column, &neighbours);
                 };
                 e.if_else(has_vectors, as_vector, |e| {
                     let sums: Vec<_> = sums.iter().map(|&sum| e.b.declare("sum", sum)).collect();
                     e.each_run(&sums, 1, |e, at, sum| {
-                        let (number, sum) = (e.b.add(first, at), e.b.get(sum[0]));
+                        let (number, sum) = (e.eval(first + at), e.b.get(sum[0]));
                         let column = self.across(e, number);
                         finish(e, column, &[sum]);
                     });

@@ -29,6 +29,9 @@ pub(super) struct Pair {
     pub products: Vec<Value>,
 }
 
+/// Computes the exponential of a softmax.
+type Exp<'f> = &'f dyn Fn(&mut Emitter, Value) -> Value;
+
 impl Work {
     pub fn of(e: &Emitter, attention: &Attention) -> Work {
         let (graph, mut pending, mut seen) = (e.graph, vec![attention.weights], BTreeSet::new());
@@ -61,7 +64,7 @@ impl Work {
         let (Op::Binary(Binary::Div), &[_, divisor]) = (&info.op, &info.operands[..]) else { return None };
         (e.graph.is_float(info.prim.ty()) && e.graph.is_scalar(divisor)).then(|| {
             let (one, divisor) = (e.b.float(info.prim.ty(), 1.0), e.value(divisor, &Point::default()));
-            e.b.binary(Binary::Div, one, divisor)
+            e.eval(one / divisor)
         })
     }
 
@@ -70,37 +73,19 @@ impl Work {
         self.pairs.iter().for_each(|&node| _ = Work::reciprocal(e, node));
     }
 
-    /// The weight or the logit of a pair, which counts for nothing if its key does not exist. `exp` computes
-    /// the exponential of a softmax.
-    pub fn weight(
-        &self,
-        e: &mut Emitter,
-        tile: &Tile,
-        pair: Pair,
-        exp: impl Fn(&mut Emitter, Value) -> Value,
-    ) -> Value {
+    /// The weight or the logit of a pair, which counts for nothing if its key does not exist.
+    pub fn weight(&self, e: &mut Emitter, tile: &Tile, pair: Pair, exp: Exp) -> Value {
         let absent = tile.no_weight(e);
         if !e.graph[tile.attention.weights].faults {
             let weight = self.compute(e, tile, &pair, exp);
-            return e.b.select(pair.has_key, weight, absent);
+            return e.select(pair.has_key, weight, absent);
         }
         // The scores of a row or a key that does not exist must cause no fault.
-        let (weight, has_row) = (e.b.declare("weight", absent), e.below(pair.row, tile.extent[0]));
-        let exists = e.b.binary(Binary::And, has_row, pair.has_key);
-        e.when(exists, |e| {
-            let value = self.compute(e, tile, &pair, exp);
-            e.b.set(weight, value);
-        });
-        e.b.get(weight)
+        let exists = e.eval(pair.row.below(tile.extent[0]) & pair.has_key);
+        e.or("weight", exists, absent, |e| self.compute(e, tile, &pair, exp))
     }
 
-    pub fn compute(
-        &self,
-        e: &mut Emitter,
-        tile: &Tile,
-        pair: &Pair,
-        exp: impl Fn(&mut Emitter, Value) -> Value,
-    ) -> Value {
+    pub fn compute(&self, e: &mut Emitter, tile: &Tile, pair: &Pair, exp: Exp) -> Value {
         let (graph, point) = (e.graph, &pair.point);
         tile.remember_products(e, point, &pair.products);
         for &node in &self.pairs {
@@ -108,15 +93,15 @@ impl Work {
                 let dividend = e.value(graph[node].operands[0], point);
                 // A bare product would fuse with the subtraction of the peak, which came from a rounded one.
                 let quotient = e.rounded_product(dividend, reciprocal);
-                e.remember(e.key(node, point), quotient);
+                e.remember(node, point, quotient);
             } else if self.scalings.contains(&node) {
                 let [a, b] = [0, 1].map(|side| e.value(graph[node].operands[side], point));
                 let product = e.rounded_product(a, b);
-                e.remember(e.key(node, point), product);
+                e.remember(node, point, product);
             } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
                 let shifted = e.value(graph[node].operands[0], point);
                 let weight = exp(e, shifted);
-                e.remember(e.key(node, point), weight);
+                e.remember(node, point, weight);
             }
         }
         e.value(tile.attention.weights, point)

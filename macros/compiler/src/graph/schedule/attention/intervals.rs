@@ -5,7 +5,7 @@
 
 use crate::graph::schedule::emit::{Axis, Emitter, Point};
 use crate::graph::tensor::{Dim, Graph, Node, Op, overlap};
-use crate::ir::{Binary, Compare, Ty, Unary, Value};
+use crate::ir::{Binary, Compare, Ty, Value};
 use crate::scalar::Prim;
 
 /// Masks are short. The limit keeps a long one with shared parts from taking exponential time.
@@ -52,17 +52,15 @@ impl Region {
 
     /// Adds a box that holds `count` flat positions of some axes from `start` on. `count` is not zero.
     pub fn spanning(mut self, e: &mut Emitter, axes: &[Axis], start: Value, count: Value) -> Region {
-        let (end, zero) = (e.b.add(start, count), e.b.u32(0));
-        let last = e.with(Binary::Sub, end, 1);
+        let last = e.eval(start + count - 1);
         let (ends, mut is_unbroken) = ([start, last].map(|flat| e.point(axes, flat)), e.b.bool(true));
         // A mask's dimensions are never joined to others, so only the last of an axis matters.
         for axis in axes {
             let (dim, size) = (axis[axis.len() - 1], e.count(axis));
-            let (part, whole) = (e.b.sub(ends[1].at(dim), ends[0].at(dim)), e.with(Binary::Sub, size, 1));
-            let (first, reach) = (e.b.select(is_unbroken, ends[0].at(dim), zero), e.b.select(is_unbroken, part, whole));
+            let (part, whole) = (e.eval(ends[1].at(dim) - ends[0].at(dim)), e.eval(size - 1));
+            let (first, reach) = (e.select(is_unbroken, ends[0].at(dim), 0), e.select(is_unbroken, part, whole));
             self.runs.push((dim, Run { first, reach }));
-            let is_single = e.is(reach, 0);
-            is_unbroken = e.b.binary(Binary::And, is_unbroken, is_single);
+            is_unbroken = e.eval(is_unbroken & reach.equals(0));
         }
         self
     }
@@ -77,7 +75,7 @@ impl Region {
         match (&graph[node].op, &graph[node].operands[..]) {
             _ if self.is_fixed(e, node) => {
                 let truth = e.value(node, &self.fixed);
-                [e.b.unary(Unary::Not, truth), truth]
+                [e.eval(!truth), truth]
             }
             (Op::Not, &[inner]) => {
                 let [never, always] = self.outcomes(e, inner);
@@ -90,10 +88,10 @@ impl Region {
             }
             (&Op::Compare(op), &[a, b]) => {
                 let ((a, a_is_sure), (b, b_is_sure)) = (self.limits(e, a), self.limits(e, b));
-                let is_sure = e.b.binary(Binary::And, a_is_sure, b_is_sure);
+                let is_sure = e.eval(a_is_sure & b_is_sure);
                 [op.negated(), op].map(|op| {
                     let holds = always(e, op, a, b);
-                    e.b.binary(Binary::And, is_sure, holds)
+                    e.eval(is_sure & holds)
                 })
             }
             _ => unreachable!("`can_follow` allows no other condition"),
@@ -103,7 +101,7 @@ impl Region {
     /// The least and the greatest value in the node's own type, and whether the rest lie between them.
     fn limits(&self, e: &mut Emitter, node: Node) -> ([Value; 2], Value) {
         let Run { first, reach } = self.run(e, node);
-        let ends = [first, e.b.add(first, reach)].map(|end| e.b.cast(end, e.graph[node].prim.ty()));
+        let ends = [first, e.eval(first + reach)].map(|end| e.cast(end, e.graph[node].prim.ty()));
         (ends, e.b.compare(Compare::Le, ends[0], ends[1]))
     }
 
@@ -112,25 +110,25 @@ impl Region {
         match (&graph[node].op, &graph[node].operands[..]) {
             _ if self.is_fixed(e, node) => {
                 let value = e.value(node, &self.fixed);
-                Run { first: e.b.cast(value, Ty::U32), reach: zero }
+                Run { first: e.cast(value, Ty::U32), reach: zero }
             }
             (Op::Index(dim), _) => self.runs.iter().find(|run| run.0 == *dim).expect("it is not fixed").1,
             (Op::Cast(_), &[inner]) => self.run(e, inner),
             (Op::Binary(Binary::Mul), &[a, b]) => {
                 let [a, by] = if self.is_fixed(e, b) { [a, b] } else { [b, a] }.map(|node| self.run(e, node));
-                let (reach, high) = (e.b.mul(a.reach, by.first), e.b.binary(Binary::MulHigh, a.reach, by.first));
-                let fits = e.is(high, 0);
-                Run { first: e.b.mul(a.first, by.first), reach: e.b.select(fits, reach, most) }
+                let (reach, high) = (e.eval(a.reach * by.first), e.b.binary(Binary::MulHigh, a.reach, by.first));
+                let fits = e.eval(high.equals(0));
+                Run { first: e.eval(a.first * by.first), reach: e.select(fits, reach, most) }
             }
             (Op::Binary(Binary::Div), &[a, by]) => {
                 let ((ends, is_sure), by) = (self.limits(e, a), self.run(e, by));
-                let [first, last] = ends.map(|end| e.b.binary(Binary::Div, end, by.first));
-                let reach = e.b.sub(last, first);
-                Run { first, reach: e.b.select(is_sure, reach, most) }
+                let [first, last] = ends.map(|end| e.eval(end / by.first));
+                let reach = e.eval(last - first);
+                Run { first, reach: e.select(is_sure, reach, most) }
             }
             (&Op::Binary(op), &[a, b]) => {
                 let (a, b) = (self.run(e, a), self.run(e, b));
-                let other = if op == Binary::Sub { e.b.add(b.first, b.reach) } else { b.first };
+                let other = if op == Binary::Sub { e.eval(b.first + b.reach) } else { b.first };
                 Run { first: e.b.binary(op, a.first, other), reach: e.end_of(b.reach, a.reach, most) }
             }
             _ => unreachable!("`can_follow` allows no other integer"),

@@ -6,7 +6,7 @@ use super::softmax::OnlineSoftmax;
 use crate::graph::plan::{Attention, Inner};
 use crate::graph::schedule::emit::{Emitter, Operand, Point, Variant};
 use crate::graph::tensor::{Dim, Node, Reduction};
-use crate::ir::{Binary, GroupSize, Stmt, Ty, Value};
+use crate::ir::{GroupSize, Stmt, Ty, Value};
 
 /// About the groups that start in the order of their work. They have few enough keys for the GPU's cache.
 const BUNDLE: u32 = 512;
@@ -38,8 +38,8 @@ pub(super) struct Chunk {
 impl Chunk {
     /// Whether it has one with this number, and the number of the nearest that it does have.
     pub fn nearest(self, e: &mut Emitter, number: Value) -> (Value, Value) {
-        let last = e.with(Binary::Sub, self.count, 1);
-        (e.below(number, self.count), e.b.binary(Binary::Min, number, last))
+        let last = e.eval(self.count - 1);
+        (e.eval(number.below(self.count)), e.eval(number.at_most(last)))
     }
 }
 
@@ -47,24 +47,24 @@ impl Chunk {
 fn count_tiles(e: &mut Emitter, attention: &Attention, shape: [u32; 2]) -> [Value; 3] {
     let [down, across] = [(&attention.rows, shape[0]), (&attention.columns, shape[1])].map(|(dims, len)| {
         // A softmax's maximum and sum may be needed even where there are no columns.
-        let (size, len) = (e.count(dims), e.b.u32(len));
-        let some = e.with(Binary::Max, size, 1);
+        let size = e.count(dims);
+        let some = e.eval(size.at_least(1));
         e.div_ceil(some, len)
     });
     let batches = e.count(&attention.batch);
-    [down, across, e.b.mul(batches, across)]
+    [down, across, e.eval(batches * across)]
 }
 
 impl<'a> Tile<'a> {
     pub fn new(e: &mut Emitter, attention: &'a Attention, shape: [u32; 2]) -> Tile<'a> {
-        let ([down, ..], group) = (count_tiles(e, attention, shape), e.group());
+        let ([down, ..], group) = (count_tiles(e, attention, shape), e.group);
         let (family, place) = e.div_rem(group, down);
         Tile::numbered(e, attention, shape, family, place)
     }
 
     /// For a grid that has a group for each split of each tile's keys. Gives the split too.
     pub fn with_split(e: &mut Emitter, attention: &'a Attention, shape: [u32; 2]) -> (Tile<'a>, Value) {
-        let ([down, ..], group) = (count_tiles(e, attention, shape), e.group());
+        let ([down, ..], group) = (count_tiles(e, attention, shape), e.group);
         // The rows that read the same keys are neighbours, and so find them in the cache.
         let (rest, place) = e.div_rem(group, down);
         let (family, split) = e.div_rem(rest, e.tuning.active_splits);
@@ -74,20 +74,18 @@ impl<'a> Tile<'a> {
     /// Under a causal mask, a tile at one end has far more work than one at the other, and must not start last.
     pub fn heaviest_first(e: &mut Emitter, attention: &'a Attention, shape: [u32; 2]) -> Tile<'a> {
         let (zero, one, keys) = (e.b.u32(0), e.b.u32(1), e.count(&attention.depth));
-        let (batch, last) = (attention.batch.iter().map(|&dim| (dim, zero)).collect(), e.with(Binary::Sub, keys, 1));
-        let Some([starts_light, _]) = super::mask::corners(e, attention, &batch, [[zero, one], [last, one]]) else {
+        let (batch, last) = (attention.batch.iter().map(|&dim| (dim, zero)).collect(), e.eval(keys - 1));
+        let corner = [zero, last].map(|start| Chunk { start, count: one });
+        let Some([starts_light, _]) = super::mask::corners(e, attention, &batch, corner) else {
             return Tile::new(e, attention, shape);
         };
-        let ([down, _, families], group, most) = (count_tiles(e, attention, shape), e.group(), e.b.u32(BUNDLE));
+        let ([down, _, families], group, most) = (count_tiles(e, attention, shape), e.group, e.b.u32(BUNDLE));
         let bundled = e.div_ceil(most, down);
-        let groups = e.b.mul(bundled, down);
-        let (bundle, within) = e.div_rem(group, groups);
-        let first = e.b.mul(bundle, bundled);
-        let left = e.b.sub(families, first);
-        let abreast = e.b.binary(Binary::Min, bundled, left);
-        let ((turn, family), last) = (e.div_rem(within, abreast), e.with(Binary::Sub, down, 1));
-        let (family, from_end) = (e.b.add(first, family), e.b.sub(last, turn));
-        let place = e.b.select(starts_light, from_end, turn);
+        let (bundle, within) = e.div_rem(group, bundled * down);
+        let first = e.eval(bundle * bundled);
+        let ((rank, family), last) = (e.div_rem(within, bundled.at_most(families - first)), e.eval(down - 1));
+        let family = e.eval(first + family);
+        let place = e.select(starts_light, last - rank, rank);
         Tile::numbered(e, attention, shape, family, place)
     }
 
@@ -95,20 +93,17 @@ impl<'a> Tile<'a> {
         let ([down, across, _], sizes) =
             (count_tiles(e, attention, shape), [e.count(&attention.rows), e.count(&attention.columns)]);
         let (batch, column) = e.div_rem(family, across);
-        let origin = [e.with(Binary::Mul, place, shape[0]), e.with(Binary::Mul, column, shape[1])];
-        let extent = [0, 1].map(|side| {
-            let left = e.b.sub(sizes[side], origin[side]);
-            e.with(Binary::Min, left, shape[side])
-        });
+        let origin = [e.eval(place * shape[0]), e.eval(column * shape[1])];
+        let extent = [0, 1].map(|side| e.eval((sizes[side] - origin[side]).at_most(shape[side])));
         let batch = e.point(&attention.batch.iter().map(|&dim| vec![dim]).collect::<Vec<_>>(), batch);
         let (ty, keys) = (e.graph[attention.matmul].prim.ty(), (e.b.u32(0), e.count(&attention.depth)));
         Tile { attention, ty, shape, batch, family, down, place, origin, extent, keys }
     }
 
     pub fn chunk(&self, e: &mut Emitter, number: Value, most: u32) -> Chunk {
-        let start = e.with(Binary::Mul, number, most);
-        let left = e.b.sub(self.keys.1, start);
-        Chunk { start, count: e.with(Binary::Min, left, most) }
+        let start = e.eval(number * most);
+        let left = e.eval(self.keys.1 - start);
+        Chunk { start, count: e.eval(left.at_most(most)) }
     }
 
     /// The number of the first chunk in a range that a GPU's group does not skip, or the end of the range.
@@ -116,42 +111,29 @@ impl<'a> Tile<'a> {
         if self.attention.mask.is_none() {
             return from;
         }
-        let (next, found, one) = (e.b.declare("next", end), e.b.label(), e.b.u32(1));
-        let body = e.block(|e| {
-            e.each(from, end, one, |e, number| {
+        let next = e.b.declare("next", end);
+        e.labelled(|e, found| {
+            e.each(from, end, 1, |e, number| {
                 let keys = self.chunk(e, number, most);
                 let skips = self.skips(e, may_skip, keys);
-                let stop = |e: &mut Emitter| {
-                    e.b.set(next, number);
+                e.unless(skips, |e| {
+                    e.set(next, number);
                     e.b.push(Stmt::Break(found));
-                };
-                e.if_else(skips, |_| {}, stop);
+                });
             });
         });
-        e.b.push(Stmt::Block { label: found, body });
         e.b.get(next)
     }
 
-    pub fn queries(&self, e: &mut Emitter, inner: &'a Inner) -> Operand<'_> {
-        let (start, count) = ([self.origin[0], e.b.u32(0)], [self.extent[0], e.count(&inner.over)]);
-        Operand {
-            factor: &inner.factors[0],
-            dims: [&self.attention.rows, &inner.over],
-            batch: &self.batch,
-            start,
-            count,
-        }
+    pub fn rows(&self) -> Chunk {
+        Chunk { start: self.origin[0], count: self.extent[0] }
     }
 
-    pub fn keys(&self, e: &mut Emitter, inner: &'a Inner, keys: Chunk) -> Operand<'_> {
-        let (start, count) = ([keys.start, e.b.u32(0)], [keys.count, e.count(&inner.over)]);
-        Operand {
-            factor: &inner.factors[1],
-            dims: [&self.attention.depth, &inner.over],
-            batch: &self.batch,
-            start,
-            count,
-        }
+    /// A factor of an inner product: on side 0 the queries of some rows, and on side 1 some keys.
+    pub fn factor(&self, e: &mut Emitter, inner: &'a Inner, side: usize, own: Chunk) -> Operand<'_> {
+        let dims = [&[&self.attention.rows, &self.attention.depth][side][..], &inner.over];
+        let (start, count) = ([own.start, e.b.u32(0)], [own.count, e.count(&inner.over)]);
+        Operand { factor: &inner.factors[side], dims, batch: &self.batch, start, count }
     }
 
     pub fn values(&self, keys: Chunk) -> Operand<'_> {
@@ -161,8 +143,7 @@ impl<'a> Tile<'a> {
     }
 
     pub fn at(&self, e: &mut Emitter, dims: &[Dim], start: Value, offset: Value) -> Point {
-        let flat = e.b.add(start, offset);
-        e.point(&self.attention.footprint.axes(dims), flat)
+        e.point(&self.attention.footprint.axes(dims), start + offset)
     }
 
     /// The position of one of its rows, with the batch.
@@ -172,7 +153,7 @@ impl<'a> Tile<'a> {
 
     /// The same, or the last row's for one past the end.
     pub fn nearest_row(&self, e: &mut Emitter, row: Value) -> Point {
-        let (_, row) = Chunk { start: self.origin[0], count: self.extent[0] }.nearest(e, row);
+        let (_, row) = self.rows().nearest(e, row);
         self.row(e, row)
     }
 
@@ -181,26 +162,17 @@ impl<'a> Tile<'a> {
     }
 
     /// Visits a chunk of keys. `body` gets each one's position, and its number in the chunk.
-    pub fn each_key(
-        &self,
-        e: &mut Emitter,
-        start: Value,
-        count: Value,
-        body: impl FnOnce(&mut Emitter, &Point, Value),
-    ) {
-        let end = e.b.add(start, count);
+    pub fn each_key(&self, e: &mut Emitter, keys: Chunk, body: impl FnOnce(&mut Emitter, &Point, Value)) {
+        let (start, end) = (keys.start, e.eval(keys.start + keys.count));
         e.each_point(&self.attention.footprint.axes(&self.attention.depth), start, end, |e, key, flat| {
-            let number = e.b.sub(flat, start);
+            let number = e.eval(flat - start);
             body(e, key, number);
         });
     }
 
     pub fn remember_products(&self, e: &mut Emitter, point: &Point, products: &[Value]) {
-        self.attention
-            .inner
-            .iter()
-            .zip(products)
-            .for_each(|(inner, &value)| e.remember(e.key(inner.node, point), value));
+        let inner = self.attention.inner.iter();
+        inner.zip(products).for_each(|(inner, &value)| e.remember(inner.node, point, value));
     }
 
     /// The weight or the logit at a point, given the inner products there.
@@ -210,10 +182,8 @@ impl<'a> Tile<'a> {
     }
 
     pub fn empty_softmax(&self, e: &mut Emitter) -> OnlineSoftmax {
-        OnlineSoftmax {
-            peak: e.identity(Reduction::Peak, e.graph[self.attention.matmul].prim),
-            total: e.b.constant(self.ty, 0),
-        }
+        let peak = e.identity(Reduction::Peak, e.graph[self.attention.matmul].prim);
+        OnlineSoftmax { peak, total: e.b.constant(self.ty, 0) }
     }
 
     /// The weight or the logit of a key that does not exist.
@@ -227,28 +197,24 @@ impl<'a> Tile<'a> {
     }
 
     /// Makes a row's maximum and sum known, and stores those that later stages need. Gives the factor for its sums.
-    pub fn finish_row(&self, e: &mut Emitter, row: &Point, totals: OnlineSoftmax, is_writer: Value) -> Value {
+    pub fn finish_row(&self, e: &mut Emitter, row: &Point, state: OnlineSoftmax, is_writer: Value) -> Value {
         let one = e.b.float(self.ty, 1.0);
         let Some(softmax) = self.attention.softmax else { return one };
-        e.remember(e.key(softmax.peak, row), totals.peak);
-        e.remember(e.key(softmax.total, row), totals.total);
+        e.remember(softmax.peak, row, state.peak);
+        e.remember(softmax.total, row, state.total);
         let outputs: Vec<_> = e.stage.writes.iter().copied().filter(|write| self.is_of_softmax(write.0)).collect();
-        let is_first = e.is(self.origin[1], 0);
-        let writes = e.b.binary(Binary::And, is_writer, is_first);
-        e.when(writes, |e| e.write(&outputs, std::slice::from_ref(row)));
+        e.when(is_writer & self.origin[1].equals(0), |e| e.write(&outputs, std::slice::from_ref(row)));
         // A sum over no keys is zero.
-        let (is_empty, scale) = (e.is(self.keys.1, 0), e.b.binary(Binary::Div, one, totals.total));
-        e.b.select(is_empty, one, scale)
+        e.select(self.keys.1.equals(0), one, one / state.total)
     }
 
     /// Takes the sums for one element or one vector of a row, from this column of the tile on.
     pub fn finish_run(&self, e: &mut Emitter, row: &Point, column: Value, sums: &[Value], scale: Value) {
         let outputs: Vec<_> = e.stage.writes.iter().copied().filter(|write| !self.is_of_softmax(write.0)).collect();
-        let (axes, flat) = (self.attention.footprint.axes(&self.attention.columns), e.b.add(self.origin[1], column));
+        let (axes, flat) = (self.attention.footprint.axes(&self.attention.columns), e.eval(self.origin[1] + column));
         let points: Vec<Point> = e.neighbours(&axes, flat, sums.len() as u32).iter().map(|at| row.and(at)).collect();
         for (point, &sum) in points.iter().zip(sums) {
-            let value = e.b.mul(sum, scale);
-            e.remember(e.key(self.attention.matmul, point), value);
+            e.remember(self.attention.matmul, point, sum * scale);
         }
         e.write(&outputs, &points);
     }
@@ -258,8 +224,8 @@ impl<'a> Tile<'a> {
         e.finish(size, schedule, [batch, rows, columns, depth])
     }
 
-    /// For a kernel that has a [`Tile::survey`].
-    pub fn finish_surveyed(self, e: &mut Emitter, size: GroupSize, schedule: impl Schedule + 'static) -> Variant {
+    /// For a kernel that has a [`Tile::prescan`].
+    pub fn finish_with_prescan(self, e: &mut Emitter, size: GroupSize, schedule: impl Schedule + 'static) -> Variant {
         let (has_mask, variant) = (self.attention.mask.is_some(), self.finish(e, size, schedule));
         if has_mask {
             Variant { partials: vec![(Ty::U32, 1)], passes: 1, stores_elements: true, ..variant }

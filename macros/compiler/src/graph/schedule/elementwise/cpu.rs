@@ -6,11 +6,11 @@ use kernova_schedules::elementwise::Strips;
 
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::schedule::emit::{
-    Axis, EachElement, EachRow, Element, Emitter, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap, Variant,
-    each_few, is_light, split_axes,
+    Axis, EachElement, EachRow, Emitter, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap, Variant, each_few,
+    is_light, split_axes,
 };
 use crate::graph::tensor::{Dim, Node};
-use crate::ir::{Binary, GroupSize, Value};
+use crate::ir::{GroupSize, Value};
 
 /// Part of the last axis, which the lanes go along.
 struct Strip<'a> {
@@ -34,14 +34,13 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order) -> Variant {
     e.hoist(&passes.nodes(e), &Point::default());
     let (outer, inner, width) = (e.count(&outer_axes.concat()), e.count(axis), e.tuning.width);
     let strips = e.div_ceil(inner, width);
-    let items = e.b.mul(outer, strips);
-    let all = e.b.mul(items, e.tuning.active_splits);
-    e.each_item(all, |e, item| {
+    let items = e.eval(outer * strips);
+    e.each_item(items * e.tuning.active_splits, |e, item| {
         let (split, item) = if over.is_empty() { (e.b.u32(0), item) } else { e.div_rem(item, items) };
         let (line, strip) = if outer_axes.is_empty() { (e.b.u32(0), item) } else { e.div_rem(item, strips) };
-        let (fixed, origin, start) = (e.point(outer_axes, line), e.b.mul(line, inner), e.b.mul(strip, width));
-        let (left, count) = (e.b.sub(inner, start), e.count(&order.over));
-        let (len, range) = (e.b.binary(Binary::Min, width, left), e.share(split, count));
+        let (fixed, origin, start) = (e.point(outer_axes, line), e.eval(line * inner), e.eval(strip * width));
+        let (left, count) = (e.eval(inner - start), e.count(&order.over));
+        let (len, range) = (e.eval(width.at_most(left)), e.share(split, count));
         let map = Strip { over: &over, outer: fixed.clone(), axis, origin, start, len };
         passes.emit(e, Share { map: &map, fixed, split, range, cache: None });
     });
@@ -49,15 +48,11 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order) -> Variant {
 }
 
 impl ThreadMap for Strip<'_> {
-    fn resident(&self) -> Option<&Rows> {
-        None
-    }
-
     fn each_row(&self, e: &mut Emitter, body: EachRow) {
-        let (Strip { outer, axis, origin, start, len, .. }, zero) = (self, e.b.u32(0));
-        e.each_lane(zero, *len, |e, place| {
-            let position = e.b.add(*start, place);
-            let (point, first) = (outer.and(&e.along(axis, position)), e.b.add(*origin, position));
+        let Strip { outer, axis, origin, start, len, .. } = self;
+        e.each_of(*len, |e, place| {
+            let position = e.eval(*start + place);
+            let (point, first) = (outer.and(&e.along(axis, position)), e.eval(*origin + position));
             body(e, &Rows { points: vec![point], first, place });
         });
     }
@@ -71,12 +66,7 @@ impl ThreadMap for Strip<'_> {
             positions.iter().for_each(|(position, _)| e.hoist(nodes, &self.outer.and(position)));
             self.each_row(e, &mut |e, rows| {
                 let exists = e.b.bool(true);
-                let elements = positions.iter().map(|(at, place)| Element {
-                    row: 0,
-                    point: rows.points[0].and(at),
-                    place: *place,
-                    exists,
-                });
+                let elements = positions.iter().flat_map(|(at, place)| rows.elements(at, *place, exists));
                 body(e, rows, &elements.collect::<Vec<_>>());
             });
         };

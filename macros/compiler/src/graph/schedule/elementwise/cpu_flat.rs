@@ -5,18 +5,16 @@
 //! line to line is worked out once, into a table. A reduction has an accumulator for each place, and combines those of a
 //! row when its pass ends.
 
-use std::collections::HashSet;
-
 use kernova_schedules::MOST_LANES;
 use kernova_schedules::elementwise::{FlatStrips, SHORT_LINE, SHORT_STRIP};
 
 use crate::graph::plan::Footprint;
 use crate::graph::schedule::emit::{
     EachElement, EachRow, Element, Emitter, Flattening, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap,
-    Variant, each_few, is_light,
+    Variant, each_few, is_light, walk,
 };
 use crate::graph::tensor::{Node, Reduction, overlap};
-use crate::ir::{Binary, Compare, GroupSize, Memory, Ty, Value};
+use crate::ir::{GroupSize, Memory, Ty, Value};
 
 /// The longest innermost axis that gains, if some tensor must be read lane by lane.
 const LONGEST_GATHERED: u32 = 11;
@@ -58,24 +56,20 @@ impl Flattening {
         e.bounds.push((self.innermost().to_vec(), if is_gathering { LONGEST_GATHERED } else { SHORT_LINE }));
         e.hoist(&passes.nodes(e), &Point::default());
         let [batches, len, whole, tail] = [&batch, &self.line, &middle, &self.tail].map(|dims| e.count(dims));
-        let (lines, width) =
-            (lines_of_strip(e, whole, tail, PLACES[usize::from(!passes.phases.is_empty())]), e.tuning.width);
+        let places = PLACES[usize::from(!passes.phases.is_empty())];
+        let (lines, width) = (lines_of_strip(e, whole, tail, places), e.tuning.width);
         let (strips, steps) = (e.div_ceil(whole, width), e.shared("steps", Ty::U32, SHORT_STRIP));
-        let items = e.b.mul(batches, strips);
-        let all = e.b.mul(items, e.tuning.active_splits);
-        e.each_item(all, |e, item| {
+        let items = e.eval(batches * strips);
+        e.each_item(items * e.tuning.active_splits, |e, item| {
             let (split, item) = e.div_rem(item, items);
             let (number, strip) = e.div_rem(item, strips);
-            let (batch, origin, start) = (e.point(&self.batch, number), e.b.mul(number, whole), e.b.mul(strip, width));
-            let (left, range) = (e.b.sub(whole, start), e.share(split, len));
-            let count = e.b.binary(Binary::Min, width, left);
-            let (span, fixed) = (e.b.mul(count, tail), batch.clone());
+            let (batch, origin, start) = (e.point(&self.batch, number), e.eval(number * whole), e.eval(strip * width));
+            let (left, range) = (e.eval(whole - start), e.share(split, len));
+            let count = e.eval(width.at_most(left));
+            let (span, fixed) = (e.eval(count * tail), batch.clone());
             let strip =
                 Strip { flattening: self, batch, origin, start, count, tail, span, lines, steps, first_line: range.0 };
-            strip.each_place(e, lines, |e, place| {
-                let step = e.b.binary(Binary::Div, place, span);
-                e.store(steps, place, step);
-            });
+            e.each_of(lines * span, |e, place| e.store(steps, place, place / span));
             if passes.phases.is_empty() {
                 strip.each_element(e, range, &passes.nodes(e), &mut |e, _, elements| {
                     elements.iter().for_each(|each| e.write(&passes.narrow, std::slice::from_ref(&each.point)));
@@ -93,132 +87,96 @@ impl Flattening {
 
 /// It decides how a sum rounds, so it depends on the sizes alone.
 fn lines_of_strip(e: &mut Emitter, middle: Value, tail: Value, places: u32) -> Value {
-    let (line, [one, longest, most]) =
-        (e.b.mul(middle, tail), [1, SHORT_LINE, places / MOST_LANES].map(|n| e.b.u32(n)));
-    let (is_short, sixteens) = (e.b.compare(Compare::Le, line, longest), e.b.binary(Binary::Div, most, line));
-    let sixteens = e.b.binary(Binary::Max, sixteens, one);
-    let lines = e.with(Binary::Mul, sixteens, MOST_LANES);
-    e.b.select(is_short, lines, one)
+    let (line, most) = (e.eval(middle * tail), e.b.u32(places / MOST_LANES));
+    e.select(line.not_above(SHORT_LINE), (most / line).at_least(1) * MOST_LANES, 1)
 }
 
 impl Strip<'_> {
-    /// Shares among the lanes the places of so many lines.
-    fn each_place(&self, e: &mut Emitter, lines: Value, body: impl FnOnce(&mut Emitter, Value)) {
-        let (zero, places) = (e.b.u32(0), e.b.mul(lines, self.span));
-        e.each_lane(zero, places, body);
-    }
-
     /// The row of a place, its line within the strip, and its point but for the line.
     fn locate(&self, e: &mut Emitter, place: Value) -> (Rows, Value, Point) {
         let step = e.load(self.steps, place);
-        let before = e.b.mul(step, self.span);
-        let within = e.b.sub(place, before);
+        let within = e.eval(place - step * self.span);
         let (along, tail) =
             if self.flattening.middle.is_empty() { (e.b.u32(0), within) } else { e.div_rem(within, self.tail) };
-        let position = e.b.add(self.start, along);
+        let position = e.eval(self.start + along);
         let (row, first) =
-            (self.batch.and(&e.point(&self.flattening.middle, position)), e.b.add(self.origin, position));
+            (self.batch.and(&e.point(&self.flattening.middle, position)), e.eval(self.origin + position));
         let point = row.and(&e.along(&self.flattening.tail, tail));
         (Rows { points: vec![row], first, place }, step, point)
     }
 
     /// The latest values on the way to these nodes that are the same on every line, but not at every place.
-    fn steady(&self, e: &Emitter, nodes: &[Node]) -> Vec<Node> {
-        let (mut pending, mut seen, mut steady, all) =
-            (nodes.to_vec(), HashSet::new(), Vec::new(), self.flattening.dims());
-        while let Some(node) = pending.pop() {
-            let dims = &e.graph[node].dims;
-            if !seen.insert(node) || !overlap(dims, &all) {
-                continue;
-            } else if overlap(dims, &self.flattening.line) || e.may_fault(node) {
-                pending.extend(e.eager_operands(node));
-            } else if steady.len() < MAX_TABLES {
-                steady.push(node);
-            }
-        }
-        steady
+    fn invariants(&self, e: &Emitter, nodes: &[Node]) -> Vec<Node> {
+        let (mut invariants, all) = (Vec::new(), self.flattening.dims());
+        walk(nodes.iter().copied(), |node, pending| match &e.graph[node].dims {
+            dims if !overlap(dims, &all) => {}
+            dims if overlap(dims, &self.flattening.line) || e.may_fault(node) => pending.extend(e.eager_operands(node)),
+            _ => invariants.extend((invariants.len() < MAX_TABLES).then_some(node)),
+        });
+        invariants
     }
 }
 
 impl ThreadMap for Strip<'_> {
-    fn resident(&self) -> Option<&Rows> {
-        None
-    }
-
     /// A row comes once for each of its places.
     fn each_row(&self, e: &mut Emitter, body: EachRow) {
-        self.each_place(e, self.lines, |e, place| {
+        e.each_of(self.lines * self.span, |e, place| {
             let rows = self.locate(e, place).0;
             body(e, &rows);
         });
     }
 
     fn block_len(&self, e: &mut Emitter) -> Option<Value> {
-        Some(e.with(Binary::Mul, self.lines, SUM_BLOCK))
+        Some(e.eval(self.lines * SUM_BLOCK))
     }
 
     fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
-        let steady = self.steady(e, nodes);
-        let table = |node: Node| (node, e.shared("table", e.graph[node].prim.ty(), SHORT_STRIP));
-        let tables: Vec<(Node, Memory)> = steady.into_iter().map(table).collect();
-        let is_first = e.b.compare(Compare::Eq, start, self.first_line);
-        e.when(is_first, |e| {
-            self.each_place(e, self.lines, |e, place| {
+        let tables: Vec<_> =
+            self.invariants(e, nodes).into_iter().map(|node| e.shared_for("table", node, SHORT_STRIP)).collect();
+        e.when(start.equals(self.first_line), |e| {
+            e.each_of(self.lines * self.span, |e, place| {
                 let (rows, _, point) = self.locate(e, place);
                 body(e, &rows, &[]);
-                for &(node, table) in &tables {
-                    let value = e.value(node, &point);
-                    e.store(table, place, value);
-                }
+                e.stash(&tables, &point, place);
             });
         });
         let (dims, zero, exists) = (self.flattening.dims(), e.b.u32(0), e.b.bool(true));
-        let (skipped, is_light) = (e.b.mul(self.start, self.tail), is_light(e, nodes));
+        let (skipped, is_light) = (e.eval(self.start * self.tail), is_light(e, nodes));
         each_few(e, [start, end, self.lines], is_light, |e, firsts| {
-            let left = e.b.sub(end, firsts[0]);
-            let lines = e.b.binary(Binary::Min, self.lines, left);
-            self.each_place(e, lines, |e, place| {
-                let ((rows, step, point), rest) = (self.locate(e, place), e.b.add(skipped, place));
+            e.each_of(self.lines.at_most(end - firsts[0]) * self.span, |e, place| {
+                let ((rows, step, point), rest) = (self.locate(e, place), e.eval(skipped + place));
                 let elements = firsts.iter().map(|&first| {
-                    let line = e.b.add(first, step);
-                    let point = point.and(&e.along(&self.flattening.line, line));
+                    let point = point.and(&e.along(&self.flattening.line, first + step));
                     let flat: Point = dims.iter().map(|&dim| (dim, zero)).collect();
                     let flat = flat.and(&e.along(&self.flattening.line, first)).with(dims[dims.len() - 1], rest);
                     e.alias(&dims, &point, flat);
                     Element { row: 0, point, place, exists }
                 });
                 let elements: Vec<Element> = elements.collect();
-                for &(node, table) in &tables {
-                    let value = e.load(table, place);
-                    e.remember(e.key(node, &point), value);
-                }
+                e.recall(&tables, &point, place);
                 body(e, &rows, &elements);
             });
         });
     }
 
     fn across_strip(&self, e: &mut Emitter, how: Reduction, reduction: Node, array: Memory) {
-        let (zero, identity) = (e.b.u32(0), e.identity(how, e.graph[reduction].prim));
+        let identity = e.identity(how, e.graph[reduction].prim);
         e.b.barrier();
-        e.each_lane(zero, self.count, |e, row| {
-            let (all, home) = (e.b.declare("total", identity), e.b.mul(row, self.tail));
+        e.each_of(self.count, |e, row| {
+            let (all, home) = (e.b.declare("total", identity), e.eval(row * self.tail));
             let each_cell = |e: &mut Emitter, body: &dyn Fn(&mut Emitter, Value)| {
                 e.up_to(self.lines, 1, |e, line| {
-                    let first = e.mul_add(line, self.span, home);
+                    let first = e.eval(line * self.span + home);
                     if self.flattening.tail.is_empty() {
                         return body(e, first);
                     }
                     e.up_to(self.tail, 1, |e, tail| {
-                        let place = e.b.add(first, tail);
+                        let place = e.eval(first + tail);
                         body(e, place);
                     });
                 });
             };
-            each_cell(e, &|e, place| {
-                let (earlier, own) = (e.b.get(all), e.load(array, place));
-                let both = e.combine(how, earlier, own);
-                e.b.set(all, both);
-            });
+            each_cell(e, &|e, place| e.accumulate(how, all, array.at(place)));
             let all = e.b.get(all);
             each_cell(e, &|e, place| e.store(array, place, all));
         });
@@ -227,9 +185,7 @@ impl ThreadMap for Strip<'_> {
 
     /// Only a row's first place writes, since an output may be added to.
     fn write_rows(&self, e: &mut Emitter, outputs: &[(Node, usize)], rows: &Rows) {
-        let (is_in_line, tail) = (e.below(rows.place, self.span), e.div_rem(rows.place, self.tail).1);
-        let starts_tail = e.is(tail, 0);
-        let is_first = e.b.binary(Binary::And, is_in_line, starts_tail);
-        e.when(is_first, |e| e.write(outputs, &rows.points));
+        let (is_in_line, tail) = (e.eval(rows.place.below(self.span)), e.div_rem(rows.place, self.tail).1);
+        e.when(is_in_line & tail.equals(0), |e| e.write(outputs, &rows.points));
     }
 }

@@ -7,7 +7,7 @@ use crate::graph::schedule::emit::{
     Axis, EachElement, Emitter, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap, Variant, outer_and_last,
 };
 use crate::graph::tensor::Node;
-use crate::ir::{Binary, GroupSize, Value};
+use crate::ir::{GroupSize, Value};
 
 struct OwnRows<'a> {
     rows: Rows,
@@ -21,10 +21,10 @@ pub(crate) fn lower(stage: &mut Lowering) {
 
 fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, width: u32) -> Variant {
     let (passes, dims, over) = (Passes::new(e), footprint.axes(&order.dims), footprint.axes(&order.over));
-    let (thread, rows, count) = (e.thread(), e.count(&order.dims), e.count(&order.over));
-    let threads = e.with(Binary::Div, rows, width);
+    let (thread, rows, count) = (e.thread, e.count(&order.dims), e.count(&order.over));
+    let threads = e.eval(rows / width);
     let (split, thread) = if over.is_empty() { (e.b.u32(0), thread) } else { e.div_rem(thread, threads) };
-    let (first, range) = (e.with(Binary::Mul, thread, width), e.share(split, count));
+    let (first, range) = (e.eval(thread * width), e.share(split, count));
     let map = OwnRows { rows: Rows { points: e.neighbours(&dims, first, width), first, place: first }, over: &over };
     passes.emit(e, Share { map: &map, fixed: Point::default(), split, range, cache: None });
     let [outer, inner] = outer_and_last(&dims);

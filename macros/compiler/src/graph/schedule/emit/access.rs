@@ -3,7 +3,7 @@
 
 use super::{Emitter, Point};
 use crate::graph::tensor::{Dim, Node, Op, Scattering, without};
-use crate::ir::{self, AtomicOp, Binary, Compare, Ty, Value};
+use crate::ir::{self, AtomicOp, Binary, Ty, Value};
 use crate::scalar::Prim;
 
 impl Emitter<'_> {
@@ -24,7 +24,7 @@ impl Emitter<'_> {
         let point = alias.map_or_else(|| point.clone(), |(_, [_, simpler])| point.and(simpler));
         axes.iter().fold(self.b.u32(0), |offset, &dim| {
             let size = self.size(dim);
-            self.mul_add(offset, size, point.at(dim))
+            self.eval(offset * size + point.at(dim))
         })
     }
 
@@ -37,26 +37,20 @@ impl Emitter<'_> {
 
     pub fn read(&mut self, node: Node, slot: usize, point: &Point) -> Value {
         let (memory, prim) = (self.buffer(slot), self.graph[node].prim);
+        let unpack =
+            |e: &mut Self, value: Value| if prim == Prim::Bool { e.eval(value.differs_from(0)) } else { value };
         let Some((last, positions)) = self.vector_in(slot, point) else {
             let offset = self.offset(slot, point);
             let value = self.load(memory, offset);
-            return self.unpack(value, prim);
+            return unpack(self, value);
         };
         let offset = self.offset(slot, &point.with(last, positions[0]));
         let values = self.load_run(memory, offset, positions.len() as u32);
         for (&position, value) in positions.iter().zip(values) {
-            let value = self.unpack(value, prim);
-            self.remember(self.key(node, &point.with(last, position)), value);
+            let value = unpack(self, value);
+            self.remember(node, &point.with(last, position), value);
         }
         self.value(node, point)
-    }
-
-    fn unpack(&mut self, value: Value, prim: Prim) -> Value {
-        if prim != Prim::Bool {
-            return value;
-        }
-        let zero = self.b.u32(0);
-        self.b.compare(Compare::Ne, value, zero)
     }
 
     /// Computes all of these outputs at each point before storing any, since one may overwrite an input.
@@ -69,7 +63,7 @@ impl Emitter<'_> {
             let ty = self.plan.slots[slot].element.ty();
             let values = points.iter().map(|point| {
                 let value = self.value(node, point);
-                self.b.cast(value, ty)
+                self.cast(value, ty)
             });
             stores.push((slot, values.collect::<Vec<Value>>()));
         }
@@ -89,12 +83,18 @@ impl Emitter<'_> {
         }
     }
 
+    /// Runs the stage's epilogue at a point, given the result of its scan or reduction there.
+    pub fn write_result(&mut self, node: Node, point: &Point, result: Value) {
+        self.remember(node, point, result);
+        self.write(&self.stage.writes, std::slice::from_ref(point));
+    }
+
     fn scatter(&mut self, node: Node, slot: usize, dim: Dim, how: Scattering, point: &Point) {
         let info = &self.graph[node];
         let (id, len) = (self.value(info.operands[1], point), self.size(dim));
         self.b.span = info.span;
         let is_inside = if how == Scattering::AddInside {
-            self.below(id, len)
+            self.eval(id.below(len))
         } else {
             self.b.check_bounds(id, len);
             self.b.bool(true)
@@ -103,13 +103,12 @@ impl Emitter<'_> {
             let mut value = e.value(info.operands[2], point);
             let (memory, index) = (e.buffer(slot), e.offset(slot, &point.with(dim, id)));
             if e.is_atomic {
-                let value = e.b.cast(value, Ty::F32);
+                let value = e.cast(value, Ty::F32);
                 e.b.atomic(AtomicOp::Update(Binary::Add, value), ir::Access { memory, format: ir::Format::F32, index });
                 return;
             }
             if how != Scattering::Replace {
-                let earlier = e.load(memory, index);
-                value = e.b.add(earlier, value);
+                value = e.eval(memory.at(index) + value);
             }
             e.store(memory, index, value);
         });

@@ -5,7 +5,7 @@ use kernova_schedules::elementwise::LONGEST_STRIP;
 
 use super::{EachElement, Element, Emitter, Passes, Point, Rows, Share, Target, WelfordState};
 use crate::graph::tensor::{Node, Op, Reduction};
-use crate::ir::{Binary, Memory, Stmt, Unary, Value, Variable};
+use crate::ir::{Memory, Stmt, Value, Variable};
 
 /// The most tensors that element-wise work loads before it computes anything.
 const MAX_LOADS_FIRST: usize = 6;
@@ -21,8 +21,8 @@ type EachResult<'f> = &'f dyn Fn(&mut Emitter, &Rows, usize) -> Vec<Value>;
 
 impl Passes {
     pub fn emit(&self, e: &mut Emitter, share: Share) {
-        let (label, work) = (e.b.label(), self.work(e));
-        let body = e.block(|e| {
+        let work = self.work(e);
+        e.labelled(|e, label| {
             let mut run = Reducer::new(self, share);
             if !self.loads.is_empty() {
                 run.each_block(e, &[], |e, block| run.each_element(e, 0, block, &[], &mut |_, _, _| {}));
@@ -37,17 +37,16 @@ impl Passes {
             }
             run.store_outputs(e, &work);
         });
-        e.b.push(Stmt::Block { label, body });
     }
 
     /// Whether this launch runs a pass, and whether it then has only partial results.
-    pub fn turn_of(&self, e: &mut Emitter, number: usize) -> [Value; 2] {
+    pub fn launch_runs(&self, e: &mut Emitter, number: usize) -> [Value; 2] {
         if self.partials.is_empty() {
             return [e.b.bool(true), e.b.bool(false)];
         }
-        let (is_whole, is_turn) = (e.is(e.tuning.splits, 1), e.is(e.tuning.step, number as u32));
-        let is_split = e.b.unary(Unary::Not, is_whole);
-        [e.b.binary(Binary::Or, is_whole, is_turn), e.b.binary(Binary::And, is_split, is_turn)]
+        let (is_whole, is_current) = (e.eval(e.tuning.splits.equals(1)), e.eval(e.tuning.step.equals(number as u32)));
+        let is_split = e.eval(!is_whole);
+        [e.eval(is_whole | is_current), e.eval(is_split & is_current)]
     }
 }
 
@@ -66,7 +65,7 @@ impl<'a> Reducer<'a> {
     pub fn phase(&mut self, e: &mut Emitter, number: usize, phase: &[Node], sources: &[Node]) -> Value {
         let map = self.share.map;
         let (accumulators, state) = (self.accumulators(e, phase, "total"), self.passes.welford[number].start(e));
-        let [runs, is_partial] = self.passes.turn_of(e, number);
+        let [runs, is_partial] = self.passes.launch_runs(e, number);
         e.if_else(
             runs,
             |e| {
@@ -108,7 +107,7 @@ impl<'a> Reducer<'a> {
             let all = self.share.map.across_rows(e, how, &own);
             for (&value, point) in all.iter().zip(&rows.points) {
                 e.b.name(value, e.graph[reduction].name.as_deref().unwrap_or("total"));
-                e.remember(e.key(reduction, point), value);
+                e.remember(reduction, point, value);
             }
             steps.push(own.into_iter().zip(all).map(Into::into).collect());
         }
@@ -120,7 +119,7 @@ impl<'a> Reducer<'a> {
                 if let (Some(&leader), Reduction::Sum) = (self.passes.leaders.get(&reduction), how(e, reduction)) {
                     let [sum, maximum] = [reduction, leader].map(|node| e.value(node, point));
                     let sum = e.finished_sum(sum, maximum);
-                    e.remember(e.key(reduction, point), sum);
+                    e.remember(reduction, point, sum);
                 }
             }
         }
@@ -202,12 +201,12 @@ impl<'a> Reducer<'a> {
                 (&e.graph[reduction], how(e, reduction), self.passes.leader_among(reductions, reduction));
             if let Some(leader) = leader {
                 let maximum = e.stand_in(how, steps[leader][1]);
-                e.remember(e.key(reductions[leader], point), maximum);
+                e.remember(reductions[leader], point, maximum);
             }
             let runs = elements.chunk_by(|a, b| a.exists == b.exists).map(|run| {
                 let values: Vec<Value> = run.iter().map(|each| e.value(info.operands[0], &each.point)).collect();
                 let (value, nothing) = (tree(e, how, &values), e.identity(how, info.prim));
-                e.b.select(run[0].exists, value, nothing)
+                e.select(run[0].exists, value, nothing)
             });
             let runs: Vec<Value> = runs.collect();
             let (value, old) = (tree(e, how, &runs), accumulator.get(e, rows, *row));
@@ -225,8 +224,7 @@ impl<'a> Reducer<'a> {
             None => e.hoist(nodes, &self.share.fixed),
         }
         let Some(len) = map.block_len(e) else {
-            let has_any = e.below(start, end);
-            return e.when(has_any, |e| body(e, (start, end)));
+            return e.when(start.below(end), |e| body(e, (start, end)));
         };
         e.each(start, end, len, |e, block| {
             let block_end = e.end_of(block, len, end);
@@ -271,11 +269,10 @@ impl<'a> Reducer<'a> {
 
     /// Makes the finished reductions of these rows known.
     fn recall(&self, e: &mut Emitter, rows: &Rows) {
-        for (reduction, accumulator) in
-            self.reductions.iter().filter(|reduction| matches!(reduction.1, Accumulator::Array(_)))
-        {
-            let value = accumulator.get(e, rows, 0);
-            e.remember(e.key(*reduction, &rows.points[0]), value);
+        for (reduction, accumulator) in &self.reductions {
+            if let Accumulator::Array(array) = *accumulator {
+                e.remember(*reduction, &rows.points[0], array.at(rows.place));
+            }
         }
     }
 
@@ -285,8 +282,7 @@ impl<'a> Reducer<'a> {
             self.passes.partials.iter().flat_map(|p| p.2.iter().enumerate().map(move |(at, &node)| (node, p.1, at)));
         let (_, memory, at) = places.find(|place| place.0 == reduction).expect("each reduction has partials");
         let (at, count) = (e.b.u32(at as u32), e.count(&e.stage.dims));
-        let line = e.mul_add(at, e.tuning.splits, split);
-        (memory, e.mul_add(line, count, rows.first))
+        (memory, e.eval((at * e.tuning.splits + split) * count + rows.first))
     }
 
     pub fn store_partials(&self, e: &mut Emitter, phase: &[Node]) {
@@ -310,12 +306,11 @@ impl<'a> Reducer<'a> {
                 self.each_element(e, phases.len() + 1, block, nodes, &mut |e, _, elements| {
                     let points: Vec<Point> = elements.iter().map(|element| element.point.clone()).collect();
                     e.when(elements[0].exists, |e| {
-                        for (&(term, sums), element) in
-                            column_sums.iter().flat_map(|sum| elements.iter().map(move |each| (sum, each)))
-                        {
-                            let (earlier, term) = (e.load(sums, element.place), e.value(term, &element.point));
-                            let sum = e.b.add(earlier, term);
-                            e.store(sums, element.place, sum);
+                        for &(term, sums) in column_sums {
+                            for Element { point, place, .. } in elements {
+                                let (earlier, term) = (e.load(sums, *place), e.value(term, point));
+                                e.store(sums, *place, earlier + term);
+                            }
                         }
                         e.write(wide, &points);
                     });
@@ -326,9 +321,8 @@ impl<'a> Reducer<'a> {
             return;
         }
         let nodes: Vec<Node> = narrow.iter().map(|write| write.0).collect();
-        let (is_writer, is_first) = (map.is_writer(e), e.is(self.share.split, 0));
-        let writes = e.b.binary(Binary::And, is_writer, is_first);
-        e.when(writes, |e| {
+        let is_writer = map.is_writer(e);
+        e.when(is_writer & self.share.split.equals(0), |e| {
             if map.resident().is_none() {
                 e.hoist(&nodes, &self.share.fixed);
             }
@@ -355,7 +349,7 @@ impl Accumulator {
 
     fn set(&self, e: &mut Emitter, rows: &Rows, row: usize, value: Value) {
         match self {
-            Accumulator::Variables(variables) => e.b.set(variables[row], value),
+            Accumulator::Variables(variables) => e.set(variables[row], value),
             Accumulator::Array(memory) => e.store(*memory, rows.place, value),
         }
     }

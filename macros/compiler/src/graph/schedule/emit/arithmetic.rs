@@ -1,60 +1,33 @@
-//! Shorthands for the arithmetic of positions, which are `U32`s.
+//! Arithmetic that schedules share: on positions, which are `U32`s, and on variables.
 
-use super::Emitter;
-use crate::ir::{Binary, Compare, Value, Variable};
+use super::{Emitter, Expr};
+use crate::ir::{Binary, Ty, Value, Variable};
 
 impl Emitter<'_> {
-    /// `a op literal`.
-    pub fn with(&mut self, op: Binary, a: Value, literal: u32) -> Value {
-        let literal = self.b.u32(literal);
-        self.b.binary(op, a, literal)
+    pub fn select(&mut self, condition: impl Into<Expr>, then: impl Into<Expr>, otherwise: impl Into<Expr>) -> Value {
+        let (condition, then, otherwise) = (self.eval(condition), self.eval(then), self.eval(otherwise));
+        self.b.select(condition, then, otherwise)
     }
 
-    pub fn is(&mut self, a: Value, literal: u32) -> Value {
-        let literal = self.b.u32(literal);
-        self.b.compare(Compare::Eq, a, literal)
+    pub fn cast(&mut self, value: impl Into<Expr>, to: Ty) -> Value {
+        let value = self.eval(value);
+        self.b.cast(value, to)
     }
 
-    pub fn below(&mut self, a: Value, b: Value) -> Value {
-        self.b.compare(Compare::Lt, a, b)
-    }
-
-    /// `a * b + c`.
-    pub fn mul_add(&mut self, a: Value, b: Value, c: Value) -> Value {
-        let product = self.b.mul(a, b);
-        self.b.add(product, c)
-    }
-
-    pub fn div_rem(&mut self, a: Value, b: Value) -> (Value, Value) {
-        let quotient = self.b.binary(Binary::Div, a, b);
-        let whole = self.b.mul(quotient, b);
-        (quotient, self.b.sub(a, whole))
+    pub fn div_rem(&mut self, a: impl Into<Expr>, b: impl Into<Expr>) -> (Value, Value) {
+        let (a, b) = (self.eval(a), self.eval(b));
+        let quotient = self.eval(a / b);
+        (quotient, self.eval(a - quotient * b))
     }
 
     /// `a` is not zero.
-    pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
-        let last = self.with(Binary::Sub, a, 1);
-        let quotient = self.b.binary(Binary::Div, last, b);
-        self.with(Binary::Add, quotient, 1)
+    pub fn div_ceil(&mut self, a: Value, b: impl Into<Expr>) -> Value {
+        self.eval((a - 1) / b + 1)
     }
 
     /// `min(start + len, limit)`, without overflow. `start` is at most `limit`.
     pub fn end_of(&mut self, start: Value, len: Value, limit: Value) -> Value {
-        let left = self.b.sub(limit, start);
-        let len = self.b.binary(Binary::Min, len, left);
-        self.b.add(start, len)
-    }
-
-    /// `a * literal + c`.
-    pub fn scale_add(&mut self, a: Value, literal: u32, c: Value) -> Value {
-        let literal = self.b.u32(literal);
-        self.mul_add(a, literal, c)
-    }
-
-    /// `a / unit % base`.
-    pub fn digit(&mut self, a: Value, unit: u32, base: u32) -> Value {
-        let units = self.with(Binary::Div, a, unit);
-        self.with(Binary::Rem, units, base)
+        self.eval(start + len.at_most(limit - start))
     }
 
     /// Cuts two sizes into tiles of this shape, counted along the first size first. Gives how many whole
@@ -65,17 +38,29 @@ impl Emitter<'_> {
             let (tiles, number);
             tiles = self.div_ceil(sizes[side], shape[side]);
             (rest, number) = self.div_rem(rest, tiles);
-            origin[side] = self.b.mul(number, shape[side]);
-            let left = self.b.sub(sizes[side], origin[side]);
-            extent[side] = self.b.binary(Binary::Min, shape[side], left);
+            origin[side] = self.eval(number * shape[side]);
+            extent[side] = self.eval(shape[side].at_most(sizes[side] - origin[side]));
         }
         (rest, origin, extent)
     }
 
+    pub fn zeroed(&mut self, name: &str, ty: Ty) -> Variable {
+        let zero = self.b.constant(ty, 0);
+        self.b.declare(name, zero)
+    }
+
+    pub fn get_all(&mut self, variables: &[Variable]) -> Vec<Value> {
+        variables.iter().map(|&variable| self.b.get(variable)).collect()
+    }
+
+    pub fn set(&mut self, variable: Variable, value: impl Into<Expr>) {
+        let value = self.eval(value);
+        self.b.set(variable, value);
+    }
+
     /// `variable = variable op value`.
-    pub fn update(&mut self, variable: Variable, op: Binary, value: Value) {
-        let earlier = self.b.get(variable);
-        let next = self.b.binary(op, earlier, value);
-        self.b.set(variable, next);
+    pub fn update(&mut self, variable: Variable, op: Binary, value: impl Into<Expr>) {
+        let value = self.eval(value);
+        self.set(variable, Expr::Binary(op, Box::new([variable.into(), value.into()])));
     }
 }

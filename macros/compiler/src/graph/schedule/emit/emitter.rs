@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use kernova_schedules::{Schedule, Tuning};
 use quote::quote;
 
-use super::{Argument, Job, Point, Target, Variant};
+use super::{Argument, Expr, Job, Point, Target, Variant};
 use crate::graph::plan::{Plan, Stage};
 use crate::graph::tensor::{Dim, Graph, Node, Op};
 use crate::ir::{self, Builder, Builtin, GridKind, GroupSize, Memory, MemoryInfo, Size, Space, Stmt};
@@ -22,6 +22,11 @@ pub(crate) struct Emitter<'a> {
     pub target: Target,
     pub b: Builder,
     pub tuning: Tuning<Value>,
+    /// A thread's number in its group, the size and the number of the group, and its number in the grid.
+    pub lane: Value,
+    pub lanes: Value,
+    pub group: Value,
+    pub thread: Value,
     /// The dimension along which a thread has several neighbours, and their positions.
     pub vector: Option<(Dim, Vec<Value>)>,
     /// The buffers that vectors are moved to or from.
@@ -52,12 +57,12 @@ impl<'a> Emitter<'a> {
         let Job { graph, plan, stage } = job;
         let mut b = Builder::new(graph.type_params.clone(), graph[stage.members[0]].span);
         let tuning = Tuning::from_names(|name| b.input(name, Ty::U32));
+        let builtins = [Builtin::LocalId, Builtin::GroupSize, Builtin::GroupId, Builtin::GlobalId];
+        let [lane, lanes, group, thread] = builtins.map(|builtin| b.builtin(builtin(ir::Axis::X)));
         let buffers = buffers.iter().map(|&(slot, writable)| {
             let (name, format) = (plan.slots[slot].name.clone(), Some(plan.slots[slot].element.format()));
-            (
-                slot,
-                b.memory(MemoryInfo { name, space: Space::Buffer { writable, aligned: false }, format, atomic: false }),
-            )
+            let space = Space::Buffer { writable, aligned: false };
+            (slot, b.memory(MemoryInfo { name, space, format, atomic: false }))
         });
         let mut e = Emitter {
             graph,
@@ -67,6 +72,10 @@ impl<'a> Emitter<'a> {
             buffers: buffers.collect(),
             b,
             tuning,
+            lane,
+            lanes,
+            group,
+            thread,
             vector: None,
             aligned: Vec::new(),
             whole_vectors: Vec::new(),
@@ -190,7 +199,7 @@ impl<'a> Emitter<'a> {
     pub fn count(&mut self, dims: &[Dim]) -> Value {
         dims.iter().fold(self.b.u32(1), |count, &dim| {
             let size = self.size(dim);
-            self.b.mul(count, size)
+            self.eval(count * size)
         })
     }
 
@@ -206,27 +215,52 @@ impl<'a> Emitter<'a> {
         self.array(name, ty, Space::Shared { len: Size::Literal(len) })
     }
 
-    pub fn load(&mut self, memory: Memory, index: Value) -> Value {
+    /// An array in shared memory for values of a node.
+    pub fn shared_for(&mut self, name: &str, node: Node, len: u32) -> (Node, Memory) {
+        (node, self.shared(name, self.graph[node].prim.ty(), len))
+    }
+
+    /// Computes each node at a point, into its array.
+    pub fn stash(&mut self, arrays: &[(Node, Memory)], point: &Point, index: Value) {
+        for &(node, array) in arrays {
+            let value = self.value(node, point);
+            self.store(array, index, value);
+        }
+    }
+
+    /// Makes each node known at a point, from its array.
+    pub fn recall(&mut self, arrays: &[(Node, Memory)], point: &Point, index: Value) {
+        arrays.iter().for_each(|&(node, array)| self.remember(node, point, array.at(index)));
+    }
+
+    pub fn load(&mut self, memory: Memory, index: impl Into<Expr>) -> Value {
+        let index = self.eval(index);
         self.b.load(self.b.at(memory, index))
     }
 
-    pub fn store(&mut self, memory: Memory, index: Value, value: Value) {
+    pub fn store(&mut self, memory: Memory, index: impl Into<Expr>, value: impl Into<Expr>) {
+        let (index, value) = (self.eval(index), self.eval(value));
         self.b.store(self.b.at(memory, index), value);
     }
 
     /// Loads `len` neighbours, as one vector if they are several.
-    pub fn load_run(&mut self, memory: Memory, index: Value, len: u32) -> Vec<Value> {
+    pub fn load_run(&mut self, memory: Memory, index: impl Into<Expr>, len: u32) -> Vec<Value> {
         if len == 1 {
             return vec![self.load(memory, index)];
         }
-        let access = self.b.at(memory, index);
+        let index = self.eval(index);
+        self.aligned.push(memory);
+        self.load_vector(self.b.at(memory, index), len)
+    }
+
+    pub fn load_vector(&mut self, access: ir::Access, len: u32) -> Vec<Value> {
         let values: Vec<Value> = (0..len).map(|_| self.b.value(access.format.ty(), ir::Op::Bound)).collect();
         self.b.push(Stmt::LoadVector { access, values: values.clone(), span: self.b.span });
-        self.aligned.push(memory);
         values
     }
 
-    pub fn store_run(&mut self, memory: Memory, index: Value, values: &[Value]) {
+    pub fn store_run(&mut self, memory: Memory, index: impl Into<Expr>, values: &[Value]) {
+        let index = self.eval(index);
         if let [value] = *values {
             return self.store(memory, index, value);
         }
@@ -238,8 +272,9 @@ impl<'a> Emitter<'a> {
         self.known.get(key).copied()
     }
 
-    /// Makes a value known until the current block ends.
-    pub fn remember(&mut self, key: Key, value: Value) {
+    /// Makes a node's value at a point known until the current block ends.
+    pub fn remember(&mut self, node: Node, point: &Point, value: impl Into<Expr>) {
+        let (key, value) = (self.key(node, point), self.eval(value));
         if self.known.insert(key.clone(), value).is_none() {
             self.known_order.push(key);
         }
@@ -254,65 +289,96 @@ impl<'a> Emitter<'a> {
         self.b.close()
     }
 
-    pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+    pub fn when(&mut self, condition: impl Into<Expr>, then: impl FnOnce(&mut Self)) {
         self.if_else(condition, then, |_| {});
     }
 
-    pub fn if_else(&mut self, condition: Value, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+    pub fn unless(&mut self, condition: impl Into<Expr>, otherwise: impl FnOnce(&mut Self)) {
+        self.if_else(condition, |_| {}, otherwise);
+    }
+
+    pub fn if_else(&mut self, condition: impl Into<Expr>, then: impl FnOnce(&mut Self), other: impl FnOnce(&mut Self)) {
+        let condition = self.eval(condition);
         match self.b.body().constant(condition) {
-            Some(0) => otherwise(self),
+            Some(0) => other(self),
             Some(_) => then(self),
             None => {
-                let (span, then, otherwise) = (self.b.span, self.block(then), self.block(otherwise));
+                let (span, then, otherwise) = (self.b.span, self.block(then), self.block(other));
                 self.b.push(Stmt::If { condition, then, otherwise, span });
             }
         }
     }
 
-    /// What `then` gives where the condition holds, and zero elsewhere.
-    pub fn or_zero(&mut self, condition: Value, ty: Ty, then: impl FnOnce(&mut Self) -> Value) -> Value {
-        let zero = self.b.constant(ty, 0);
-        let variable = self.b.declare("element", zero);
+    /// What `then` gives where the condition holds, and `otherwise` elsewhere.
+    pub fn or(
+        &mut self,
+        name: &str,
+        condition: Value,
+        otherwise: Value,
+        then: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let variable = self.b.declare(name, otherwise);
         self.when(condition, |e| {
             let value = then(e);
-            e.b.set(variable, value);
+            e.set(variable, value);
         });
         self.b.get(variable)
     }
 
-    /// `for index in (start..end).step_by(step)`.
-    pub fn each(&mut self, start: Value, end: Value, step: Value, body: impl FnOnce(&mut Self, Value)) {
+    pub fn or_zero(&mut self, condition: Value, ty: Ty, then: impl FnOnce(&mut Self) -> Value) -> Value {
+        let zero = self.b.constant(ty, 0);
+        self.or("element", condition, zero, then)
+    }
+
+    /// Computes only side 0 where the condition holds, and only side 1 elsewhere.
+    pub fn choose(&mut self, name: &str, ty: Ty, condition: Value, side: impl Fn(&mut Self, usize) -> Value) -> Value {
+        let chosen = self.zeroed(name, ty);
+        let take = |e: &mut Self, number| {
+            let value = side(e, number);
+            e.set(chosen, value);
+        };
+        self.if_else(condition, |e| take(e, 0), |e| take(e, 1));
+        self.b.get(chosen)
+    }
+
+    /// A block that `build` can leave early, with a `Break` to its label.
+    pub fn labelled(&mut self, build: impl FnOnce(&mut Self, ir::Label)) {
         let label = self.b.label();
+        let body = self.block(|e| build(e, label));
+        self.b.push(Stmt::Block { label, body });
+    }
+
+    /// `for index in (start..end).step_by(step)`.
+    pub fn each(&mut self, start: Value, end: Value, step: impl Into<Expr>, body: impl FnOnce(&mut Self, Value)) {
+        let (step, label) = (self.eval(step), self.b.label());
         self.counted(label, [start, end, step], body);
     }
 
     /// `for index in 0..count`, which is built once and unrolled by the GPU's compiler.
     pub fn unrolled(&mut self, count: u32, body: impl FnOnce(&mut Self, Value)) {
-        let end = self.b.u32(count);
-        self.unrolled_by(count, end, body);
+        self.unrolled_by(count, count, body);
     }
 
-    /// `for index in 0..end`, of which the GPU's compiler unrolls this many turns at a time.
-    pub fn unrolled_by(&mut self, turns: u32, end: Value, body: impl FnOnce(&mut Self, Value)) {
-        let range = [self.b.u32(0), end, self.b.u32(1)];
-        self.unrolled_steps(turns, range, body);
+    /// `for index in 0..end`, of which the GPU's compiler unrolls this many iterations at a time.
+    pub fn unrolled_by(&mut self, trips: u32, end: impl Into<Expr>, body: impl FnOnce(&mut Self, Value)) {
+        let range = [self.b.u32(0), self.eval(end), self.b.u32(1)];
+        self.unrolled_steps(trips, range, body);
     }
 
     /// As [`Emitter::unrolled_by`], with a start, an end and a step.
-    pub fn unrolled_steps(&mut self, turns: u32, range: [Value; 3], body: impl FnOnce(&mut Self, Value)) {
-        let label = self.b.unrolled_label(turns);
+    pub fn unrolled_steps(&mut self, trips: u32, range: [Value; 3], body: impl FnOnce(&mut Self, Value)) {
+        let label = self.b.unrolled_label(trips);
         self.counted(label, range, body);
     }
 
     /// Gives `body` each run of `len` variables, with the position of its first. The contents move up on
-    /// each turn, so the code appears once and needs no array. They are lost afterwards.
+    /// each iteration, so the code appears once and needs no array. They are lost afterwards.
     pub fn each_run(&mut self, variables: &[Variable], len: u32, body: impl FnOnce(&mut Self, Value, &[Variable])) {
         let (count, (run, rest)) = (self.b.u32(variables.len() as u32), variables.split_at(len as usize));
         self.up_to(count, len, |e, first| {
             body(e, first, run);
             for (&to, &from) in variables.iter().zip(rest) {
-                let next = e.b.get(from);
-                e.b.set(to, next);
+                e.set(to, from);
             }
         });
     }
@@ -324,31 +390,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// `for index in (0..end).step_by(step)`.
-    pub fn up_to(&mut self, end: Value, step: u32, body: impl FnOnce(&mut Self, Value)) {
-        let (zero, step) = (self.b.u32(0), self.b.u32(step));
+    pub fn up_to(&mut self, end: impl Into<Expr>, step: u32, body: impl FnOnce(&mut Self, Value)) {
+        let (zero, end) = (self.b.u32(0), self.eval(end));
         self.each(zero, end, step, body);
     }
 
     /// Shares `start..end` among the threads of the group.
     pub fn each_lane(&mut self, start: Value, end: Value, body: impl FnOnce(&mut Self, Value)) {
-        let (lane, lanes) = (self.lane(), self.lanes());
-        let first = self.b.add(start, lane);
-        self.each(first, end, lanes, body);
-    }
-
-    pub fn lane(&mut self) -> Value {
-        self.b.builtin(Builtin::LocalId(ir::Axis::X))
-    }
-
-    pub fn lanes(&mut self) -> Value {
-        self.b.builtin(Builtin::GroupSize(ir::Axis::X))
-    }
-
-    pub fn group(&mut self) -> Value {
-        self.b.builtin(Builtin::GroupId(ir::Axis::X))
-    }
-
-    pub fn thread(&mut self) -> Value {
-        self.b.builtin(Builtin::GlobalId(ir::Axis::X))
+        let first = self.eval(start + self.lane);
+        self.each(first, end, self.lanes, body);
     }
 }

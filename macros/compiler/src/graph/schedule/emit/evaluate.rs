@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Argument, Emitter, Key, Point, Target};
-use crate::graph::tensor::{Dim, Node, NodeInfo, Op, Reduction, includes, renamed};
+use super::{Argument, Emitter, Expr, Key, Point, Target};
+use crate::graph::tensor::{Dim, Node, NodeInfo, Op, Reduction, includes};
 use crate::intrinsics::Math;
-use crate::ir::{self, Binary, Compare, Unary, Value};
+use crate::ir::{self, Binary, Compare, Unary, Value, Variable};
 use crate::scalar::{self, Prim};
 
 impl Emitter<'_> {
@@ -20,8 +20,7 @@ impl Emitter<'_> {
         // A chain of element-wise work can be thousands of nodes long, so it is not recursed into.
         let mut pending = vec![(node, false)];
         while let Some((next, is_ready)) = pending.pop() {
-            let key = self.key(next, point);
-            if self.known(&key).is_some() {
+            if self.known(&self.key(next, point)).is_some() {
                 continue;
             }
             if !is_ready {
@@ -33,7 +32,7 @@ impl Emitter<'_> {
             if let Some(name) = &self.graph[next].name {
                 self.b.name(value, name);
             }
-            self.remember(key, value);
+            self.remember(next, point, value);
         }
         self.known(&self.key(node, point)).expect("the node was just computed")
     }
@@ -53,14 +52,11 @@ impl Emitter<'_> {
 
     /// The tensors that computing these nodes is sure to read at their own position, in the order of their use.
     pub fn eager_reads(&self, nodes: &[Node]) -> Vec<Node> {
-        let (mut pending, mut seen, mut reads) =
-            (Vec::from_iter(nodes.iter().rev().copied()), HashSet::new(), Vec::new());
-        while let Some(node) = pending.pop() {
-            if seen.insert(node) {
-                reads.extend(self.stage.slot_of(node).map(|_| node));
-                pending.extend(self.eager_operands(node).iter().rev());
-            }
-        }
+        let mut reads = Vec::new();
+        walk(nodes.iter().rev().copied(), |node, pending| {
+            reads.extend(self.stage.slot_of(node).map(|_| node));
+            pending.extend(self.eager_operands(node).iter().rev());
+        });
         reads
     }
 
@@ -115,12 +111,12 @@ impl Emitter<'_> {
             Op::Compare(op) => self.b.compare(*op, values[0], values[1]),
             Op::Cast(_) if self.is_narrowed(node) => self.argument(Argument::Narrowed(node)),
             Op::Cast(to) => scalar::cast(&mut self.b, values[0], from, *to),
-            Op::Select if values.len() == 3 => self.b.select(values[0], values[1], values[2]),
+            Op::Select if values.len() == 3 => self.select(values[0], values[1], values[2]),
             Op::Select => {
                 let sides = [info.operands[1], info.operands[2]];
                 if self.target == Target::Cpu && sides.iter().all(|&side| self.is_harmless(side, point)) {
                     let [then, otherwise] = sides.map(|side| self.value(side, point));
-                    return self.b.select(values[0], then, otherwise);
+                    return self.select(values[0], then, otherwise);
                 }
                 self.read_ahead(values[0], sides, point).unwrap_or_else(|| self.branch(values[0], sides, point))
             }
@@ -128,14 +124,13 @@ impl Emitter<'_> {
                 let results = self.b.inline(&graph.callees[*callee].function, &values);
                 for (other, &value) in results.iter().enumerate().filter(|other| other.0 != *result) {
                     if let Some(sibling) = graph.sibling(node, *callee, other) {
-                        self.remember(self.key(sibling, point), value);
+                        self.remember(sibling, point, value);
                     }
                 }
                 results[*result]
             }
             Op::Rename(pairs) => {
-                let source = &graph[info.operands[0]].dims;
-                self.value(info.operands[0], &source.iter().map(|&dim| (dim, point.at(renamed(dim, pairs)))).collect())
+                self.value(info.operands[0], &point.before_rename(&graph[info.operands[0]].dims, pairs))
             }
             Op::Gather(dim) => {
                 let len = self.size(*dim);
@@ -148,8 +143,7 @@ impl Emitter<'_> {
             }
             Op::Scan { dim, reverse } => {
                 let (here, len) = (point.at(*dim), self.size(*dim));
-                let range =
-                    if *reverse { (*dim, here, len) } else { (*dim, self.b.u32(0), self.with(Binary::Add, here, 1)) };
+                let range = if *reverse { (*dim, here, len) } else { (*dim, self.b.u32(0), self.eval(here + 1)) };
                 self.fold(Reduction::Sum, info.operands[0], &[range], false, point)
             }
             Op::Keep(_) => values[0],
@@ -192,21 +186,18 @@ impl Emitter<'_> {
         while self.may_fault(source) {
             let operands = &graph[source].operands;
             place = match &graph[source].op {
-                Op::Rename(pairs) => {
-                    graph[operands[0]].dims.iter().map(|&dim| (dim, place.at(renamed(dim, pairs)))).collect()
-                }
+                Op::Rename(pairs) => place.before_rename(&graph[operands[0]].dims, pairs),
                 Op::Gather(dim) if !self.may_fault(operands[1]) => {
                     let (id, len) = (self.value(operands[1], &place), self.size(*dim));
-                    truths.get(&self.below(id, len))?;
-                    let last = self.with(Binary::Sub, len, 1);
-                    place.with(*dim, self.b.binary(Binary::Min, id, last))
+                    truths.get(&self.eval(id.below(len)))?;
+                    place.with(*dim, self.eval(id.at_most(len - 1)))
                 }
                 _ => return None,
             };
             source = operands[0];
         }
         let (value, padding) = (self.value(source, &place), self.value(padding, point));
-        Some(self.b.select(condition, value, padding))
+        Some(self.select(condition, value, padding))
     }
 
     /// A choice whose untaken side must not be computed.
@@ -218,16 +209,7 @@ impl Emitter<'_> {
                 self.value(node, point);
             }
         }
-        let zero = self.b.constant(self.graph[sides[0]].prim.ty(), 0);
-        let chosen = self.b.declare("chosen", zero);
-        let [then, otherwise] = sides.map(|side| {
-            move |e: &mut Self| {
-                let value = e.value(side, point);
-                e.b.set(chosen, value);
-            }
-        });
-        self.if_else(condition, then, otherwise);
-        self.b.get(chosen)
+        self.choose("chosen", self.graph[sides[0]].prim.ty(), condition, |e, side| e.value(sides[side], point))
     }
 
     /// The unknown nodes that computing `start` is sure to compute, down to those that cannot fault.
@@ -260,12 +242,10 @@ impl Emitter<'_> {
             let values: Vec<Value> = each.collect();
             return values.into_iter().reduce(|a, b| self.combine(how, a, b)).unwrap_or(identity);
         }
-        let (accumulator, one) = (self.b.declare("total", identity), self.b.u32(1));
-        self.each(start, end, one, |e, position| {
+        let accumulator = self.b.declare("total", identity);
+        self.each(start, end, 1, |e, position| {
             let value = e.fold(how, source, rest, false, &point.with(dim, position));
-            let earlier = e.b.get(accumulator);
-            let sum = e.combine(how, earlier, value);
-            e.b.set(accumulator, sum);
+            e.accumulate(how, accumulator, value);
         });
         self.b.get(accumulator)
     }
@@ -287,19 +267,25 @@ impl Emitter<'_> {
         }
         let is_better = self.b.compare(if how == Reduction::Max { Compare::Gt } else { Compare::Lt }, b, a);
         let is_nan = self.b.unary(Unary::IsNan, b);
-        let wins = self.b.binary(Binary::Or, is_better, is_nan);
-        self.b.select(wins, b, a)
+        self.select(is_better | is_nan, b, a)
+    }
+
+    pub fn accumulate(&mut self, how: Reduction, accumulator: Variable, value: impl Into<Expr>) {
+        let (earlier, value) = (self.b.get(accumulator), self.eval(value));
+        let both = self.combine(how, earlier, value);
+        self.set(accumulator, both);
     }
 
     /// Combines one value from each thread of the group.
-    pub fn combine_group(&mut self, how: Reduction, value: Value) -> Value {
+    pub fn combine_group(&mut self, how: Reduction, value: impl Into<Expr>) -> Value {
+        let value = self.eval(value);
         let accumulator = self.b.collective(ir::Collective::Group(operator(how)), value);
         if !self.keeps_nan(how, value) {
             return accumulator;
         }
         let (is_nan, nan) = (self.b.unary(Unary::IsNan, value), self.b.float(self.b.ty(value), f64::NAN));
         let has_nan = self.b.collective(ir::Collective::Group(Binary::Or), is_nan);
-        self.b.select(has_nan, nan, accumulator)
+        self.select(has_nan, nan, accumulator)
     }
 
     fn keeps_nan(&self, how: Reduction, value: Value) -> bool {
@@ -308,12 +294,9 @@ impl Emitter<'_> {
 
     /// Computes now the parts of these nodes that depend only on the dimensions that `point` has.
     pub fn hoist(&mut self, nodes: &[Node], point: &Point) {
-        let (mut pending, mut seen) = (nodes.to_vec(), HashSet::new());
-        while let Some(node) = pending.pop() {
+        walk(nodes.iter().copied(), |node, pending| {
             let (graph, info) = (self.graph, &self.graph[node]);
-            if !seen.insert(node) {
-                continue;
-            } else if let Op::Scatter(..) = info.op
+            if let Op::Scatter(..) = info.op
                 && self.stage.slot_of(node).is_none()
             {
                 pending.extend(&info.operands[1..]);
@@ -332,6 +315,16 @@ impl Emitter<'_> {
                 };
                 pending.extend(info.operands.iter().copied().filter(|&operand| is_visible(operand)));
             }
+        });
+    }
+}
+
+/// Visits nodes depth first, the last start first, and each only once. `visit` adds those to go on to.
+pub(crate) fn walk(starts: impl IntoIterator<Item = Node>, mut visit: impl FnMut(Node, &mut Vec<Node>)) {
+    let (mut pending, mut seen) = (Vec::from_iter(starts), HashSet::new());
+    while let Some(node) = pending.pop() {
+        if seen.insert(node) {
+            visit(node, &mut pending);
         }
     }
 }

@@ -5,6 +5,7 @@ mod accumulators;
 mod arithmetic;
 mod emitter;
 mod evaluate;
+mod expr;
 mod loops;
 mod lowering;
 mod online_softmax;
@@ -18,6 +19,8 @@ mod welford;
 
 pub(crate) use accumulators::*;
 pub(crate) use emitter::*;
+pub(crate) use evaluate::walk;
+pub(crate) use expr::*;
 pub(crate) use loops::*;
 pub(crate) use lowering::*;
 pub(crate) use packing::*;

@@ -40,39 +40,35 @@ impl Emitter<'_> {
         }
         // Elements of `-inf` add nothing if a number comes later, where `-inf - -inf` would add NaN.
         let (is_lowest, zero) = (self.is_lowest(maximum), self.b.constant(self.b.ty(maximum), 0));
-        self.b.select(is_lowest, zero, maximum)
+        self.select(is_lowest, zero, maximum)
     }
 
     /// A follower's value once its leader has grown from `old` to `new`.
     pub fn rebase(&mut self, how: Reduction, value: Value, [old, new]: [Value; 2]) -> Value {
         if how == Reduction::Sum {
             let new = self.stand_in(how, new);
-            let drop = self.b.sub(old, new);
+            let drop = self.eval(old - new);
             let factor = self.b.math(Math::Exp, &[drop]);
-            return self.b.mul(value, factor);
+            return self.eval(value * factor);
         }
         let mut is_beaten = self.b.compare(Compare::Ne, old, new);
         if !self.b.ty(old).is_integer() {
             // A driver may assume that no operand of a comparison is NaN.
             let [was_nan, is_nan] = [old, new].map(|maximum| self.b.unary(Unary::IsNan, maximum));
-            let (differs, was_number) =
-                (self.b.binary(Binary::Or, is_beaten, is_nan), self.b.unary(Unary::Not, was_nan));
-            is_beaten = self.b.binary(Binary::And, differs, was_number);
+            is_beaten = self.eval((is_beaten | is_nan) & !was_nan);
         }
-        let nowhere = self.b.u32(u32::MAX);
-        self.b.select(is_beaten, nowhere, value)
+        self.select(is_beaten, u32::MAX, value)
     }
 
     /// A sum that has followed its leader to the end. If no number came, each element was NaN after all.
     pub fn finished_sum(&mut self, sum: Value, maximum: Value) -> Value {
         let (is_lowest, len, zero) = (self.is_lowest(maximum), self.count(&self.stage.over), self.b.u32(0));
-        let (has_any, nan) = (self.below(zero, len), self.b.float(self.b.ty(sum), f64::NAN));
-        let is_nan = self.b.binary(Binary::And, is_lowest, has_any);
-        self.b.select(is_nan, nan, sum)
+        let (has_any, nan) = (self.eval(zero.below(len)), self.b.float(self.b.ty(sum), f64::NAN));
+        self.select(is_lowest & has_any, nan, sum)
     }
 
     fn is_lowest(&mut self, maximum: Value) -> Value {
         let lowest = self.b.float(self.b.ty(maximum), f64::NEG_INFINITY);
-        self.b.compare(Compare::Eq, maximum, lowest)
+        self.eval(maximum.equals(lowest))
     }
 }

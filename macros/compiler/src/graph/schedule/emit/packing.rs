@@ -6,11 +6,11 @@
 use kernova_schedules::MOST_LANES;
 use kernova_schedules::matmul::PackedMatmul;
 
-use super::{Axis, Emitter, Point, split_axes};
+use super::{Axis, Emitter, Expr, Point, native, split_axes};
 use crate::graph::plan::Factor;
 use crate::graph::tensor::Dim;
 use crate::intrinsics::Math;
-use crate::ir::{Binary, Compare, Memory, Native, Stmt, Ty, Value};
+use crate::ir::{Memory, Native, Ty, Value};
 
 const MICRO_VECTORS: u32 = PackedMatmul::MICRO_VECTORS;
 /// One cache line more than a power of two, so that the rows of a block fall in different cache sets.
@@ -37,14 +37,12 @@ pub(crate) struct Operand<'a> {
 
 impl Operand<'_> {
     pub fn has(&self, e: &mut Emitter, at: [Value; 2]) -> Value {
-        let [has_place, has_depth] = [0, 1].map(|way| e.below(at[way], self.count[way]));
-        e.b.binary(Binary::And, has_place, has_depth)
+        e.eval(at[0].below(self.count[0]) & at[1].below(self.count[1]))
     }
 
     pub fn point(&self, e: &mut Emitter, at: [Value; 2]) -> Point {
         (0..2).fold(self.batch.clone(), |point, way| {
-            let flat = e.b.add(self.start[way], at[way]);
-            point.and(&e.point(&self.factor.footprint.axes(self.dims[way]), flat))
+            point.and(&e.point(&self.factor.footprint.axes(self.dims[way]), self.start[way] + at[way]))
         })
     }
 }
@@ -56,12 +54,8 @@ impl PackedBlock {
             true => ([depth + PADDING, 1], side * (depth + PADDING)),
             false => ([1, side], side * depth),
         };
-        PackedBlock {
-            memory: e.shared("left", ty, len),
-            ty,
-            strides: strides.map(|stride| e.b.u32(stride)),
-            is_right: false,
-        }
+        let strides = strides.map(|stride| e.b.u32(stride));
+        PackedBlock { memory: e.shared("left", ty, len), ty, strides, is_right: false }
     }
 
     /// For a right factor, or for sums, whose depth is the left factor's side. `side` is a multiple of 32.
@@ -76,33 +70,27 @@ impl PackedBlock {
         PackedBlock { memory: e.shared("panel", ty, depth * MICRO_VECTORS * MOST_LANES), ty, strides, is_right: true }
     }
 
-    fn index(self, e: &mut Emitter, [side, depth]: [Value; 2]) -> Value {
-        let (side, depth) = (e.b.mul(side, self.strides[0]), e.b.mul(depth, self.strides[1]));
-        e.b.add(side, depth)
+    fn index(self, side: impl Into<Expr>, depth: impl Into<Expr>) -> Expr {
+        side.into() * self.strides[0] + depth.into() * self.strides[1]
     }
 
-    /// The index that lies some constant steps from a place. The steps become displacements of one address.
-    fn beside(self, e: &mut Emitter, at: [Value; 2], steps: [Value; 2]) -> Value {
-        let (index, distance) = (self.index(e, at), self.index(e, steps));
-        e.b.add(index, distance)
+    pub fn at(self, side: impl Into<Expr>, depth: impl Into<Expr>) -> Expr {
+        self.memory.at(self.index(side, depth))
     }
 
-    pub fn load(self, e: &mut Emitter, at: [Value; 2]) -> Value {
-        let index = self.index(e, at);
-        e.load(self.memory, index)
-    }
-
-    pub fn store(self, e: &mut Emitter, at: [Value; 2], value: Value) {
-        let index = self.index(e, at);
-        e.store(self.memory, index, value);
+    pub fn store(self, e: &mut Emitter, [side, depth]: [Value; 2], value: impl Into<Expr>) {
+        let value = e.eval(value);
+        e.store(self.memory, self.index(side, depth), value);
     }
 
     /// Zeroes the sums of this many rows and columns, if no product will come to replace them.
     pub fn clear_if_empty(self, e: &mut Emitter, [rows, columns]: [Value; 2], depth: (Value, Value)) {
-        let (zero, is_empty) = (e.b.u32(0), e.b.compare(Compare::Eq, depth.0, depth.1));
-        let (columns, nothing) = (padded(e, columns), e.b.constant(self.ty, 0));
+        let is_empty = e.eval(depth.0.equals(depth.1));
+        let unit = micro_columns(e);
+        // The columns are rounded up to whole registers.
+        let (columns, nothing) = (e.eval((columns + unit - 1) / unit * unit), e.b.constant(self.ty, 0));
         e.when(is_empty, |e| {
-            e.up_to(rows, 1, |e, row| e.each_lane(zero, columns, |e, column| self.store(e, [column, row], nothing)));
+            e.up_to(rows, 1, |e, row| e.each_of(columns, |e, column| self.store(e, [column, row], nothing)));
         });
     }
 
@@ -133,17 +121,17 @@ impl PackedBlock {
     /// The lanes go whichever way the factor's memory runs.
     fn pack_lines(self, e: &mut Emitter, Operand { factor, batch, start, count, .. }: &Operand, axes: &[Vec<Axis>; 2]) {
         let (outer, inner) = if factor.along_depth { (0, 1) } else { (1, 0) };
-        let end = [0, 1].map(|way| e.b.add(start[way], count[way]));
+        let end = [0, 1].map(|way| e.eval(start[way] + count[way]));
         e.each_point(&axes[outer], start[outer], end[outer], |e, line, flat| {
             let (line, mut at) = (batch.and(line), *start);
-            at[outer] = e.b.sub(flat, start[outer]);
+            at[outer] = e.eval(flat - start[outer]);
             e.each_segment(&axes[inner], start[inner], end[inner], |e, segment| {
-                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, start[inner]));
+                let (fixed, shift) = (line.and(&segment.outer), e.eval(segment.origin - start[inner]));
                 e.hoist(&[factor.node], &fixed);
                 e.each_lane(segment.start, segment.end, |e, position| {
                     let point = fixed.and(&e.along(split_axes(&axes[inner]).1, position));
                     let value = e.value(factor.node, &point);
-                    at[inner] = e.b.add(shift, position);
+                    at[inner] = e.eval(shift + position);
                     self.store(e, at, value);
                 });
             });
@@ -151,30 +139,22 @@ impl PackedBlock {
     }
 
     /// The lanes go along the block's side, across the factor's memory, and each reads four numbers at once.
-    fn pack_across(
-        self,
-        e: &mut Emitter,
-        Operand { factor, batch, start, count, .. }: &Operand,
-        axes: &[Vec<Axis>; 2],
-    ) {
-        let (zero, end, inner) = (e.b.u32(0), e.b.add(start[1], count[1]), &axes[1][axes[1].len() - 1..]);
-        e.each_lane(zero, count[0], |e, own| {
-            let flat = e.b.add(start[0], own);
-            let line = batch.and(&e.point(&axes[0], flat));
+    fn pack_across(self, e: &mut Emitter, operand: &Operand, axes: &[Vec<Axis>; 2]) {
+        let Operand { factor, batch, start, count, .. } = operand;
+        let (end, inner) = (e.eval(start[1] + count[1]), &axes[1][axes[1].len() - 1..]);
+        e.each_of(count[0], |e, own| {
+            let line = batch.and(&e.point(&axes[0], start[0] + own));
             e.each_segment(&axes[1], start[1], end, |e, segment| {
-                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, start[1]));
+                let (fixed, shift) = (line.and(&segment.outer), e.eval(segment.origin - start[1]));
                 e.hoist(&[factor.node], &fixed);
-                let len = e.b.sub(segment.end, segment.start);
-                let spare = e.with(Binary::Rem, len, 4);
-                let middle = e.b.sub(segment.end, spare);
+                let middle = e.eval(segment.end - (segment.end - segment.start) % 4);
                 for (from, to, width) in [(segment.start, middle, 4), (middle, segment.end, 1)] {
-                    let step = e.b.u32(width);
-                    e.each(from, to, step, |e, position| {
-                        let first = e.b.add(shift, position);
+                    e.each(from, to, width, |e, position| {
+                        let first = e.eval(shift + position);
                         for (point, step) in e.neighbours(inner, position, width).iter().zip(0..) {
-                            let (value, steps) = (e.value(factor.node, &fixed.and(point)), [zero, e.b.u32(step)]);
-                            let index = self.beside(e, [own, first], steps);
-                            e.store(self.memory, index, value);
+                            let value = e.value(factor.node, &fixed.and(point));
+                            // The constant steps become displacements of one address.
+                            e.store(self.memory, self.index(own, first) + self.index(0, step), value);
                         }
                     });
                 }
@@ -184,31 +164,26 @@ impl PackedBlock {
 
     /// Each vector works out its addresses and its padding once for each place in the window, and then goes
     /// along the channels, which are the first axis of the other way. Its lanes run on across the ends of short rows.
-    fn pack_im2col(
-        self,
-        e: &mut Emitter,
-        Operand { factor, batch, start, count, .. }: &Operand,
-        axes: &[Vec<Axis>; 2],
-    ) {
+    fn pack_im2col(self, e: &mut Emitter, operand: &Operand, axes: &[Vec<Axis>; 2]) {
+        let Operand { factor, batch, start, count, .. } = operand;
         let (image, window) = if factor.along_depth { (1, 0) } else { (0, 1) };
         let (channels, places) = (&axes[window][0], e.count(&axes[window][1..].concat()));
-        let (zero, distinct) = (e.b.u32(0), e.b.binary(Binary::Min, places, count[window]));
-        let end = e.b.add(start[window], distinct);
-        e.each_lane(zero, count[image], |e, own| {
-            let flat = e.b.add(start[image], own);
+        let end = e.eval(start[window] + places.at_most(count[window]));
+        e.each_of(count[image], |e, own| {
+            let flat = e.eval(start[image] + own);
             let line = batch.and(&e.point(&axes[image], flat));
             e.each_point(&axes[window], start[window], end, |e, first, flat| {
                 let point = line.and(first);
-                let (channel, k) = (first.at(channels[channels.len() - 1]), e.b.sub(flat, start[window]));
+                let (channel, k) = (first.at(channels[channels.len() - 1]), e.eval(flat - start[window]));
                 let channel = e.b.declare("channel", channel);
                 e.hoist(&[factor.node], &point.without(channels));
                 e.each(k, count[window], places, |e, k| {
                     let position = e.b.get(channel);
-                    let (point, next) = (point.and(&e.along(channels, position)), e.with(Binary::Add, position, 1));
+                    let (point, next) = (point.and(&e.along(channels, position)), e.eval(position + 1));
                     let (value, mut at) = (e.value(factor.node, &point), [own; 2]);
                     at[window] = k;
                     self.store(e, at, value);
-                    e.b.set(channel, next);
+                    e.set(channel, next);
                 });
             });
         });
@@ -221,18 +196,8 @@ pub(crate) fn is_im2col(factor: &Factor, [own, depth]: [&[Dim]; 2]) -> bool {
     image.last().is_some_and(|&lane| factor.footprint.has_window_along(lane)) && factor.footprint.axes(window).len() > 1
 }
 
-/// A count of columns, rounded up to whole registers.
-fn padded(e: &mut Emitter, count: Value) -> Value {
-    let unit = micro_columns(e);
-    let past = e.b.add(count, unit);
-    let last = e.with(Binary::Sub, past, 1);
-    let units = e.b.binary(Binary::Div, last, unit);
-    e.b.mul(units, unit)
-}
-
 pub(crate) fn micro_columns(e: &mut Emitter) -> Value {
-    let lanes = e.lanes();
-    e.with(Binary::Mul, lanes, MICRO_VECTORS)
+    e.eval(e.lanes * MICRO_VECTORS)
 }
 
 /// Adds the product of two blocks to the sums, from their row and column `origin` on. Where
@@ -247,14 +212,13 @@ pub(crate) fn multiply(
     let left_strides =
         left.strides.map(|stride| e.b.body().constant(stride).expect("a left block has a fixed shape") as u32);
     let op = Native::MultiplyBlocks { blocks: [left, right, sums].map(|block| block.memory), left_strides };
-    let operands =
-        vec![rows, columns, depth, sums.index(e, [column, row]), right.strides[1], sums.strides[1], is_first];
+    let corner = e.eval(sums.index(column, row));
     e.b.barrier();
-    e.b.push(Stmt::Native { op, operands, results: Vec::new(), span: e.b.span });
+    native(e, op, &[rows, columns, depth, corner, right.strides[1], sums.strides[1], is_first], &[]);
     e.b.barrier();
 }
 
 /// `a * b + c`, in one instruction for floats.
 pub(crate) fn fused(e: &mut Emitter, a: Value, b: Value, c: Value) -> Value {
-    if e.graph.is_float(e.b.ty(a)) { e.b.math(Math::MulAdd, &[a, b, c]) } else { e.mul_add(a, b, c) }
+    if e.graph.is_float(e.b.ty(a)) { e.b.math(Math::MulAdd, &[a, b, c]) } else { e.eval(a * b + c) }
 }

@@ -46,7 +46,9 @@ pub(crate) type EachElement<'f> = &'f mut dyn FnMut(&mut Emitter, &Rows, &[Eleme
 /// Unless a map says otherwise, each thread has its rows to itself.
 pub(crate) trait ThreadMap {
     /// The rows, if the thread has them all at once. Otherwise their accumulators lie in strips.
-    fn resident(&self) -> Option<&Rows>;
+    fn resident(&self) -> Option<&Rows> {
+        None
+    }
     fn each_row(&self, e: &mut Emitter, body: EachRow) {
         body(e, self.resident().expect("a map with strips goes over them itself"));
     }
@@ -81,6 +83,7 @@ pub(crate) trait ThreadMap {
 }
 
 /// What is the same for all rows.
+#[derive(Default)]
 pub(crate) struct Passes {
     /// The reductions of each pass.
     pub phases: Vec<Vec<Node>>,
@@ -186,16 +189,7 @@ impl Passes {
         }
         let is_narrow = |write: &(Node, usize)| stage.over.is_empty() || includes(&stage.dims, &graph[write.0].dims);
         let (narrow, wide) = stage.writes.iter().copied().partition(is_narrow);
-        Passes {
-            phases,
-            leaders,
-            welford,
-            wide,
-            narrow,
-            partials: Vec::new(),
-            column_sums: Vec::new(),
-            loads: Vec::new(),
-        }
+        Passes { phases, leaders, welford, wide, narrow, ..Passes::default() }
     }
 
     /// The position of a reduction's leader, which comes before it.

@@ -85,31 +85,23 @@ impl Cache {
     /// Makes the cached values of these elements known.
     pub fn read(&self, e: &mut Emitter, pass: usize, elements: &[Element]) {
         let entries = self.entries().filter(|entry| entry.0.read_in.contains(&pass));
-        let wanted =
-            entries.flat_map(|entry| elements.iter().map(move |element| (entry, element))).map(|(entry, element)| {
-                let zero = e.b.constant(e.graph[entry.0.node].prim.ty(), 0);
-                (entry, element, e.b.declare("cached", zero))
-            });
-        let wanted: Vec<_> = wanted.collect();
+        let mut wanted = Vec::new();
+        for entry in entries {
+            wanted
+                .extend(elements.iter().map(|each| (entry, each, e.zeroed("cached", e.graph[entry.0.node].prim.ty()))));
+        }
         if wanted.is_empty() {
             return;
         }
-        let [recall, repeat] = [true, false].map(|is_cached| {
-            let wanted = &wanted;
-            move |e: &mut Emitter| {
-                for &((entry, memory), element, variable) in wanted {
-                    let value = match is_cached {
-                        true => e.load(memory, element.place),
-                        false => e.value(entry.node, &element.point),
-                    };
-                    e.b.set(variable, value);
-                }
+        let recall = |e: &mut Emitter| wanted.iter().for_each(|&(entry, each, to)| e.set(to, entry.1.at(each.place)));
+        e.if_else(self.fits, recall, |e| {
+            for &((entry, _), element, variable) in &wanted {
+                let value = e.value(entry.node, &element.point);
+                e.set(variable, value);
             }
         });
-        e.if_else(self.fits, recall, repeat);
         for ((entry, _), element, variable) in wanted {
-            let value = e.b.get(variable);
-            e.remember(e.key(entry.node, &element.point), value);
+            e.remember(entry.node, &element.point, variable);
         }
     }
 
@@ -119,11 +111,8 @@ impl Cache {
             return;
         }
         e.when(self.fits, |e| {
-            for (&(entry, memory), element) in
-                entries.iter().flat_map(|entry| elements.iter().map(move |element| (entry, element)))
-            {
-                let value = e.value(entry.node, &element.point);
-                e.store(memory, element.place, value);
+            for &(entry, memory) in &entries {
+                elements.iter().for_each(|each| e.stash(&[(entry.node, memory)], &each.point, each.place));
             }
         });
     }

@@ -4,9 +4,14 @@ use kernova_schedules::HALF_VECTOR;
 
 use super::{Emitter, Job, Point, at_most};
 use crate::graph::tensor::{Dim, Node, Op, renamed};
-use crate::ir::{self, Binary, Memory, Native, Stmt, Ty, Value};
+use crate::ir::{self, Memory, Native, Stmt, Ty, Value};
 use crate::scalar::Prim;
 
+/// The threads of a warp.
+pub(crate) const LANES: u32 = 32;
+/// The side of a fragment, and of the four that are loaded together.
+pub(crate) const FRAGMENT: u32 = 8;
+pub(crate) const MMA_TILE: u32 = 2 * FRAGMENT;
 /// Bounds the search of [`is_exact`], which follows both sides of each choice.
 const MAX_NESTING: u32 = 8;
 
@@ -43,20 +48,25 @@ pub(crate) fn native(e: &mut Emitter, op: Native, operands: &[Value], results: &
     results
 }
 
-/// Every buffer is aligned, and vectors of halves fill this axis.
+/// Adds the product of two factors' fragments to the four sums at these places of an array.
+pub(crate) fn mma(e: &mut Emitter, half: ir::Format, [left, right]: [&[Value]; 2], sums: Memory, places: [Value; 4]) {
+    let earlier = places.map(|place| e.load(sums, place));
+    let next = native(e, Native::Multiply(half), &[left, right, &earlier].concat(), &[half.ty(); 4]);
+    places.into_iter().zip(next).for_each(|(place, next)| e.store(sums, place, next));
+}
+
+/// Every buffer is aligned, and vectors of half-precision numbers fill this axis.
 pub(crate) fn has_vectors(e: &mut Emitter, axis: &[Dim]) -> Value {
     let len = e.count(axis);
-    let rest = e.with(Binary::Rem, len, HALF_VECTOR);
-    let (is_whole, is_aligned) = (e.is(rest, 0), e.is(e.tuning.width, HALF_VECTOR));
-    e.b.binary(Binary::And, is_whole, is_aligned)
+    e.eval((len % HALF_VECTOR).equals(0) & e.tuning.width.equals(HALF_VECTOR))
 }
 
 /// Starts to copy the vector of a plain factor at `point` to a place in shared memory, or zeros unless it `exists`.
 pub(crate) fn copy_vector(e: &mut Emitter, factor: Node, point: &Point, (memory, to): (Memory, Value), exists: Value) {
     let (slot, dims) = source(e, factor).expect("a plain factor is a tensor");
     let stored: Point = e.plan.slots[slot].axes.iter().zip(&dims).map(|(&own, &dim)| (own, point.at(dim))).collect();
-    let (from, nowhere) = (e.offset(slot, &stored), e.b.u32(0));
-    let from = e.b.select(exists, from, nowhere);
+    let from = e.offset(slot, &stored);
+    let from = e.select(exists, from, 0);
     native(e, Native::Copy { to: memory, from: e.buffer(slot) }, &[to, from, exists], &[]);
 }
 
@@ -74,12 +84,12 @@ fn source(e: &Emitter, node: Node) -> Option<(usize, Vec<Dim>)> {
     }
 }
 
-/// Whether a factor is nothing but a tensor of halves, which runs the way that its threads go.
+/// Whether a factor is nothing but a tensor of half-precision numbers, which runs the way that its threads go.
 pub(crate) fn is_plain(e: &Emitter, factor: Node, half: Prim, lane: Option<&Dim>) -> bool {
     source(e, factor).is_some_and(|(slot, axes)| e.plan.slots[slot].element == half && axes.last() == lane)
 }
 
 /// What [`Variant::narrow`] must be for a kernel whose [`half_type`] is this.
-pub(crate) fn only_halves(half: Prim) -> Option<Vec<(u8, u32)>> {
+pub(crate) fn only_half_precision(half: Prim) -> Option<Vec<(u8, u32)>> {
     at_most([half.format()], 2)
 }

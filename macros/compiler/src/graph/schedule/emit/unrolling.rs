@@ -3,7 +3,7 @@
 use super::Emitter;
 use crate::graph::plan::Footprint;
 use crate::graph::tensor::Node;
-use crate::ir::{Binary, Value};
+use crate::ir::Value;
 
 /// On the CPU a pass of no more work than this would wait for its accumulators, so it adds a few elements at a time.
 const LIGHT_COST: u32 = 4;
@@ -26,23 +26,22 @@ pub(crate) fn each_few(
 ) {
     let mut rest = start;
     if is_light {
-        let (len, stride) = (e.b.sub(end, start), e.with(Binary::Mul, step, FEW));
-        let turns = e.b.binary(Binary::Div, len, stride);
+        let (len, stride) = (e.eval(end - start), e.eval(step * FEW));
+        let trips = e.eval(len / stride);
         // Steps that are far apart make streams that the processor can follow.
-        let (apart, whole) = (e.b.mul(turns, step), e.b.mul(turns, stride));
+        let (apart, whole) = (e.eval(trips * step), e.eval(trips * stride));
         let zero = e.b.u32(0);
-        rest = e.b.add(start, whole);
+        rest = e.eval(start + whole);
         e.each(zero, whole, stride, |e, done| {
-            let done = e.with(Binary::Div, done, FEW);
-            let first = e.b.add(start, done);
-            let steps: Vec<Value> = (0..FEW).map(|at| e.scale_add(apart, at, first)).collect();
+            let first = e.eval(start + done / FEW);
+            let steps: Vec<Value> = (0..FEW).map(|at| e.eval(apart * at + first)).collect();
             body(e, &steps);
         });
     }
     e.each(rest, end, step, |e, at| body(e, &[at]));
 }
 
-/// The turns of a GPU's loop over memory that are unrolled, so that enough loads are under way.
-pub(crate) fn turns_at_once(width: u32) -> u32 {
+/// The iterations of a GPU's loop over memory that are unrolled, so that enough loads are under way.
+pub(crate) fn unroll_factor(width: u32) -> u32 {
     if width == 1 { 8 } else { 4 }
 }

@@ -8,7 +8,7 @@
 
 use super::{Element, Emitter, Reducer, Rows, tree};
 use crate::graph::tensor::{Node, Op, Reduction};
-use crate::ir::{Binary, Unary, Value, Variable};
+use crate::ir::{Binary, Ty, Unary, Value, Variable};
 use crate::scalar::{self, Prim};
 
 /// `node` is `x - mean`, and `mean` is `sum` over a scalar.
@@ -63,24 +63,12 @@ impl Emitter<'_> {
         scalar::cast(&mut self.b, count, Prim::U32, self.graph[like].prim)
     }
 
-    fn get_all(&mut self, variables: &[Variable]) -> Vec<Value> {
-        variables.iter().map(|&variable| self.b.get(variable)).collect()
-    }
-
     fn add_to(&mut self, variables: &[Variable], values: Vec<Value>) {
-        for (&variable, value) in variables.iter().zip(values) {
-            let earlier = self.b.get(variable);
-            let sum = self.b.add(earlier, value);
-            self.b.set(variable, sum);
-        }
+        variables.iter().zip(values).for_each(|(&variable, value)| self.update(variable, Binary::Add, value));
     }
 
     fn zeros(&mut self, name: &str, like: impl Iterator<Item = Node>) -> Vec<Variable> {
-        let variable = |node: Node| {
-            let zero = self.b.constant(self.graph[node].prim.ty(), 0);
-            self.b.declare(name, zero)
-        };
-        like.map(variable).collect()
+        like.map(|node| self.zeroed(name, self.graph[node].prim.ty())).collect()
     }
 }
 
@@ -111,23 +99,22 @@ impl Welford {
     /// Nothing, if the pass has no such sums.
     pub fn start(&self, e: &mut Emitter) -> Option<WelfordState<'_>> {
         (!self.products.is_empty()).then(|| {
-            let zero = e.b.u32(0);
-            let (count, shifts) = (e.b.declare("seen", zero), e.zeros("shift", self.means()));
+            let (count, shifts) = (e.zeroed("seen", Ty::U32), e.zeros("shift", self.means()));
             WelfordState { welford: self, count, shifts, sums: e.zeros("moment", self.summed()) }
         })
     }
 
     /// The sums of `count` elements around other shifts.
     fn moved(&self, e: &mut Emitter, count: Value, sums: &[Value], [old, new]: [&[Value]; 2]) -> Vec<Value> {
-        let deltas: Vec<Value> = old.iter().zip(new).map(|(&old, &new)| e.b.sub(old, new)).collect();
+        let deltas: Vec<Value> = old.iter().zip(new).map(|(&old, &new)| e.eval(old - new)).collect();
         let mut moved = Vec::new();
         for (at, deviation) in self.deviations.iter().enumerate() {
             let count = e.count_as(count, deviation.x);
-            moved.push(e.mul_add(count, deltas[at], sums[at]));
+            moved.push(e.eval(count * deltas[at] + sums[at]));
         }
         for (&(_, [x, y]), &sum) in self.products.iter().zip(&sums[deltas.len()..]) {
-            let sum = e.mul_add(deltas[y], sums[x], sum);
-            moved.push(e.mul_add(deltas[x], moved[y], sum));
+            let sum = e.eval(deltas[y] * sums[x] + sum);
+            moved.push(e.eval(deltas[x] * moved[y] + sum));
         }
         moved
     }
@@ -137,12 +124,11 @@ impl WelfordState<'_> {
     /// Moves the shifts to the means so far, and gives the block's own sums.
     pub fn begin_block(&self, e: &mut Emitter) -> Vec<Variable> {
         let count = e.b.get(self.count);
-        let divisor = e.with(Binary::Max, count, 1);
+        let divisor = e.eval(count.at_least(1));
         let means = self.welford.deviations.iter().enumerate().map(|(at, deviation)| {
             let (shift, sum) = (e.b.get(self.shifts[at]), e.b.get(self.sums[at]));
             let divisor = e.count_as(divisor, deviation.x);
-            let excess = e.b.binary(Binary::Div, sum, divisor);
-            e.b.add(shift, excess)
+            e.eval(shift + sum / divisor)
         });
         let means: Vec<Value> = means.collect();
         self.move_to(e, &means);
@@ -152,25 +138,24 @@ impl WelfordState<'_> {
     pub fn add(&self, e: &mut Emitter, subtotals: &[Variable], elements: &[Element]) {
         for run in elements.chunk_by(|a, b| a.exists == b.exists) {
             let (count, len) = (e.b.get(self.count), run.len() as u32);
-            let (is_first, more) = (e.is(count, 0), e.with(Binary::Add, count, len));
-            let count = e.b.select(run[0].exists, more, count);
-            e.b.set(self.count, count);
+            let is_first = e.eval(count.equals(0));
+            let count = e.select(run[0].exists, count + len, count);
+            e.set(self.count, count);
             let mut terms: Vec<Vec<Value>> = Vec::new();
             for (deviation, &variable) in self.welford.deviations.iter().zip(&self.shifts) {
                 let values: Vec<Value> = run.iter().map(|each| e.value(deviation.x, &each.point)).collect();
                 let (sum, earlier) = (tree(e, Reduction::Sum, &values), e.b.get(variable));
                 let share = e.b.float(e.b.ty(sum), f64::from(len).recip());
-                let mean = e.b.mul(sum, share);
-                let shift = e.b.select(is_first, mean, earlier);
-                e.b.set(variable, shift);
-                terms.push(values.into_iter().map(|value| e.b.sub(value, shift)).collect());
+                let shift = e.select(is_first, sum * share, earlier);
+                e.set(variable, shift);
+                terms.push(values.into_iter().map(|value| e.eval(value - shift)).collect());
             }
             for &(_, [x, y]) in &self.welford.products {
-                terms.push(terms[x].iter().zip(&terms[y]).map(|(&x, &y)| e.b.mul(x, y)).collect());
+                terms.push(terms[x].iter().zip(&terms[y]).map(|(&x, &y)| e.eval(x * y)).collect());
             }
             let sums = terms.iter().map(|terms| {
                 let (sum, zero) = (tree(e, Reduction::Sum, terms), e.b.constant(e.b.ty(terms[0]), 0));
-                e.b.select(run[0].exists, sum, zero)
+                e.select(run[0].exists, sum, zero)
             });
             let sums = sums.collect();
             e.add_to(subtotals, sums);
@@ -186,7 +171,7 @@ impl WelfordState<'_> {
         let (count, old, sums) = (e.b.get(self.count), e.get_all(&self.shifts), e.get_all(&self.sums));
         let sums = self.welford.moved(e, count, &sums, [&old, shifts]);
         for (&variable, &value) in self.shifts.iter().zip(shifts).chain(self.sums.iter().zip(&sums)) {
-            e.b.set(variable, value);
+            e.set(variable, value);
         }
     }
 }
@@ -202,11 +187,11 @@ impl Reducer<'_> {
         [runs, is_partial]: [Value; 2],
     ) {
         let (WelfordState { welford, sums, .. }, map, point) = (state, self.share.map, &rows.points[0]);
-        let (len, own_len) = (e.count(&e.stage.over), e.b.sub(self.share.range.1, self.share.range.0));
+        let (len, own_len) = (e.count(&e.stage.over), e.eval(self.share.range.1 - self.share.range.0));
         let means = welford.deviations.iter().map(|deviation| {
             let (sum, count) = (e.value(deviation.sum, point), e.count_as(own_len, deviation.x));
-            let (of_split, of_row) = (e.b.binary(Binary::Div, sum, count), e.value(deviation.mean, point));
-            e.b.select(is_partial, of_split, of_row)
+            let (of_split, of_row) = (e.eval(sum / count), e.value(deviation.mean, point));
+            e.select(is_partial, of_split, of_row)
         });
         let means: Vec<Value> = means.collect();
         let from_splits = |e: &mut Emitter| {
@@ -233,11 +218,11 @@ impl Reducer<'_> {
             let sum = if x == y { finished_squares(e, sum) } else { sum };
             // A mean is finite unless an element is not, whose deviation is then NaN, or there is none.
             let [x, y] = [x, y].map(|at| e.b.unary(Unary::IsFinite, means[at]));
-            let (are_finite, is_empty) = (e.b.binary(Binary::And, x, y), e.is(len, 0));
+            let (are_finite, is_empty) = (e.eval(x & y), e.eval(len.equals(0)));
             let [zero, nan] = [0.0, f64::NAN].map(|number| e.b.float(e.b.ty(sum), number));
-            let otherwise = e.b.select(is_empty, zero, nan);
-            let sum = e.b.select(are_finite, sum, otherwise);
-            e.remember(e.key(reduction, point), sum);
+            let otherwise = e.select(is_empty, zero, nan);
+            let sum = e.select(are_finite, sum, otherwise);
+            e.remember(reduction, point, sum);
         }
     }
 
@@ -255,7 +240,7 @@ impl Reducer<'_> {
                 e.load(memory, index)
             });
             let (numbers, (start, end)) = (numbers.collect::<Vec<_>>(), e.share(split, len));
-            let (count, (shifts, theirs)) = (e.b.sub(end, start), numbers.split_at(means.len()));
+            let (count, (shifts, theirs)) = (e.eval(end - start), numbers.split_at(means.len()));
             let moved = welford.moved(e, count, theirs, [shifts, means]);
             e.add_to(sums, moved);
         });
@@ -265,6 +250,6 @@ impl Reducer<'_> {
 /// Moving a sum of squares subtracts, which can turn an overflow into NaN and an underflow into less than zero.
 fn finished_squares(e: &mut Emitter, sum: Value) -> Value {
     let [zero, infinity] = [0.0, f64::INFINITY].map(|number| e.b.float(e.b.ty(sum), number));
-    let (is_finite, raised) = (e.b.unary(Unary::IsFinite, sum), e.b.binary(Binary::Max, sum, zero));
-    e.b.select(is_finite, raised, infinity)
+    let is_finite = e.b.unary(Unary::IsFinite, sum);
+    e.select(is_finite, sum.at_least(zero), infinity)
 }

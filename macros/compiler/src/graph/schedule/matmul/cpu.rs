@@ -12,7 +12,7 @@ use crate::graph::schedule::emit::{
     Emitter, Lowering, Operand, PackedBlock, Variant, is_im2col, micro_columns, multiply, split_axes,
 };
 use crate::graph::tensor::Node;
-use crate::ir::{Binary, Compare, GroupSize, Value};
+use crate::ir::{GroupSize, Value};
 
 const MAX_ROWS: u32 = PackedMatmul::TILE[0];
 const MAX_COLUMNS: u32 = PackedMatmul::TILE[1];
@@ -33,7 +33,7 @@ struct Slab {
 }
 
 /// One chunk of a tile's depth.
-struct Turn {
+struct Trip {
     start: Value,
     depth: Value,
     is_first: Value,
@@ -68,13 +68,12 @@ fn by_blocks(e: &mut Emitter, tile: &Tile) {
     let sums = PackedBlock::right(e, "sums", tile.ty, [MAX_COLUMNS, MAX_ROWS]);
     let left = PackedBlock::left(e, tile.ty, [SLAB, DEPTH], tile.sides.factors[0].along_depth);
     let (right, zero) = (PackedBlock::right(e, "right", tile.ty, [MAX_COLUMNS, DEPTH]), e.b.u32(0));
-    each_turn(e, tile, DEPTH, |e, Turn { start, depth, is_first, is_last }| {
+    each_trip(e, tile, DEPTH, |e, Trip { start, depth, is_first, is_last }| {
         right.pack(e, &operand(tile, 1, [tile.origin[1], start], [tile.extent[1], depth]));
-        let is_only = e.b.binary(Binary::And, is_first, is_last);
-        let most = e.b.u32(SLAB);
-        e.each_chunk((zero, tile.extent[0]), most, |e, own, rows| {
+        let is_only = e.eval(is_first & is_last);
+        e.each_chunk((zero, tile.extent[0]), SLAB, |e, own, rows| {
             // Sums that are finished at once all take the same lines of the cache.
-            let slab = Slab { first: e.b.add(tile.origin[0], own), top: e.b.select(is_only, zero, own), rows };
+            let slab = Slab { first: e.eval(tile.origin[0] + own), top: e.select(is_only, zero, own), rows };
             left.pack(e, &operand(tile, 0, [slab.first, start], [rows, depth]));
             multiply(e, [left, right, sums], [rows, tile.extent[1], depth], [slab.top, zero], is_first);
             e.when(is_last, |e| slab.finish(e, tile, sums));
@@ -88,14 +87,13 @@ fn by_panels(e: &mut Emitter, tile: &Tile) {
     let sums = PackedBlock::right(e, "sums", tile.ty, [MAX_COLUMNS, IM2COL_SLAB]);
     let left = PackedBlock::left(e, tile.ty, [IM2COL_SLAB, IM2COL_DEPTH], tile.sides.factors[0].along_depth);
     let (right, zero) = (PackedBlock::panel(e, tile.ty, IM2COL_DEPTH), e.b.u32(0));
-    let most = e.b.u32(IM2COL_SLAB);
-    e.each_chunk((zero, tile.extent[0]), most, |e, own, rows| {
-        let slab = Slab { first: e.b.add(tile.origin[0], own), top: zero, rows };
-        each_turn(e, tile, IM2COL_DEPTH, |e, Turn { start, depth, is_first, .. }| {
+    e.each_chunk((zero, tile.extent[0]), IM2COL_SLAB, |e, own, rows| {
+        let slab = Slab { first: e.eval(tile.origin[0] + own), top: zero, rows };
+        each_trip(e, tile, IM2COL_DEPTH, |e, Trip { start, depth, is_first, .. }| {
             let width = micro_columns(e);
             left.pack_weights(e, &operand(tile, 0, [slab.first, start], [rows, depth]));
             e.each_chunk((zero, tile.extent[1]), width, |e, panel, columns| {
-                let first = e.b.add(tile.origin[1], panel);
+                let first = e.eval(tile.origin[1] + panel);
                 right.pack(e, &operand(tile, 1, [first, start], [columns, depth]));
                 multiply(e, [left, right, sums], [rows, columns, depth], [zero, panel], is_first);
             });
@@ -104,16 +102,15 @@ fn by_panels(e: &mut Emitter, tile: &Tile) {
     });
 }
 
-/// An empty depth has one turn too, which leaves sums of zero.
-fn each_turn(e: &mut Emitter, tile: &Tile, most: u32, body: impl FnOnce(&mut Emitter, Turn)) {
-    let turns = tile.turns(e, most, 0);
-    let turns = e.with(Binary::Max, turns, 1);
-    e.up_to(turns, 1, |e, turn| {
-        let (start, next) = (e.scale_add(turn, most, tile.depth.0), e.with(Binary::Add, turn, 1));
-        let rest = e.b.sub(tile.depth.1, start);
-        let (depth, is_last) = (e.with(Binary::Min, rest, most), e.b.compare(Compare::Eq, next, turns));
-        let is_first = e.is(turn, 0);
-        body(e, Turn { start, depth, is_first, is_last });
+/// An empty depth has one iteration too, which leaves sums of zero.
+fn each_trip(e: &mut Emitter, tile: &Tile, most: u32, body: impl FnOnce(&mut Emitter, Trip)) {
+    let trips = tile.trips(e, most);
+    let trips = e.eval(trips.at_least(1));
+    e.up_to(trips, 1, |e, trip| {
+        let (start, next) = (e.eval(trip * most + tile.depth.0), e.eval(trip + 1));
+        let (depth, is_last) = (e.eval((tile.depth.1 - start).at_most(most)), e.eval(next.equals(trips)));
+        let is_first = e.eval(trip.equals(0));
+        body(e, Trip { start, depth, is_first, is_last });
     });
 }
 
@@ -128,15 +125,14 @@ impl Slab {
         let (splits, is_partial) = (splits_to_add(e), is_partial(e));
         e.up_to(splits, 1, |e, split| {
             self.each_sum(e, tile, |e, at, flat| {
-                let (earlier, more) = (sums.load(e, at), tile.load_split(e, split, flat, 1)[0]);
-                let sum = e.b.add(earlier, more);
-                sums.store(e, at, sum);
+                let (earlier, more) = (e.eval(sums.at(at[0], at[1])), tile.load_split(e, split, flat, 1)[0]);
+                sums.store(e, at, earlier + more);
             });
         });
         e.b.barrier();
         let store_split = |e: &mut Emitter| {
             self.each_sum(e, tile, |e, at, flat| {
-                let sum = sums.load(e, at);
+                let sum = e.eval(sums.at(at[0], at[1]));
                 tile.store_split(e, flat, &[sum]);
             });
         };
@@ -146,11 +142,10 @@ impl Slab {
 
     /// `body` gets a place in the block, and its row and column of the matmul.
     fn each_sum(self, e: &mut Emitter, tile: &Tile, body: impl FnOnce(&mut Emitter, [Value; 2], [Value; 2])) {
-        let zero = e.b.u32(0);
         e.up_to(self.rows, 1, |e, row| {
-            e.each_lane(zero, tile.extent[1], |e, column| {
-                let at = [column, e.b.add(self.top, row)];
-                let flat = [e.b.add(self.first, row), e.b.add(tile.origin[1], column)];
+            e.each_of(tile.extent[1], |e, column| {
+                let at = [column, e.eval(self.top + row)];
+                let flat = [e.eval(self.first + row), e.eval(tile.origin[1] + column)];
                 body(e, at, flat);
             });
         });
@@ -158,19 +153,18 @@ impl Slab {
 
     fn epilogue(self, e: &mut Emitter, tile: &Tile, sums: PackedBlock) {
         let ([rows, columns], left) = (tile.output_axes(), tile.origin[1]);
-        let (bottom, right) = (e.b.add(self.first, self.rows), e.b.add(left, tile.extent[1]));
+        let (bottom, right) = (e.eval(self.first + self.rows), e.eval(left + tile.extent[1]));
         let outputs: Vec<Node> = e.stage.writes.iter().map(|write| write.0).collect();
-        let rise = e.b.sub(self.top, self.first);
+        let rise = e.eval(self.top - self.first);
         e.hoist(&outputs, &tile.batch);
         e.each_point(&rows, self.first, bottom, |e, line, row| {
-            let (line, own_row) = (tile.batch.and(line), e.b.add(row, rise));
+            let (line, own_row) = (tile.batch.and(line), e.eval(row + rise));
             e.each_segment(&columns, left, right, |e, segment| {
-                let (fixed, shift) = (line.and(&segment.outer), e.b.sub(segment.origin, left));
+                let (fixed, shift) = (line.and(&segment.outer), e.eval(segment.origin - left));
                 e.hoist(&outputs, &fixed);
                 e.each_lane(segment.start, segment.end, |e, position| {
                     let point = fixed.and(&e.along(split_axes(&columns).1, position));
-                    let own_column = e.b.add(shift, position);
-                    let sum = sums.load(e, [own_column, own_row]);
+                    let sum = e.eval(sums.at(shift + position, own_row));
                     tile.write(e, &[sum], &[point]);
                 });
             });

@@ -14,7 +14,7 @@ use crate::graph::plan::Sides;
 use crate::graph::schedule::emit::{
     Emitter, Lowering, RESIDENT_TILES, Variant, at_most, group_of, split_axes, takes_vectors,
 };
-use crate::ir::{Binary, Memory, Value, Variable};
+use crate::ir::{Memory, Value, Variable};
 
 /// The threads along each side of a tile, and the span of it that one vector from each of them covers.
 const THREADS: u32 = 16;
@@ -48,11 +48,9 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
         (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec()),
     ]
     .map(|(footprint, axis)| {
-        if !(side > SPAN && takes_vectors(footprint, axis.last())) {
-            return 1;
-        }
-        e.whole_vectors.push(axis);
-        VECTOR
+        let has_vectors = side > SPAN && takes_vectors(footprint, axis.last());
+        e.whole_vectors.extend(has_vectors.then_some(axis));
+        if has_vectors { VECTOR } else { 1 }
     });
     let shape = Shape { side, interleaves: output == 1 && (right == 1 || sides.factors[1].along_depth) };
     let fetchers = [
@@ -68,23 +66,22 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
     let held: Vec<Variable> = (0..2 * shape.micro() * ahead).map(|_| e.b.declare("held", zero)).collect();
     let step = |e: &mut Emitter, at: [Value; 2]| {
         let numbers = shape.read(e, slices, at, corner);
-        let earlier: Vec<Value> = held.iter().map(|&variable| e.b.get(variable)).collect();
+        let earlier = e.get_all(&held);
         multiply(e, if ahead == 0 { &numbers } else { &earlier }, &sums);
-        held.iter().zip(numbers).for_each(|(&variable, number)| e.b.set(variable, number));
+        held.iter().zip(numbers).for_each(|(&variable, number)| e.set(variable, number));
     };
 
-    let turns = tile.turns(e, SLICE, 1);
-    e.up_to(turns, 1, |e, turn| {
-        let (start, half) = (e.with(Binary::Mul, turn, SLICE), e.with(Binary::Rem, turn, 2));
+    let trips = tile.trips(e, SLICE);
+    e.up_to(trips + 1, 1, |e, trip| {
+        let (start, half) = (e.eval(trip * SLICE), e.eval(trip % 2));
         let fetched = fetchers.each_ref().map(|fetcher| fetcher.fetch(e, &tile, start));
-        let (is_first, other_half) = (e.is(turn, 0), e.with(Binary::Xor, half, 1));
-        let earlier_slice = |e: &mut Emitter| {
+        let (is_first, other_half) = (e.eval(trip.equals(0)), e.eval(half ^ 1));
+        e.unless(is_first, |e| {
             e.unrolled(SLICE - ahead, |e, depth| {
-                let depth = e.with(Binary::Add, depth, ahead);
+                let depth = e.eval(depth + ahead);
                 step(e, [other_half, depth]);
             });
-        };
-        e.if_else(is_first, |_| {}, earlier_slice);
+        });
         for (side, fetcher) in fetchers.iter().enumerate() {
             for (access, values) in fetcher.accesses.iter().zip(&fetched[side]) {
                 let first = shape.index(e, half, fetcher.depth, access.place);
@@ -93,8 +90,7 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
                     continue;
                 }
                 for (&value, step) in values.iter().zip(0..) {
-                    let index = e.with(Binary::Add, first, step * shape.line());
-                    e.store(slices[side], index, value);
+                    e.store(slices[side], first + step * shape.line(), value);
                 }
             }
         }
@@ -112,12 +108,10 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
 /// The first of this thread's places among the rows and among the columns. A subgroup is 4 × 8 threads,
 /// in the order in which NVIDIA's shared memory serves pairs of lanes with one vector.
 fn corner(e: &mut Emitter) -> [Value; 2] {
-    let thread = e.lane();
     [&[(0, 1), (4, 1), (6, 2)][..], &[(1, 3), (5, 1)]].map(|fields| {
         let (mut place, mut unit) = (e.b.u32(0), VECTOR);
         for &(shift, bits) in fields {
-            let field = e.digit(thread, 1 << shift, 1 << bits);
-            place = e.scale_add(field, unit, place);
+            place = e.eval(e.lane / (1 << shift) % (1 << bits) * unit + place);
             unit <<= bits;
         }
         place
@@ -128,8 +122,7 @@ fn multiply(e: &mut Emitter, numbers: &[Value], sums: &[Variable]) {
     let (left, right) = numbers.split_at(numbers.len() / 2);
     for ((&a, &b), &sum) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).zip(sums) {
         let earlier = e.b.get(sum);
-        let next = e.mul_add(a, b, earlier);
-        e.b.set(sum, next);
+        e.set(sum, a * b + earlier);
     }
 }
 
@@ -145,8 +138,7 @@ impl Shape {
     }
 
     fn index(self, e: &mut Emitter, half: Value, depth: Value, place: Value) -> Value {
-        let line = e.scale_add(half, SLICE, depth);
-        e.scale_add(line, self.line(), place)
+        e.eval((half * SLICE + depth) * self.line() + place)
     }
 
     /// The column of the tile that a place of the right slice holds.
@@ -154,9 +146,9 @@ impl Shape {
         if !self.interleaves {
             return place;
         }
-        let (step, thread) = (e.digit(place, 1, VECTOR), e.digit(place, VECTOR, ABREAST));
-        let (chunk, within) = (e.with(Binary::Div, place, VECTOR * ABREAST), e.scale_add(step, ABREAST, thread));
-        e.scale_add(chunk, VECTOR * ABREAST, within)
+        let (step, thread) = (e.eval(place % VECTOR), e.eval(place / VECTOR % ABREAST));
+        let (chunk, within) = (e.eval(place / (VECTOR * ABREAST)), e.eval(step * ABREAST + thread));
+        e.eval(chunk * (VECTOR * ABREAST) + within)
     }
 
     /// This thread's numbers of the left slice and then of the right one, at one depth of one half.
@@ -164,8 +156,7 @@ impl Shape {
         let mut numbers = Vec::new();
         for (side, span) in [0, 1].into_iter().flat_map(|side| (0..self.side / SPAN).map(move |span| (side, span))) {
             let first = self.index(e, half, depth, corner[side]);
-            let index = e.with(Binary::Add, first, span * SPAN);
-            numbers.extend(e.load_run(slices[side], index, VECTOR));
+            numbers.extend(e.load_run(slices[side], first + span * SPAN, VECTOR));
         }
         numbers
     }
@@ -175,14 +166,14 @@ impl Shape {
         let quarter = sums.len() as u32 / 4;
         e.each_run(sums, quarter, |e, outer, sums| {
             e.each_run(sums, width, |e, inner, sums| {
-                let number = e.b.add(outer, inner);
-                let steps = [e.with(Binary::Div, number, self.micro()), e.with(Binary::Rem, number, self.micro())];
+                let number = e.eval(outer + inner);
+                let steps = [e.eval(number / self.micro()), e.eval(number % self.micro())];
                 let [row, place] = [0, 1].map(|side| {
-                    let (span, step) = (e.with(Binary::Div, steps[side], VECTOR), e.digit(steps[side], 1, VECTOR));
-                    let within = e.b.add(corner[side], step);
-                    e.scale_add(span, SPAN, within)
+                    let span = e.eval(steps[side] / VECTOR);
+                    let within = e.eval(corner[side] + steps[side] % VECTOR);
+                    e.eval(span * SPAN + within)
                 });
-                let (column, sums) = (self.column(e, place), sums.iter().map(|&sum| e.b.get(sum)).collect::<Vec<_>>());
+                let (column, sums) = (self.column(e, place), e.get_all(sums));
                 tile.finish_run(e, &sums, [row, column]);
             });
         });

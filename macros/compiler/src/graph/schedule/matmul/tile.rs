@@ -29,7 +29,8 @@ pub(super) struct Tile<'a> {
 }
 
 impl Sides {
-    fn axes(&self, side: usize) -> [Vec<Axis>; 2] {
+    /// The axes of one factor's own side, and of its depth.
+    pub(super) fn axes(&self, side: usize) -> [Vec<Axis>; 2] {
         let own = if side == 0 { &self.rows } else { &self.columns };
         [own, &self.depth].map(|dims| self.factors[side].footprint.axes(dims))
     }
@@ -44,7 +45,7 @@ impl<'a> Tile<'a> {
     /// The tile of this group, when tiles have this many rows and columns.
     pub fn new(e: &mut Emitter, sides: &'a Sides, shape: [Value; 2]) -> Tile<'a> {
         let ty = e.graph[sides.matmul].prim.ty();
-        let (partials, mut number) = (partials_buffer(e, ty), e.group());
+        let (partials, mut number) = (partials_buffer(e, ty), e.group);
         let sizes = [e.count(&sides.rows), e.count(&sides.columns)];
         if e.target == Target::Gpu {
             number = by_ribbons(e, number, sizes, shape);
@@ -53,14 +54,9 @@ impl<'a> Tile<'a> {
         let (batches, len) = (e.count(&sides.batch), e.count(&sides.depth));
         let (split, batch_number) = e.div_rem(rest, batches);
         let batch = e.point(&sides.batch.iter().map(|&dim| vec![dim]).collect::<Vec<_>>(), batch_number);
-        let ((start, end), multiplies) = (e.share(split, len), e.is(e.tuning.step, 0));
-        let depth = (start, e.b.select(multiplies, end, start));
+        let ((start, end), multiplies) = (e.share(split, len), e.eval(e.tuning.step.equals(0)));
+        let depth = (start, e.select(multiplies, end, start));
         Tile { sides, ty, batch, origin, extent, sizes, depth, batch_number, split, partials }
-    }
-
-    /// The axes of one factor's own side, and of its depth.
-    pub fn axes(&self, side: usize) -> [Vec<Axis>; 2] {
-        self.sides.axes(side)
     }
 
     /// The axes of the rows and of the columns, as the epilogue can go along them.
@@ -68,21 +64,17 @@ impl<'a> Tile<'a> {
         [&self.sides.rows, &self.sides.columns].map(|dims| self.sides.epilogue.axes(dims))
     }
 
-    /// How many blocks of this depth the tile has, plus `extra`.
-    pub fn turns(&self, e: &mut Emitter, depth: u32, extra: u32) -> Value {
-        let len = e.b.sub(self.depth.1, self.depth.0);
-        let (whole, rest) = (e.with(Binary::Div, len, depth), e.with(Binary::Rem, len, depth));
-        let partial = e.with(Binary::Min, rest, 1);
-        let blocks = e.b.add(whole, partial);
-        e.with(Binary::Add, blocks, extra)
+    /// How many blocks of this depth the tile has.
+    pub fn trips(&self, e: &mut Emitter, depth: u32) -> Value {
+        let len = e.eval(self.depth.1 - self.depth.0);
+        e.count_chunks(len, depth)
     }
 
     /// Takes the sums for one element or one vector, from this row and column of the tile on, if they exist.
     pub fn finish_run(&self, e: &mut Emitter, sums: &[Value], local: [Value; 2]) {
-        let [has_row, has_column] = [0, 1].map(|side| e.below(local[side], self.extent[side]));
-        let (exists, axes) = (e.b.binary(Binary::And, has_row, has_column), self.output_axes());
-        e.when(exists, |e| {
-            let flat = [0, 1].map(|side| e.b.add(self.origin[side], local[side]));
+        let axes = self.output_axes();
+        e.when(local[0].below(self.extent[0]) & local[1].below(self.extent[1]), |e| {
+            let flat = [0, 1].map(|side| e.eval(self.origin[side] + local[side]));
             let row = self.batch.and(&e.point(&axes[0], flat[0]));
             let columns = e.neighbours(&axes[1], flat[1], sums.len() as u32);
             self.finish_elements(e, sums, &columns.iter().map(|column| row.and(column)).collect::<Vec<_>>(), flat);
@@ -91,32 +83,23 @@ impl<'a> Tile<'a> {
 
     fn finish_elements(&self, e: &mut Emitter, sums: &[Value], points: &[Point], flat: [Value; 2]) {
         let (is_partial, splits) = (is_partial(e), splits_to_add(e));
-        e.if_else(
-            is_partial,
-            |e| self.store_split(e, flat, sums),
-            |e| {
-                let accumulators: Vec<_> = sums.iter().map(|&sum| e.b.declare("total", sum)).collect();
-                e.unrolled_by(PARTIALS_IN_FLIGHT / sums.len().max(4) as u32, splits, |e, split| {
-                    for (&accumulator, value) in
-                        accumulators.iter().zip(self.load_split(e, split, flat, sums.len() as u32))
-                    {
-                        let earlier = e.b.get(accumulator);
-                        let sum = e.b.add(earlier, value);
-                        e.b.set(accumulator, sum);
-                    }
-                });
-                let accumulators: Vec<Value> =
-                    accumulators.into_iter().map(|accumulator| e.b.get(accumulator)).collect();
-                self.write(e, &accumulators, points);
-            },
-        );
+        let add_splits = |e: &mut Emitter| {
+            let accumulators: Vec<_> = sums.iter().map(|&sum| e.b.declare("total", sum)).collect();
+            e.unrolled_by(PARTIALS_IN_FLIGHT / sums.len().max(4) as u32, splits, |e, split| {
+                let values = self.load_split(e, split, flat, sums.len() as u32);
+                accumulators.iter().zip(values).for_each(|(&sum, value)| e.update(sum, Binary::Add, value));
+            });
+            let sums = e.get_all(&accumulators);
+            self.write(e, &sums, points);
+        };
+        e.if_else(is_partial, |e| self.store_split(e, flat, sums), add_splits);
     }
 
     /// Where one split's sum for this row and column of the matmul lies.
     fn place(&self, e: &mut Emitter, split: Value, [row, column]: [Value; 2]) -> Value {
-        let (all, line) = (e.count(&e.stage.dims), e.mul_add(self.batch_number, self.sizes[0], row));
-        let flat = e.mul_add(line, self.sizes[1], column);
-        e.mul_add(split, all, flat)
+        let all = e.count(&e.stage.dims);
+        let flat = e.eval((self.batch_number * self.sizes[0] + row) * self.sizes[1] + column);
+        e.eval(split * all + flat)
     }
 
     pub fn store_split(&self, e: &mut Emitter, flat: [Value; 2], sums: &[Value]) {
@@ -132,7 +115,7 @@ impl<'a> Tile<'a> {
     /// Runs the epilogue, given the whole sum for each point.
     pub fn write(&self, e: &mut Emitter, accumulators: &[Value], points: &[Point]) {
         for (&accumulator, point) in accumulators.iter().zip(points) {
-            e.remember(e.key(self.sides.matmul, point), accumulator);
+            e.remember(self.sides.matmul, point, accumulator);
         }
         e.write(&e.stage.writes, points);
     }
@@ -147,26 +130,23 @@ impl<'a> Tile<'a> {
 /// This launch only stores its split's sums.
 pub(super) fn is_partial(e: &mut Emitter) -> Value {
     let one = e.b.u32(1);
-    e.below(one, e.tuning.active_splits)
+    e.eval(one.below(e.tuning.active_splits))
 }
 
 /// How many splits an earlier launch has stored.
 pub(super) fn splits_to_add(e: &mut Emitter) -> Value {
-    let (zero, multiplies) = (e.b.u32(0), e.is(e.tuning.step, 0));
-    e.b.select(multiplies, zero, e.tuning.splits)
+    e.select(e.tuning.step.equals(0), 0, e.tuning.splits)
 }
 
 /// Renumbers the groups so that they go across [`RIBBON`] rows of tiles before they go further down. Those
 /// that run at one time then share most of their factors, which they find in the GPU's cache.
 fn by_ribbons(e: &mut Emitter, group: Value, sizes: [Value; 2], shape: [Value; 2]) -> Value {
     let [down, across] = [0, 1].map(|side| e.div_ceil(sizes[side], shape[side]));
-    let (tiles, full) = (e.b.mul(down, across), e.with(Binary::Mul, across, RIBBON));
+    let (tiles, full) = (e.eval(down * across), e.eval(across * RIBBON));
     let (round, within) = e.div_rem(group, tiles);
     let (ribbon, within) = e.div_rem(within, full);
-    let top = e.with(Binary::Mul, ribbon, RIBBON);
-    let left = e.b.sub(down, top);
-    let height = e.with(Binary::Min, left, RIBBON);
-    let (column, row) = e.div_rem(within, height);
-    let (column, row) = (e.mul_add(round, across, column), e.b.add(top, row));
-    e.mul_add(column, down, row)
+    let top = e.eval(ribbon * RIBBON);
+    let (column, row) = e.div_rem(within, (down - top).at_most(RIBBON));
+    let (column, row) = (e.eval(round * across + column), e.eval(top + row));
+    e.eval(column * down + row)
 }

@@ -16,39 +16,30 @@ pub(super) type WithShare<'f> = &'f dyn Fn(&mut Emitter, Value, &mut dyn FnMut(&
 impl Passes {
     /// Each share has one resident row, and no reduction follows another.
     pub fn emit_batch(&self, e: &mut Emitter, rows: Value, with_share: WithShare) {
-        let (label, work) = (e.b.label(), self.work(e));
+        let work = self.work(e);
         let each_row = |e: &mut Emitter, known: &[(Node, Memory)], body: &dyn Fn(&mut Emitter, Reducer, Value)| {
             e.up_to(rows, 1, |e, row| {
                 with_share(e, row, &mut |e, share| {
-                    for &(reduction, array) in known {
-                        let value = e.load(array, row);
-                        e.remember(e.key(reduction, &share.fixed), value);
-                    }
+                    e.recall(known, &share.fixed, row);
                     body(e, Reducer::new(self, share), row);
                 });
             });
             e.b.barrier();
         };
-        let body = e.block(|e| {
+        e.labelled(|e, label| {
             let mut known = Vec::new();
             for (number, phase) in self.phases.iter().enumerate() {
-                let array =
-                    |&reduction: &Node| (reduction, e.shared("totals", e.graph[reduction].prim.ty(), ROW_BATCH));
-                let arrays: Vec<(Node, Memory)> = phase.iter().map(array).collect();
-                let is_partial = self.turn_of(e, number)[1];
+                let arrays: Vec<_> = phase.iter().map(|&node| e.shared_for("totals", node, ROW_BATCH)).collect();
+                let is_partial = self.launch_runs(e, number)[1];
                 each_row(e, &known, &|e, mut run, row| {
                     run.phase(e, number, phase, &work[number]);
                     e.when(is_partial, |e| run.store_partials(e, phase));
-                    for &(reduction, array) in &arrays {
-                        let value = e.value(reduction, &run.share.fixed);
-                        e.store(array, row, value);
-                    }
+                    e.stash(&arrays, &run.share.fixed, row);
                 });
                 e.when(is_partial, |e| e.b.push(Stmt::Break(label)));
                 known.extend(arrays);
             }
             each_row(e, &known, &|e, run, _| run.store_outputs(e, &work));
         });
-        e.b.push(Stmt::Block { label, body });
     }
 }

@@ -11,7 +11,7 @@ use crate::graph::schedule::emit::{
     split_axes,
 };
 use crate::graph::tensor::{Node, Reduction};
-use crate::ir::{Binary, GroupSize, Size, Space, Value};
+use crate::ir::{GroupSize, Size, Space, Value};
 
 const FEW: u32 = VectorPerRow::INTERLEAVED;
 const CPU_BLOCK: u32 = 2048;
@@ -42,26 +42,23 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, schedule: VectorP
         e.hoist(&passes.nodes(e), &Point::default());
     }
     let (len, rows) = (e.count(&order.over), e.count(&order.dims));
-    let limit = e.b.u32(CPU_CACHE);
-    let fits = fits(e, len, limit);
+    let fits = e.eval(len.not_above(CPU_CACHE) & e.tuning.splits.equals(1));
     let space = Space::Shared { len: Size::Literal(CPU_CACHE) };
     let cache = Cache::new(e, &passes, fits, &space, CPU_CACHE_COST);
-    let (items, group, batch) = (e.b.mul(rows, e.tuning.active_splits), e.group(), e.tuning.batch);
-    let mut start = e.b.mul(group, batch);
-    let end = e.end_of(start, batch, items);
+    let (mut start, end) = e.batch_of(rows * e.tuning.active_splits);
     if let [terms] = &passes.work(e)[..]
         && !dims.is_empty()
         && is_light(e, terms)
     {
         start = several_at_once(e, [&dims, &over], [start, end], len);
     }
-    let (batch, pitch) = batch_of(e, len);
+    let (batch, pitch) = batch_shape(e, len);
     e.each_chunk((start, end), batch, |e, item, count| {
         let (number, split) = e.div_rem(item, e.tuning.active_splits);
         let range = e.share(split, len);
         passes.emit_batch(e, count, &|e, row, body| {
-            let number = e.b.add(number, row);
-            let (first, place) = (row_of(e, &dims, number), e.b.mul(row, pitch));
+            let number = e.eval(number + row);
+            let (first, place) = (row_of(e, &dims, number), e.eval(row * pitch));
             let fixed = e.point(&dims, first);
             let map = Vectors { rows: Rows { points: vec![fixed.clone()], first, place }, over: over.clone() };
             body(e, Share { map: &map, fixed, split, range, cache: Some(&cache) });
@@ -71,24 +68,24 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, schedule: VectorP
 }
 
 /// The rows of a batch, and their distance in the cache. The splits of a row are each taken alone.
-fn batch_of(e: &mut Emitter, len: Value) -> (Value, Value) {
-    let (elements, some) = (e.b.u32(BATCH_ELEMENTS), e.with(Binary::Max, len, BATCH_ELEMENTS / ROW_BATCH));
-    let rows = e.b.binary(Binary::Div, elements, some);
-    let (is_whole, one) = (e.is(e.tuning.active_splits, 1), e.b.u32(1));
-    let (rows, padded) = (e.b.binary(Binary::Max, rows, one), e.with(Binary::Add, len, MOST_LANES - 1));
-    (e.b.select(is_whole, rows, one), e.with(Binary::And, padded, !(MOST_LANES - 1)))
+fn batch_shape(e: &mut Emitter, len: Value) -> (Value, Value) {
+    let elements = e.b.u32(BATCH_ELEMENTS);
+    let rows = e.eval(elements / len.at_least(BATCH_ELEMENTS / ROW_BATCH));
+    let is_whole = e.eval(e.tuning.active_splits.equals(1));
+    let (rows, padded) = (e.eval(rows.at_least(1)), e.eval(len + (MOST_LANES - 1)));
+    (e.select(is_whole, rows, 1), e.eval(padded & !(MOST_LANES - 1)))
 }
 
 /// Takes whole rows a few at a time, and gives the first that is left. Memory serves several streams faster than
 /// one, and one row's lanes are combined while another's are.
 fn several_at_once(e: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, end]: [Value; 2], len: Value) -> Value {
-    let (passes, count, is_whole) = (Passes::on_chip(e), e.b.sub(end, start), e.is(e.tuning.splits, 1));
-    let (turns, zero, few) = (e.with(Binary::Div, count, FEW), e.b.u32(0), e.b.u32(FEW));
-    let turns = e.b.select(is_whole, turns, zero);
-    let rest = e.mul_add(turns, few, start);
-    e.each(start, rest, few, |e, first| {
+    let (passes, count, is_whole) = (Passes::on_chip(e), e.eval(end - start), e.eval(e.tuning.splits.equals(1)));
+    let zero = e.b.u32(0);
+    let trips = e.select(is_whole, count / FEW, zero);
+    let rest = e.eval(trips * FEW + start);
+    e.each(start, rest, FEW, |e, first| {
         let points = (0..FEW).map(|step| {
-            let number = e.with(Binary::Add, first, step);
+            let number = e.eval(first + step);
             let row = row_of(e, dims, number);
             e.point(dims, row)
         });
@@ -98,19 +95,12 @@ fn several_at_once(e: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, end]: [V
     rest
 }
 
-/// The row that comes at this turn. The two rows of a matmul alternate, so that their other factor is fetched once.
+/// The row that comes at this iteration. The two rows of a matmul alternate, so that their other factor is fetched once.
 fn row_of(e: &mut Emitter, dims: &[Axis], number: Value) -> Value {
     let (Kind::Matmul(_), [outer, inner]) = (e.stage.kind, dims) else { return number };
-    let (outer, inner, two) = (e.count(outer), e.count(inner), e.b.u32(2));
-    let ((column, row), is_pair) = (e.div_rem(number, two), e.is(outer, 2));
-    let alternate = e.mul_add(row, inner, column);
-    e.b.select(is_pair, alternate, number)
-}
-
-fn fits(e: &mut Emitter, len: Value, limit: Value) -> Value {
-    let is_short = e.b.compare(crate::ir::Compare::Le, len, limit);
-    let is_whole = e.is(e.tuning.splits, 1);
-    e.b.binary(Binary::And, is_short, is_whole)
+    let (outer, inner) = (e.count(outer), e.count(inner));
+    let ((column, row), is_pair) = (e.div_rem(number, 2), e.eval(outer.equals(2)));
+    e.select(is_pair, row * inner + column, number)
 }
 
 impl ThreadMap for Vectors {
@@ -127,24 +117,23 @@ impl ThreadMap for Vectors {
         e.each_segment(&self.over, start, end, |e, segment| {
             let outers: Vec<Point> = self.rows.points.iter().map(|point| point.and(&segment.outer)).collect();
             outers.iter().for_each(|outer| e.hoist(nodes, outer));
-            let origin = e.b.add(self.rows.place, segment.origin);
+            let origin = e.eval(self.rows.place + segment.origin);
             let element = |e: &mut Emitter, row: usize, position| Element {
                 row,
                 point: outers[row].and(&e.along(inner, position)),
-                place: e.b.add(origin, position),
+                place: e.eval(origin + position),
                 exists: e.b.bool(true),
             };
             let mut rest = segment.start;
             if unrolls {
-                let (lane, lanes, len) = (e.lane(), e.lanes(), e.b.sub(segment.end, segment.start));
-                let step = e.with(Binary::Mul, lanes, 4);
-                let turns = e.b.binary(Binary::Div, len, step);
-                rest = e.mul_add(turns, step, segment.start);
+                let len = e.eval(segment.end - segment.start);
+                let step = e.eval(e.lanes * 4);
+                rest = e.eval(len / step * step + segment.start);
                 e.each(segment.start, rest, step, |e, base| {
-                    let first = e.b.add(base, lane);
+                    let first = e.eval(base + e.lane);
                     let elements = [0, 1, 2, 3].map(|vector| {
                         let vector = e.b.u32(vector);
-                        let position = e.mul_add(vector, lanes, first);
+                        let position = e.eval(vector * e.lanes + first);
                         element(e, 0, position)
                     });
                     body(e, &self.rows, &elements);
@@ -158,7 +147,7 @@ impl ThreadMap for Vectors {
     }
 
     fn partials(&self, e: &mut Emitter) -> (Value, Value) {
-        (e.lane(), e.lanes())
+        (e.lane, e.lanes)
     }
 
     fn across(&self, e: &mut Emitter, how: Reduction, value: Value) -> Value {
@@ -166,7 +155,6 @@ impl ThreadMap for Vectors {
     }
 
     fn is_writer(&self, e: &mut Emitter) -> Value {
-        let lane = e.lane();
-        e.is(lane, 0)
+        e.eval(e.lane.equals(0))
     }
 }

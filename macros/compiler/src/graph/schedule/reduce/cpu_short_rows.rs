@@ -12,11 +12,11 @@ use crate::graph::schedule::emit::{
     Variant, has_window,
 };
 use crate::graph::tensor::{Dim, Node, includes, overlap};
-use crate::ir::{Binary, GroupSize, Memory, Size, Space, Value};
+use crate::ir::{GroupSize, Memory, Size, Space, Value};
 
-/// The longest row, and its room in vectors of the most lanes. Rows of 128 would share too few sets of the first cache.
+/// The longest row, and its capacity in vectors of the most lanes. Rows of 128 would share too few sets of the first cache.
 const LONGEST: u32 = 120;
-const ROOM: u32 = LONGEST * MOST_LANES;
+const CAPACITY: u32 = LONGEST * MOST_LANES;
 /// The longest that gains if each of its elements is stored, which goes lane by lane.
 const LONGEST_STORED: u32 = 32;
 /// The most tensors that are transposed, and the neighbours that a lane reads from one at a time.
@@ -56,23 +56,20 @@ fn emit(e: &mut Emitter, footprint: &Footprint, [along, few, over]: [&[Dim]; 3])
     let (passes, [along_axes, few_axes, over_axes]) =
         (Passes::on_chip(e), [along, few, over].map(|dims| footprint.axes(dims)));
     e.hoist(&passes.nodes(e), &Point::default());
-    let (fits, space) = (e.b.bool(true), Space::Shared { len: Size::Literal(ROOM) });
+    let (fits, space) = (e.b.bool(true), Space::Shared { len: Size::Literal(CAPACITY) });
     let cache = Cache::new(e, &passes, fits, &space, 1);
     let is_own = |&node: &Node| {
         let dims = &e.graph[node].dims;
         overlap(dims, along) && includes(dims, over) && !overlap(dims, few)
     };
-    let transposed: Vec<Node> =
-        e.eager_reads(&passes.work(e).concat()).into_iter().filter(is_own).take(MAX_TRANSPOSED).collect();
-    let transposed: Vec<_> =
-        transposed.into_iter().map(|node| (node, e.shared("turned", e.graph[node].prim.ty(), ROOM))).collect();
+    let own: Vec<_> = e.eager_reads(&passes.work(e).concat()).into_iter().filter(is_own).take(MAX_TRANSPOSED).collect();
+    let transposed: Vec<_> = own.into_iter().map(|node| e.shared_for("turned", node, CAPACITY)).collect();
     e.bounds.push((over.to_vec(), if passes.wide.is_empty() { LONGEST } else { LONGEST_STORED }));
-    let ([count, few_count, len], group, zero) = ([along, few, over].map(|dims| e.count(dims)), e.group(), e.b.u32(0));
-    let start = e.b.mul(group, e.tuning.batch);
-    let end = e.end_of(start, e.tuning.batch, count);
+    let ([count, few_count, len], zero) = ([along, few, over].map(|dims| e.count(dims)), e.b.u32(0));
+    let (start, end) = e.batch_of(count);
     e.each_lane(start, end, |e, first| {
         let own = e.point(&along_axes, first);
-        turn(e, &transposed, &own, &over_axes, len);
+        transpose(e, &transposed, &own, &over_axes, len);
         e.each_point(&few_axes, zero, few_count, |e, shared, _| {
             let fixed = own.and(shared);
             let rows = Rows { points: vec![fixed.clone()], first, place: first };
@@ -84,29 +81,25 @@ fn emit(e: &mut Emitter, footprint: &Footprint, [along, few, over]: [&[Dim]; 3])
 }
 
 /// Copies each lane's row of these tensors to their arrays, in runs as far as those go.
-fn turn(e: &mut Emitter, transposed: &[(Node, Memory)], own: &Point, over: &[Axis], len: Value) {
+fn transpose(e: &mut Emitter, transposed: &[(Node, Memory)], own: &Point, over: &[Axis], len: Value) {
     let copy = |e: &mut Emitter, first: Value, width: u32| {
         for (point, step) in e.neighbours(over, first, width).iter().zip(0..) {
-            let position = e.with(Binary::Add, first, step);
+            let position = e.eval(first + step);
             let place = place_of(e, position);
-            for &(node, array) in transposed {
-                let value = e.value(node, &own.and(point));
-                e.store(array, place, value);
-            }
+            e.stash(transposed, &own.and(point), place);
         }
     };
-    let (mut rest, one) = (e.b.u32(0), e.b.u32(1));
+    let mut rest = e.b.u32(0);
     if over.len() == 1 {
-        rest = e.with(Binary::And, len, !(RUN - 1));
+        rest = e.eval(len & !(RUN - 1));
         e.up_to(rest, RUN, |e, first| copy(e, first, RUN));
     }
-    e.each(rest, len, one, |e, position| copy(e, position, 1));
+    e.each(rest, len, 1, |e, position| copy(e, position, 1));
 }
 
 /// Where an array has this lane's number for a position along its row.
 fn place_of(e: &mut Emitter, position: Value) -> Value {
-    let (lanes, lane) = (e.lanes(), e.lane());
-    e.mul_add(position, lanes, lane)
+    e.eval(position * e.lanes + e.lane)
 }
 
 impl ThreadMap for OwnRow<'_> {
@@ -117,10 +110,7 @@ impl ThreadMap for OwnRow<'_> {
     fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
         e.each_point(self.over, start, end, |e, position, flat| {
             let (point, place, exists) = (self.rows.points[0].and(position), place_of(e, flat), e.b.bool(true));
-            for &(node, array) in self.transposed {
-                let value = e.load(array, place);
-                e.remember(e.key(node, &point), value);
-            }
+            e.recall(self.transposed, &point, place);
             body(e, &self.rows, &[Element { row: 0, point, place, exists }]);
         });
     }

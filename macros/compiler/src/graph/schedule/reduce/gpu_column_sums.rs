@@ -3,16 +3,14 @@
 //! The gradients of a norm's parameters are such sums. They keep their own stage, the next one, which then has only partial
 //! sums left to combine, as if it had been split. Where this variant does not suit the sizes, that stage runs as usual.
 
-use std::collections::HashSet;
-
 use kernova_schedules::reduce::FusedColumnSums;
 
 use super::finish_rows;
-use super::gpu_rows::{KEPT, Reach, RowThreads, Seat, has_row_to_keep};
+use super::gpu_rows::{KEPT, RowLayout, RowThreads, has_row_to_keep};
 use crate::graph::plan::{Footprint, Kind, MAX_WRITTEN, Order};
-use crate::graph::schedule::emit::{Emitter, Job, Lowering, Moves, Passes, Target, Variant, partials_buffer};
+use crate::graph::schedule::emit::{Emitter, Job, Lowering, Moves, Passes, Target, Variant, partials_buffer, walk};
 use crate::graph::tensor::{Node, Op, Reduction};
-use crate::ir::{Binary, Size, Space};
+use crate::ir::{Size, Space};
 
 /// Each takes as many registers as a kept row.
 const MAX_COLUMN_SUMS: usize = 2;
@@ -29,7 +27,7 @@ pub(crate) fn lower(stage: &mut Lowering, moves: Moves) {
 
 /// The threads of a row go on to one row in each `splits`, and leave one split of each sum.
 fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, width: u32, column_sums: &[Node]) -> Variant {
-    let (mut passes, seat) = (Passes::in_registers(e), Seat::new(e));
+    let (mut passes, layout) = (Passes::in_registers(e), RowLayout::new(e, width, false));
     let (rows, len, splits, ty) =
         (e.count(&order.dims), e.count(&order.over), e.tuning.active_splits, e.graph[column_sums[0]].prim.ty());
     let (partials, zero) = (partials_buffer(e, ty), e.b.u32(0));
@@ -39,27 +37,22 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, width: u32, colum
         let nothing = e.b.constant(ty, 0);
         passes.column_sums.iter().for_each(|sum| e.store(sum.1, place, nothing));
     });
-    let (mut persistent, reach) = (None, Reach { width, peels: false });
+    let mut persistent = None;
     e.each(zero, rows, splits, |e, first| {
-        let row = e.end_of(first, seat.item, rows);
-        persistent = Some(RowThreads::persistent(e, &seat, footprint, order, reach, row).keep_row(e, &passes));
+        let row = e.end_of(first, layout.item, rows);
+        persistent = Some(RowThreads::persistent(e, &layout, footprint, order, row).keep_row(e, &passes));
     });
-    let threads = RowThreads::persistent(e, &seat, footprint, order, reach, zero);
-    threads.each_turn(e, len, |e, [flat, place, exists]| {
+    let threads = RowThreads::persistent(e, &layout, footprint, order, zero);
+    threads.each_trip(e, len, |e, [flat, place, exists]| {
         e.when(exists, |e| {
             for (&(_, sums), at) in passes.column_sums.iter().zip(0..) {
-                let values = (0..width).map(|step| {
-                    let place = e.with(Binary::Add, place, step);
-                    e.load(sums, place)
-                });
-                let (values, line) = (values.collect::<Vec<_>>(), e.scale_add(splits, at, seat.item));
-                let index = e.mul_add(line, len, flat);
-                e.store_run(partials, index, &values);
+                let values: Vec<_> = (0..width).map(|step| e.load(sums, place + step)).collect();
+                e.store_run(partials, (splits * at + layout.item) * len + flat, &values);
             }
         });
     });
     let schedule = FusedColumnSums(persistent.expect("a loop builds its body"));
-    let variant = finish_rows(e, &passes, seat.group, schedule, (footprint, order));
+    let variant = finish_rows(e, &passes, layout.group, schedule, (footprint, order));
     Variant { partials: vec![(ty, column_sums.len() as u32)], ..variant }
 }
 
@@ -87,16 +80,14 @@ fn find(job: Job, order: &Order) -> Option<Vec<Node>> {
 
 /// They are element-wise work on what the stage reads and on its own reductions.
 fn are_at_hand(Job { graph, stage, .. }: Job, terms: &[Node]) -> bool {
-    let (mut pending, mut seen) = (terms.to_vec(), HashSet::new());
-    while let Some(node) = pending.pop() {
+    let mut are_at_hand = true;
+    walk(terms.iter().copied(), |node, pending| {
         let info = &graph[node];
         let is_known = stage.slot_of(node).is_some() || stage.reductions(graph).any(|reduction| reduction == node);
-        if is_known || graph.is_scalar(node) && !info.faults || !seen.insert(node) {
-            continue;
-        } else if !info.op.is_elementwise() || info.faults {
-            return false;
+        if !is_known && (info.faults || !graph.is_scalar(node)) {
+            are_at_hand &= info.op.is_elementwise() && !info.faults;
+            pending.extend(&info.operands);
         }
-        pending.extend(&info.operands);
-    }
-    true
+    });
+    are_at_hand
 }

@@ -7,10 +7,10 @@ use kernova_schedules::reduce::ColumnReduction;
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::schedule::emit::{
     Axis, EachElement, Emitter, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap, Variant, group_of,
-    outer_and_last, turns_at_once,
+    outer_and_last, unroll_factor,
 };
 use crate::graph::tensor::{Node, Reduction};
-use crate::ir::{Binary, Memory, Ty, Unary, Value};
+use crate::ir::{Memory, Ty, Unary, Value};
 
 /// A reduction this short is not worth sharing among threads.
 const SHORT_COLUMN: u32 = 32;
@@ -41,16 +41,16 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order, width: u32) -> Va
     let (passes, dims, over) = (Passes::new(e), footprint.axes(&order.dims), footprint.axes(&order.over));
 
     let (len, rows, abreast) = (e.count(&order.over), e.count(&order.dims), e.tuning.width);
-    let (thread, group, threads, zero) = (e.lane(), e.group(), e.b.u32(GPU_GROUP), e.b.u32(0));
-    let (members, (member, place)) = (e.b.binary(Binary::Div, threads, abreast), e.div_rem(thread, abreast));
-    let accesses = e.with(Binary::Div, rows, width);
+    let threads = e.b.u32(GPU_GROUP);
+    let (members, (member, place)) = (e.eval(threads / abreast), e.div_rem(e.lane, abreast));
+    let accesses = e.eval(rows / width);
     let groups = e.div_ceil(accesses, abreast);
-    let (split, number) = e.div_rem(group, groups);
-    let access = e.mul_add(number, abreast, place);
-    let is_active = e.below(access, accesses);
-    let access = e.b.select(is_active, access, zero);
-    let (first, (start, end)) = (e.with(Binary::Mul, access, width), e.share(split, len));
-    let range = (start, e.b.select(is_active, end, start));
+    let (split, number) = e.div_rem(e.group, groups);
+    let access = e.eval(number * abreast + place);
+    let is_active = e.eval(access.below(accesses));
+    let access = e.select(is_active, access, 0);
+    let (first, (start, end)) = (e.eval(access * width), e.share(split, len));
+    let range = (start, e.select(is_active, end, start));
     let rows = Rows { points: e.neighbours(&dims, first, width), first, place: first };
     let mut types: Vec<Ty> = e.stage.reductions(e.graph).map(|accumulator| e.graph[accumulator].prim.ty()).collect();
     types.sort();
@@ -70,20 +70,17 @@ impl ThreadMap for Columns {
     }
 
     fn block_len(&self, e: &mut Emitter) -> Option<Value> {
-        Some(e.with(Binary::Mul, self.members, SUM_BLOCK))
+        Some(e.eval(self.members * SUM_BLOCK))
     }
 
     fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), _: &[Node], body: EachElement) {
-        let (len, exists) = (e.b.sub(end, start), e.b.bool(true));
-        e.unrolled_steps(
-            turns_at_once(self.rows.points.len() as u32),
-            [self.member, len, self.members],
-            |e, offset| {
-                let place = e.b.add(start, offset);
-                let position = e.point(&self.over, place);
-                body(e, &self.rows, &self.rows.elements(&position, place, exists));
-            },
-        );
+        let (len, exists) = (e.eval(end - start), e.b.bool(true));
+        let factor = unroll_factor(self.rows.points.len() as u32);
+        e.unrolled_steps(factor, [self.member, len, self.members], |e, offset| {
+            let place = e.eval(start + offset);
+            let position = e.point(&self.over, place);
+            body(e, &self.rows, &self.rows.elements(&position, place, exists));
+        });
     }
 
     fn partials(&self, _: &mut Emitter) -> (Value, Value) {
@@ -97,30 +94,25 @@ impl ThreadMap for Columns {
     /// All rows share the barriers of each round.
     fn across_rows(&self, e: &mut Emitter, how: Reduction, values: &[Value]) -> Vec<Value> {
         let exchange = self.exchanges.iter().find(|exchange| exchange.0 == e.b.ty(values[0]));
-        let (memory, thread) = (exchange.expect("each type of accumulator has an exchange").1, e.lane());
+        let memory = exchange.expect("each type of accumulator has an exchange").1;
         let accumulators: Vec<_> = values.iter().map(|&value| e.b.declare("total", value)).collect();
         let rounds = e.b.unary(Unary::TrailingZeros, self.members);
         e.up_to(rounds, 1, |e, round| {
             for (&accumulator, row) in accumulators.iter().zip(0..) {
-                let (own, index) = (e.b.get(accumulator), e.with(Binary::Add, thread, row * GPU_GROUP));
-                e.store(memory, index, own);
+                let own = e.b.get(accumulator);
+                e.store(memory, e.lane + row * GPU_GROUP, own);
             }
             e.b.barrier();
-            let distance = e.b.binary(Binary::Shl, self.abreast, round);
-            let partner = e.b.binary(Binary::Xor, thread, distance);
+            let partner = e.eval(e.lane ^ (self.abreast << round));
             for (&accumulator, row) in accumulators.iter().zip(0..) {
-                let index = e.with(Binary::Add, partner, row * GPU_GROUP);
-                let (own, other) = (e.b.get(accumulator), e.load(memory, index));
-                let both = e.combine(how, own, other);
-                e.b.set(accumulator, both);
+                e.accumulate(how, accumulator, memory.at(partner + row * GPU_GROUP));
             }
             e.b.barrier();
         });
-        accumulators.into_iter().map(|accumulator| e.b.get(accumulator)).collect()
+        e.get_all(&accumulators)
     }
 
     fn is_writer(&self, e: &mut Emitter) -> Value {
-        let is_first = e.is(self.member, 0);
-        e.b.binary(Binary::And, is_first, self.is_active)
+        e.eval(self.member.equals(0) & self.is_active)
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::schedule::emit::Emitter;
-use crate::ir::{Binary, Value};
+use crate::ir::Value;
 
 /// A chunk of a row, cut where its vectors begin and end.
 #[derive(Clone, Copy)]
@@ -22,18 +22,14 @@ pub(super) fn can_peel(footprint: &Footprint, order: &Order) -> bool {
 impl Peeled {
     /// For `len` numbers from this offset in an aligned tensor.
     pub fn new(e: &mut Emitter, offset: Value, len: Value, width: u32) -> Peeled {
-        let (past, whole) = (e.with(Binary::Rem, offset, width), e.b.u32(width));
-        let missing = e.b.sub(whole, past);
-        let missing = e.with(Binary::Rem, missing, width);
-        let head = e.b.binary(Binary::Min, missing, len);
-        let rest = e.b.sub(len, head);
-        let middle = e.with(Binary::And, rest, !(width - 1));
-        Peeled { head, middle, ends: e.b.sub(len, middle) }
+        let whole = e.b.u32(width);
+        let head = e.eval(((whole - offset % width) % width).at_most(len));
+        let middle = e.eval((len - head) & !(width - 1));
+        Peeled { head, middle, ends: e.eval(len - middle) }
     }
 
     /// Where in the chunk one of the numbers at its ends lies.
     pub fn end(&self, e: &mut Emitter, number: Value) -> Value {
-        let (is_head, in_tail) = (e.below(number, self.head), e.b.add(number, self.middle));
-        e.b.select(is_head, number, in_tail)
+        e.select(number.below(self.head), number, number + self.middle)
     }
 }

@@ -20,20 +20,17 @@ fn emit(e: &mut Emitter, scan: &Scan, size: GroupSize, schedule: impl Schedule +
     let (lines, len, info) = (e.count(&scan.others), e.size(scan.dim), &e.graph[scan.node]);
     e.each_item(lines, |e, line| {
         let line = e.point(&scan.footprint.axes(&scan.others), line);
-        let (prefix, zero, lanes) = (KahanSum::new(e, info.prim.ty()), e.b.u32(0), e.lanes());
-        e.each(zero, len, lanes, |e, start| {
-            let (lane, left) = (e.lane(), e.b.sub(len, start));
-            let (step, is_inside) = (e.b.add(start, lane), e.below(lane, left));
+        let (prefix, zero) = (KahanSum::new(e, info.prim.ty()), e.b.u32(0));
+        e.each(zero, len, e.lanes, |e, start| {
+            let left = e.eval(len - start);
+            let (step, is_inside) = (e.eval(start + e.lane), e.eval(e.lane.below(left)));
             let point = line.with(scan.dim, scan.position(e, step));
             let value = e.or_zero(is_inside, info.prim.ty(), |e| e.value(info.operands[0], &point));
             let (before, earlier) = (e.b.collective(Collective::GroupPrefixSum, value), e.b.get(prefix.sum));
-            let (within, all) = (e.b.add(before, value), e.b.collective(Collective::Group(Binary::Add), value));
-            let sum = e.b.add(earlier, within);
+            let (within, all) = (e.eval(before + value), e.b.collective(Collective::Group(Binary::Add), value));
+            let sum = e.eval(earlier + within);
             prefix.add(e, all);
-            e.when(is_inside, |e| {
-                e.remember(e.key(scan.node, &point), sum);
-                e.write(&e.stage.writes, &[point]);
-            });
+            e.when(is_inside, |e| e.write_result(scan.node, &point, sum));
         });
     });
     e.finish(size, schedule, [&scan.others, &[], &[], &[scan.dim]])

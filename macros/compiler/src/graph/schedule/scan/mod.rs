@@ -6,7 +6,7 @@ pub(super) mod serial;
 use crate::graph::plan::{Footprint, Kind};
 use crate::graph::schedule::emit::{Emitter, Lowering};
 use crate::graph::tensor::{Dim, Node, Op, without};
-use crate::ir::{Binary, Ty, Unary, Value, Variable};
+use crate::ir::{Ty, Unary, Value, Variable};
 
 struct Scan<'a> {
     node: Node,
@@ -28,8 +28,7 @@ impl<'a> Scan<'a> {
             return step;
         }
         let len = e.size(self.dim);
-        let last = e.with(Binary::Sub, len, 1);
-        e.b.sub(last, step)
+        e.eval(len - 1 - step)
     }
 }
 
@@ -41,26 +40,19 @@ struct KahanSum {
 
 impl KahanSum {
     fn new(e: &mut Emitter, ty: Ty) -> KahanSum {
-        let zero = e.b.constant(ty, 0);
-        let is_float = e.graph.is_float(ty);
-        KahanSum { sum: e.b.declare("sum", zero), excess: is_float.then(|| e.b.declare("excess", zero)) }
+        KahanSum { sum: e.zeroed("sum", ty), excess: e.graph.is_float(ty).then(|| e.zeroed("excess", ty)) }
     }
 
     fn add(&self, e: &mut Emitter, mut value: Value) -> Value {
-        let b = &mut e.b;
-        let earlier = b.get(self.sum);
+        let earlier = e.b.get(self.sum);
+        value = self.excess.map_or(value, |excess| e.eval(value - excess));
+        let sum = e.eval(earlier + value);
+        e.set(self.sum, sum);
         if let Some(excess) = self.excess {
-            let excess = b.get(excess);
-            value = b.sub(value, excess);
-        }
-        let sum = b.add(earlier, value);
-        b.set(self.sum, sum);
-        if let Some(excess) = self.excess {
-            let (added, is_finite, zero) =
-                (b.sub(sum, earlier), b.unary(Unary::IsFinite, sum), b.constant(b.ty(sum), 0));
-            let error = b.sub(added, value);
-            let error = b.select(is_finite, error, zero);
-            b.set(excess, error);
+            let (added, is_finite) = (e.eval(sum - earlier), e.b.unary(Unary::IsFinite, sum));
+            let zero = e.b.constant(e.b.ty(sum), 0);
+            let error = e.select(is_finite, added - value, zero);
+            e.set(excess, error);
         }
         sum
     }

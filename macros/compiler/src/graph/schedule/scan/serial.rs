@@ -12,15 +12,14 @@ pub(crate) fn lower(stage: &mut Lowering) {
 }
 
 fn emit(e: &mut Emitter, scan: &Scan) -> Variant {
-    let (thread, len, info) = (e.thread(), e.size(scan.dim), &e.graph[scan.node]);
-    let line = e.point(&scan.footprint.axes(&scan.others), thread);
+    let (len, info) = (e.size(scan.dim), &e.graph[scan.node]);
+    let line = e.point(&scan.footprint.axes(&scan.others), e.thread);
     let prefix = KahanSum::new(e, info.prim.ty());
     e.up_to(len, 1, |e, step| {
         let point = line.with(scan.dim, scan.position(e, step));
         let value = e.value(info.operands[0], &point);
         let sum = prefix.add(e, value);
-        e.remember(e.key(scan.node, &point), sum);
-        e.write(&e.stage.writes, &[point]);
+        e.write_result(scan.node, &point, sum);
     });
     e.finish(GroupSize::Open, SerialScan, [&scan.others, &[], &[], &[scan.dim]])
 }

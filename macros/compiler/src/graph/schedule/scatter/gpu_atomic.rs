@@ -16,8 +16,7 @@ pub(crate) fn lower(stage: &mut Lowering) {
     };
     stage.add_narrow(narrow, |e| {
         e.is_atomic = true;
-        let thread = e.thread();
-        let point = e.point(&footprint.axes(&order.dims), thread);
+        let point = e.point(&footprint.axes(&order.dims), e.thread);
         e.write(&e.stage.writes, &[point]);
         e.finish(GroupSize::Open, AtomicScatter, [&order.dims, &[], &[], &[]])
     });

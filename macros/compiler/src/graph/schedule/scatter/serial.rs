@@ -13,8 +13,8 @@ pub(crate) fn lower(stage: &mut Lowering) {
     let own = without(&job.graph[scatter].dims, &[dim]);
     let rest = footprint.order(&without(&job.stage.dims, &own), None);
     stage.add(|e| {
-        let (thread, zero, count) = (e.thread(), e.b.u32(0), e.count(&rest));
-        let line = e.point(&footprint.axes(&own), thread);
+        let (zero, count) = (e.b.u32(0), e.count(&rest));
+        let line = e.point(&footprint.axes(&own), e.thread);
         e.each_point(&footprint.axes(&rest), zero, count, |e, point, _| e.write(&e.stage.writes, &[line.and(point)]));
         e.finish(GroupSize::Open, SerialScatter, [&own, &[], &[], &rest])
     });

@@ -9,15 +9,8 @@ use kernova_schedules::stencil::{MAX_CPU_TAPS, PaddedFilterGradient};
 use super::cpu_padding::Padded;
 use super::each_tap;
 use super::filter_gradient::{FilterGradient, sum_over_group};
-use crate::graph::schedule::emit::{Axis, Emitter, Lowering, Point, Variant};
+use crate::graph::schedule::emit::{Emitter, Lowering, Point, Variant};
 use crate::ir::{Binary, GroupSize, Memory, Ty, Value};
-
-/// Some lines and columns of one plane.
-struct Block {
-    plane: Point,
-    origin: [Value; 2],
-    count: [Value; 2],
-}
 
 pub(crate) fn lower(stage: &mut Lowering) {
     if let Some(sums) = FilterGradient::of(stage) {
@@ -43,42 +36,39 @@ impl FilterGradient {
             e.each_point(outer, zero, plane_count, |e, plane, _| {
                 e.each_chunk((zero, height), padded.most[0], |e, top, lines| {
                     e.each_chunk((zero, width), padded.most[1], |e, left, columns| {
-                        let block = Block { plane: fixed.and(plane), origin: [top, left], count: [lines, columns] };
-                        self.add_block(e, &padded, sums, [down, across], &block);
+                        let plane = fixed.and(plane);
+                        padded.fill(e, &plane, [down, across], [top, left], [lines, columns]);
+                        self.add_block(e, &padded, sums, &plane, [[top, left], [lines, columns]]);
                     });
                 });
             });
             self.each_sum(e, &fixed, |e, point, index| {
-                let own = e.load(sums, index);
-                let own = e.b.cast(own, info.prim.ty());
-                sum_over_group(e, own, |e, sum| self.write(e, point, sum));
+                let own = e.cast(sums.at(index), info.prim.ty());
+                sum_over_group(e, own, |e, sum| e.write_result(self.reduction, point, sum));
             });
         });
         e.finish(GroupSize::Subgroup, PaddedFilterGradient, [&channels, window, &planes, &places])
     }
 
-    fn add_block(&self, e: &mut Emitter, padded: &Padded, sums: Memory, axes: [&Axis; 2], block: &Block) {
-        let (info, zero) = (&e.graph[self.reduction], e.b.u32(0));
-        padded.fill(e, &block.plane, axes, block.origin, block.count);
-        self.each_sum(e, &block.plane, |e, taps, index| {
-            let nothing = e.b.constant(info.prim.ty(), 0);
-            let sum = e.b.declare("sum", nothing);
-            e.each_lane(zero, block.count[1], |e, own| {
-                let column = e.b.add(block.origin[1], own);
-                let (fixed, start) = (taps.and(&e.along(axes[1], column)), padded.start(e, own, taps));
+    /// Adds the terms of a padded block of one plane. `block` is its origin and its count of lines and columns.
+    fn add_block(&self, e: &mut Emitter, padded: &Padded, sums: Memory, plane: &Point, block: [[Value; 2]; 2]) {
+        let (info, axes, [origin, count]) = (&e.graph[self.reduction], &self.axes[self.axes.len() - 2..], block);
+        self.each_sum(e, plane, |e, taps, index| {
+            let sum = e.zeroed("sum", info.prim.ty());
+            e.each_of(count[1], |e, own| {
+                let column = e.eval(origin[1] + own);
+                let (fixed, start) = (taps.and(&e.along(&axes[1], column)), padded.start(e, own, taps));
                 e.hoist(&info.operands[..1], &fixed);
-                e.up_to(block.count[0], 1, |e, line| {
-                    let position = e.b.add(block.origin[0], line);
-                    let point = fixed.and(&e.along(axes[0], position));
+                e.up_to(count[0], 1, |e, line| {
+                    let point = fixed.and(&e.along(&axes[0], origin[0] + line));
                     padded.recall(e, [line, start], std::slice::from_ref(&point), taps);
                     let term = e.value(info.operands[0], &point);
                     e.update(sum, Binary::Add, term);
                 });
             });
-            let (earlier, sum) = (e.load(sums, index), e.b.get(sum));
-            let sum = e.b.cast(sum, e.b.ty(earlier));
-            let reduction = e.b.add(earlier, sum);
-            e.store(sums, index, reduction);
+            let earlier = e.load(sums, index);
+            let sum = e.cast(sum, e.b.ty(earlier));
+            e.store(sums, index, earlier + sum);
         });
         e.b.barrier();
     }
@@ -86,9 +76,9 @@ impl FilterGradient {
     /// Gives `body` each tap, and the index of this lane's sum for it.
     fn each_sum(&self, e: &mut Emitter, fixed: &Point, mut body: impl FnMut(&mut Emitter, &Point, Value)) {
         each_tap(e, &self.window, fixed, &mut |e, point| {
-            let (zero, lanes, lane) = (e.b.u32(0), e.lanes(), e.lane());
+            let zero = e.b.u32(0);
             let tap = self.number(e, point, zero);
-            let index = e.mul_add(tap, lanes, lane);
+            let index = e.eval(tap * e.lanes + e.lane);
             body(e, point, index);
         });
     }

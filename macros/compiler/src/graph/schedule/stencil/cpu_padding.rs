@@ -11,7 +11,7 @@ use kernova_schedules::stencil::{MAX_CPU_TAPS, STACK};
 use super::pattern::terms;
 use crate::graph::schedule::emit::{Axis, Emitter, Point};
 use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
-use crate::ir::{Binary, Compare, Memory, Ty, Value};
+use crate::ir::{Compare, Memory, Ty, Value};
 use crate::scalar::Prim;
 
 /// Taps that are more positions apart than this each have a phase of their own.
@@ -58,22 +58,15 @@ impl Padded {
         let phases = [Phases::new(e, down, axes[0], u32::MAX), Phases::new(e, across, axes[1], MAX_OVERHANG)];
         let zero = e.b.u32(0);
         let [below, beside] = phases.each_ref().map(|phases| phases.overhang(e, zero));
-        let (room, count, pitch) = (e.b.u32(LINES), e.b.mul(phases[0].period, phases[1].period), e.b.u32(PITCH));
-        let lines = e.b.binary(Binary::Div, room, count);
-        let most =
-            [(lines, below, STACK), (pitch, beside, 16)].into_iter().zip(BLOCK).map(|((room, past, unit), most)| {
-                let room = e.b.sub(room, past);
-                let units = e.with(Binary::Div, room, unit);
-                let whole = e.with(Binary::Mul, units, unit);
-                e.with(Binary::Min, whole, most)
-            });
-        let most: Vec<Value> = most.collect();
-        let height = e.b.add(most[0], below);
-        let distance = e.b.mul(height, pitch);
-        let distances = [e.b.mul(distance, phases[1].period), distance];
+        let (capacity, pitch) = (e.b.u32(LINES), e.b.u32(PITCH));
+        let lines = e.eval(capacity / (phases[0].period * phases[1].period));
+        let most = [(lines, below, STACK, BLOCK[0]), (pitch, beside, 16, BLOCK[1])]
+            .map(|(capacity, past, unit, most)| e.eval(((capacity - past) / unit * unit).at_most(most)));
+        let distance = e.eval((most[0] + below) * pitch);
+        let distances = [e.eval(distance * phases[1].period), distance];
         let starts = [(0, PITCH), (1, 1)].map(|(way, unit)| phases[way].starts(e, distances[way], unit));
-        let array = |node: Node| (node, e.shared("spread", e.graph[node].prim.ty(), LINES * PITCH));
-        Padded { values: nodes.into_iter().map(array).collect(), phases, distances, starts, most: [most[0], most[1]] }
+        let array = |node: Node| e.shared_for("spread", node, LINES * PITCH);
+        Padded { values: nodes.into_iter().map(array).collect(), phases, distances, starts, most }
     }
 
     /// Computes what `count` lines and columns of results need. Each vector goes down its columns, so it works
@@ -82,23 +75,22 @@ impl Padded {
         let each_phase = |e: &mut Emitter, way: usize, body: &mut dyn FnMut(&mut Emitter, Point, Value, Value)| {
             e.up_to(self.phases[way].period, 1, |e, phase| {
                 let (tap, overhang) = (self.phases[way].tap(e, phase), self.phases[way].overhang(e, phase));
-                let (start, len) = (e.b.mul(phase, self.distances[way]), e.b.add(count[way], overhang));
+                let (start, len) = (e.eval(phase * self.distances[way]), e.eval(count[way] + overhang));
                 body(e, tap, start, len);
             });
         };
         for &(node, memory) in &self.values {
             each_phase(e, 0, &mut |e, tap_down, start_down, lines| {
                 each_phase(e, 1, &mut |e, tap_across, start_across, columns| {
-                    let (zero, start) = (e.b.u32(0), e.b.add(start_down, start_across));
-                    e.each_lane(zero, columns, |e, column| {
-                        let (position, start) = (e.b.add(origin[1], column), e.b.add(start, column));
+                    let start = e.eval(start_down + start_across);
+                    e.each_of(columns, |e, column| {
+                        let (position, start) = (e.eval(origin[1] + column), e.eval(start + column));
                         let fixed = plane.and(&tap_down).and(&tap_across).and(&e.along(axes[1], position));
                         e.hoist(&[node], &fixed);
                         e.up_to(lines, 1, |e, line| {
-                            let (position, index) = (e.b.add(origin[0], line), e.scale_add(line, PITCH, start));
+                            let (position, index) = (e.eval(origin[0] + line), e.eval(line * PITCH + start));
                             let point = fixed.and(&e.along(axes[0], position));
-                            let value = e.value(node, &point);
-                            e.store(memory, index, value);
+                            e.stash(&[(node, memory)], &point, index);
                         });
                     });
                 });
@@ -112,8 +104,7 @@ impl Padded {
         let mut start = column;
         for (phases, &starts) in self.phases.iter().zip(&self.starts) {
             if let Some((dim, _)) = phases.taps {
-                let distance = e.load(starts, taps.at(dim));
-                start = e.b.add(start, distance);
+                start = e.eval(start + starts.at(taps.at(dim)));
             }
         }
         start
@@ -121,12 +112,10 @@ impl Padded {
 
     /// Makes the values known for that tap at these points, which lie one below the other from a line of the block on.
     pub fn recall(&self, e: &mut Emitter, [line, start]: [Value; 2], points: &[Point], taps: &Point) {
-        let start = e.scale_add(line, PITCH, start);
+        let start = e.eval(line * PITCH + start);
         for &(node, memory) in &self.values {
             for (below, point) in (0..).zip(points) {
-                let index = e.with(Binary::Add, start, below * PITCH);
-                let value = e.load(memory, index);
-                e.remember(e.key(node, &point.and(taps)), value);
+                e.remember(node, &point.and(taps), memory.at(start + below * PITCH));
             }
         }
     }
@@ -138,24 +127,17 @@ impl Phases {
         let Some((dim, step)) = taps else { return Phases { taps, len: one, period: one, shift: one } };
         let factors = [step.stride, step.dilation];
         let [stride, dilation] = factors.map(|factor| factor.map_or(one, |node| e.value(node, &Point::default())));
-        let (len, divisor) = (e.size(dim), e.b.binary(Binary::Max, stride, one));
+        let (len, divisor) = (e.size(dim), e.eval(stride.at_least(one)));
         let (steps, rest) = e.div_rem(dilation, divisor);
-        let is_whole = e.is(rest, 0);
-        let shared = Phases {
-            taps,
-            len,
-            period: e.b.select(is_whole, one, divisor),
-            shift: e.b.select(is_whole, steps, dilation),
-        };
+        let is_whole = e.eval(rest.equals(0));
+        let shared =
+            Phases { taps, len, period: e.select(is_whole, one, divisor), shift: e.select(is_whole, steps, dilation) };
         // A longer shift than the axis would pass positions that no window has, and those may be out of bounds.
         let (positions, zero, limit) = (e.count(axis), e.b.u32(0), e.b.u32(max_overhang));
-        let (longest, overhang) = (e.with(Binary::Min, positions, MAX_SHIFT), shared.overhang(e, zero));
+        let (longest, overhang) = (e.eval(positions.at_most(MAX_SHIFT)), shared.overhang(e, zero));
         let shares = [(one, stride), (shared.shift, longest), (overhang, limit), (shared.period, len)];
-        let shares = shares.into_iter().fold(e.b.bool(true), |all, (less, more)| {
-            let holds = e.b.compare(Compare::Le, less, more);
-            e.b.binary(Binary::And, all, holds)
-        });
-        Phases { period: e.b.select(shares, shared.period, len), ..shared }
+        let shares = shares.into_iter().fold(e.b.bool(true), |all, (a, b)| e.eval(all & a.not_above(b)));
+        Phases { period: e.select(shares, shared.period, len), ..shared }
     }
 
     /// The number of a tap when they are counted forwards, or the other way round.
@@ -163,8 +145,7 @@ impl Phases {
         if !self.taps.is_some_and(|taps| taps.1.goes_back) {
             return tap;
         }
-        let last = e.with(Binary::Sub, self.len, 1);
-        e.b.sub(last, tap)
+        e.eval(self.len - 1 - tap)
     }
 
     /// The first tap of a phase.
@@ -174,21 +155,17 @@ impl Phases {
 
     /// How many positions the last tap of a phase lies past its first.
     fn overhang(&self, e: &mut Emitter, phase: Value) -> Value {
-        let last = e.with(Binary::Sub, self.len, 1);
-        let later = e.b.sub(last, phase);
-        let turns = e.b.binary(Binary::Div, later, self.period);
-        e.b.mul(turns, self.shift)
+        e.eval((self.len - 1 - phase) / self.period * self.shift)
     }
 
     /// A table of where each tap starts, if phases are `distance` apart and positions `unit`.
     fn starts(&self, e: &mut Emitter, distance: Value, unit: u32) -> Memory {
-        let (table, zero) = (e.shared("starts", Ty::U32, MAX_CPU_TAPS), e.b.u32(0));
-        e.each_lane(zero, self.len, |e, tap| {
+        let table = e.shared("starts", Ty::U32, MAX_CPU_TAPS);
+        e.each_of(self.len, |e, tap| {
             let number = self.forwards(e, tap);
-            let (turns, phase) = e.div_rem(number, self.period);
-            let (positions, start) = (e.b.mul(turns, self.shift), e.b.mul(phase, distance));
-            let start = e.scale_add(positions, unit, start);
-            e.store(table, tap, start);
+            let (periods, phase) = e.div_rem(number, self.period);
+            let (positions, start) = (e.eval(periods * self.shift), e.eval(phase * distance));
+            e.store(table, tap, positions * unit + start);
         });
         table
     }

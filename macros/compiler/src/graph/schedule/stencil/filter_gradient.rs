@@ -2,7 +2,7 @@
 
 use super::pattern::Stencil;
 use crate::graph::plan::{Kind, MAX_WRITTEN};
-use crate::graph::schedule::emit::{Axis, Emitter, Job, Lowering, Point};
+use crate::graph::schedule::emit::{Axis, Emitter, Expr, Job, Lowering, Point};
 use crate::graph::tensor::{Dim, Node, Op, Reduction, includes, without};
 use crate::ir::Value;
 
@@ -46,19 +46,13 @@ impl FilterGradient {
     pub fn number(&self, e: &mut Emitter, point: &Point, channels: Value) -> Value {
         self.window.iter().fold(channels, |number, &dim| {
             let size = e.size(dim);
-            e.mul_add(number, size, point.at(dim))
+            e.eval(number * size + point.at(dim))
         })
-    }
-
-    pub fn write(&self, e: &mut Emitter, point: &Point, sum: Value) {
-        e.remember(e.key(self.reduction, point), sum);
-        e.write(&e.stage.writes, std::slice::from_ref(point));
     }
 }
 
 /// Gives `body` the sum over the group, in one of its threads.
-pub(super) fn sum_over_group(e: &mut Emitter, own: Value, body: impl FnOnce(&mut Emitter, Value)) {
-    let (sum, lane) = (e.combine_group(Reduction::Sum, own), e.lane());
-    let is_writer = e.is(lane, 0);
-    e.when(is_writer, |e| body(e, sum));
+pub(super) fn sum_over_group(e: &mut Emitter, own: impl Into<Expr>, body: impl FnOnce(&mut Emitter, Value)) {
+    let sum = e.combine_group(Reduction::Sum, own);
+    e.when(e.lane.equals(0), |e| body(e, sum));
 }

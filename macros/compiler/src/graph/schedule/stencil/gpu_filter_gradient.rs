@@ -20,14 +20,14 @@ pub(crate) fn lower(stage: &mut Lowering) {
 impl FilterGradient {
     fn on_gpu(&self, e: &mut Emitter, runs: &Runs, width: u32) -> Variant {
         let passes = Passes::on_chip(e);
-        let (windows, ty, group) = (runs.specialize(e, width), e.graph[self.reduction].prim.ty(), e.group());
+        let (windows, ty) = (runs.specialize(e, width), e.graph[self.reduction].prim.ty());
         let (partials, is_first, (channel, split)) =
-            (partials_buffer(e, ty), e.is(e.tuning.step, 0), e.div_rem(group, e.tuning.active_splits));
+            (partials_buffer(e, ty), e.eval(e.tuning.step.equals(0)), e.div_rem(e.group, e.tuning.active_splits));
         let fixed = e.point(&self.channels, channel);
         // Where the splits of a tap's sum start.
         let splits = |e: &mut Emitter, point: &Point| {
             let tap = self.number(e, point, channel);
-            e.b.mul(tap, e.tuning.splits)
+            e.eval(tap * e.tuning.splits)
         };
         let add_windows = |e: &mut Emitter| {
             let (sums, zero) = (self.add_windows(e, runs, width, split, &fixed), e.b.u32(0));
@@ -35,31 +35,22 @@ impl FilterGradient {
                 let tap = self.number(e, point, zero);
                 let own = e.load(sums, tap);
                 sum_over_group(e, own, |e, sum| {
-                    let is_whole = e.is(e.tuning.splits, 1);
-                    e.if_else(
-                        is_whole,
-                        |e| self.write(e, point, sum),
-                        |e| {
-                            let first = splits(e, point);
-                            let index = e.b.add(first, split);
-                            e.store(partials, index, sum);
-                        },
-                    );
+                    let store_split = |e: &mut Emitter| {
+                        let first = splits(e, point);
+                        e.store(partials, first + split, sum);
+                    };
+                    e.if_else(e.tuning.splits.equals(1), |e| e.write_result(self.reduction, point, sum), store_split);
                 });
             });
         };
         let add_splits = |e: &mut Emitter| {
             let (axes, taps) = (Vec::from_iter(self.window.iter().map(|&dim| vec![dim])), e.count(&self.window));
             e.up_to(taps, 1, |e, tap| {
-                let (point, nothing, zero) = (fixed.and(&e.point(&axes, tap)), e.b.constant(ty, 0), e.b.u32(0));
-                let (first, own) = (splits(e, &point), e.b.declare("total", nothing));
-                e.each_lane(zero, e.tuning.splits, |e, split| {
-                    let index = e.b.add(first, split);
-                    let term = e.load(partials, index);
-                    e.update(own, Binary::Add, term);
-                });
+                let point = fixed.and(&e.point(&axes, tap));
+                let (first, own) = (splits(e, &point), e.zeroed("total", ty));
+                e.each_of(e.tuning.splits, |e, split| e.update(own, Binary::Add, partials.at(first + split)));
                 let own = e.b.get(own);
-                sum_over_group(e, own, |e, sum| self.write(e, &point, sum));
+                sum_over_group(e, own, |e, sum| e.write_result(self.reduction, &point, sum));
             });
         };
         e.if_else(is_first, add_windows, add_splits);
@@ -78,9 +69,7 @@ impl FilterGradient {
                 each_tap(e, &self.window, &point, &mut |e, point| {
                     run.recall(e, point, step);
                     let (tap, term) = (self.number(e, point, zero), e.value(info.operands[0], point));
-                    let earlier = e.load(sums, tap);
-                    let sum = e.b.add(earlier, term);
-                    e.store(sums, tap, sum);
+                    e.store(sums, tap, sums.at(tap) + term);
                 });
             });
         });

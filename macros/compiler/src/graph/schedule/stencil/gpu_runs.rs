@@ -14,10 +14,10 @@ use crate::graph::schedule::emit::{
     Argument, Axis, Emitter, Lowering, MAX_VECTOR_COST, Passes, Point, Variant, at_most, group_of,
 };
 use crate::graph::tensor::{Dim, Op};
-use crate::ir::{self, ALL_TURNS, Binary, Builtin, Stmt, Value};
+use crate::ir::{self, ALL_TURNS, Stmt, Value};
 
 const THREADS: u32 = Windows::THREADS;
-/// The specialization constants that are left for the window, beside the stack and the room of a tile.
+/// The specialization constants that are left for the window, beside the stack and the capacity of a tile.
 const WINDOW_CONSTANTS: usize = MAX_SPECIALIZED - 2;
 
 /// The windows of a stage.
@@ -63,8 +63,8 @@ impl Runs<'_> {
         let Some(all) = at_most(windowed.iter().chain(&level).copied(), VECTOR_BYTES / VECTOR) else { return };
         // Strides make one side the larger, and its vectors should be full.
         let larger = if stencil.across.divides && !level.is_empty() { level } else { windowed };
-        let halves = at_most(larger, VECTOR_BYTES / HALF_VECTOR).map(|narrow| [narrow, all.clone()].concat());
-        stage.add_narrow(halves, |e| emit(e, HALF_VECTOR));
+        let half_precision = at_most(larger, VECTOR_BYTES / HALF_VECTOR).map(|narrow| [narrow, all.clone()].concat());
+        stage.add_narrow(half_precision, |e| emit(e, HALF_VECTOR));
         stage.add_narrow(Some(all), |e| emit(e, VECTOR));
     }
 
@@ -100,27 +100,30 @@ impl Runs<'_> {
         let ([outer @ .., down, across], stencil) = (self.axes, &self.stencil) else {
             unreachable!("the windows have two axes")
         };
-        let (stack, room) =
+        let (stack, capacity) =
             (e.specialize_input(e.tuning.batch, "stack", 4), e.specialize_input(e.tuning.chunk, "room", 64));
-        let (stack, run, thread) = (e.b.size(stack), run_len(e, &stencil.across, width), thread(e, group));
+        let (stack, run) = (e.b.size(stack), run_len(e, &stencil.across, width));
+        // Threads are numbered by their lanes, which they exchange columns by.
+        let within = e.thread_by_subgroups();
+        let thread = e.eval(group * THREADS + within);
         let (count, height, len) = (e.count(&outer.concat()), e.count(down), e.count(across));
-        let (seats, stacks) = (e.b.binary(Binary::Div, len, run), e.div_ceil(height, stack));
+        let (members, stacks) = (e.eval(len / run), e.div_ceil(height, stack));
         // A thread past the end has no lines, but still meets the others of its subgroup.
-        let threads = [stacks, seats].into_iter().fold(count, |all, each| e.b.mul(all, each));
-        let (is_active, zero, whole) = (e.below(thread, threads), e.b.u32(0), e.b.u32(width));
-        let thread = e.b.select(is_active, thread, zero);
-        let (rest, seat) = e.div_rem(thread, seats);
+        let (is_active, whole) = (e.eval(thread.below(count * stacks * members)), e.b.u32(width));
+        let thread = e.select(is_active, thread, 0);
+        let (rest, member) = e.div_rem(thread, members);
         let (rest, level) = e.div_rem(rest, stacks);
-        let (top, first, outer) = (e.b.mul(level, stack), e.b.mul(seat, run), fixed.and(&e.point(outer, rest)));
+        let (top, first, outer) = (e.eval(level * stack), e.eval(member * run), fixed.and(&e.point(outer, rest)));
         let [frame, plain] = [[stencil.down.as_ref(), Some(&stencil.across)], [None, None]].map(|pair| {
             let (lines, across) =
                 (Reach::new(e, pair[0], [top, stack, height]), Reach::new(e, pair[1], [first, run, len]));
-            let vector = if pair[1].is_some() { e.b.binary(Binary::Div, whole, across.divisor) } else { run };
-            Frame { down: lines, across, outer: outer.clone(), axis: down, seat: [seat, seats], width, vector }
+            let vector = if pair[1].is_some() { e.eval(whole / across.divisor) } else { run };
+            Frame { down: lines, across, outer: outer.clone(), axis: down, member: [member, members], width, vector }
         });
         let sources = stencil.tensors.iter().chain(&stencil.producers);
-        let windowed: Vec<HaloTile> = sources.map(|source| HaloTile::new(e, &frame, source, room)).collect();
-        let plain: Vec<HaloTile> = stencil.plain.iter().map(|source| HaloTile::new(e, &plain, source, room)).collect();
+        let windowed: Vec<HaloTile> = sources.map(|source| HaloTile::new(e, &frame, source, capacity)).collect();
+        let plain: Vec<HaloTile> =
+            stencil.plain.iter().map(|source| HaloTile::new(e, &plain, source, capacity)).collect();
         let (tensors, producers) = windowed.split_at(stencil.tensors.len());
         tensors.iter().chain(&plain).for_each(|tile| tile.load_own(e));
         tensors.iter().for_each(|tile| tile.load_edges(e));
@@ -128,27 +131,24 @@ impl Runs<'_> {
         producers.iter().for_each(|tile| tile.compute(e, tensors));
 
         // With exits in place of branches, later windows can use what the earlier have loaded.
-        let label = e.b.label();
-        let leave_unless = |e: &mut Emitter, goes_on| e.if_else(goes_on, |_| {}, |e| e.b.push(Stmt::Break(label)));
-        let body = e.block(|e| {
+        e.labelled(|e, label| {
+            let leave_unless = |e: &mut Emitter, goes_on: Value| e.unless(goes_on, |e| e.b.push(Stmt::Break(label)));
             leave_unless(e, is_active);
             if stencil.across.divides {
                 // Runs are whole, but a compiler that has seen these tests drops those that a gradient makes for each tap.
                 for step in 0..width {
-                    let position = e.with(Binary::Add, first, step);
-                    let is_inside = e.below(position, len);
+                    let is_inside = e.eval((first + step).below(len));
                     leave_unless(e, is_inside);
                 }
             }
             e.unrolled_by(ALL_TURNS, stack, |e, line| {
-                let row = e.b.add(top, line);
-                let (has_row, fixed) = (e.below(row, height), outer.and(&e.along(down, row)));
+                let row = e.eval(top + line);
+                let (has_row, fixed) = (e.eval(row.below(height)), outer.and(&e.along(down, row)));
                 leave_unless(e, has_row);
                 let (frame, tiles) = (&frame, [&windowed[..], &plain]);
                 body(e, &Run { stencil, frame, tiles, across, fixed, line: [row, line], first, len: run });
             });
         });
-        e.b.push(Stmt::Block { label, body });
     }
 }
 
@@ -156,7 +156,7 @@ impl Run<'_> {
     /// Gives `body` the point of each window, and its step from the first.
     pub fn each_window(&self, e: &mut Emitter, body: impl FnOnce(&mut Emitter, Point, Value)) {
         e.unrolled_by(self.frame.width, self.len, |e, step| {
-            let position = e.b.add(self.first, step);
+            let position = e.eval(self.first + step);
             let point = self.fixed.and(&e.along(self.across, position));
             self.tiles[1].iter().for_each(|tile| tile.recall(e, self.line, [position, step]));
             body(e, point, step);
@@ -165,7 +165,7 @@ impl Run<'_> {
 
     /// Makes known all that one tap of a window reads. `point` has the window and the tap.
     pub fn recall(&self, e: &mut Emitter, point: &Point, step: Value) {
-        let position = e.b.add(self.first, step);
+        let position = e.eval(self.first + step);
         let (down, across) =
             (self.frame.down.tap(e, self.line, point), self.frame.across.tap(e, [position, step], point));
         self.tiles[0].iter().for_each(|tile| tile.recall(e, down, across));
@@ -176,19 +176,10 @@ impl Run<'_> {
     }
 }
 
-/// Threads are numbered by their lanes, which they exchange columns by.
-fn thread(e: &mut Emitter, group: Value) -> Value {
-    let [subgroup, lanes, lane] =
-        [Builtin::SubgroupId, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|builtin| e.b.builtin(builtin));
-    let within = e.mul_add(subgroup, lanes, lane);
-    e.scale_add(group, THREADS, within)
-}
-
 fn run_len(e: &mut Emitter, across: &StencilAxis, width: u32) -> Value {
-    let (whole, half, stride) = (e.b.u32(width), e.b.u32(width / 2), across.stride(e));
-    let parity = e.with(Binary::And, stride, 1);
-    let is_even = e.is(parity, 0);
-    if across.divides { whole } else { e.b.select(is_even, half, whole) }
+    let stride = across.stride(e);
+    let is_even = e.eval((stride & 1).equals(0));
+    if across.divides { e.b.u32(width) } else { e.select(is_even, width / 2, width) }
 }
 
 /// This must come before the numbers are specialized.

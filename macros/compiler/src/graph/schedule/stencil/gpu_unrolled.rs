@@ -12,7 +12,7 @@ use kernova_schedules::stencil::{STACK, UnrolledStencil};
 use super::is_stencil;
 use super::stack::Stack;
 use crate::graph::plan::{Footprint, Order};
-use crate::graph::schedule::emit::{Argument, Emitter, Lowering, Passes, Point, Share, Variant};
+use crate::graph::schedule::emit::{Argument, Emitter, Lowering, Passes, Variant, walk};
 use crate::graph::tensor::{Dim, Node, Op};
 use crate::ir::{Binary, GroupSize};
 use crate::scalar::Prim;
@@ -29,13 +29,12 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order) -> Variant {
     specialize_window(e, &order.over, &[], MAX_SPECIALIZED);
     e.reads_ahead = true;
     let [outer @ .., down, across] = &axes[..] else { unreachable!("the stage has two axes") };
-    let (thread, height, width, len) = (e.thread(), e.count(down), e.count(across), e.b.u32(STACK));
-    let ((rest, column), stacks) = (e.div_rem(thread, width), e.div_ceil(height, len));
+    let (height, width) = (e.count(down), e.count(across));
+    let ((rest, column), stacks) = (e.div_rem(e.thread, width), e.div_ceil(height, STACK));
     let (rest, stack) = e.div_rem(rest, stacks);
     let fixed = e.point(outer, rest).and(&e.along(across, column));
     let (_, stack) = Stack::at(e, &fixed, down, stack, &order.over);
-    let (split, len) = (e.b.u32(0), e.count(&order.over));
-    passes.emit(e, Share { map: &stack, fixed: Point::default(), split, range: (split, len), cache: None });
+    stack.reduce(e, &passes, &|_, _, _| {});
     // A window of 7 x 7 would spill with the 128 registers that two groups leave.
     e.b.fit_groups(1);
     let extents = [&outer.concat()[..], down, across, &order.over];
@@ -54,17 +53,16 @@ pub(super) fn specialize_window(e: &mut Emitter, over: &[Dim], needed: &[Argumen
 /// The scalars that the stage multiplies positions by: strides and dilations.
 fn steps(e: &Emitter) -> BTreeSet<usize> {
     let (graph, mut steps) = (e.graph, BTreeSet::new());
-    let (mut pending, mut seen) = (e.stage.members.clone(), BTreeSet::new());
-    while let Some(node) = pending.pop() {
+    walk(e.stage.members.iter().copied(), |node, pending| {
         let info = &graph[node];
-        if e.stage.slot_of(node).is_some() || !seen.insert(node) {
-            continue;
+        if e.stage.slot_of(node).is_some() {
+            return;
         }
         if info.op == Op::Binary(Binary::Mul) && info.prim == Prim::U32 && !info.data && !info.dims.is_empty() {
             let scalar = |&operand: &Node| if let Op::Scalar(param) = graph[operand].op { Some(param) } else { None };
             steps.extend(info.operands.iter().filter_map(scalar));
         }
         pending.extend(&info.operands);
-    }
+    });
     steps
 }

@@ -2,9 +2,9 @@
 
 use kernova_schedules::transpose::TiledTranspose;
 
-use super::Transpose;
-use crate::graph::schedule::emit::{Axis, Emitter, Lowering, Moves, Point, Variant, group_of, takes_vectors};
-use crate::ir::{Binary, Memory, Value};
+use super::{Tile, Transpose};
+use crate::graph::schedule::emit::{Emitter, Lowering, Moves, Point, Variant, group_of, takes_vectors};
+use crate::ir::Value;
 
 const SIDE: u32 = TiledTranspose::SIDE;
 const THREADS: u32 = 128;
@@ -19,78 +19,47 @@ pub(crate) fn lower(stage: &mut Lowering, moves: Moves) {
 /// A thread takes `width` neighbours at a time.
 fn emit(e: &mut Emitter, transpose: &Transpose, width: u32) -> Variant {
     // The odd length of a line puts the numbers of a column in different banks.
-    let tiles: Vec<Memory> =
-        transpose.nodes.iter().map(|&node| e.shared("square", e.graph[node].prim.ty(), SIDE * (SIDE + 1))).collect();
-    let number = e.group();
-    let (sizes, len) = (transpose.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(SIDE));
-    let (rest, origin, extent) = e.tile_at(number, sizes, [len, len]);
-    let tile = Tile { axes: &transpose.axes, batch: e.point(&transpose.batch, rest), origin, extent, width };
-    tile.each_run(e, 0, |e, elements| {
-        for (&node, &memory) in transpose.nodes.iter().zip(&tiles) {
-            for (point, index) in elements {
-                let value = e.value(node, point);
-                e.store(memory, *index, value);
-            }
-        }
+    let (arrays, number) = (transpose.arrays(e, "square", SIDE * (SIDE + 1)), e.group);
+    let tile = transpose.tile(e, number, SIDE, &arrays);
+    tile.each_run(e, 0, width, |e, elements| {
+        arrays.chunks(1).for_each(|array| elements.iter().for_each(|(point, index)| e.stash(array, point, *index)));
     });
     e.b.barrier();
-    tile.each_run(e, 1, |e, elements| {
-        for (&node, &memory) in transpose.nodes.iter().zip(&tiles) {
-            for (point, index) in elements {
-                let value = e.load(memory, *index);
-                e.remember(e.key(node, point), value);
-            }
-        }
+    tile.each_run(e, 1, width, |e, elements| {
+        arrays.chunks(1).for_each(|array| elements.iter().for_each(|(point, index)| e.recall(array, point, *index)));
         e.write(&e.stage.writes, &elements.iter().map(|element| element.0.clone()).collect::<Vec<_>>());
     });
     transpose.finish(e, group_of(THREADS), TiledTranspose { width })
 }
 
-struct Tile<'a> {
-    axes: &'a [Axis; 2],
-    batch: Point,
-    origin: [Value; 2],
-    extent: [Value; 2],
-    width: u32,
-}
-
 impl Tile<'_> {
     /// Goes over the tile with neighbouring threads along one axis. `body` gets a thread's neighbours,
     /// each with its index in shared memory.
-    fn each_run(&self, e: &mut Emitter, fast: usize, body: impl FnOnce(&mut Emitter, &[(Point, Value)])) {
+    fn each_run(&self, e: &mut Emitter, fast: usize, width: u32, body: impl FnOnce(&mut Emitter, &[(Point, Value)])) {
         let slow = 1 - fast;
-        let line_at = |e: &mut Emitter, line| {
-            let position = e.b.add(self.origin[slow], line);
-            self.batch.and(&e.along(&self.axes[slow], position))
-        };
-        let visit = |e: &mut Emitter, fixed: &Point, line, [first, source]: [Value; 2]| {
-            let (position, strides) = (e.b.add(self.origin[fast], source), [1, SIDE + 1]);
-            let start = e.with(Binary::Mul, line, strides[slow]);
-            let points = e.neighbours(&self.axes[fast..=fast], position, self.width);
-            let elements = points.iter().zip(0..).map(|(point, step)| {
-                let within = e.with(Binary::Add, first, step);
-                (fixed.and(point), e.scale_add(within, strides[fast], start))
-            });
-            let elements: Vec<_> = elements.collect();
+        let visit = |e: &mut Emitter, fixed: &Point, line: Value, [first, source]: [Value; 2]| {
+            let (position, strides) = (e.eval(self.origin[fast] + source), [1, SIDE + 1]);
+            let start = e.eval(line * strides[slow]);
+            let points = e.neighbours(&self.axes[fast..=fast], position, width);
+            let index = |step: u32| (first + step) * strides[fast] + start;
+            let elements: Vec<_> =
+                points.iter().zip(0..).map(|(at, step)| (fixed.and(at), e.eval(index(step)))).collect();
             body(e, &elements);
         };
-        let (thread, run) = (e.lane(), SIDE / self.width);
-        let (first_line, first) = (e.with(Binary::Div, thread, run), e.digit(thread, 1, run));
-        let first = e.with(Binary::Mul, first, self.width);
-        e.unrolled(SIDE * run / THREADS, |e, turn| {
-            let line = e.scale_add(turn, THREADS / run, first_line);
+        let run = SIDE / width;
+        let first_line = e.eval(e.lane / run);
+        let first = e.eval(e.lane % run * width);
+        e.unrolled(SIDE * run / THREADS, |e, trip| {
+            let line = e.eval(trip * (THREADS / run) + first_line);
             if fast == 0 {
                 // A thread past the edge reads the edge again, where a branch would hold back its later loads.
-                let [last_line, last] =
-                    [(slow, 1), (fast, self.width)].map(|(side, len)| e.with(Binary::Sub, self.extent[side], len));
-                let (inside, source) = (e.b.binary(Binary::Min, line, last_line), e.b.binary(Binary::Min, first, last));
-                let fixed = line_at(e, inside);
+                let [last_line, last] = [(slow, 1), (fast, width)].map(|(side, len)| e.eval(self.extent[side] - len));
+                let (inside, source) = (e.eval(line.at_most(last_line)), e.eval(first.at_most(last)));
+                let fixed = self.at(e, &self.batch, slow, inside);
                 return visit(e, &fixed, line, [first, source]);
             }
-            let (has_line, has_first) = (e.below(line, self.extent[slow]), e.below(first, self.extent[fast]));
-            let exists = e.b.binary(Binary::And, has_line, has_first);
-            e.when(exists, |e| {
-                let fixed = line_at(e, line);
+            e.when(line.below(self.extent[slow]) & first.below(self.extent[fast]), |e| {
+                let fixed = self.at(e, &self.batch, slow, line);
                 visit(e, &fixed, line, [first; 2]);
             });
         });

@@ -7,7 +7,8 @@ use kernova_schedules::transpose::AlignedTranspose;
 
 use super::Transpose;
 use crate::graph::schedule::emit::{Emitter, Lowering, Point, Variant, at_most, group_of};
-use crate::ir::{Binary, Memory, Value};
+use crate::graph::tensor::Node;
+use crate::ir::{Memory, Value};
 
 const SIDE: u32 = AlignedTranspose::SIDE;
 const THREADS: u32 = 256;
@@ -23,7 +24,7 @@ const MAX_TRANSPOSED: usize = 2;
 
 struct AlignedTile<'a> {
     transpose: &'a Transpose,
-    tiles: Vec<Memory>,
+    tiles: Vec<(Node, Memory)>,
     batch: Point,
     /// Along the inputs' last axis and the output's. The second may have wrapped below zero.
     origin: [Value; 2],
@@ -49,17 +50,17 @@ pub(crate) fn lower(stage: &mut Lowering) {
 
 fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
     let (sector, len) = (e.specialize_input(e.tuning.width, "sector", 8), (SIDE + MAX_SECTOR) * PITCH);
-    let tiles = transpose.nodes.iter().map(|&node| e.shared("square", e.graph[node].prim.ty(), len)).collect();
+    let tiles = transpose.arrays(e, "square", len);
     let (sector, sizes) = (e.b.size(sector), transpose.axes.each_ref().map(|axis| e.count(axis)));
-    let (group, side, slack) = (e.group(), e.b.u32(SIDE), e.with(Binary::Sub, sector, 1));
-    let covered = [sizes[0], e.b.add(sizes[1], slack)];
+    let (group, side) = (e.group, e.b.u32(SIDE));
+    let covered = [sizes[0], e.eval(sizes[1] + (sector - 1))];
     let (rest, [left, top], _) = e.tile_at(group, covered, [side, side]);
-    let (batch, origin) = (e.point(&transpose.batch, rest), [left, e.b.sub(top, sector)]);
+    let (batch, origin) = (e.point(&transpose.batch, rest), [left, e.eval(top - sector)]);
     let tile = AlignedTile { transpose, tiles, batch, origin, sizes, sector };
     // Most tiles touch no edge, and without the tests for one they take a third fewer instructions.
-    let [right, bottom] = [left, top].map(|start| e.with(Binary::Add, start, SIDE - 1));
-    let tests = [(right, sizes[0]), (bottom, sizes[1]), (origin[1], sizes[1])].map(|(at, size)| e.below(at, size));
-    let is_inner = tests.into_iter().reduce(|a, b| e.b.binary(Binary::And, a, b)).expect("there are three");
+    let [right, bottom] = [left, top].map(|start| e.eval(start + (SIDE - 1)));
+    let tests = [(right, sizes[0]), (bottom, sizes[1]), (origin[1], sizes[1])].map(|(at, size)| e.eval(at.below(size)));
+    let is_inner = e.eval(tests[0] & tests[1] & tests[2]);
     e.if_else(is_inner, |e| tile.load(e, false), |e| tile.load(e, true));
     e.b.barrier();
     e.if_else(is_inner, |e| tile.store(e, false), |e| tile.store(e, true));
@@ -68,26 +69,22 @@ fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
 
 impl AlignedTile<'_> {
     fn load(&self, e: &mut Emitter, has_edge: bool) {
-        let (Transpose { nodes, axes, .. }, lines) = (self.transpose, e.with(Binary::Add, self.sector, SIDE));
-        let [last, last_line] = self.sizes.map(|size| e.with(Binary::Sub, size, 1));
+        let (Transpose { nodes, axes, .. }, lines) = (self.transpose, e.eval(self.sector + SIDE));
+        let [last, last_line] = self.sizes.map(|size| e.eval(size - 1));
         self.each_line(e, lines, |e, line, places| {
             // A line past the edge reads one number again, where a branch would hold back the later loads.
-            let (position, zero) = (e.b.add(self.origin[1], line.number), e.b.u32(0));
-            let (is_inside, edge) = (e.below(position, self.sizes[1]), e.b.binary(Binary::Min, position, last_line));
+            let (position, zero) = (e.eval(self.origin[1] + line.number), e.b.u32(0));
+            let (is_inside, edge) = (e.eval(position.below(self.sizes[1])), e.eval(position.at_most(last_line)));
             let fixed = self.batch.and(&e.along(&axes[1], if has_edge { edge } else { position }));
             let misalignment = e.stage.slot_of(nodes[0]).map_or(zero, |slot| self.misalignment(e, slot, line, 0));
             for &place in places {
                 // The first request wraps round to the end of the line, so that the second starts on a sector.
-                let column = e.b.sub(place, misalignment);
-                let column = e.with(Binary::Rem, column, SIDE);
-                let (source, index) = (e.b.add(self.origin[0], column), e.scale_add(line.number, PITCH, column));
-                let edge = e.b.binary(Binary::Min, source, last);
-                let source = if has_edge { e.b.select(is_inside, edge, zero) } else { source };
+                let column = e.eval((place - misalignment) % SIDE);
+                let (source, index) = (e.eval(self.origin[0] + column), e.eval(line.number * PITCH + column));
+                let edge = e.eval(source.at_most(last));
+                let source = if has_edge { e.select(is_inside, edge, zero) } else { source };
                 let point = fixed.and(&e.along(&axes[0], source));
-                for (&node, &tile) in nodes.iter().zip(&self.tiles) {
-                    let value = e.value(node, &point);
-                    e.store(tile, index, value);
-                }
+                e.stash(&self.tiles, &point, index);
             }
         });
     }
@@ -95,18 +92,19 @@ impl AlignedTile<'_> {
     fn store(&self, e: &mut Emitter, has_edge: bool) {
         let (Transpose { nodes, axes, .. }, lines) = (self.transpose, e.b.u32(SIDE));
         self.each_line(e, lines, |e, line, places| {
-            let position = e.b.add(self.origin[0], line.number);
-            let (has_line, fixed) = (e.below(position, self.sizes[0]), self.batch.and(&e.along(&axes[0], position)));
+            let position = e.eval(self.origin[0] + line.number);
+            let (has_line, fixed) =
+                (e.eval(position.below(self.sizes[0])), self.batch.and(&e.along(&axes[0], position)));
             let misalignment = self.misalignment(e, e.stage.writes[0].1, line, 1);
-            let first = e.b.sub(self.sector, misalignment);
+            let first = e.eval(self.sector - misalignment);
             for &place in places {
-                let row = e.b.add(first, place);
-                let (target, index) = (e.b.add(self.origin[1], row), e.scale_add(row, PITCH, line.number));
-                let (has_target, point) = (e.below(target, self.sizes[1]), fixed.and(&e.along(&axes[1], target)));
-                let values: Vec<Value> = self.tiles.iter().map(|&tile| e.load(tile, index)).collect();
-                let exists = if has_edge { e.b.binary(Binary::And, has_line, has_target) } else { e.b.bool(true) };
+                let row = e.eval(first + place);
+                let (target, index) = (e.eval(self.origin[1] + row), e.eval(row * PITCH + line.number));
+                let (has_target, point) = (e.eval(target.below(self.sizes[1])), fixed.and(&e.along(&axes[1], target)));
+                let values: Vec<Value> = self.tiles.iter().map(|tile| e.load(tile.1, index)).collect();
+                let exists = if has_edge { e.eval(has_line & has_target) } else { e.b.bool(true) };
                 e.when(exists, |e| {
-                    nodes.iter().zip(values).for_each(|(&node, value)| e.remember(e.key(node, &point), value));
+                    nodes.iter().zip(values).for_each(|(&node, value)| e.remember(node, &point, value));
                     e.write(&e.stage.writes, &[point]);
                 });
             }
@@ -115,22 +113,22 @@ impl AlignedTile<'_> {
 
     /// Gives `body` each of a thread's lines, and its places along them.
     fn each_line(&self, e: &mut Emitter, lines: Value, body: impl FnOnce(&mut Emitter, Line, &[Value])) {
-        let (thread, turns) = (e.lane(), e.with(Binary::Div, lines, LINES));
-        let (first, place) = (e.with(Binary::Div, thread, ABREAST), e.with(Binary::Rem, thread, ABREAST));
-        let places: Vec<Value> = (0..SIDE / ABREAST).map(|turn| e.with(Binary::Add, place, turn * ABREAST)).collect();
-        e.unrolled_by((SIDE + MAX_SECTOR) / LINES, turns, |e, turn| {
-            let step = e.with(Binary::Mul, turn, LINES);
-            let within = e.b.binary(Binary::Rem, step, self.sector);
-            let line = Line { number: e.b.add(first, step), alike: e.b.add(first, within) };
+        let trips = e.eval(lines / LINES);
+        let (first, place) = (e.eval(e.lane / ABREAST), e.eval(e.lane % ABREAST));
+        let places: Vec<Value> = (0..SIDE / ABREAST).map(|trip| e.eval(place + trip * ABREAST)).collect();
+        e.unrolled_by((SIDE + MAX_SECTOR) / LINES, trips, |e, trip| {
+            let step = e.eval(trip * LINES);
+            let within = e.eval(step % self.sector);
+            let line = Line { number: e.eval(first + step), alike: e.eval(first + within) };
             body(e, line, &places);
         });
     }
 
     /// How far into a sector a line of a tensor starts, if it runs along this one of the two axes.
     fn misalignment(&self, e: &mut Emitter, slot: usize, line: Line, axis: usize) -> Value {
-        let (axes, zero, position) = (&self.transpose.axes, e.b.u32(0), e.b.add(self.origin[1 - axis], line.alike));
-        let start = self.batch.and(&e.along(&axes[axis], zero)).and(&e.along(&axes[1 - axis], position));
+        let (axes, position) = (&self.transpose.axes, e.eval(self.origin[1 - axis] + line.alike));
+        let start = self.batch.and(&e.along(&axes[axis], 0)).and(&e.along(&axes[1 - axis], position));
         let offset = e.offset(slot, &start);
-        e.b.binary(Binary::Rem, offset, self.sector)
+        e.eval(offset % self.sector)
     }
 }

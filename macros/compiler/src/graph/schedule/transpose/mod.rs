@@ -7,13 +7,11 @@ pub(super) mod cpu;
 pub(super) mod gpu;
 pub(super) mod gpu_aligned;
 
-use std::collections::HashSet;
-
 use kernova_schedules::Schedule;
 
-use crate::graph::schedule::emit::{Axis, Emitter, Job, Lowering, Variant};
+use crate::graph::schedule::emit::{Axis, Emitter, Expr, Job, Lowering, Point, Variant, walk};
 use crate::graph::tensor::{Dim, Node, Op, includes, renamed};
-use crate::ir::GroupSize;
+use crate::ir::{GroupSize, Memory, Value};
 use crate::scalar::Prim;
 
 /// Three tiles of `f32` fit the shared memory of every GPU.
@@ -30,17 +28,34 @@ struct Transpose {
     axes: [Axis; 2],
 }
 
+/// The part of it that a group has.
+struct Tile<'a> {
+    axes: &'a [Axis; 2],
+    batch: Point,
+    origin: [Value; 2],
+    extent: [Value; 2],
+    /// Each value, and the shared memory where it waits.
+    arrays: &'a [(Node, Memory)],
+}
+
+impl Tile<'_> {
+    /// Adds to `fixed` the position that lies this far into the tile along one axis.
+    fn at(&self, e: &mut Emitter, fixed: &Point, axis: usize, offset: impl Into<Expr>) -> Point {
+        fixed.and(&e.along(&self.axes[axis], self.origin[axis] + offset))
+    }
+}
+
 impl Transpose {
     fn of(&Lowering { job, footprint, target, .. }: &Lowering) -> Option<Transpose> {
         let (Job { graph, plan, stage }, e) = (job, Emitter::probe(job, target));
         let lane = *plan.slots[stage.writes.first()?.1].axes.last()?;
-        let mut pending: Vec<Node> = stage.writes.iter().map(|write| write.0).collect();
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
-        while let Some(node) = pending.pop() {
+        let mut found = Vec::new();
+        walk(stage.writes.iter().map(|write| write.0), |node, pending| {
             let (info, operands) = (&graph[node], e.eager_operands(node));
-            if !seen.insert(node) || !info.dims.contains(&lane) {
-                continue;
-            } else if !operands.is_empty() && !matches!(info.op, Op::Gather(_)) {
+            if !info.dims.contains(&lane) {
+                return;
+            }
+            if !operands.is_empty() && !matches!(info.op, Op::Gather(_)) {
                 pending.extend(operands);
             } else if let Some(dim) = runs_along(job, node, MAX_NESTING)
                 && dim != lane
@@ -49,13 +64,24 @@ impl Transpose {
             {
                 found.push((node, dim));
             }
-        }
+        });
         let across = found.iter().max_by_key(|found| graph[found.0].dims.len())?.1;
         let nodes = found.iter().filter(|found| found.1 == across).map(|found| found.0).take(MAX_TRANSPOSED).collect();
         let mut batch = footprint.axes(&footprint.order(&stage.dims, None));
         let mut take = |dim: Dim| batch.iter().position(|axis| axis.last() == Some(&dim)).map(|at| batch.remove(at));
         let axes = [take(across)?, take(lane)?];
         Some(Transpose { nodes, batch, axes })
+    }
+
+    fn arrays(&self, e: &mut Emitter, name: &str, len: u32) -> Vec<(Node, Memory)> {
+        self.nodes.iter().map(|&node| e.shared_for(name, node, len)).collect()
+    }
+
+    /// The square tile with this number.
+    fn tile<'a>(&'a self, e: &mut Emitter, number: Value, side: u32, arrays: &'a [(Node, Memory)]) -> Tile<'a> {
+        let (sizes, side) = (self.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(side));
+        let (rest, origin, extent) = e.tile_at(number, sizes, [side, side]);
+        Tile { axes: &self.axes, batch: e.point(&self.batch, rest), origin, extent, arrays }
     }
 
     fn finish(&self, e: &mut Emitter, size: GroupSize, schedule: impl Schedule + 'static) -> Variant {
