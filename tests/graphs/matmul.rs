@@ -151,7 +151,14 @@ impl Convolution {
     }
 
     fn check_gradients(&self, device: &Device) {
-        let (x, w, dy) = (random(device, 1, &self.x), random(device, 2, &self.w), random(device, 3, &self.output()));
+        self.check_gradients_with(device, 0.5);
+    }
+
+    fn check_gradients_with(&self, device: &Device, first_weight: f64) {
+        let (x, mut w, dy) =
+            (random(device, 1, &self.x), random(device, 2, &self.w), random(device, 3, &self.output()));
+        w.0[0] = first_weight;
+        w.1 = upload(device, &w.0, &self.w);
         let (mut dx, mut dw) = (vec![0.0; x.0.len()], vec![0.0; w.0.len()]);
         for [from, by, to] in self.products() {
             dx[from] += dy.0[to] * w.0[by];
@@ -194,6 +201,15 @@ fn a_convolutions_gradients_are_two_matmuls() {
     for device in crate::cpu_blocks::cpus() {
         Convolution { x: [2, 9, 13, 12], w: [33, 9, 3, 3], stride: 1, pad: 1 }.check_gradients(&device);
         Convolution { x: [3, 3, 111, 110], w: [3, 3, 2, 2], stride: 2, pad: 0 }.check_gradients(&device);
+    }
+}
+
+#[test]
+fn a_weight_that_is_not_finite_reaches_only_the_gradients_of_inputs_that_it_met() {
+    for device in crate::devices() {
+        for weight in [f64::INFINITY, f64::NAN] {
+            CONVOLUTIONS.iter().for_each(|case| case.check_gradients_with(&device, weight));
+        }
     }
 }
 

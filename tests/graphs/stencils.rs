@@ -260,3 +260,19 @@ fn a_weight_that_a_mask_hides_does_not_reach_the_gradient() {
         assert_rounded(&found.unwrap(), &table([2, 10], |at| sum(3, |tap| term(at, tap))));
     }
 }
+
+#[test]
+fn an_infinite_weight_reaches_only_the_gradients_of_inputs_that_it_met() {
+    for (device, case) in crate::devices().flat_map(|device| [0, 3, 10].map(|at| (device.clone(), CASES[at]))) {
+        let ([[h, w], [kh, kw], ..], [oh, ow]) = (case.0, case.places());
+        let [_, _, [sy, sx], [py, px], [dy, dx]] = case.0.map(|pair| pair.map(|number| number as u32));
+        let (mut weight, grad) = (noise(1, CHANNELS * kh * kw), random(&device, 2, &[CHANNELS, oh, ow]));
+        weight[0] = f64::INFINITY;
+        let mut expected = vec![0.0; CHANNELS * h * w];
+        for (out, tap, input) in case.taps() {
+            input.into_iter().for_each(|at| expected[at] += weight[tap] * grad.0[out]);
+        }
+        let (x, weight) = (random(&device, 3, &[CHANNELS, h, w]).1, upload(&device, &weight, &[CHANNELS, kh, kw]));
+        assert_close(&spread(&x, &weight, &grad.1, sy, sx, py, px, dy, dx).unwrap().0, &expected);
+    }
+}

@@ -141,3 +141,14 @@ fn a_check_that_depends_only_on_the_launch_is_hoisted() {
         ],
     );
 }
+
+#[test]
+fn a_kernel_of_too_many_operations_is_refused() {
+    let verdict = |count: usize| {
+        let mut kernel = lower_unchecked(GROUPS, "y[0] = n;");
+        kernel.body.block = vec![kernel.body.block[0].clone(); count];
+        super::size::check(&kernel).map_err(|error| error.to_string())
+    };
+    assert_eq!(verdict(50_000), Ok(()));
+    assert!(verdict(50_001).unwrap_err().starts_with("`run` has 50001 operations in one kernel"));
+}

@@ -10,7 +10,7 @@
 use kernova_macros::inline_in_release;
 
 use super::active::{Active, All, is_all};
-use super::lanes::{linear, may_wrap};
+use super::lanes::{linear, may_wrap, opaque};
 use super::sanitizer::{Sanitizer, Use};
 use super::simd::convert::{Stored, Wide, narrow_one, widen_one};
 use super::simd::{Mask, Number, Scalar, Simd, array, each, from_fn, item, lane, one, optimized, reinterpret};
@@ -172,7 +172,9 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
                 let place = self.place(first, term).cast::<S::U32>();
                 optimized!(S, {
                     let stored = reinterpret(F::narrow::<S>(values));
-                    place.write_unaligned(Number::select(active.mask(), stored, place.read_unaligned()));
+                    // If LLVM saw one address it would make a masked store of this, which is slow on AMD's processors.
+                    let earlier = place.map_addr(|address| opaque(address as u64) as usize).read_unaligned();
+                    place.write_unaligned(Number::select(active.mask(), stored, earlier));
                 });
             } else if const { STRIDE == 1 && size_of::<F>() == 4 } && (const { A::IS_PREFIX } || !may_wrap::<S>(first))
             {

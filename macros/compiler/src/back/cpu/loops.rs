@@ -40,8 +40,8 @@ impl Writer<'_> {
             self.loop_target(stmt, label, |writer| {
                 let text = bounds.map(|bound| writer.kept(bound));
                 let outer = writer.outer.replace(Outer { index, bounds });
-                let is_opaque = (writer.shapes.is_one_vector || has_loops(body))
-                    && !bounds.iter().all(|&bound| writer.is_constant(bound));
+                // LLVM gains most from what it knows of the two innermost loops.
+                let is_opaque = loop_depth(body) > 1 && !bounds.iter().all(|&bound| writer.is_constant(bound));
                 writer.count_together(index, text, is_opaque, |writer| writer.turn(label, body));
                 writer.outer = outer;
             });
@@ -243,7 +243,7 @@ impl Writer<'_> {
         body.iter().for_each(|stmt| stmt.walk(&mut |_| len += 1));
         let proven = if self.has_due_checks(body) { " && !checking" } else { "" };
         let full = if self.active == Active::All { "" } else { " && Mask::all(mask)" };
-        (!self.is_cold && (has_loops(body) || len <= LONGEST_COPIED))
+        (!self.is_cold && (loop_depth(body) > 0 || len <= LONGEST_COPIED))
             .then(|| format!("const {{ S::LANES > 1 }}{proven}{full}"))
     }
 
@@ -269,6 +269,9 @@ impl Writer<'_> {
     }
 }
 
-fn has_loops(block: &Block) -> bool {
-    block.iter().any(|stmt| matches!(stmt, Stmt::Loop { .. } | Stmt::For { .. }) || stmt.blocks().any(has_loops))
+fn loop_depth(block: &Block) -> usize {
+    let inside = |stmt: &Stmt| stmt.blocks().map(loop_depth).max().unwrap_or(0);
+    let each =
+        block.iter().map(|stmt| inside(stmt) + usize::from(matches!(stmt, Stmt::Loop { .. } | Stmt::For { .. })));
+    each.max().unwrap_or(0)
 }

@@ -65,7 +65,9 @@ pub(super) fn gathered(
     if let Some((over, moving, still)) = split_product(graph, term, &readers, dim, &origins.masked) {
         let moved = read(graph, Term { value: moving, ..term }, &readers);
         let product = graph.mul(moved, still);
-        return Some(graph.sum(product, &union(&over, &readers.free)));
+        let sum = graph.sum(product, &union(&over, &readers.free));
+        graph.nodes[sum.index()].skips_padding = true;
+        return Some(sum);
     }
     let is_one_window = origins.one_sided.contains(&term.value) || includes(&graph[term.value].dims, &added);
     if is_one_window && let Some((over, terms)) = split_readers(graph, term, &readers, &added, dim) {

@@ -57,6 +57,7 @@ impl Graph {
             element,
             has_stage,
             on_chip,
+            skips_padding: false,
             data,
             faults,
             exposure,

@@ -121,6 +121,8 @@ pub(crate) struct NodeInfo {
     pub has_stage: bool,
     /// It is part of the scores of attention, which are never stored.
     pub on_chip: bool,
+    /// It is a sum of products to which the padding of the first factor adds nothing, whatever the second is.
+    pub skips_padding: bool,
     /// It is built from more than positions and scalars.
     pub data: bool,
     /// Computing it may fault, so a branch that is not taken must not compute it.

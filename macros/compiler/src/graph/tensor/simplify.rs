@@ -75,6 +75,7 @@ fn rebuild(graph: &mut Graph, ends: &[Node], moves_names: bool) -> Vec<Node> {
         if let Some(name) = &info.name {
             graph.name(copy, name);
         }
+        graph.nodes[copy.index()].skips_padding |= info.skips_padding;
         copies[node.index()] = copy;
     }
     ends.iter().map(|end| copies[end.index()]).collect()

@@ -55,6 +55,10 @@ impl Emitter<'_> {
 
     /// Computes all of these outputs at each point before storing any, since one may overwrite an input.
     pub fn write(&mut self, outputs: &[(Node, usize)], points: &[Point]) {
+        self.without_padding(points, |e| e.write_all(outputs, points));
+    }
+
+    fn write_all(&mut self, outputs: &[(Node, usize)], points: &[Point]) {
         let mut stores = Vec::new();
         for &(node, slot) in outputs {
             if let Op::Scatter(dim, how) = self.graph[node].op {

@@ -41,6 +41,8 @@ pub(crate) struct Emitter<'a> {
     pub reads_ahead: bool,
     /// The kernel suits only a size of at most one for this dimension, so its addresses leave it out.
     pub unit: Option<Dim>,
+    /// The axes of a matmul's epilogue, which may join dimensions that its factors tell apart.
+    pub joined: Vec<Vec<Dim>>,
     /// Points that have [a simpler equivalent](Emitter::alias) along some dimensions.
     pub aliases: Vec<(Vec<Dim>, [Point; 2])>,
     buffers: Vec<(usize, Memory)>,
@@ -83,6 +85,7 @@ impl<'a> Emitter<'a> {
             is_atomic: false,
             reads_ahead: false,
             unit: None,
+            joined: Vec::new(),
             aliases: Vec::new(),
             arguments: arguments.to_vec(),
             inputs: Vec::new(),

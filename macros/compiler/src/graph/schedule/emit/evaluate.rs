@@ -139,7 +139,8 @@ impl Emitter<'_> {
             }
             Op::Reduce(how, over) => {
                 let ranges: Vec<_> = over.iter().map(|&dim| (dim, self.b.u32(0), self.size(dim))).collect();
-                self.fold(*how, info.operands[0], &ranges, graph.is_unrolled(over), point)
+                let result = self.fold(*how, info.operands[0], &ranges, graph.is_unrolled(over), point);
+                if info.skips_padding { self.add_again_if_nan(node, point, result) } else { result }
             }
             Op::Scan { dim, reverse } => {
                 let (here, len) = (point.at(*dim), self.size(*dim));

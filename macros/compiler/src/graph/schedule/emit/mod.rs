@@ -10,6 +10,7 @@ mod loops;
 mod lowering;
 mod online_softmax;
 mod packing;
+mod padding;
 mod passes;
 mod row_cache;
 mod short_axes;

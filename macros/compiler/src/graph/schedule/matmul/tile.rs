@@ -117,6 +117,7 @@ impl<'a> Tile<'a> {
         for (&accumulator, point) in accumulators.iter().zip(points) {
             e.remember(self.sides.matmul, point, accumulator);
         }
+        e.joined = self.output_axes().concat();
         e.write(&e.stage.writes, points);
     }
 
