@@ -37,8 +37,7 @@ pub trait Element: Layout + Copy + Send + Sync + 'static {}
 ///
 /// # Safety
 ///
-/// Every bit pattern is a value of the type, its alignment is at most 8, and `DATA_BYTES` counts
-/// the bytes that are not padding.
+/// All bytes that `is_valid` accepts are a value of the type, and `DATA_BYTES` is its size only if it has no padding.
 pub unsafe trait Layout: Sized {
     /// The type itself if it is a number. No kernel is generic over the others, so any type serves.
     type Stored: Stored;
@@ -48,6 +47,14 @@ pub unsafe trait Layout: Sized {
     const SMALLEST_SCALAR: usize;
     /// Its size without padding.
     const DATA_BYTES: usize;
+
+    /// Some bytes are no value of it, so those from a device or a file must be checked.
+    const HAS_INVALID: bool = false;
+
+    /// Whether `bytes` start with a value of the type.
+    fn is_valid(_bytes: &[u8]) -> bool {
+        true
+    }
 
     /// Writes each number at its offset in `bytes`, and leaves the padding alone.
     fn write_scalars(&self, bytes: &mut [u8]);
@@ -78,6 +85,11 @@ unsafe impl<T: Element, const N: usize> Layout for [T; N] {
     type Stored = u8;
     const SMALLEST_SCALAR: usize = T::SMALLEST_SCALAR;
     const DATA_BYTES: usize = N * T::DATA_BYTES;
+    const HAS_INVALID: bool = T::HAS_INVALID;
+
+    fn is_valid(bytes: &[u8]) -> bool {
+        (0..N).all(|index| T::is_valid(&bytes[index * size_of::<T>()..]))
+    }
 
     fn write_scalars(&self, bytes: &mut [u8]) {
         write_all(self, bytes);
@@ -104,6 +116,11 @@ macro_rules! __kernova_element {
             const SMALLEST_SCALAR: usize =
                 $crate::__private::smallest(&[$(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR),*]);
             const DATA_BYTES: usize = 0 $(+ <$ty as $crate::__private::Layout>::DATA_BYTES)*;
+            const HAS_INVALID: bool = false $(|| <$ty as $crate::__private::Layout>::HAS_INVALID)*;
+
+            fn is_valid(_bytes: &[u8]) -> bool {
+                true $(&& <$ty as $crate::__private::Layout>::is_valid(&_bytes[::core::mem::offset_of!(Self, $field)..]))*
+            }
 
             fn write_scalars(&self, _bytes: &mut [u8]) {
                 $($crate::__private::Layout::write_scalars(

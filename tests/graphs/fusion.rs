@@ -95,7 +95,7 @@ stage 1: 1 reduction over [C] for each of [R]
     reads x
     writes rows
     CPU schedules: lane_per_row, vector_per_row
-    GPU schedules: persistent_rows, looped_rows
+    GPU schedules: looped_rows
 stage 2: 1 reduction over [R] for each of [C]
     reads x, rows
     writes result

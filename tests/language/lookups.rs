@@ -1,5 +1,11 @@
 //! Long chains of constants, which become lookups in tables.
 
+#![allow(
+    clippy::possible_missing_else,
+    clippy::suspicious_else_formatting,
+    reason = "long chains are written compactly"
+)]
+
 use kernova::prelude::*;
 
 const LUCKY: i32 = -77;

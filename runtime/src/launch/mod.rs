@@ -18,6 +18,7 @@ const VECTOR: usize = kernova_schedules::VECTOR as usize;
 const FEWEST_FOR_VECTORS: usize = 1 << 18;
 
 /// Queues a kernel. The grid counts threads, or groups if the kernel runs whole groups.
+#[inline]
 pub fn launch(kernel: &'static Kernel, grid: [usize; 3], buffers: &[Buffer<'_>], scalars: &[u64]) -> Result<()> {
     launch_scheduled(kernel, None, grid, buffers, scalars)
 }

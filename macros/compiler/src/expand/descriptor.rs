@@ -6,7 +6,7 @@ use quote::quote;
 use crate::analysis::Checked;
 use crate::back::{self, Context};
 use crate::diagnostics::Result;
-use crate::ir::{Body, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
+use crate::ir::{GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
 
 /// The devices that a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +57,15 @@ fn describe(
     let name = &kernel.name;
     let identity = identity(context);
     let whole_groups = kernel.grid == GridKind::Groups;
+    // Each constant is evaluated in one place, so that one that fails gives one error.
+    let (definition, constants) = back::cpu::constants(kernel, context);
+    let [numbers, tables] =
+        [quote!(NUMBERS), quote!(TABLES)].map(|list| quote!(<#constants as #private::cpu::Constants>::#list));
     let group_size = match kernel.group_size {
         GroupSize::Open => quote!(Open),
         GroupSize::Subgroup => quote!(Subgroup),
         GroupSize::Fixed(axes) => {
-            let axes = axes.map(|axis| size(body, axis));
+            let axes = axes.map(|axis| size(&numbers, axis));
             quote!(Fixed([#(#axes),*]))
         }
     };
@@ -71,11 +75,6 @@ fn describe(
         quote!(#private::Parameter { name: #name, writable: #writable })
     });
     let types = body.type_params.iter().map(|param| &param.name);
-    let spec_constants = body.spec_constants.iter().map(|spec_constant| &spec_constant.bits);
-    let tables = body.memories.iter().filter_map(|memory| match &memory.space {
-        Space::Table { bits, .. } => Some(bits),
-        Space::Buffer { .. } | Space::Shared { .. } | Space::Local { .. } => None,
-    });
     let messages = body.messages.iter().map(|info| message(info, private));
     let (mut has_kept_checks, mut prints) = (false, false);
     for stmt in &body.block {
@@ -93,6 +92,7 @@ fn describe(
     }
     Ok(quote! {
         &const {
+            #definition
             #private::Kernel {
                 name: #name,
                 id: #identity,
@@ -100,8 +100,8 @@ fn describe(
                 group_size: #private::GroupSize::#group_size,
                 buffers: &[#(#buffers),*],
                 types: &const { [#(#private::format_of::<#types>()),*] },
-                spec_constants: &const { [#(#spec_constants),*] },
-                tables: &const { [#(#tables),*] },
+                spec_constants: #numbers,
+                tables: #tables,
                 messages: &const { [#(#messages),*] },
                 has_kept_checks: #has_kept_checks,
                 prints: #prints,
@@ -125,12 +125,12 @@ fn identity(context: &Context) -> TokenStream {
     })
 }
 
-fn size(body: &Body, size: Size) -> TokenStream {
+fn size(numbers: &TokenStream, size: Size) -> TokenStream {
     match size {
         Size::Literal(number) => quote!(#number),
         Size::SpecConstant(spec_constant) => {
-            let bits = &body[spec_constant].bits;
-            quote!((#bits) as u32)
+            let index = spec_constant.index();
+            quote!(#numbers[#index] as u32)
         }
     }
 }

@@ -328,6 +328,11 @@ impl Builder {
         label
     }
 
+    /// Puts the loops from this label on among [`Body::cold`].
+    pub fn mark_cold(&mut self, first: Label) {
+        self.body.cold.extend((first.0..self.body.labels).map(Label));
+    }
+
     /// Sets [`Body::resident_groups`].
     pub fn fit_groups(&mut self, groups: u32) {
         self.body.resident_groups = Some(groups);

@@ -80,6 +80,8 @@ pub struct Body {
     /// Counted loops, each with the number of turns that a GPU's compiler should unroll at a time. A
     /// local array stays in registers only if the loops that index it are unrolled whole.
     pub unrolled: Vec<(Label, u32)>,
+    /// The loops that take so little of the time that the CPU compiles them for size.
+    pub cold: Vec<Label>,
     /// How many groups must fit one of NVIDIA's multiprocessors at once, which is a budget of registers.
     /// Without one, the assembler may spill to reach a number that it has chosen itself.
     pub resident_groups: Option<u32>,

@@ -294,7 +294,7 @@ fn a_long_chain_of_constants_becomes_a_lookup() {
             (matching(arms(40, squares), "7"), "[41]"),
             (matching(arms(40, squares), "x[1]"), "[41, 41] and branches"),
             (matching(arms(40, |k| format!("{} => {k},", 1000 * k + 5)), "7"), "[81, 81]"),
-            (arms(40, |k| format!("if a == {k} {{ {} }} else ", k * k)) + "{ 7 }", "[41]"),
+            (arms(40, |k| format!("if a == {k} {{ {} }} else ", k * k)) + "{ 7 }", "[41, 41]"),
             (matching(arms(15, squares), "7"), "[] and branches"),
             (matching(arms(2100, squares), "7"), "[] and branches"),
             (matching(arms(40, |k| format!("{k} => n + {k},")), "7"), "[] and branches"),

@@ -18,7 +18,7 @@ pub trait Active<S: Simd>: Copy {
 #[derive(Clone, Copy)]
 pub struct All;
 
-/// The first lanes but not the last, as at the end of a row.
+/// The first lanes, as at the end of a row. They are seldom all, so that case has no path of its own.
 #[derive(Clone, Copy)]
 pub struct Prefix<M>(pub M);
 

@@ -35,13 +35,21 @@ impl Writer<'_> {
     }
 
     pub fn count(&mut self, stmt: &Stmt, counted: Counted) {
+        let is_cold = self.is_cold || self.body.cold.contains(&counted.label);
+        let outer = std::mem::replace(&mut self.is_cold, is_cold);
+        self.count_by_shape(stmt, counted);
+        self.is_cold = outer;
+    }
+
+    fn count_by_shape(&mut self, stmt: &Stmt, counted: Counted) {
         let Counted { label, index, bounds, body } = counted;
         if bounds.iter().all(|&bound| self.shapes.is_uniform(bound)) {
             self.loop_target(stmt, label, |writer| {
                 let text = bounds.map(|bound| writer.kept(bound));
                 let outer = writer.outer.replace(Outer { index, bounds });
-                // LLVM gains most from what it knows of the two innermost loops.
-                let is_opaque = loop_depth(body) > 1 && !bounds.iter().all(|&bound| writer.is_constant(bound));
+                // LLVM gains most from what it knows of the innermost loop.
+                let is_opaque =
+                    (writer.is_cold || loop_depth(body) > 0) && !bounds.iter().all(|&bound| writer.is_constant(bound));
                 writer.count_together(index, text, is_opaque, |writer| writer.turn(label, body));
                 writer.outer = outer;
             });
@@ -143,6 +151,11 @@ impl Writer<'_> {
             emit!(self, "let {name} = {name}_next as u32;\nlet mut mask = first_lanes::<S>({end} - {name});");
             self.copy(Active::Prefix, true, turn);
             self.line("} }); }");
+        } else if steps_by_vectors && self.active == Active::All && self.is_cold {
+            emit!(self, "while {name}_next < {end} as u64 {{\nlet {name} = {name}_next as u32;");
+            emit!(self, "let mut mask = first_lanes::<S>({end} - {name});");
+            self.copy(Active::Prefix, true, turn);
+            emit!(self, "{name}_next = opaque({name}_next + {step} as u64);\n}} }}");
         } else {
             self.any_turns(counted, condition, full_turns, turn);
         }

@@ -35,7 +35,7 @@ use super::Context;
 use crate::analysis::Checked;
 use crate::ir::{GroupSize, Kernel, Size, Space};
 
-/// A constant expression of type `cpu::Entry`.
+/// A constant expression of type `cpu::Entry`, for where the kernel's [`constants`] are in scope.
 pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
     let mut programs = Programs::default();
     let (entry, items) = (programs.entry(checked, context, Lanes::Any), programs.items(context));
@@ -59,7 +59,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// A constant expression of type `cpu::Entry`, for a place where the [items](Programs::items) are in scope.
+    /// A constant expression of type `cpu::Entry`, for where the [items](Programs::items) and [`constants`] are in scope.
     pub fn entry(&mut self, checked: &Checked, context: &Context, lanes: Lanes) -> TokenStream {
         let mut kernel = checked.kernel().clone();
         shape::unnest(&mut kernel.body.block);
@@ -75,10 +75,9 @@ impl Programs {
             Space::Shared { len: Size::Literal(len) } => Some(quote!(#len as u64)),
             Space::Buffer { .. } | Space::Local { .. } | Space::Table { .. } => None,
         });
-        let ((definition, constants), has_one_lane) = (constants(&kernel, context), lanes == Lanes::Any);
+        let (constants, has_one_lane) = (constants(&kernel, context).1, lanes == Lanes::Any);
         // The user's names are read outside the blocks that import ours.
         quote!({
-            #definition
             #(#private::cpu::limit_shared(#shared_lens);)*
             #private::cpu::Entry::new::<#name<#constants, (#(<#types as #private::Layout>::Stored,)*)>>(#has_one_lane, {
                 use #private::cpu::{Outline, Site, Walk};
@@ -95,7 +94,7 @@ impl Programs {
 }
 
 /// The definition and the name of a type that is `cpu::Constants`.
-fn constants(kernel: &Kernel, Context { private, generics }: &Context) -> (TokenStream, TokenStream) {
+pub fn constants(kernel: &Kernel, Context { private, generics }: &Context) -> (TokenStream, TokenStream) {
     let numbers: Vec<_> = kernel.body.spec_constants.iter().map(|spec_constant| &spec_constant.bits).collect();
     let tables = kernel.body.memories.iter().filter_map(|memory| match &memory.space {
         Space::Table { bits, .. } => Some(bits),

@@ -69,7 +69,7 @@ impl Flattening {
             let (span, fixed) = (e.eval(count * tail), batch.clone());
             let strip =
                 Strip { flattening: self, batch, origin, start, count, tail, span, lines, steps, first_line: range.0 };
-            e.each_of(lines * span, |e, place| e.store(steps, place, place / span));
+            e.cold(|e| e.each_of(lines * span, |e, place| e.store(steps, place, place / span)));
             if passes.phases.is_empty() {
                 strip.each_element(e, range, &passes.nodes(e), &mut |e, _, elements| {
                     elements.iter().for_each(|each| e.write(&passes.narrow, std::slice::from_ref(&each.point)));
@@ -133,13 +133,12 @@ impl ThreadMap for Strip<'_> {
     fn each_element(&self, e: &mut Emitter, (start, end): (Value, Value), nodes: &[Node], body: EachElement) {
         let tables: Vec<_> =
             self.invariants(e, nodes).into_iter().map(|node| e.shared_for("table", node, SHORT_STRIP)).collect();
-        e.when(start.equals(self.first_line), |e| {
-            e.each_of(self.lines * self.span, |e, place| {
-                let (rows, _, point) = self.locate(e, place);
-                body(e, &rows, &[]);
-                e.stash(&tables, &point, place);
-            });
-        });
+        let fill_tables = |e: &mut Emitter, place| {
+            let (rows, _, point) = self.locate(e, place);
+            body(e, &rows, &[]);
+            e.stash(&tables, &point, place);
+        };
+        e.cold(|e| e.when(start.equals(self.first_line), |e| e.each_of(self.lines * self.span, fill_tables)));
         let (dims, zero, exists) = (self.flattening.dims(), e.b.u32(0), e.b.bool(true));
         let (skipped, is_light) = (e.eval(self.start * self.tail), is_light(e, nodes));
         each_few(e, [start, end, self.lines], is_light, |e, firsts| {

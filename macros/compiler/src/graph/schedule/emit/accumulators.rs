@@ -30,7 +30,7 @@ impl Passes {
             for (number, phase) in self.phases.iter().enumerate() {
                 let is_storing = run.phase(e, number, phase, &work[number]);
                 e.when(is_storing, |e| {
-                    run.store_partials(e, phase);
+                    e.cold(|e| run.store_partials(e, phase));
                     e.b.push(Stmt::Break(label));
                 });
                 run.finish_sums(e, phase);
@@ -72,18 +72,19 @@ impl<'a> Reducer<'a> {
                 self.accumulate(e, number, sources, &accumulators, state.as_ref());
                 for (&reduction, accumulator) in phase.iter().zip(&accumulators) {
                     if let Accumulator::Array(array) = *accumulator {
-                        map.across_strip(e, how(e, reduction), reduction, array);
+                        e.cold(|e| map.across_strip(e, how(e, reduction), reduction, array));
                     }
                 }
             },
             |e| {
                 let (first, step) = map.partials(e);
-                e.each(first, e.tuning.splits, step, |e, split| {
+                let add_split = |e: &mut Emitter, split| {
                     self.merge(e, phase, &accumulators.iter().collect::<Vec<_>>(), &|e, rows, at| {
                         let (memory, index) = self.partials(e, phase[at], split, rows);
                         e.load_run(memory, index, rows.points.len() as u32)
                     });
-                });
+                };
+                e.cold(|e| e.each(first, e.tuning.splits, step, add_split));
             },
         );
         if let Some(rows) = map.resident() {

@@ -344,6 +344,13 @@ impl<'a> Emitter<'a> {
         self.b.get(chosen)
     }
 
+    /// Builds loops that take little of the time, so that they take little of the user's build too.
+    pub fn cold(&mut self, build: impl FnOnce(&mut Self)) {
+        let first = self.b.label();
+        build(self);
+        self.b.mark_cold(first);
+    }
+
     /// A block that `build` can leave early, with a `Break` to its label.
     pub fn labelled(&mut self, build: impl FnOnce(&mut Self, ir::Label)) {
         let label = self.b.label();

@@ -89,9 +89,8 @@ impl PackedBlock {
         let unit = micro_columns(e);
         // The columns are rounded up to whole registers.
         let (columns, nothing) = (e.eval((columns + unit - 1) / unit * unit), e.b.constant(self.ty, 0));
-        e.when(is_empty, |e| {
-            e.up_to(rows, 1, |e, row| e.each_of(columns, |e, column| self.store(e, [column, row], nothing)));
-        });
+        let clear = |e: &mut Emitter, row| e.each_of(columns, |e, column| self.store(e, [column, row], nothing));
+        e.cold(|e| e.when(is_empty, |e| e.up_to(rows, 1, clear)));
     }
 
     /// Computes a part of a factor.

@@ -12,17 +12,37 @@ impl Emitter<'_> {
     pub(super) fn without_padding<R>(&mut self, points: &[Point], inside: impl FnOnce(&mut Self) -> R) -> R {
         let (graph, mut replaced) = (self.graph, Vec::new());
         for &sum in self.stage.members.iter().filter(|&&member| graph[member].skips_padding) {
-            for point in points {
-                if let Some(fast) = self.known(&self.key(sum, point)) {
-                    let right = self.add_again_if_nan(sum, point, fast);
-                    self.remember(sum, point, right);
-                    replaced.push((sum, point, fast));
-                }
+            let fast: Option<Vec<Value>> = points.iter().map(|point| self.known(&self.key(sum, point))).collect();
+            let Some(fast) = fast else { continue };
+            for ((point, right), fast) in points.iter().zip(self.add_all_again(sum, points, &fast)).zip(fast) {
+                self.remember(sum, point, right);
+                replaced.push((sum, point, fast));
             }
         }
         let result = inside(self);
         replaced.into_iter().for_each(|(sum, point, fast)| self.remember(sum, point, fast));
         result
+    }
+
+    /// The neighbours in a GPU's vector share one loop, which keeps its registers for the work that counts.
+    fn add_all_again(&mut self, sum: Node, points: &[Point], fast: &[Value]) -> Vec<Value> {
+        let Some((lane, _)) = self.vector.clone().filter(|vector| points.len() > 1 && vector.1.len() == points.len())
+        else {
+            return points.iter().zip(fast).map(|(point, &fast)| self.add_again_if_nan(sum, point, fast)).collect();
+        };
+        let totals: Vec<_> = fast.iter().map(|&fast| self.b.declare("total", fast)).collect();
+        let each = fast.iter().map(|&fast| self.b.unary(Unary::IsNan, fast)).collect::<Vec<_>>();
+        let has_nan = each.into_iter().fold(self.b.bool(false), |any, is_nan| self.eval(any | is_nan));
+        self.when(has_nan, |e| {
+            e.unrolled_by(1, points.len() as u32, |e, step| {
+                let point = points[0].with(lane, e.eval(points[0].at(lane) + step));
+                let first = e.b.get(totals[0]);
+                let right = e.add_again_if_nan(sum, &point, first);
+                totals.windows(2).for_each(|pair| e.set(pair[0], pair[1]));
+                e.set(totals[totals.len() - 1], right);
+            });
+        });
+        self.get_all(&totals)
     }
 
     pub(super) fn add_again_if_nan(&mut self, sum: Node, point: &Point, fast: Value) -> Value {
@@ -37,8 +57,8 @@ impl Emitter<'_> {
             let (zero, count) = (e.b.constant(e.b.ty(fast), 0), e.count(over));
             let total = e.b.declare("total", zero);
             e.vector = None;
-            e.labelled(|e, label| {
-                e.up_to(count, 1, |e, flat| {
+            let add_all = |e: &mut Self, label| {
+                e.unrolled_by(1, count, |e, flat| {
                     let point = point.and(&e.point(&apart(over), flat));
                     let is_read = e.is_read(e.graph[product].operands[0], &point);
                     e.when(is_read, |e| {
@@ -50,7 +70,8 @@ impl Emitter<'_> {
                     let is_nan = e.b.unary(Unary::IsNan, so_far);
                     e.when(is_nan, |e| e.b.push(Stmt::Break(label)));
                 });
-            });
+            };
+            e.cold(|e| e.labelled(add_all));
             e.b.get(total)
         })
     }

@@ -142,13 +142,14 @@ impl Slab {
 
     /// `body` gets a place in the block, and its row and column of the matmul.
     fn each_sum(self, e: &mut Emitter, tile: &Tile, body: impl FnOnce(&mut Emitter, [Value; 2], [Value; 2])) {
-        e.up_to(self.rows, 1, |e, row| {
+        let each_column = |e: &mut Emitter, row| {
             e.each_of(tile.extent[1], |e, column| {
                 let at = [column, e.eval(self.top + row)];
                 let flat = [e.eval(self.first + row), e.eval(tile.origin[1] + column)];
                 body(e, at, flat);
             });
-        });
+        };
+        e.cold(|e| e.up_to(self.rows, 1, each_column));
     }
 
     fn epilogue(self, e: &mut Emitter, tile: &Tile, sums: PackedBlock) {
