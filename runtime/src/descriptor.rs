@@ -1,13 +1,15 @@
 //! What the macros tell the runtime about a kernel. The runtime never sees the compiler's IR.
 //!
 //! Scalars, specialization constants, table entries and message values all travel as the zero-extended bits of the
-//! type in which a kernel computes them: `f32` for halves, and `u32` for `u8`, `bool` and `usize`.
+//! type in which a kernel computes them: `f32` for halves, and `u32` for `bool`, `usize` and small unsigned
+//! integers, and `i32` for small signed ones.
 
 use std::any::TypeId;
 
 pub use kernova_schedules::convention::GroupSize;
 
 use crate::backend::cpu::generated::Entry;
+pub use crate::error::CallSite;
 use crate::source::Sources;
 
 /// One instance of a compiled kernel.
@@ -28,6 +30,8 @@ pub struct Kernel {
     pub messages: &'static [Message],
     /// The kernel can fault even in a launch for which `proof` holds.
     pub has_kept_checks: bool,
+    /// The most values that one of its faults records.
+    pub fault_values: usize,
     pub prints: bool,
     /// For GPUs: about how many operations a thread does, as a formula in the launch's numbers.
     pub cost: &'static str,
@@ -51,7 +55,11 @@ pub struct Parameter {
 /// A scalar element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
+    Bool,
     U8,
+    I8,
+    U16,
+    I16,
     I32,
     U32,
     I64,
@@ -66,6 +74,8 @@ pub enum Format {
 pub struct Message {
     pub file: &'static str,
     pub line: u32,
+    /// The calls that lead to a fault, innermost first.
+    pub calls: &'static [CallSite],
     pub text: Text,
 }
 

@@ -4,13 +4,16 @@ use std::borrow::Cow;
 
 use half::{bf16, f16};
 
-use crate::backend::cpu::Stored;
+use crate::backend::cpu::{Stored, StoredBool};
 use crate::descriptor::Format;
 
 /// A type that a [`Tensor`](crate::Tensor) can hold.
 ///
-/// These are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of elements, and
-/// `#[kernel]` structs that are `Copy` and whose fields are elements. The trait is sealed.
+/// These are `bool`, `f32`, `f16`, `bf16`, `f64`, the integers from `u8` and `i8` to `u64` and `i64`, arrays of
+/// elements, and `#[kernel]` structs that are `Copy` and whose fields are elements. The trait is sealed.
+///
+/// A `bool` takes one byte. If other code leaves a byte there that is neither 0 nor 1, kernels take it as `true`, and
+/// reading it to the host is an [`Error::InvalidElement`](crate::Error::InvalidElement).
 ///
 /// ```
 /// use kernova::prelude::*;
@@ -28,7 +31,7 @@ use crate::descriptor::Format;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
-    note = "elements are `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64`, `u8`, arrays of them, \
+    note = "elements are `bool`, floats, integers of 8 to 64 bits other than `usize` and `isize`, arrays of them, \
             and `#[kernel]` structs of these that are `Copy`"
 )]
 pub trait Element: Layout + Copy + Send + Sync + 'static {}
@@ -78,7 +81,28 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(u8 => U8, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+scalars!(u8 => U8, i8 => I8, u16 => U16, i16 => I16, i32 => I32, u32 => U32, i64 => I64, u64 => U64);
+scalars!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+
+// SAFETY: a `bool` is one byte, which is 0 or 1.
+unsafe impl Layout for bool {
+    type Stored = StoredBool;
+    const SCALAR_FORMAT: Option<Format> = Some(Format::Bool);
+    const SMALLEST_SCALAR: usize = 1;
+    const DATA_BYTES: usize = 1;
+    const HAS_INVALID: bool = true;
+
+    #[inline]
+    fn is_valid(bytes: &[u8]) -> bool {
+        bytes[0] <= 1
+    }
+
+    fn write_scalars(&self, bytes: &mut [u8]) {
+        bytes[0] = u8::from(*self);
+    }
+}
+
+impl Element for bool {}
 
 // SAFETY: an array adds no bytes to those of its elements.
 unsafe impl<T: Element, const N: usize> Layout for [T; N] {
@@ -101,7 +125,7 @@ impl<T: Element, const N: usize> Element for [T; N] {}
 /// Makes a `repr(C)` struct an [`Element`], given all of its fields.
 ///
 /// The bounds are higher-ranked so that rustc accepts them even when they are false: a struct that
-/// holds a `bool`, or is not `Copy`, is then simply no element.
+/// holds a `char`, or is not `Copy`, is then simply no element.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __kernova_element {
@@ -162,10 +186,13 @@ pub const fn format_of<T: Element>() -> Format {
 /// The bits in which a number travels to a kernel.
 #[inline]
 pub fn to_bits<T: Element>(value: T) -> u64 {
-    // SAFETY: only `scalars!` gives a type a format, so each arm reads `T` as itself or as its bits.
+    // SAFETY: only numbers and `bool` have a format, so each arm reads `T` as itself or as its bits.
     unsafe {
         match const { format_of::<T>() } {
-            Format::U8 => reinterpret::<T, u8>(value).into(),
+            Format::Bool | Format::U8 => reinterpret::<T, u8>(value).into(),
+            Format::U16 => reinterpret::<T, u16>(value).into(),
+            Format::I8 => (reinterpret::<T, i8>(value) as u32).into(),
+            Format::I16 => (reinterpret::<T, i16>(value) as u32).into(),
             Format::F16 => reinterpret::<T, f16>(value).to_f32().to_bits().into(),
             Format::BF16 => reinterpret::<T, bf16>(value).to_f32().to_bits().into(),
             Format::I32 | Format::U32 | Format::F32 => reinterpret::<T, u32>(value).into(),
@@ -180,7 +207,9 @@ pub fn from_bits<T: Element>(bits: u64) -> T {
     // SAFETY: as in `to_bits`.
     unsafe {
         match const { format_of::<T>() } {
-            Format::U8 => reinterpret(bits as u8),
+            Format::Bool => reinterpret(bits != 0),
+            Format::U8 | Format::I8 => reinterpret(bits as u8),
+            Format::U16 | Format::I16 => reinterpret(bits as u16),
             Format::F16 => reinterpret(f16::from_f32(f32::from_bits(bits as u32))),
             Format::BF16 => reinterpret(bf16::from_f32(f32::from_bits(bits as u32))),
             Format::I32 | Format::U32 | Format::F32 => reinterpret(bits as u32),
@@ -191,7 +220,7 @@ pub fn from_bits<T: Element>(bits: u64) -> T {
 
 /// # Safety
 ///
-/// Both types are numbers of one size.
+/// Both types have one size, and the bits are a value of `To`.
 #[inline]
 unsafe fn reinterpret<From, To>(value: From) -> To {
     // SAFETY: the caller's promise.
@@ -207,6 +236,14 @@ pub(crate) fn bytes_of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
     let mut bytes = vec![0; size_of_val(elements)];
     write_all(elements, &mut bytes);
     Cow::Owned(bytes)
+}
+
+/// The position of the first element in `bytes` that is no value of `T`.
+pub(crate) fn first_invalid<T: Element>(bytes: &[u8]) -> Option<usize> {
+    if !T::HAS_INVALID {
+        return None;
+    }
+    bytes.chunks_exact(size_of::<T>().max(1)).position(|element| !T::is_valid(element))
 }
 
 fn write_all<T: Element>(elements: &[T], bytes: &mut [u8]) {
@@ -227,9 +264,9 @@ mod tests {
     #[repr(C)]
     #[expect(dead_code, reason = "it is enough that this compiles")]
     struct NoElement {
-        flag: bool,
+        letter: char,
     }
-    crate::__private::element!([] NoElement [] { flag: bool });
+    crate::__private::element!([] NoElement [] { letter: char });
 
     #[test]
     fn padding_is_written_as_zeros() {

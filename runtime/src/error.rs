@@ -31,7 +31,7 @@ pub enum Error {
     /// The CPU returns it from the launch, and a GPU from a later read or
     /// [`synchronize`](crate::Device::synchronize). The launch's outputs are *poisoned*, and so is all that is
     /// computed from them: reading them returns this error. [`fill`](crate::Tensor::fill) or a copy clears the poison.
-    #[error("kernel `{kernel}` faulted at {file}:{line}: {message}")]
+    #[error("kernel `{kernel}` faulted at {file}:{line}: {}: {message}", trace(thread, calls))]
     #[non_exhaustive]
     Fault {
         /// The kernel's name.
@@ -42,6 +42,21 @@ pub enum Error {
         file: &'static str,
         /// Its line, counted from 1.
         line: u32,
+        /// The global id of the thread, x first. Later axes along which the grid has one thread are left out.
+        /// If several threads fault, it is one of them.
+        thread: Vec<usize>,
+        /// The calls of `#[kernel]` functions that led to the failing operation, innermost first.
+        calls: &'static [CallSite],
+    },
+
+    /// A tensor holds bytes that are no value of its element type, such as a `bool` that is neither 0 nor 1.
+    #[error("element {position} of the tensor is not a valid `{element}`")]
+    #[non_exhaustive]
+    InvalidElement {
+        /// The name of the element type.
+        element: &'static str,
+        /// The first such element that was read. It counts from the start of the whole tensor, also for a view.
+        position: usize,
     },
 
     /// The device lacks a feature or a limit is too low. Nothing was launched.
@@ -216,6 +231,39 @@ pub enum Error {
     },
 }
 
+/// A call of a `#[kernel]` function on the way to an [`Error::Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    /// The function that was called.
+    pub function: &'static str,
+    /// The source file of the call.
+    pub file: &'static str,
+    /// Its line, counted from 1.
+    pub line: u32,
+}
+
+/// Who faulted. It stands between the place and the message, since programs look for those at the two ends.
+fn trace(thread: &[usize], calls: &[CallSite]) -> String {
+    let calls =
+        calls.iter().map(|CallSite { function, file, line }| format!(" in `{function}` (called at {file}:{line})"));
+    format!("thread {}{}", thread_name(thread), calls.collect::<String>())
+}
+
+/// The global id of the thread that is at `index` in a grid, x fastest.
+pub(crate) fn thread_id(index: u32, grid: [u32; 3]) -> Vec<usize> {
+    let [index, width, height] = [index, grid[0], grid[1]].map(|number| number as usize);
+    match grid {
+        [_, 1, 1] => vec![index],
+        [_, _, 1] => vec![index % width, index / width],
+        _ => vec![index % width, index / width % height, index / width / height],
+    }
+}
+
+pub(crate) fn thread_name(id: &[usize]) -> String {
+    let axes = id.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+    if id.len() == 1 { axes } else { format!("({axes})") }
+}
+
 impl Error {
     /// An [`Error::InvalidArgument`], for a library of kernels that checks its own arguments.
     pub fn invalid_argument(operation: &'static str, reason: impl Into<String>) -> Error {
@@ -228,13 +276,13 @@ impl Error {
     }
 
     /// The fault that a kernel recorded as the position of a message and its values.
-    pub(crate) fn fault(kernel: &Kernel, message: usize, values: &[u64]) -> Error {
-        let (message, file, line) = match kernel.messages.get(message) {
-            Some(message) => (message.render(values), message.file, message.line),
+    pub(crate) fn fault(kernel: &Kernel, thread: Vec<usize>, message: usize, values: &[u64]) -> Error {
+        let (message, file, line, calls) = match kernel.messages.get(message) {
+            Some(message) => (message.render(values), message.file, message.line, message.calls),
             // Only an unchecked store that went astray can damage a record.
-            None => ("the record of the fault was overwritten".to_owned(), "<unknown>", 0),
+            None => ("the record of the fault was overwritten".to_owned(), "<unknown>", 0, &[][..]),
         };
-        Error::Fault { kernel: kernel.name, message, file, line }
+        Error::Fault { kernel: kernel.name, message, file, line, thread, calls }
     }
 }
 

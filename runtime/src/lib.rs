@@ -119,7 +119,7 @@ pub use backend::wgpu::WgslKernel;
 pub use cache::{DiskCache, DiskCacheStats};
 pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Options, Stats};
 pub use element::Element;
-pub use error::{Error, Result};
+pub use error::{CallSite, Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::safetensors::{SafetensorsReader, SafetensorsWriter};
 pub use half::{bf16, f16};

@@ -125,3 +125,62 @@ fn shared_atomics_build_a_histogram() {
         assert_eq!(weight.to_vec().unwrap(), [x.iter().map(|&byte| f32::from(byte)).sum::<f32>()]);
     }
 }
+
+#[kernel(threads = THREADS as usize)]
+fn count_cells(cells: &[[[Atomic<u32>; 3]; 2]]) {
+    let i = global_id();
+    cells[i % 5][i % 2][i % 3].fetch_add(i as u32);
+}
+
+#[test]
+fn arrays_of_atomics_take_tensors_of_arrays() {
+    let mut expected = [[[0; 3]; 2]; 5];
+    (0..THREADS as usize).for_each(|i| expected[i % 5][i % 2][i % 3] += i as u32);
+    for device in with_baseline() {
+        let mut cells = Tensor::zeros(&device, [5]).unwrap();
+        count_cells(&mut cells).unwrap();
+        assert_eq!(cells.to_vec().unwrap(), expected);
+    }
+}
+
+#[kernel(groups = 3, group_size = 40)]
+fn contend_widely(unsigned: &[Atomic<u64>], signed: &[Atomic<i64>], floats: &[Atomic<f64>]) {
+    let total = shared::<[Atomic<u64>; 1]>();
+    let i = global_id() as u64;
+    total[0].fetch_add(i << 30);
+    barrier();
+    if local_id() == 0 {
+        unsigned[0].fetch_add(total[0].load());
+    }
+    unsigned[1].fetch_max(i << 57);
+    unsigned[2].fetch_or(1 << (i % 50));
+    if unsigned[3].compare_exchange(1 << 40, 1 << 41).is_ok() {
+        unsigned[4].fetch_sub(1);
+        signed[2].store(signed[3].swap(-1 << 35));
+        floats[3].store(floats[2].compare_exchange(0.1, 0.2).unwrap_or(0.0));
+    }
+    signed[0].fetch_min((i as i64 - 60) << 33);
+    signed[1].fetch_add((i as i64 - 70) << 33);
+    floats[0].fetch_add(i as f64);
+    floats[1].fetch_max(if i.is_multiple_of(2) { i as f64 } else { f64::NAN });
+}
+
+#[test]
+fn wide_atomics_work_or_are_refused() {
+    for device in with_baseline() {
+        let (mut unsigned, features) = (vector(&device, &[9, 0, 0, 0, 1 << 40, 0]), device.info().features);
+        let (mut signed, mut floats) = (vector(&device, &[0, 0, 0, 5]), vector(&device, &[1e15, 0.0, 0.1, 0.0]));
+        let launch = contend_widely(&mut unsigned.view_mut(1..).unwrap(), &mut signed, &mut floats);
+        if !(features.atomic64 && features.f64) {
+            let error = launch.unwrap_err();
+            assert!(matches!(error, kernova::Error::Unsupported { .. }), "{error}");
+            assert_eq!(error.to_string().contains("64-bit atomics"), !features.atomic64, "{error}");
+            continue;
+        }
+        launch.unwrap();
+        let sum = (0..120).sum::<u64>();
+        assert_eq!(unsigned.to_vec().unwrap(), [9, sum << 30, 119 << 57, (1 << 50) - 1, 1 << 41, u64::MAX]);
+        assert_eq!(signed.to_vec().unwrap(), [-60 << 33, (-70..50).sum::<i64>() << 33, 5, -1 << 35]);
+        assert_eq!(floats.to_vec().unwrap(), [1e15 + sum as f64, 118.0, 0.2, 0.1]);
+    }
+}

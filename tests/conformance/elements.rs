@@ -31,6 +31,10 @@ fn check_moves<T: Element + PartialEq + Debug>(device: &Device, [a, b, c, d, e]:
 fn every_type_moves_unchanged_and_spares_its_neighbours() {
     for device in with_baseline() {
         check_moves(&device, [0xAAu8, 0, 1, 128, 255]);
+        check_moves(&device, [true, false, true, false, false]);
+        check_moves(&device, [7, 0, i8::MAX, i8::MIN, -1]);
+        check_moves(&device, [7, 0, i16::MAX, i16::MIN, -1]);
+        check_moves(&device, [7, 0, 1, 1 << 15, u16::MAX]);
         check_moves(&device, [7, 0, -1, i32::MIN, i32::MAX]);
         check_moves(&device, [7, 0, 1, 1 << 31, u32::MAX]);
         check_moves(&device, [f16::PI, f16::MIN_POSITIVE_SUBNORMAL, f16::MAX, f16::NEG_INFINITY, f16::NEG_ONE]);
@@ -159,5 +163,92 @@ fn fields_of_different_formats_share_a_buffer() {
             update_wide_fields(&mut items.view_mut(1..2).unwrap()).unwrap();
             assert_eq!(items.to_vec().unwrap()[1], Wide { tag: 6, total: 0.05, id: (1 << 32) - 5 });
         }
+    }
+}
+
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C, align(16))]
+struct Sample {
+    is_set: bool,
+    tilt: i8,
+    level: i16,
+    flags: [bool; 3],
+    count: u16,
+}
+
+#[kernel]
+fn stepped(sample: Sample, is_set: bool, tilt: i8, level: i16) -> Sample {
+    Sample {
+        is_set: sample.is_set != is_set,
+        tilt: sample.tilt.wrapping_mul(tilt) >> 1,
+        level: (sample.level / 3).wrapping_sub(level),
+        flags: [sample.flags[2], tilt < 0, level < sample.level],
+        count: sample.count.wrapping_add(tilt as u16),
+    }
+}
+
+#[kernel(groups = 1, group_size = 37)]
+fn step_samples(flags: &mut [bool], tilts: &[i8], levels: &mut [i16], samples: &mut [Sample]) {
+    let mut tile = shared::<[(bool, i8, i16); 37]>();
+    let i = local_id();
+    tile[36 - i] = (flags[i], tilts[i], levels[i]);
+    barrier();
+    samples[i] = stepped(samples[i], tile[i].0, tile[i].1, tile[i].2);
+    (flags[i], levels[i]) = (!tile[i].0, tilts[i] as i16);
+}
+
+#[test]
+fn bools_and_small_integers_work_in_slices_fields_and_shared_memory() {
+    let sample = |i: i32| Sample {
+        is_set: i % 3 == 0,
+        tilt: (i * 23) as i8,
+        level: (i * 4001) as i16,
+        flags: [false, true, i % 2 == 0],
+        count: (i * 1999) as u16,
+    };
+    let all: Vec<Sample> = (0..37).map(sample).collect();
+    let mirrored = || all.iter().zip(all.iter().rev());
+    for device in with_baseline() {
+        let mut flags = vector(&device, &Vec::from_iter(all.iter().map(|it| it.is_set)));
+        let tilts = vector(&device, &Vec::from_iter(all.iter().map(|it| it.tilt)));
+        let mut levels = vector(&device, &Vec::from_iter(all.iter().map(|it| it.level)));
+        let mut samples = vector(&device, &all);
+        step_samples(&mut flags, &tilts, &mut levels, &mut samples).unwrap();
+        let expected = mirrored().map(|(&own, other)| stepped(own, other.is_set, other.tilt, other.level));
+        assert_eq!(samples.to_vec().unwrap(), Vec::from_iter(expected));
+        assert_eq!(flags.to_vec().unwrap(), Vec::from_iter(mirrored().map(|(_, other)| !other.is_set)));
+        assert_eq!(levels.to_vec().unwrap(), Vec::from_iter(all.iter().map(|it| i16::from(it.tilt))));
+        assert_eq!(vector(&device, &[true, false]).to_string(), "[true, false]");
+    }
+}
+
+#[kernel]
+fn count_truth(x: &[bool], y: &mut [u32]) {
+    y[global_id()] = x[global_id()] as u32 + 2 * !x[global_id()] as u32;
+}
+
+#[test]
+fn a_byte_that_is_no_bool_is_true_in_kernels_and_an_error_on_the_host() {
+    for device in with_baseline() {
+        // Only hand-written kernels and shared buffers can put such bytes there.
+        // SAFETY: a tensor's layout does not depend on its element, and both of these take one byte.
+        let flags: Tensor<bool> = unsafe { std::mem::transmute(vector(&device, &[1u8, 0, 2, 255])) };
+        let (mut counts, mut copy) = (vector(&device, &[0; 4]), vector(&device, &[false; 4]));
+        count_truth(&flags, &mut counts).and(reverse_after(false, &flags, &mut copy)).unwrap();
+        assert_eq!(counts.to_vec().unwrap(), [1, 2, 1, 1]);
+        assert_eq!(copy.to_vec().unwrap(), [false, true, true, false]);
+
+        let (text, mut host) = ("element 2 of the tensor is not a valid `bool`", [false; 4]);
+        let errors = [
+            flags.to_vec().err(),
+            flags.view(1..).unwrap().to_vec().err(),
+            flags.copy_to_slice(&mut host).err(),
+            pollster::block_on(flags.to_vec_async()).err(),
+            pollster::block_on(flags.copy_to_slice_async(&mut host)).err(),
+        ];
+        assert_eq!(errors.map(|error| error.unwrap().to_string()), [text; 5]);
+        assert_eq!((flags.to_string(), host), (format!("<{text}>"), [false; 4]));
+        assert_eq!(flags.view(..2).unwrap().to_vec().unwrap(), [true, false]);
     }
 }

@@ -52,7 +52,7 @@ fn a_fault_has_the_kernel_rusts_wording_and_the_line() {
         assert_eq!(
             fault(&device, launch),
             format!(
-                "kernel `pick` faulted at {}:{PICK_LINE}: index out of bounds: the len is 3 but the index is 9",
+                "kernel `pick` faulted at {}:{PICK_LINE}: thread 1: index out of bounds: the len is 3 but the index is 9",
                 file!()
             )
         );
@@ -228,5 +228,64 @@ fn a_graph_that_says_unsafe_calls_unsafe_kernels() {
         // SAFETY: there is a first element.
         unsafe { poke_and_peek(&mut y, 0) }.unwrap();
         assert_eq!(y.to_vec().unwrap(), [11, 12]);
+    }
+}
+
+const CHAIN_LINE: u32 = line!();
+#[kernel]
+fn lookup(table: &[u32], at: usize) -> u32 {
+    table[at]
+}
+
+#[kernel]
+fn sum_of_two(table: &[u32], at: usize) -> u32 {
+    (0..2).map(|step| lookup(table, at + step)).sum()
+}
+
+#[kernel(threads = [grid[0], grid[1], grid[2]])]
+fn fault_at(grid: [usize; 3], culprit: [usize; 3], table: &[u32], out: &[Atomic<u32>]) {
+    let is_it = global_id() == culprit[0] && global_id_y() == culprit[1] && global_id_z() == culprit[2];
+    out[0].fetch_add(sum_of_two(table, is_it as usize));
+}
+
+#[test]
+fn a_fault_names_its_thread_and_its_calls() {
+    let cases = [
+        ([700, 1, 1], [533, 0, 0], "533"),
+        ([70, 20, 1], [37, 11, 0], "(37, 11)"),
+        ([20, 9, 7], [19, 5, 6], "(19, 5, 6)"),
+    ];
+    for device in devices() {
+        for (rank, (grid, culprit, name)) in (1..).zip(cases) {
+            let launch = fault_at(grid, culprit, &tensor(&device, &[1, 2]), &mut tensor(&device, &[0]));
+            let error = launch.and_then(|()| device.synchronize()).unwrap_err();
+            let Error::Fault { thread, calls, .. } = &error else { panic!("{error}") };
+            assert_eq!(thread[..], culprit[..rank]);
+            let (file, [inner, outer]) = (file!(), [CHAIN_LINE + 8, CHAIN_LINE + 14]);
+            let calls = Vec::from_iter(calls.iter().map(|call| (call.function, call.line)));
+            assert_eq!(calls, [("lookup", inner), ("sum_of_two", outer)]);
+            let trace = format!(
+                ": thread {name} in `lookup` (called at {file}:{inner}) in `sum_of_two` (called at {file}:{outer}): "
+            );
+            assert!(error.to_string().contains(&trace), "{error}");
+        }
+    }
+}
+
+#[kernel(groups = 3, group_size = [8, 4])]
+fn show_many(x: &[[u32; 16]]) {
+    let id = global_id() + 100 * global_id_y();
+    assert!(group_sum(1u32) + id as u32 != 32 + 213, "{:?}", (x[0], x[1], x[2], x[3]));
+}
+
+#[test]
+fn a_fault_shows_64_numbers_and_spares_the_next_launchs_record() {
+    let rows: [[u32; 16]; 4] = std::array::from_fn(|row| std::array::from_fn(|at| (16 * row + at) as u32));
+    for device in devices() {
+        let first = show_many(&Tensor::from_slice(&device, &rows, [4]).unwrap());
+        let second = divide(0, &mut tensor(&device, &[1]));
+        let [a, b, c, d] = rows;
+        assert!(fault(&device, first).ends_with(&format!("thread (13, 2): {:?}", (a, b, c, d))));
+        assert!(fault(&device, second).ends_with("thread 0: attempt to divide by zero"));
     }
 }

@@ -71,6 +71,10 @@ fn every_type_of_number_is_saved_under_its_name_and_comes_back() {
     for device in &devices().collect::<Vec<_>>() {
         // It is read in two pieces.
         check(device, "U8", &[1u8, 2, 3].repeat(1_400_001));
+        check(device, "BOOL", &[true, false, true]);
+        check(device, "I8", &[i8::MIN, 1]);
+        check(device, "I16", &[i16::MIN, 1]);
+        check(device, "U16", &[u16::MAX, 1]);
         check(device, "I32", &[i32::MIN, 1]);
         check(device, "U32", &[u32::MAX, 1]);
         check(device, "I64", &[i64::MIN, 1]);
@@ -81,6 +85,13 @@ fn every_type_of_number_is_saved_under_its_name_and_comes_back() {
         assert_eq!(as_half(check(device, "F32", &[1.0f32 / 7.0]))[0].to_f64(), 0.142822265625);
         assert_eq!(as_half(check(device, "F64", &[-1.0f64 / 7.0]))[0].to_f64(), -0.142822265625);
     }
+}
+
+#[test]
+fn a_byte_that_is_no_bool_is_refused() {
+    let header = r#"{"mask":{"dtype":"BOOL","shape":[3],"data_offsets":[0,3]}}"#;
+    let reader = SafetensorsReader::open(file("no_bool", &contents(header, &[1, 0, 2]))).unwrap();
+    assert_refused(reader.load::<bool>(&Device::cpu(), "mask"), "element 2 of `mask` is not a valid `bool`");
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod rows;
 mod scalars;
 mod schedules;
 mod short_axes;
+mod small_elements;
 mod stencils;
 mod types;
 mod updates;

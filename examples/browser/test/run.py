@@ -142,7 +142,7 @@ class InBrowser(unittest.TestCase):
                 return error.message;
             }}
         """)
-        self.assertRegex(refusal, rf"faulted at .*network.rs:\d+: index out of bounds: the len is {64 * TRAINING} ")
+        self.assertRegex(refusal, rf"faulted at .*network.rs:\d+: .*index out of bounds: the len is {64 * TRAINING} ")
 
     def check_runtime(self, device: str, modules: tuple[str, ...]) -> None:
         self.tab.visit(site() + "digits.txt")

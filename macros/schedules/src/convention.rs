@@ -14,7 +14,7 @@ pub enum GroupSize<Size = u32> {
 pub const MAX_GROUP_THREADS: u32 = 1024;
 
 /// The most values that one fault or printed line carries.
-pub const MAX_MESSAGE_VALUES: usize = 16;
+pub const MAX_MESSAGE_VALUES: usize = 64;
 /// The 4-byte words of such a record before its values, and those of the longest record.
 pub const RECORD_HEADER_WORDS: usize = 3;
 pub const RECORD_WORDS: usize = RECORD_HEADER_WORDS + 2 * MAX_MESSAGE_VALUES;

@@ -59,7 +59,7 @@ pub(crate) fn info(backend: BackendKind) -> DeviceInfo {
         buffers: u32::MAX,
         buffer_bytes: isize::MAX as u64,
     };
-    info.features = Features { f16: true, f64: true, i64: true, subgroups: true, tensor_cores: false };
+    info.features = Features { f16: true, f64: true, i64: true, atomic64: true, subgroups: true, tensor_cores: false };
     info.memory = *memory;
     info
 }

@@ -90,6 +90,8 @@ pub struct Features {
     pub f64: bool,
     /// Kernels can use `i64` and `u64`.
     pub i64: bool,
+    /// Kernels can use `Atomic<u64>` and `Atomic<i64>`, and with [`f64`](Self::f64) also `Atomic<f64>`.
+    pub atomic64: bool,
     /// Subgroup operations, which are otherwise emulated.
     pub subgroups: bool,
     /// Matrix multiplication units.

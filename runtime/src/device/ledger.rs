@@ -240,7 +240,7 @@ mod tests {
     }
 
     fn fault(line: u32) -> Error {
-        Error::Fault { kernel: "k", message: String::new(), file: "f", line }
+        Error::Fault { kernel: "k", message: String::new(), file: "f", line, thread: Vec::new(), calls: &[] }
     }
 
     #[test]

@@ -15,7 +15,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use super::shard_index;
 use crate::descriptor::Format;
 use crate::device::lock;
-use crate::element::bytes_of;
+use crate::element::{bytes_of, first_invalid};
 use crate::tensor::{Sealed, uninit};
 use crate::{AsView, Device, Element, Error, Float, Result, Tensor, bf16, f16};
 
@@ -97,7 +97,7 @@ impl SafetensorsReader {
             let advice = if is_float(info.dtype) && is_float(wanted) { "; `load_float` converts it" } else { "" };
             return Err(failure(&self.path, format!("`{name}` holds {}, not {wanted}{advice}", info.dtype)));
         }
-        shard.read(device, info, |bytes| bytes)
+        shard.read(device, name, info, |bytes| bytes)
     }
 
     /// Reads a tensor of `F16`, `BF16`, `F32` or `F64`, and rounds its elements to `T`.
@@ -123,7 +123,7 @@ impl SafetensorsReader {
             Dtype::F64 => |bytes| convert::<T, 8>(&bytes, f64::from_le_bytes),
             other => return Err(failure(&self.path, format!("`{name}` holds {other}, not F16, BF16, F32 or F64"))),
         };
-        shard.read(device, info, converted)
+        shard.read(device, name, info, converted)
     }
 
     fn find(&self, name: &str) -> Option<(&Shard, &TensorInfo)> {
@@ -152,6 +152,7 @@ impl Shard {
     fn read<T: Element>(
         &self,
         device: &Device,
+        name: &str,
         info: &TensorInfo,
         convert: fn(Vec<u8>) -> Vec<u8>,
     ) -> Result<Tensor<T>> {
@@ -163,8 +164,13 @@ impl Shard {
             let piece = tensor.kernova_region().slice::<T>(start..start + PIECE.min(tensor.len() - start));
             let mut bytes = vec![0; piece.len * (info.dtype.bitsize() / 8)];
             file.read_exact(&mut bytes).map_err(unreadable)?;
+            let bytes = convert(bytes);
+            if let Some(index) = first_invalid::<T>(&bytes) {
+                let (position, element) = (start + index, std::any::type_name::<T>());
+                return Err(failure(&self.path, format!("element {position} of `{name}` is not a valid `{element}`")));
+            }
             // SAFETY: nobody else has the tensor yet, and the bytes are those of the piece's elements.
-            unsafe { device.queue.upload(&convert(bytes), piece.span)? };
+            unsafe { device.queue.upload(&bytes, piece.span)? };
         }
         Ok(tensor)
     }
@@ -321,7 +327,11 @@ fn dtype<T: Element>(operation: &'static str) -> Result<Dtype> {
         return Err(Error::invalid_argument(operation, reason));
     };
     Ok(match format {
+        Format::Bool => Dtype::BOOL,
         Format::U8 => Dtype::U8,
+        Format::I8 => Dtype::I8,
+        Format::U16 => Dtype::U16,
+        Format::I16 => Dtype::I16,
         Format::I32 => Dtype::I32,
         Format::U32 => Dtype::U32,
         Format::I64 => Dtype::I64,

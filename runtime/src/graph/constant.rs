@@ -67,7 +67,10 @@ pub const fn convert(kind: u64, bits: u64, to: Format, exact: bool) -> u64 {
     let (value, converted) = match to {
         Format::F16 | Format::BF16 | Format::F32 => return cast!(f32).to_bits() as u64,
         Format::F64 => return cast!(f64).to_bits(),
-        Format::U8 => (cast!(u8) as i128, cast!(u8) as u64),
+        Format::Bool | Format::U8 => (cast!(u8) as i128, cast!(u8) as u64),
+        Format::I8 => (cast!(i8) as i128, cast!(i8) as u32 as u64),
+        Format::U16 => (cast!(u16) as i128, cast!(u16) as u64),
+        Format::I16 => (cast!(i16) as i128, cast!(i16) as u32 as u64),
         Format::I32 => (cast!(i32) as i128, cast!(i32) as u32 as u64),
         Format::U32 => (cast!(u32) as i128, cast!(u32) as u64),
         Format::I64 => (cast!(i64) as i128, cast!(i64) as u64),

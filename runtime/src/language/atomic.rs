@@ -4,9 +4,13 @@ use std::marker::PhantomData;
 
 use super::builtins::kernel_only;
 
-/// A `u32`, `i32` or `f32` in a tensor or in shared memory that threads may update at the same time.
+/// A number in a tensor or in shared memory that threads may update at the same time.
 ///
-/// A parameter of type `&[Atomic<T>]` takes a `&mut Tensor<T>`. All operations are relaxed, and
+/// It is a `u32`, `i32` or `f32`, or a `u64`, `i64` or `f64` on a device that has
+/// [`atomic64`](crate::Features::atomic64).
+///
+/// A parameter of type `&[Atomic<T>]` takes a `&mut Tensor<T>`, and one of type `&[[Atomic<T>; N]]` a
+/// `&mut Tensor<[T; N]>`. All operations are relaxed, and
 /// those that change the number return what was there before. They work only inside a kernel.
 ///
 /// ```
@@ -21,16 +25,23 @@ use super::builtins::kernel_only;
 pub struct Atomic<T: sealed::Number>(PhantomData<T>);
 
 mod sealed {
-    #[diagnostic::on_unimplemented(message = "an `Atomic` holds a `u32`, an `i32` or an `f32`, not `{Self}`")]
+    #[diagnostic::on_unimplemented(
+        message = "an `Atomic` holds a `u32`, `i32`, `f32`, `u64`, `i64` or `f64`, not `{Self}`"
+    )]
     pub trait Number {}
     impl Number for u32 {}
     impl Number for i32 {}
     impl Number for f32 {}
+    impl Number for u64 {}
+    impl Number for i64 {}
+    impl Number for f64 {}
 
-    #[diagnostic::on_unimplemented(message = "bit operations need an `Atomic<u32>` or an `Atomic<i32>`")]
+    #[diagnostic::on_unimplemented(message = "bit operations need an `Atomic` of an integer")]
     pub trait Integer {}
     impl Integer for u32 {}
     impl Integer for i32 {}
+    impl Integer for u64 {}
+    impl Integer for i64 {}
 }
 
 macro_rules! updates {

@@ -12,6 +12,7 @@ pub(crate) struct Source {
     pub needs_f64: bool,
     /// Also set by `f64`.
     pub needs_i64: bool,
+    pub needs_atomic64: bool,
     /// The shared memory that the text declares, and what a launch on CUDA must add.
     pub shared_bytes: u64,
     #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
@@ -58,6 +59,7 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
         entry,
         needs_f64: needs.f64,
         needs_i64: needs.i64,
+        needs_atomic64: needs.atomic64,
         shared_bytes: needs.shared_bytes,
         dynamic_bytes: needs.dynamic_bytes,
         local_bytes: needs.local_bytes,

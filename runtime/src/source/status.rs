@@ -2,10 +2,10 @@
 //!
 //! Both are records of 4-byte words: a tag, a message number, a count, and that many values, each as
 //! its low and its high word. Each launch in flight has a fault record of its own, whose tag starts
-//! as zero; the first thread to fault sets it. The print log starts with a cursor, which starts as
+//! as zero; the first thread to fault sets it to its own index in the grid plus one. The print log starts with a cursor, which starts as
 //! zero too, and its records are tagged with the position of their launch's fault record.
 
-use kernova_schedules::convention::{MAX_MESSAGE_VALUES, RECORD_HEADER_WORDS, RECORD_WORDS};
+use kernova_schedules::convention::{MAX_MESSAGE_VALUES, RECORD_HEADER_WORDS};
 
 /// A fault or a printed line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,18 +24,21 @@ pub(crate) struct Log {
     pub overflowed: bool,
 }
 
-/// The fault in the record at the start of `words`, if there is one.
-pub(crate) fn fault(words: &[u32]) -> Option<Record> {
-    record(words).filter(|&(tag, _)| tag != 0).map(|(_, record)| record)
+/// The fault in the record at the start of `words`, if there is one, with the index of its thread.
+pub(crate) fn fault(words: &[u32]) -> Option<(u32, Record)> {
+    let thread = words.first()?.checked_sub(1)?;
+    Some((thread, record(words)?.1))
 }
 
 /// `words` is the whole log, with its cursor.
 pub(crate) fn log(words: &[u32]) -> Log {
     let end = words.first().map_or(0, |&cursor| 1 + cursor as usize);
     let (mut at, mut lines) = (1, Vec::new());
-    // A kernel writes a record only where the longest would fit, so a log has no torn end.
-    while at < end && at + RECORD_WORDS <= words.len() {
-        let Some(line) = record(&words[at..]) else { break };
+    while at < end {
+        // A kernel writes each header that fits, so one whose values did not is seen to pass the end.
+        let Some(line) = record(&words[at..]).filter(|line| line.1.values.len() == words[at + 2] as usize) else {
+            break;
+        };
         at += RECORD_HEADER_WORDS + 2 * line.1.values.len();
         lines.push(line);
     }

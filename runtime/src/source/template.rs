@@ -14,7 +14,7 @@
 //! | `${nesting N}` | Nothing, but notes how deeply a shader compiler will nest the branches. |
 //! | `${format I}`, `${wide I}` | The name of a type parameter's instance, or of its computing type. |
 //! | `${stage}` | A prefix that keeps the names of a module's kernels apart. |
-//! | `${needs f64}`, `${needs i64}` | Nothing, but notes the need. |
+//! | `${needs f64}`, `${needs i64}`, `${needs atomic64}` | Nothing, but notes the need. |
 //! | `${if A&B C}`, `${else}`, `${end}` | A choice: here, whether `A` and `B` hold, or `C` does. |
 //!
 //! A number is digits, `spec_constant:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
@@ -46,6 +46,7 @@ pub(crate) struct Options {
 pub(super) struct Needs {
     pub f64: bool,
     pub i64: bool,
+    pub atomic64: bool,
     pub shared_bytes: u64,
     pub dynamic_bytes: u64,
     pub local_bytes: u64,
@@ -71,7 +72,15 @@ pub(super) struct Instance<'a> {
 
 impl<'a> Output<'a> {
     pub const fn new(bytes: &'a mut [u8]) -> Self {
-        let needs = Needs { f64: false, i64: false, shared_bytes: 0, dynamic_bytes: 0, local_bytes: 0, nesting: 0 };
+        let needs = Needs {
+            f64: false,
+            i64: false,
+            atomic64: false,
+            shared_bytes: 0,
+            dynamic_bytes: 0,
+            local_bytes: 0,
+            nesting: 0,
+        };
         Output { bytes, len: 0, needs }
     }
 
@@ -174,6 +183,7 @@ impl Instance<'_> {
                 // The bits of an `f64` can be reached only through a `u64`.
                 output.needs.i64 = true;
                 output.needs.f64 |= matches!(first, b"f64");
+                output.needs.atomic64 |= matches!(first, b"atomic64");
             }
             _ => {}
         }
@@ -255,7 +265,8 @@ const fn digits(mut text: &[u8]) -> usize {
 
 const fn wide(format: Format) -> Format {
     match format {
-        Format::U8 => Format::U32,
+        Format::Bool | Format::U8 | Format::U16 => Format::U32,
+        Format::I8 | Format::I16 => Format::I32,
         Format::F16 | Format::BF16 => Format::F32,
         Format::I32 | Format::U32 | Format::I64 | Format::U64 | Format::F32 | Format::F64 => format,
     }
@@ -263,7 +274,11 @@ const fn wide(format: Format) -> Format {
 
 const fn name_of(format: Format) -> &'static [u8] {
     match format {
+        Format::Bool => b"b8",
         Format::U8 => b"u8",
+        Format::I8 => b"i8",
+        Format::U16 => b"u16",
+        Format::I16 => b"i16",
         Format::I32 => b"i32",
         Format::U32 => b"u32",
         Format::I64 => b"i64",
@@ -277,8 +292,8 @@ const fn name_of(format: Format) -> &'static [u8] {
 
 const fn bytes_of(format: Format) -> u64 {
     match format {
-        Format::U8 => 1,
-        Format::F16 | Format::BF16 => 2,
+        Format::Bool | Format::U8 | Format::I8 => 1,
+        Format::U16 | Format::I16 | Format::F16 | Format::BF16 => 2,
         Format::I32 | Format::U32 | Format::F32 => 4,
         Format::I64 | Format::U64 | Format::F64 => 8,
     }

@@ -31,7 +31,7 @@ macro_rules! reading_methods {
 
         /// Waits for the elements and copies them to the host, in row-major order.
         ///
-        /// Fails if they are [poisoned](crate::Error::Fault).
+        /// Fails if they are [poisoned](crate::Error::Fault), or if one is [invalid](crate::Error::InvalidElement).
         pub fn to_vec(&self) -> $crate::Result<Vec<T>> {
             self.kernova_region().read_vec()
         }

@@ -64,7 +64,9 @@ impl<T: Element> Tensor<T> {
         Ok(tensor)
     }
 
-    /// A new tensor in which every number is zero.
+    /// A new tensor in which every byte is zero, so numbers are 0 and a `bool` is `false`.
+    ///
+    /// If zeros are no value of `T`, reading an element [fails](crate::Error::InvalidElement) until it is written.
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
         let (shape, len) = Shape::checked("Tensor::zeros", shape.as_ref())?;
         let tensor = Tensor::allocate(device, shape, len)?;

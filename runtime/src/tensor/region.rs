@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::backend::Span;
-use crate::element::bytes_of;
+use crate::element::{bytes_of, first_invalid};
 use crate::launch::{same_device, same_length};
 use crate::{Device, Element, Error, Result};
 
@@ -47,18 +47,38 @@ impl Region<'_> {
     pub(crate) fn read_vec<T: Element>(self) -> Result<Vec<T>> {
         self.device.may_block("to_vec")?;
         let mut elements = self.room()?;
-        // SAFETY: there is room for `len` elements, and the download initialises them all.
+        // SAFETY: there is room for `len` elements, and the download initialises all their bytes.
         unsafe {
             self.download(elements.as_mut_ptr())?;
-            elements.set_len(self.len);
+            self.accept(elements)
         }
+    }
+
+    /// Makes the bytes that were read into [`room`](Self::room) its elements, if each is a value of the type.
+    ///
+    /// # Safety
+    ///
+    /// The vector is empty, and its capacity starts with the initialised bytes of `len` elements.
+    pub(crate) unsafe fn accept<T: Element>(self, mut elements: Vec<T>) -> Result<Vec<T>> {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), self.len * size_of::<T>()) };
+        if let Some(index) = first_invalid::<T>(bytes) {
+            let position = self.span.offset / size_of::<T>() + index;
+            return Err(Error::InvalidElement { element: std::any::type_name::<T>(), position });
+        }
+        // SAFETY: each is valid.
+        unsafe { elements.set_len(self.len) };
         Ok(elements)
     }
 
     pub(crate) fn read<T: Element>(self, data: &mut [T]) -> Result<()> {
         same_length("copy_to_slice", &[("self", self.len), ("data", data.len())])?;
         self.device.may_block("copy_to_slice")?;
-        // SAFETY: the lengths are equal.
+        if T::HAS_INVALID {
+            data.copy_from_slice(&self.read_vec()?);
+            return Ok(());
+        }
+        // SAFETY: the lengths are equal, and any bytes make a valid element.
         unsafe { self.download(data.as_mut_ptr()) }
     }
 
@@ -74,9 +94,9 @@ impl Region<'_> {
 
     /// # Safety
     ///
-    /// `data` has room for `len` elements.
+    /// `data` has room for `len` elements, and may be left holding any bytes.
     unsafe fn download<T: Element>(self, data: *mut T) -> Result<()> {
-        // SAFETY: the caller's promise; any bytes make a valid element.
+        // SAFETY: the caller's promise.
         unsafe {
             let bytes = std::slice::from_raw_parts_mut(data.cast::<MaybeUninit<u8>>(), self.len * size_of::<T>());
             self.device.queue.download(self.span, bytes)

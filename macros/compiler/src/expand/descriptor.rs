@@ -6,7 +6,7 @@ use quote::quote;
 use crate::analysis::Checked;
 use crate::back::{self, Context};
 use crate::diagnostics::Result;
-use crate::ir::{GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
+use crate::ir::{CallSite, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
 
 /// The devices that a kernel is built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,11 +76,14 @@ fn describe(
     });
     let types = body.type_params.iter().map(|param| &param.name);
     let messages = body.messages.iter().map(|info| message(info, private));
-    let (mut has_kept_checks, mut prints) = (false, false);
+    let (mut has_kept_checks, mut prints, mut fault_values) = (false, false, 0);
     for stmt in &body.block {
         stmt.walk(&mut |stmt| {
             has_kept_checks |= matches!(stmt, Stmt::Check { hoisted: false, .. });
             prints |= matches!(stmt, Stmt::Print { .. });
+            if let Stmt::Check { values, .. } = stmt {
+                fault_values = values.len().max(fault_values);
+            }
         });
     }
     let (proof, in_vectors) = (option(checked.proof(private)), option(in_vectors));
@@ -104,6 +107,7 @@ fn describe(
                 tables: #tables,
                 messages: &const { [#(#messages),*] },
                 has_kept_checks: #has_kept_checks,
+                fault_values: #fault_values,
                 prints: #prints,
                 cost: #cost,
                 proof: #proof,
@@ -141,7 +145,11 @@ fn message(info: &MessageInfo, private: &TokenStream) -> TokenStream {
         Text::Template(template) => quote!(Template(#template)),
         Text::Render(render) => quote!(Render(#render)),
     };
-    quote!(#private::Message { file: #file, line: #line, text: #private::Text::#text })
+    let calls = info.calls.iter().rev().map(|CallSite { function, span }| {
+        let (function, file, line) = (function.trim_start_matches("r#"), span.file(), span.start().line as u32);
+        quote!(#private::CallSite { function: #function, file: #file, line: #line })
+    });
+    quote!(#private::Message { file: #file, line: #line, calls: &[#(#calls),*], text: #private::Text::#text })
 }
 
 fn option(value: Option<TokenStream>) -> TokenStream {

@@ -216,15 +216,25 @@ impl Launcher {
 fn role(ty: &syn::Type) -> Role {
     let syn::Type::Reference(reference) = ty else { return Role::Value };
     let syn::Type::Slice(slice) = &*reference.elem else { return Role::Value };
-    if let syn::Type::Path(path) = &*slice.elem
-        && let Some(last) = path.path.segments.last().filter(|last| last.ident == "Atomic")
-        && let syn::PathArguments::AngleBracketed(list) = &last.arguments
-        && let Some(syn::GenericArgument::Type(element)) = list.args.first()
-    {
-        return Role::Tensor { element: Box::new(element.clone()), access: Access::Atomic };
+    if let Some(element) = without_atomic(&slice.elem) {
+        return Role::Tensor { element: Box::new(element), access: Access::Atomic };
     }
     Role::Tensor {
         element: slice.elem.clone(),
         access: if reference.mutability.is_some() { Access::Write } else { Access::Read },
     }
+}
+
+/// The element of the tensor behind an atomic, or behind arrays of atomics.
+fn without_atomic(ty: &syn::Type) -> Option<syn::Type> {
+    if let syn::Type::Array(array) = ty {
+        let mut array = array.clone();
+        *array.elem = without_atomic(&array.elem)?;
+        return Some(syn::Type::Array(array));
+    }
+    let syn::Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Atomic")?;
+    let syn::PathArguments::AngleBracketed(list) = &last.arguments else { return None };
+    let syn::GenericArgument::Type(element) = list.args.first()? else { return None };
+    Some(element.clone())
 }

@@ -20,6 +20,8 @@ pub struct Builder {
     table_by_bits: HashMap<(Option<Format>, Size, String), Memory>,
     /// The source of whatever is built next.
     pub span: Span,
+    /// The calls that lead there, outermost first.
+    pub calls: Vec<CallSite>,
 }
 
 impl Builder {
@@ -39,6 +41,7 @@ impl Builder {
             spec_constant_by_bits: HashMap::new(),
             table_by_bits: HashMap::new(),
             span,
+            calls: Vec::new(),
         }
     }
 
@@ -286,7 +289,7 @@ impl Builder {
     }
 
     pub fn message(&mut self, text: Text) -> Message {
-        self.body.messages.push(MessageInfo { text, span: self.span });
+        self.body.messages.push(MessageInfo { text, span: self.span, calls: Vec::new() });
         Message(self.body.messages.len() as u32 - 1)
     }
 
@@ -294,6 +297,7 @@ impl Builder {
     pub fn check(&mut self, condition: Condition, text: Text, values: Vec<Value>) {
         if self.needs_check(condition) {
             let message = self.message(text);
+            self.body[message].calls.clone_from(&self.calls);
             self.push(Stmt::Check { condition, message, values, hoisted: false });
         }
     }

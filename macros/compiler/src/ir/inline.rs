@@ -26,6 +26,7 @@ impl Builder {
             from,
             arguments,
             labels,
+            site: span,
             values: vec![None; from.values.len()],
             variables: vec![None; from.variables.len()],
             memories,
@@ -43,6 +44,8 @@ struct Copier<'a> {
     arguments: &'a [Value],
     /// What the function's first label becomes.
     labels: u32,
+    /// Where the function is called.
+    site: Span,
     values: Vec<Option<Value>>,
     variables: Vec<Option<Variable>>,
     memories: Vec<Option<Memory>>,
@@ -73,7 +76,14 @@ impl Copier<'_> {
             }
             Stmt::Check { condition, message, values, .. } => {
                 self.to.span = self.from[*message].span;
-                return self.to.check(*condition, self.from[*message].text.clone(), std::mem::take(values));
+                let depth = self.to.calls.len();
+                self.to.calls.extend_from_slice(&self.from[*message].calls);
+                // The first is the call of the function itself, which was lowered without knowing its caller.
+                if let Some(own) = self.to.calls.get_mut(depth) {
+                    own.span = self.site;
+                }
+                self.to.check(*condition, self.from[*message].text.clone(), std::mem::take(values));
+                return self.to.calls.truncate(depth);
             }
             Stmt::Print { message, .. } => {
                 self.to.span = self.from[*message].span;

@@ -170,6 +170,15 @@ pub struct SpecConstantInfo {
 pub struct MessageInfo {
     pub text: Text,
     pub span: Span,
+    /// The calls that lead to a fault, outermost first.
+    pub calls: Vec<CallSite>,
+}
+
+/// A call of one of the user's functions.
+#[derive(Clone, Debug)]
+pub struct CallSite {
+    pub function: String,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug)]

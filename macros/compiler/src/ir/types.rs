@@ -23,7 +23,12 @@ pub enum Ty {
 pub enum Format {
     /// Never in a buffer.
     Bool,
+    /// The instance `bool` of a type parameter: a byte that is computed as a `U32`. Loads and stores turn all but 0 into 1.
+    B8,
     U8,
+    I8,
+    U16,
+    I16,
     I32,
     U32,
     I64,
@@ -85,8 +90,8 @@ impl Format {
     pub fn ty(self) -> Ty {
         match self {
             Format::Bool => Ty::Bool,
-            Format::U8 | Format::U32 => Ty::U32,
-            Format::I32 => Ty::I32,
+            Format::B8 | Format::U8 | Format::U16 | Format::U32 => Ty::U32,
+            Format::I8 | Format::I16 | Format::I32 => Ty::I32,
             Format::I64 => Ty::I64,
             Format::U64 => Ty::U64,
             Format::F16 | Format::BF16 | Format::F32 => Ty::F32,
@@ -98,8 +103,8 @@ impl Format {
     /// The size in bytes, unless it depends on a type parameter.
     pub fn size(self) -> Option<u32> {
         match self {
-            Format::Bool | Format::U8 => Some(1),
-            Format::F16 | Format::BF16 => Some(2),
+            Format::Bool | Format::B8 | Format::U8 | Format::I8 => Some(1),
+            Format::U16 | Format::I16 | Format::F16 | Format::BF16 => Some(2),
             Format::I32 | Format::U32 | Format::F32 => Some(4),
             Format::I64 | Format::U64 | Format::F64 => Some(8),
             Format::Param(_) | Format::Wide(_) => None,

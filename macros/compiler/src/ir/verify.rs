@@ -263,7 +263,7 @@ impl Verifier<'_> {
             Op::Unpack(format, a) => is_half(format) && of(a) == Ty::U32 && ty == Ty::F32,
             Op::Math(_, ref arguments) => is_float(ty) && arguments.iter().all(|&a| of(a) == ty),
             Op::Get(_) | Op::Load(_) => true,
-            Op::Atomic(_, access) => ty == access.format.ty() && matches!(ty, Ty::U32 | Ty::I32 | Ty::F32),
+            Op::Atomic(_, access) => ty == access.format.ty() && matches!(access.format.size(), Some(4 | 8)),
             Op::Collective(Collective::Shuffle(lane) | Collective::ShuffleXor(lane), a) => {
                 of(a) == ty && of(lane) == Ty::U32
             }

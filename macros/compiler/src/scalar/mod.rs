@@ -73,13 +73,16 @@ impl Prim {
         NAMES.iter().find(|row| row.0 == self).map(|row| row.1)
     }
 
-    /// The format that holds it. Small integers that no tensor can hold have their wide format.
+    /// The format that holds it.
     pub fn format(self) -> Format {
         match self {
             Prim::Bool => Format::Bool,
             Prim::U8 => Format::U8,
-            Prim::U16 | Prim::U32 | Prim::Usize => Format::U32,
-            Prim::I8 | Prim::I16 | Prim::I32 | Prim::Isize => Format::I32,
+            Prim::I8 => Format::I8,
+            Prim::U16 => Format::U16,
+            Prim::I16 => Format::I16,
+            Prim::U32 | Prim::Usize => Format::U32,
+            Prim::I32 | Prim::Isize => Format::I32,
             Prim::U64 => Format::U64,
             Prim::I64 => Format::I64,
             Prim::F16 => Format::F16,
@@ -89,6 +92,11 @@ impl Prim {
             Prim::Param(param) => Format::Param(param),
             Prim::Wide(param) => Format::Wide(param),
         }
+    }
+
+    /// The format that holds it in a buffer. There a `bool` is a byte, which is true unless it is zero.
+    pub fn buffer_format(self) -> Format {
+        if self == Prim::Bool { Format::U8 } else { self.format() }
     }
 
     pub fn ty(self) -> Ty {
@@ -101,6 +109,10 @@ impl Prim {
 
     pub fn is_signed_integer(self) -> bool {
         self.ty().is_signed_integer()
+    }
+
+    pub fn can_be_atomic(self) -> bool {
+        matches!(self, Prim::U32 | Prim::I32 | Prim::F32 | Prim::U64 | Prim::I64 | Prim::F64)
     }
 
     /// Type parameters count as floats.

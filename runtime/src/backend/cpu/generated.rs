@@ -1,7 +1,7 @@
 //! What the Rust that the CPU back end emits refers to.
 
 // The user may have given these names to other types.
-pub use core::primitive::{bool, f32, f64, i32, i64, u8, u32, u64, usize};
+pub use core::primitive::{bool, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, usize};
 
 pub use super::active::{All, Masked, Prefix};
 pub use super::atomic::AtomicOp;

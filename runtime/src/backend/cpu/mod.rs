@@ -25,7 +25,7 @@ mod worker;
 use entry::{Entry, Instance};
 pub(crate) use pool::workers;
 use sanitizer::Sanitizer;
-pub use simd::convert::Stored;
+pub use simd::convert::{Stored, StoredBool};
 use worker::Job;
 
 use super::host::HostBuffer;

@@ -7,8 +7,9 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
-use super::grid::{flat, position};
+use super::grid::flat;
 use crate::Error;
+use crate::error::{thread_id, thread_name};
 
 /// How many records are made at a time.
 const PAGE: usize = 512;
@@ -156,15 +157,12 @@ impl Sanitizer {
 
     fn describe(&self, event: Event) -> String {
         let Site(_, file, line) = self.sites[event.site as usize];
-        match (self.grid, position(event.thread, self.grid)) {
-            ([_, 1, 1], [x, _, _]) => format!("thread {x} at {file}:{line}"),
-            ([_, _, 1], [x, y, _]) => format!("thread ({x}, {y}) at {file}:{line}"),
-            (_, [x, y, z]) => format!("thread ({x}, {y}, {z}) at {file}:{line}"),
-        }
+        format!("thread {} at {file}:{line}", thread_name(&thread_id(event.thread, self.grid)))
     }
 
     fn report(&self, event: Event, message: String) {
         let Site(_, file, line) = self.sites[event.site as usize];
-        self.finding.get_or_init(|| Error::Fault { kernel: self.kernel, message, file, line });
+        let thread = thread_id(event.thread, self.grid);
+        self.finding.get_or_init(|| Error::Fault { kernel: self.kernel, message, file, line, thread, calls: &[] });
     }
 }

@@ -9,11 +9,13 @@ use std::sync::{Mutex, PoisonError};
 use kernova_macros::inline_in_release;
 
 use super::entry::Instance;
+use super::grid::flat;
 use super::sanitizer::Sanitizer;
 use super::scratch::Scratch;
 use super::simd::finish_streaming;
 use crate::backend::host::HostBuffer;
 use crate::descriptor::{Kernel, Launch};
+use crate::error::thread_id;
 use crate::{Error, Result};
 
 /// Enough that a worker which is slow, or which meets the costly threads, holds nobody up for long.
@@ -32,7 +34,8 @@ pub(super) struct Job<'a> {
 
 #[derive(Default)]
 struct Reports {
-    fault: Option<Report>,
+    /// With the global id of its thread.
+    fault: Option<([u32; 3], Report)>,
     lines: Vec<Report>,
 }
 
@@ -71,7 +74,9 @@ impl<'a> Job<'a> {
             let text: String = lines.iter().map(|line| kernel.messages[line.message].render(&line.values)).collect();
             print!("{text}");
         }
-        fault.map_or(Ok(()), |fault| Err(Error::fault(kernel, fault.message, &fault.values)))
+        let Some((thread, fault)) = fault else { return Ok(()) };
+        let grid = self.launch.threads;
+        Err(Error::fault(kernel, thread_id(flat(thread, grid), grid), fault.message, &fault.values))
     }
 }
 
@@ -132,11 +137,11 @@ impl<'a> Worker<'a> {
 
     /// Ends the launch. The caller stops at once, and other workers finish their chunk.
     #[cold]
-    pub fn fault(&self, message: usize, values: &[u64]) {
+    pub fn fault(&self, thread: [u32; 3], message: usize, values: &[u64]) {
         self.job.next.store(self.job.units.into(), Relaxed);
         self.report(message, values, |reports, fault| {
-            if reports.fault.as_ref().is_none_or(|other| fault.chunk < other.chunk) {
-                reports.fault = Some(fault);
+            if reports.fault.as_ref().is_none_or(|(_, other)| fault.chunk < other.chunk) {
+                reports.fault = Some((thread, fault));
             }
         });
     }

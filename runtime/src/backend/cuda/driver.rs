@@ -156,6 +156,7 @@ impl Driver {
                 f16: capability >= (5, 3),
                 f64: true,
                 i64: true,
+                atomic64: capability >= (6, 0),
                 subgroups: true,
                 tensor_cores: capability >= (7, 0),
             },

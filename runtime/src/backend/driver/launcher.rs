@@ -84,7 +84,7 @@ impl<C> Launcher<C> {
         if !*has_status {
             return Ok(Outcome::Clean);
         }
-        self.reports.watch(dispatch.kernel);
+        self.reports.watch(dispatch.kernel, dispatch.launch.threads);
         Ok(Outcome::Watched)
     }
 

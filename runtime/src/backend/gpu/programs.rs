@@ -63,6 +63,9 @@ pub(crate) fn checked_source(
     let local_bytes = info.local_bytes.min(info.group_local_bytes / threads.max(1));
     let reason = match source {
         None => "it was built for the CPU alone".to_owned(),
+        Some(source) if source.needs_atomic64 && !info.features.atomic64 => {
+            "it uses 64-bit atomics (`Atomic<u64>`, `Atomic<i64>` or `Atomic<f64>`), which the device lacks".to_owned()
+        }
         Some(source) if source.needs_f64 && !info.features.f64 => {
             "it uses `f64`, which the device lacks; unsuffixed float literals default to `f64`, so write \
              `1.0f32` or give the variable a type if `f32` was meant"

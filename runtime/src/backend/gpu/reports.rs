@@ -2,14 +2,16 @@
 //!
 //! The buffer holds a fault record for each watched launch, so that one fault neither stops nor
 //! hides another launch, and then the print log. It is all zeros while no launch is watched.
+//! A fault record is only as long as its kernel needs, since all are read at each wait.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use kernova_schedules::convention::RECORD_WORDS;
+use kernova_schedules::convention::{RECORD_HEADER_WORDS, RECORD_WORDS};
 
 use crate::backend::MAX_WATCHED;
 use crate::descriptor::Kernel;
+use crate::error::thread_id;
 use crate::source::parameters::Status;
 use crate::source::status;
 use crate::{Error, Result};
@@ -26,8 +28,15 @@ pub(crate) trait StatusBuffer {
     fn zero_status(&mut self, words: Range<usize>) -> Result<()>;
 }
 
+struct Watched {
+    kernel: &'static Kernel,
+    threads: [u32; 3],
+    /// The words of its fault record.
+    record: Range<usize>,
+}
+
 pub(crate) struct Reports {
-    watched: Vec<&'static Kernel>,
+    watched: Vec<Watched>,
     /// The kernel whose lines are in the log.
     printer: Option<&'static Kernel>,
     /// What was last read. It has room for every fault record, so launches never allocate.
@@ -50,13 +59,23 @@ impl Reports {
         if kernel.prints {
             self.print(buffer)?;
         }
-        let fault = (self.watched.len() * RECORD_WORDS) as u32;
+        let fault = self.used_words() as u32;
         Ok(Status { address: 0, fault, log: LOG_START as u32, log_words: LOG_WORDS as u32 })
     }
 
+    /// The words of the watched launches' fault records.
+    pub fn used_words(&self) -> usize {
+        self.watched.last().map_or(0, |last| last.record.end)
+    }
+
     /// Notes that a launch was queued with what [`Reports::next`] gave.
-    pub fn watch(&mut self, kernel: &'static Kernel) {
-        self.watched.push(kernel);
+    pub fn watch(&mut self, kernel: &'static Kernel, threads: [u32; 3]) {
+        let start = self.used_words();
+        self.watched.push(Watched {
+            kernel,
+            threads,
+            record: start..start + RECORD_HEADER_WORDS + 2 * kernel.fault_values,
+        });
         if kernel.prints {
             self.printer = Some(kernel);
         }
@@ -70,11 +89,13 @@ impl Reports {
     }
 
     fn faults(&mut self, buffer: &mut impl StatusBuffer) -> Result<Vec<(usize, Error)>> {
-        let used = 0..self.watched.len() * RECORD_WORDS;
+        let used = 0..self.used_words();
         let words = read(buffer, used.clone(), &mut self.words)?;
-        let faults: Vec<_> = (words.chunks(RECORD_WORDS).zip(&self.watched).enumerate())
-            .filter_map(|(position, (record, kernel))| {
-                status::fault(record).map(|record| (position, Error::fault(kernel, record.message, &record.values)))
+        let faults: Vec<_> = (self.watched.iter().enumerate())
+            .filter_map(|(position, watched)| {
+                let (thread, record) = status::fault(&words[watched.record.clone()])?;
+                let thread = thread_id(thread, watched.threads);
+                Some((position, Error::fault(watched.kernel, thread, record.message, &record.values)))
             })
             .collect();
         if !faults.is_empty() {
@@ -90,7 +111,7 @@ impl Reports {
         if written == 0 {
             return Ok(());
         }
-        let used = LOG_START..LOG_START + written.saturating_add(1 + RECORD_WORDS).min(LOG_WORDS);
+        let used = LOG_START..LOG_START + written.saturating_add(1).min(LOG_WORDS);
         let words = read(buffer, used, &mut self.words)?;
         buffer.zero_status(cursor)?;
         let log = status::log(words);

@@ -61,7 +61,7 @@ fn describe(api: &Api, index: usize) -> Result<Hardware, Failure> {
             buffer_bytes: memory,
         },
         // No schedule uses AMD's matrix cores.
-        features: Features { f16: true, f64: true, i64: true, subgroups: true, tensor_cores: false },
+        features: Features { f16: true, f64: true, i64: true, atomic64: true, subgroups: true, tensor_cores: false },
         ..DeviceInfo::new(BackendKind::Hip, index, text(&properties.name))
     };
     Ok(Hardware { info, version, architecture, wave_size: properties.warp_size as u32 })

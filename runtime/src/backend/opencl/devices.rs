@@ -149,6 +149,7 @@ impl Questions<'_> {
                     f16: has("cl_khr_fp16"),
                     f64: has("cl_khr_fp64"),
                     i64: true,
+                    atomic64: has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
                     ..Features::default()
                 },
                 // PoCL puts them on a stack of 8 MiB, and crashes if they do not fit.

@@ -62,6 +62,7 @@ pub(super) fn capabilities(adapter: &Adapter, baseline: bool) -> (wgpu::Features
         return (F::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()));
     }
     let used = F::SHADER_F16 | F::SHADER_F64 | F::SHADER_INT64 | F::SUBGROUP | F::TIMESTAMP_QUERY | F::PIPELINE_CACHE;
+    let used = used | F::SHADER_INT64_ATOMIC_ALL_OPS;
     // Only Vulkan's immediates have been run.
     let used = if adapter.get_info().backend == wgpu::Backend::Vulkan { used | F::IMMEDIATES } else { used };
     (adapter.features() & used, adapter.limits())
@@ -108,6 +109,7 @@ fn describe_as(
             f16: features.contains(wgpu::Features::SHADER_F16),
             f64: features.contains(wgpu::Features::SHADER_F64),
             i64: features.contains(wgpu::Features::SHADER_INT64),
+            atomic64: features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS),
             subgroups,
             tensor_cores: false,
         },

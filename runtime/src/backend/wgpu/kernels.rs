@@ -103,7 +103,7 @@ impl Kernels {
         if !program.has_status {
             return Ok(Outcome::Clean);
         }
-        self.reports.watch(dispatch.kernel);
+        self.reports.watch(dispatch.kernel, dispatch.launch.threads);
         #[cfg(target_family = "wasm")]
         self.questions.watch(dispatch.kernel);
         Ok(Outcome::Watched)

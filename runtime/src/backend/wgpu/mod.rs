@@ -251,6 +251,7 @@ mod tests {
             tables: &[],
             messages: &[],
             has_kept_checks: false,
+            fault_values: 0,
             prints: false,
             cost: "",
             proof: None,

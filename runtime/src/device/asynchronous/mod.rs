@@ -81,6 +81,8 @@ impl Region<'_> {
             return self.read_vec();
         }
         let elements = self.device.fetch(self.span, self.room()?, self.len).await?;
-        lock(&self.device.queue.ledger).report_in(self.span).map_or(Ok(elements), Err)
+        lock(&self.device.queue.ledger).report_in(self.span).map_or(Ok(()), Err)?;
+        // SAFETY: this borrow has kept the tensor alive, so `fetch` has filled the room.
+        unsafe { self.accept(elements) }
     }
 }

@@ -95,7 +95,7 @@ impl Device {
         self.offload(|device| device.queue.wait()).await
     }
 
-    /// Reads the `len` elements of a span into an empty vector that has room for them, and waits until
+    /// Reads the bytes of `len` elements into the room of a vector, which stays empty, and waits until
     /// the ledger knows whether they are poisoned.
     pub(super) async fn fetch<T: Element>(&self, span: Span, mut elements: Vec<T>, len: usize) -> Result<Vec<T>> {
         let loan = lock(&self.queue.ledger).lend(span.handle);
@@ -108,13 +108,12 @@ impl Device {
             if loan.strong_count() > 0 {
                 let room = &mut elements.spare_capacity_mut()[..len];
                 // SAFETY: the memory cannot be released while the ledger is locked. Writes that follow a
-                // dropped future are ordered by the device's queue. Any bytes make valid elements.
+                // dropped future are ordered by the device's queue.
                 unsafe {
                     let bytes = std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), size_of_val(room));
                     if !bytes.is_empty() {
                         queue.backend.download(span, bytes)?;
                     }
-                    elements.set_len(len);
                 }
             }
             Ok(elements)

@@ -50,7 +50,7 @@ impl Device {
         result
     }
 
-    /// Reads the `len` elements of a span into an empty vector that has room for them, and waits until
+    /// Reads the bytes of `len` elements into the room of a vector, which stays empty, and waits until
     /// the ledger knows whether they are poisoned.
     pub(super) async fn fetch<T: Element>(&self, span: Span, mut elements: Vec<T>, len: usize) -> Result<Vec<T>> {
         let (replier, reply) = reply();
@@ -58,10 +58,9 @@ impl Device {
             replier.send(bytes.map(|bytes| {
                 let room = &mut elements.spare_capacity_mut()[..len];
                 let bytes = &bytes[..size_of_val(room)];
-                // SAFETY: the two are equally long, and any bytes make valid elements.
+                // SAFETY: the two are equally long.
                 unsafe {
                     room.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                    elements.set_len(len);
                 }
                 elements
             }));

@@ -13,7 +13,7 @@ graph! {
     fn any_of_floats(x: f32[N]) -> u8[] { x.any() as u8 }
     fn float_ids(x: f32[N], ids: f32[K]) -> f32[K] { x.gather(N, ids) }
     fn condition(x: f32[N]) -> f32[N] { if x { x } else { 0.0 } }
-    fn truths(x: f32[N]) -> bool[N] { x > 0.0 }
+    fn counts(x: f32[N]) -> usize[N] { x as u32 }
     fn unknown_type(x: real[N]) -> f32[N] { x }
     fn needs_float<T: Element>(x: T[N]) -> T[N] { x.exp() }
     fn habit(x: f32[M, K], y: f32[K, N]) -> f32[M, N] { x.matmul(y) }

@@ -31,6 +31,6 @@ fn ordered_arrays(y: &mut [u32]) { y[0] = ([y[0], 1] < [2, 3]) as u32; }
 fn prints_a_slice(y: &mut [u32]) { println!("{y:?}"); }
 
 #[kernel]
-fn prints_too_much(y: &mut [u32]) { println!("{:?} {}", [y[0]; 16], 1); }
+fn prints_too_much(y: &mut [u32]) { println!("{:?} {}", [[y[0]; 16]; 4], 1); }
 
 fn main() {}

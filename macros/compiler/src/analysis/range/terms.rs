@@ -303,6 +303,7 @@ impl<'a> Terms<'a> {
             }
             Op::Get(variable) => return Some((Interval::new(0, of(*self.ceilings.get(&variable)?)?.high), true)),
             Op::Load(access) if access.format == Format::U8 => return Some((Interval::new(0, 255), true)),
+            Op::Load(access) if access.format == Format::U16 => return Some((Interval::new(0, 65_535), true)),
             Op::Round(Format::U8, _) => return Some((Interval::new(0, 255), true)),
             Op::Unary(Unary::CountOnes | Unary::LeadingZeros | Unary::TrailingZeros, a) => {
                 return Some((Interval::new(0, if of(a).is_some() { 32 } else { 64 }), true));

@@ -233,7 +233,8 @@ impl Writer<'_> {
         };
         let (guard, report) = (if hoisted { "if unlikely(checking) " } else { "" }, self.report(message, values));
         emit!(self, "{guard}{{ let failing = {failing};");
-        emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({report}); return; }} }}");
+        let thread = "[u32::wrapping_add(global[0], which as u32), global[1], global[2]]";
+        emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({thread}, {report}); return; }} }}");
     }
 
     /// The arguments that report a message for the lane `which`.

@@ -247,10 +247,7 @@ pub(super) fn format_type(format: Format) -> String {
     match format {
         Format::Param(param) => format!("F{param}"),
         Format::Wide(param) => format!("W{param}"),
-        Format::Bool | Format::U8 | Format::I32 | Format::U32 | Format::I64 | Format::U64 => {
-            format!("{format:?}").to_ascii_lowercase()
-        }
-        Format::F16 | Format::BF16 | Format::F32 | Format::F64 => format!("{format:?}").to_ascii_lowercase(),
+        _ => format!("{format:?}").to_ascii_lowercase(),
     }
 }
 

@@ -43,6 +43,13 @@ impl Helpers {
         definitions.into_iter().for_each(|definition| self.mark(definition, when));
     }
 
+    /// `text`, in the instances that use a helper.
+    pub fn only_with(&self, name: &str, text: &str) -> String {
+        let definitions = self.by_name.get(name).into_iter().flatten();
+        let used: Vec<When> = definitions.flat_map(|&position| self.list[position].used.clone()).collect();
+        if used.is_empty() { String::new() } else { template::only(&used, text) }
+    }
+
     pub fn print(&self) -> String {
         let used = self.list.iter().filter(|helper| !helper.used.is_empty());
         used.map(|helper| template::only(&helper.used, &format!("{}\n", helper.text))).collect()

@@ -4,8 +4,8 @@
 //! which here defines four helpers, from `kn_group_min_i32` to `kn_group_max_u32`. In the text, `%T`
 //! is the last choice, `%U` the unsigned integer of its width and `%B` its size in bytes; `%O` is the
 //! first of two choices and `%S` its operator. A heading that ends in `if subgroups` holds only on
-//! devices that have them, and the next section of that name holds on the rest. `%H` and `%R` are the words of a
-//! record's header and of the longest record, and `%Z` is the binding of the status buffer.
+//! devices that have them, and the next section of that name holds on the rest. `%H` is the words of a
+//! record's header, and `%Z` is the binding of the status buffer.
 //!
 //! Languages of one family share text. A library then has several layers, of which the first that
 //! defines a helper counts, and placeholders of its own for what the shared layers leave open.
@@ -13,7 +13,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use kernova_schedules::convention::{RECORD_HEADER_WORDS, RECORD_WORDS, STATUS_BINDING};
+use kernova_schedules::convention::{RECORD_HEADER_WORDS, STATUS_BINDING};
 
 use super::template::When;
 
@@ -69,8 +69,7 @@ impl Section {
             "rem" => "%",
             _ => "",
         };
-        let [header, record, status] =
-            [RECORD_HEADER_WORDS, RECORD_WORDS, STATUS_BINDING as usize].map(|n| n.to_string());
+        let [header, status] = [RECORD_HEADER_WORDS, STATUS_BINDING as usize].map(|n| n.to_string());
         let mut pieces = self.text.trim().split('%');
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -81,7 +80,6 @@ impl Section {
                 Some(("O", rest)) => (self.op, rest),
                 Some(("S", rest)) => (symbol, rest),
                 Some(("H", rest)) => (&header[..], rest),
-                Some(("R", rest)) => (&record[..], rest),
                 Some(("Z", rest)) => (&status[..], rest),
                 _ => (placeholders.iter())
                     .find_map(|&(letter, text)| Some((text, piece.strip_prefix(letter)?)))

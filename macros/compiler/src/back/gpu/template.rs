@@ -9,12 +9,16 @@ pub(super) struct Template {
 }
 
 /// What a type parameter can be. Floats come first.
-const INSTANCES: [Format; 9] = [
+const INSTANCES: [Format; 13] = [
     Format::F16,
     Format::BF16,
     Format::F32,
     Format::F64,
+    Format::B8,
     Format::U8,
+    Format::I8,
+    Format::U16,
+    Format::I16,
     Format::I32,
     Format::U32,
     Format::I64,
@@ -104,7 +108,11 @@ pub(super) fn by_instance(body: &Body, format: Format, mut print: impl FnMut(Whe
 pub(super) fn format_name(format: Format) -> String {
     match format {
         Format::Bool => "bool".to_owned(),
+        Format::B8 => "b8".to_owned(),
         Format::U8 => "u8".to_owned(),
+        Format::I8 => "i8".to_owned(),
+        Format::U16 => "u16".to_owned(),
+        Format::I16 => "i16".to_owned(),
         Format::I32 => "i32".to_owned(),
         Format::U32 => "u32".to_owned(),
         Format::I64 => "i64".to_owned(),
@@ -127,8 +135,8 @@ pub(super) fn bytes(format: Format) -> String {
     match format {
         Format::Param(param) => format!("bytes:{param}"),
         Format::Wide(param) => format!("wide:{param}"),
-        Format::Bool | Format::U8 => "1".to_owned(),
-        Format::F16 | Format::BF16 => "2".to_owned(),
+        Format::Bool | Format::B8 | Format::U8 | Format::I8 => "1".to_owned(),
+        Format::U16 | Format::I16 | Format::F16 | Format::BF16 => "2".to_owned(),
         Format::I32 | Format::U32 | Format::F32 => "4".to_owned(),
         Format::I64 | Format::U64 | Format::F64 => "8".to_owned(),
     }

@@ -10,6 +10,7 @@ use crate::front::infer::Callee;
 use crate::front::library::Family;
 use crate::front::types::{Con, Type};
 use crate::front::units::Name;
+use crate::ir::CallSite;
 use crate::scalar::{self, Output, Prim};
 
 impl Lowering<'_> {
@@ -89,7 +90,14 @@ impl Lowering<'_> {
         let Some(body) = &function.body else { return self.invalid("the function has no body") };
         let instance =
             Instance { unit: unit.clone(), typed: self.units.typed(&unit)?, generics: generics.into(), site };
-        self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body)
+        let depth = self.builder.calls.len();
+        if site.is_none() {
+            self.builder.calls.push(CallSite { function: unit.declaration.name.to_string(), span: self.builder.span });
+        }
+        let result =
+            self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body);
+        self.builder.calls.truncate(depth);
+        result
     }
 
     fn inline<'p>(

@@ -43,10 +43,12 @@ impl Lowering<'_> {
                 Val::Scalar(prim, Leaf::Variable(self.builder.declare(name, zero)))
             }
             Con::Atomic => match ty.args[0].prim() {
-                Some(prim @ (Prim::U32 | Prim::I32 | Prim::F32)) if home == Home::Group => {
+                Some(prim) if prim.can_be_atomic() && home == Home::Group => {
                     Val::Atomic(prim, self.column(home, prim, true, name, arrays)?)
                 }
-                _ => return self.invalid("an `Atomic` holds a `u32`, `i32` or `f32` in a buffer or in shared memory"),
+                _ => {
+                    return self.invalid("an `Atomic` holds a number of 32 or 64 bits in a buffer or in shared memory");
+                }
             },
             Con::Array => {
                 let size = self.size(&ty.args[1])?;
@@ -133,9 +135,13 @@ impl Lowering<'_> {
 
     /// Adds a buffer, and gives all of its elements, as many as `len` gives.
     pub(super) fn buffer(&mut self, name: &str, element: &Type, writable: bool, len: crate::ir::Value) -> Flow<Array> {
-        let atomic = element.con == Con::Atomic;
+        let mut inner = element;
+        while inner.con == Con::Array {
+            inner = &inner.args[0];
+        }
+        let atomic = inner.con == Con::Atomic;
         let mut formats = Vec::new();
-        let padded = self.formats(if atomic { &element.args[0] } else { element }, &mut formats)?;
+        let padded = self.formats(if atomic { &inner.args[0] } else { element }, &mut formats)?;
         let format = formats.first().copied().filter(|first| !padded && formats.iter().all(|format| format == first));
         if format.is_none() && formats.iter().any(|format| format.size().is_none()) {
             return self.unsupported("a struct in a tensor cannot mix a type parameter with other types");
@@ -151,9 +157,8 @@ impl Lowering<'_> {
 
     /// Collects the format of each number of an element. Says whether an alignment was asked for.
     fn formats(&mut self, ty: &Type, formats: &mut Vec<Format>) -> Flow<bool> {
-        use Prim::{Bool, I8, I16, Isize, U16, Usize};
         match ty.con {
-            Con::Prim(prim) if !matches!(prim, Bool | I8 | I16 | U16 | Usize | Isize) => formats.push(prim.format()),
+            Con::Prim(prim) if !matches!(prim, Prim::Usize | Prim::Isize) => formats.push(prim.buffer_format()),
             Con::Array => return self.formats(&ty.args[0], formats),
             Con::Struct(_) => {
                 let padded = self.alignment(ty)? > 1;
@@ -162,7 +167,7 @@ impl Lowering<'_> {
             }
             _ => {
                 return self.unsupported(
-                    "a tensor holds `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64` or `u8`, \
+                    "a tensor holds `bool`, floats or integers of 8 to 64 bits other than `usize` and `isize`, \
                      or arrays and `#[kernel]` structs of these",
                 );
             }
@@ -216,12 +221,13 @@ impl Lowering<'_> {
                 };
                 let strides = strides.iter().map(|&stride| in_numbers(stride)).collect::<Flow<_>>()?;
                 let offset = in_numbers(offset)?;
-                let access = Access { memory: packing.memory, format: prim.format(), index: self.builder.size(offset) };
+                let access =
+                    Access { memory: packing.memory, format: prim.buffer_format(), index: self.builder.size(offset) };
                 Val::Scalar(prim, Leaf::Cell(access, strides))
             }
             Con::Atomic => match self.laid_out(&ty.args[0], packing, offset, strides)? {
-                Val::Scalar(prim @ (Prim::U32 | Prim::I32 | Prim::F32), leaf) => Val::Atomic(prim, leaf),
-                _ => return self.invalid("an `Atomic` holds a `u32`, an `i32` or an `f32`"),
+                Val::Scalar(prim, leaf) if prim.can_be_atomic() => Val::Atomic(prim, leaf),
+                _ => return self.invalid("an `Atomic` holds a number of 32 or 64 bits"),
             },
             Con::Array => {
                 let (stride, size) = (self.measure(&ty.args[0], packing)?.0, self.size(&ty.args[1])?);

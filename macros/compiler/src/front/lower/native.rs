@@ -213,7 +213,8 @@ impl Lowering<'_> {
         Ok(match op {
             AtomicOp::Store(_) => Val::UNIT,
             AtomicOp::CompareExchange { expected, .. } => {
-                let [found, expected] = [previous, expected].map(|value| self.builder.bitcast(value, Ty::U32));
+                let bits = if prim.format().size() == Some(8) { Ty::U64 } else { Ty::U32 };
+                let [found, expected] = [previous, expected].map(|value| self.builder.bitcast(value, bits));
                 let replaced = Val::number(Prim::Bool, self.builder.compare(Compare::Eq, found, expected));
                 Val::Group(Con::Result, vec![replaced, Val::number(prim, previous), Val::number(prim, previous)])
             }

@@ -37,6 +37,10 @@ impl Lowering<'_> {
         match leaf {
             Leaf::Value(value) => Ok(*value),
             Leaf::Variable(variable) => Ok(self.builder.get(*variable)),
+            Leaf::Cell(access, _) if prim == Prim::Bool && access.format != prim.format() => {
+                let (byte, zero) = (self.builder.load(*access), self.builder.u32(0));
+                Ok(self.builder.compare(Compare::Ne, byte, zero))
+            }
             Leaf::Cell(access, _) => Ok(self.builder.load(*access)),
             Leaf::Either(tag, cases) => self.each_case(prim, *tag, cases, &mut |this, case| this.read_leaf(prim, case)),
         }
@@ -88,7 +92,11 @@ impl Lowering<'_> {
             Leaf::Variable(variable) => self.builder.set(*variable, number),
             Leaf::Cell(access, _) => match self.builder.body()[access.memory].space {
                 Space::Buffer { writable: false, .. } | Space::Table { .. } => return self.invalid("it is read-only"),
-                _ => self.builder.store(*access, number),
+                _ => {
+                    // A buffer holds a `bool` as a byte.
+                    let stored = self.builder.cast(number, access.format.ty());
+                    self.builder.store(*access, stored);
+                }
             },
             Leaf::Either(tag, cases) => {
                 self.each_case(prim, *tag, cases, &mut |this, case| this.write_leaf(prim, case, number))?;

@@ -159,7 +159,7 @@ impl Checker<'_> {
             Prim::Param(_) => Prim::F32,
             _ => wide(prim),
         };
-        let format = format!("{:?}", if held == Prim::Bool { Prim::U8.format() } else { held.format() });
+        let format = format!("{:?}", held.buffer_format());
         let format = format_ident!("{format}");
         let [kind, bits] = [0, 1].map(|part| published.item.value(&private, 2 * published.position + part));
         let bits = quote!(#private::graph::convert(#kind, #bits, #private::Format::#format, #exact));

@@ -37,7 +37,7 @@ impl Checker<'_> {
                     };
                     let is_bound =
                         |name| crate::link::bounds(generics, &param.ident).iter().any(|bound| bound.ident == name);
-                    if (is_bound("Float") && !self.is_float(prim)) || (is_bound("Element") && prim == Prim::Bool) {
+                    if is_bound("Float") && !self.is_float(prim) {
                         return self.misfit(&format!("the bound on `{}`", param.ident), prim, span);
                     }
                     GenericArgument::Type(prim)

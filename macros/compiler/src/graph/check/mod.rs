@@ -273,7 +273,7 @@ impl Checker<'_> {
         let prim = self.prim(&declared.element)?;
         if declared.axes.is_some() && !is_element(prim) {
             let message = format!(
-                "a tensor cannot hold `{}`; use `f32`, `f16`, `bf16`, `f64`, `i32`, `u32`, `i64`, `u64` or `u8`",
+                "a tensor cannot hold `{}`; use a type of a fixed width, such as `u32` or `i32`",
                 declared.element
             );
             return fail(declared.span, message);

@@ -43,7 +43,7 @@ impl Writer<'_> {
             let words = self.words(ty);
             quote!(#words * #reductions)
         });
-        let output_bytes = self.bytes(self.plan.slots[stage.writes[0].1].element.format());
+        let output_bytes = self.bytes(self.plan.slots[stage.writes[0].1].element.buffer_format());
         let description = quote!(#private::schedules::Variant {
             schedule: {
                 use #private::schedules::all::*;

@@ -20,7 +20,7 @@ impl Graph {
 
     fn affine_within(&mut self, node: Node, depth: u32) -> Option<Affine> {
         let info = self[node].clone();
-        if info.data || !info.prim.is_integer() || info.prim == Prim::U8 {
+        if info.data || !info.prim.is_integer() || matches!(info.prim, Prim::U8 | Prim::I8 | Prim::U16 | Prim::I16) {
             return None;
         }
         if info.dims.is_empty() {

@@ -399,5 +399,5 @@ pub(crate) fn plain(prim: Prim) -> Prim {
 }
 
 pub(crate) fn is_element(prim: Prim) -> bool {
-    !matches!(prim, Prim::I8 | Prim::U16 | Prim::I16 | Prim::Usize | Prim::Isize | Prim::Bool)
+    !matches!(prim, Prim::Usize | Prim::Isize)
 }

@@ -124,6 +124,57 @@ impl Stored for u8 {
 }
 
 #[inline_in_release]
+impl Stored for u16 {
+    type Wide = u32;
+
+    fn widen<S: Simd>(stored: S::Array<u16>) -> S::U32 {
+        S::widen_u16(stored)
+    }
+
+    fn narrow<S: Simd>(wide: S::U32) -> S::Array<u16> {
+        S::narrow_u16(wide)
+    }
+}
+
+macro_rules! stored_with_sign {
+    ($($ty:ty: $unsigned:ty),*) => {$(
+        #[inline_in_release]
+        impl Stored for $ty {
+            type Wide = i32;
+
+            fn widen<S: Simd>(stored: S::Array<$ty>) -> S::I32 {
+                let sign: S::U32 = Number::splat(1 << (<$ty>::BITS - 1));
+                reinterpret(Number::sub(Integer::xor(<$unsigned as Stored>::widen::<S>(reinterpret(stored)), sign), sign))
+            }
+
+            fn narrow<S: Simd>(wide: S::I32) -> S::Array<$ty> {
+                reinterpret(<$unsigned as Stored>::narrow::<S>(reinterpret(wide)))
+            }
+        }
+    )*};
+}
+
+stored_with_sign!(i8: u8, i16: u16);
+
+/// The byte of a `bool`, which may hold anything. All but zero are true.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct StoredBool(u8);
+
+#[inline_in_release]
+impl Stored for StoredBool {
+    type Wide = u32;
+
+    fn widen<S: Simd>(stored: S::Array<StoredBool>) -> S::U32 {
+        Number::min(S::widen_u8(reinterpret(stored)), Number::splat(1))
+    }
+
+    fn narrow<S: Simd>(wide: S::U32) -> S::Array<StoredBool> {
+        reinterpret(S::narrow_u8(Number::min(wide, Number::splat(1))))
+    }
+}
+
+#[inline_in_release]
 impl Stored for f16 {
     type Wide = f32;
 

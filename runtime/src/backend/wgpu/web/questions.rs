@@ -7,8 +7,6 @@ use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use kernova_schedules::convention::RECORD_WORDS;
-
 use crate::backend::Answer;
 use crate::backend::gpu::{Reports, STATUS_BYTES, StatusBuffer};
 use crate::backend::wgpu::memory::Memory;
@@ -76,7 +74,7 @@ impl Questions {
             return memory.batch.read_later(&any, 0, 4, |read| done(read.map(drop)));
         }
         let (mut reports, inbox) = (mem::replace(reports, Reports::new()), self.inbox.clone());
-        let bytes = if prints { STATUS_BYTES } else { 4 * RECORD_WORDS * watched };
+        let bytes = if prints { STATUS_BYTES } else { 4 * reports.used_words() };
         lock(&inbox).awaited_bytes += bytes;
         let status = memory.status().expect("a watched launch has made the status buffer");
         let status = memory.buffer(status).clone();

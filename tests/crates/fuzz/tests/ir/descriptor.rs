@@ -34,7 +34,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         Some((language, words[at + 1], words[at + 2]))
     });
     let parameter = |buffer| Parameter { name: "buffer", writable: !body[buffer as ir::Memory].space.is_read_only() };
-    let message = |_| Message { file: "", line: 0, text: Text::Template("") };
+    let message = |_| Message { file: "", line: 0, calls: &[], text: Text::Template("") };
     Box::leak(Box::new(Kernel {
         name: "built",
         id: TypeId::of::<()>,
@@ -46,6 +46,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         tables: &[],
         messages: body.messages.iter().map(message).collect::<Vec<_>>().leak(),
         has_kept_checks: true,
+        fault_values: kernova_compiler::ir::MAX_MESSAGE_VALUES,
         prints: false,
         cost: "",
         proof: Some(|_| false),

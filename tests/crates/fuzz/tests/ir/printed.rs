@@ -58,7 +58,11 @@ fn compare(focus: Focus, count: u64) {
 
 /// Prints each value that a variable is given, and a mark at each barrier.
 fn trace_variables(body: &mut Body) {
-    body.messages.push(MessageInfo { text: Text::Template(String::new()), span: proc_macro2::Span::call_site() });
+    body.messages.push(MessageInfo {
+        text: Text::Template(String::new()),
+        span: proc_macro2::Span::call_site(),
+        calls: Vec::new(),
+    });
     let message = Message(body.messages.len() as u32 - 1);
     let mark = add(body, Op::Const(7));
     rewrite(&mut body.block, &mut |stmt| match stmt {
@@ -106,7 +110,13 @@ fn describe(kernel: &Kernel) -> Option<&'static runtime::Kernel> {
 }
 
 fn add(body: &mut Body, op: Op) -> Value {
-    body.values.push(ValueInfo { ty: Ty::U32, op, name: None, span: proc_macro2::Span::call_site() });
+    body.values.push(ValueInfo {
+        ty: Ty::U32,
+        op,
+        name: None,
+        span: proc_macro2::Span::call_site(),
+        calls: Vec::new(),
+    });
     Value(body.values.len() as u32 - 1)
 }
 

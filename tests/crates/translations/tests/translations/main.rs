@@ -123,14 +123,17 @@ fn translate(name: &str, text: &str, needs_i64: bool) -> Result<(Module, ModuleI
     let mut capabilities = Capabilities::empty();
     capabilities.set(Capabilities::SUBGROUP, text.contains("@builtin(subgroup_size)"));
     capabilities.set(Capabilities::SHADER_INT64, needs_i64);
+    let has_atomic64 = text.contains("needs 64-bit atomics");
+    capabilities.set(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS, has_atomic64);
     let module = naga::front::wgsl::parse_str(text).map_err(|error| error.emit_to_string(text))?;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| error.emit_to_string(text))?;
     let (metal, model) =
         if capabilities.is_empty() { ((2, 1), ShaderModel::V5_1) } else { ((2, 3), ShaderModel::V6_0) };
-    for (extension, written) in
-        [("metal", writers::msl(&module, &info, metal)), ("hlsl", writers::hlsl(&module, &info, model))]
-    {
+    // Metal has no 64-bit atomics that Kernova can use.
+    let msl = (!has_atomic64).then(|| ("metal", writers::msl(&module, &info, metal)));
+    let model = if has_atomic64 { ShaderModel::V6_6 } else { model };
+    for (extension, written) in msl.into_iter().chain([("hlsl", writers::hlsl(&module, &info, model))]) {
         let written = written.map_err(|error| format!("no .{extension} can be written: {error}"))?;
         if let Some(folder) = std::env::var_os("KERNOVA_TEST_TRANSLATED").map(PathBuf::from) {
             std::fs::create_dir_all(&folder).unwrap();

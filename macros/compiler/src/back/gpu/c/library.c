@@ -1,6 +1,6 @@
 // The helpers of every C-like language. `library.rs` explains the headings and the placeholders.
 // `%F` is what stands before a function, and `%G` before a pointer into a buffer. `%L` is the type
-// that says where to report. `%X` and `%A` are the atomic exchange and addition.
+// that says where to report. `%X` and `%A` are the atomic compare-exchange and addition.
 
 //: {add,sub,mul}_{i32,i64}
 %F %T kn_%O_%T(%T a, %T b) { return %T(%U(a) %S %U(b)); }
@@ -50,14 +50,29 @@
 //: {widen,narrow,round_to}_{i32,u32,i64,u64,f32,f64}
 %F %T kn_%O_%T(%T a) { return a; }
 
-//: widen_{u8}
-%F u32 kn_widen_u8(u8 stored) { return stored; }
+//: widen_{u8,u16}
+%F u32 kn_widen_%T(%T stored) { return stored; }
 
-//: narrow_{u8}
-%F u8 kn_narrow_u8(u32 a) { return u8(a); }
+//: widen_{i8,i16}
+%F i32 kn_widen_%T(%T stored) { return stored; }
 
-//: round_to_{u8}
-%F u32 kn_round_to_u8(u32 a) { return a & 0xffu; }
+//: widen_{b8}
+%F u32 kn_widen_b8(b8 stored) { return stored != 0; }
+
+//: narrow_{u8,u16}
+%F %T kn_narrow_%T(u32 a) { return (%T)a; }
+
+//: narrow_{i8,i16}
+%F %T kn_narrow_%T(i32 a) { return (%T)a; }
+
+//: narrow_{b8}
+%F b8 kn_narrow_b8(u32 a) { return a != 0u; }
+
+//: round_to_{b8,u8,u16}
+%F u32 kn_round_to_%T(u32 a) { return kn_widen_%T(kn_narrow_%T(a)); }
+
+//: round_to_{i8,i16}
+%F i32 kn_round_to_%T(i32 a) { return kn_widen_%T(kn_narrow_%T(a)); }
 
 //: round_to_{f16,bf16}
 %F f32 kn_round_to_%T(f32 a) { return kn_widen_%T(kn_narrow_%T(a)); }
@@ -97,6 +112,9 @@
     return bf16(a != a ? bits >> 16 | 0x40u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
 }
 
+//: atomic64
+// This kernel needs 64-bit atomics.${needs atomic64}
+
 //: record
 %F void kn_record(%L launch, u32 at, u64 bits) {
     launch.status[at] = u32(bits);
@@ -107,7 +125,7 @@
 // Gives the position of the record's values, or 0 if another thread faulted first.
 %F u32 kn_begin_fault(%L launch, u32 message, u32 count) {
     %Gu32* const record = launch.status + launch.fault;
-    if (%X(record, 1u) != 0u) {
+    if (%X(record, 0u, kn_thread_number(launch)) != 0u) {
         return 0u;
     }
     record[1] = message;
@@ -116,18 +134,18 @@
 }
 
 //: begin_print
-// Gives the position of the record's values, or 0 if the log is full. No record passes %R words.
+// Gives the position of the record's values, or 0 if the log is full.
 %F u32 kn_begin_print(%L launch, u32 message, u32 count) {
     %Gu32* const cursor = launch.status + launch.log;
     if (kn_atomic_load_u32(cursor) > launch.log_words) {
         return 0u;
     }
     const u32 start = 1u + %A(cursor, %Hu + 2u * count);
-    if (start + %Ru > launch.log_words) {
+    if (start + %Hu > launch.log_words) {
         return 0u;
     }
     cursor[start] = launch.fault;
     cursor[start + 1u] = message;
     cursor[start + 2u] = count;
-    return launch.log + start + %Hu;
+    return start + %Hu + 2u * count > launch.log_words ? 0u : launch.log + start + %Hu;
 }

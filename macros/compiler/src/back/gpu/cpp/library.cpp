@@ -34,57 +34,72 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) kn_Vector {
     T at[N];
 };
 
-//: atomic_load_{i32,u32,f32}
+//: atomic_load_{i32,u32,i64,u64,f32,f64}
 __device__ inline %T kn_atomic_load_%T(const %T* cell) { return *(const volatile %T*)cell; }
 
-//: atomic_swap_{i32,u32,f32}
+//: atomic_swap_{i32,u32,u64,f32}
 __device__ inline %T kn_atomic_swap_%T(%T* cell, %T a) { return atomicExch(cell, a); }
 
-//: atomic_add_{i32,u32,f32}
+//: atomic_swap_{i64,f64}
+__device__ inline %T kn_atomic_swap_%T(%T* cell, %T a) { return kn_from_bits_%T(atomicExch((u64*)cell, kn_split_%T(a))); }
+
+//: atomic_add_{i32,u32,u64,f32,f64}
 __device__ inline %T kn_atomic_add_%T(%T* cell, %T a) { return atomicAdd(cell, a); }
 
-//: atomic_sub_{i32,u32}
-__device__ inline %T kn_atomic_sub_%T(%T* cell, %T a) { return %T(atomicAdd((u32*)cell, 0u - u32(a))); }
+//: atomic_add_{i64}
+__device__ inline i64 kn_atomic_add_i64(i64* cell, i64 a) { return i64(atomicAdd((u64*)cell, u64(a))); }
 
-//: atomic_sub_{f32}
-__device__ inline f32 kn_atomic_sub_f32(f32* cell, f32 a) { return atomicAdd(cell, -a); }
+//: atomic_sub_{i32,u32,i64,u64}
+__device__ inline %T kn_atomic_sub_%T(%T* cell, %T a) { return %T(atomicAdd((%U*)cell, 0u - %U(a))); }
 
-//: atomic_min_{i32,u32}
+//: atomic_sub_{f32,f64}
+__device__ inline %T kn_atomic_sub_%T(%T* cell, %T a) { return atomicAdd(cell, -a); }
+
+//: atomic_min_{i32,u32,i64,u64}
 __device__ inline %T kn_atomic_min_%T(%T* cell, %T a) { return atomicMin(cell, a); }
 
-//: atomic_max_{i32,u32}
+//: atomic_max_{i32,u32,i64,u64}
 __device__ inline %T kn_atomic_max_%T(%T* cell, %T a) { return atomicMax(cell, a); }
 
-//: atomic_{min,max}_{f32}
-__device__ inline f32 kn_atomic_%O_f32(f32* cell, f32 a) {
-    u32 old = __float_as_uint(kn_atomic_load_f32(cell));
+//: atomic_{min,max}_{f32,f64}
+__device__ inline %T kn_atomic_%O_%T(%T* cell, %T a) {
+    %U old = kn_atomic_load_%U((%U*)cell);
     while (true) {
-        const u32 desired = __float_as_uint(f%O(__uint_as_float(old), a));
-        const u32 seen = desired == old ? old : atomicCAS((u32*)cell, old, desired);
+        const %U desired = %U(kn_split_%T(f%O(kn_from_bits_%T(old), a)));
+        const %U seen = desired == old ? old : atomicCAS((%U*)cell, old, desired);
         if (seen == old) {
-            return __uint_as_float(old);
+            return kn_from_bits_%T(old);
         }
         old = seen;
     }
 }
 
-//: atomic_and_{i32,u32}
-__device__ inline %T kn_atomic_and_%T(%T* cell, %T a) { return atomicAnd(cell, a); }
+//: atomic_and_{i32,u32,i64,u64}
+__device__ inline %T kn_atomic_and_%T(%T* cell, %T a) { return %T(atomicAnd((%U*)cell, %U(a))); }
 
-//: atomic_or_{i32,u32}
-__device__ inline %T kn_atomic_or_%T(%T* cell, %T a) { return atomicOr(cell, a); }
+//: atomic_or_{i32,u32,i64,u64}
+__device__ inline %T kn_atomic_or_%T(%T* cell, %T a) { return %T(atomicOr((%U*)cell, %U(a))); }
 
-//: atomic_xor_{i32,u32}
-__device__ inline %T kn_atomic_xor_%T(%T* cell, %T a) { return atomicXor(cell, a); }
+//: atomic_xor_{i32,u32,i64,u64}
+__device__ inline %T kn_atomic_xor_%T(%T* cell, %T a) { return %T(atomicXor((%U*)cell, %U(a))); }
 
-//: atomic_compare_exchange_{i32,u32}
+//: atomic_compare_exchange_{i32,u32,u64}
 __device__ inline %T kn_atomic_compare_exchange_%T(%T* cell, %T expected, %T desired) {
     return atomicCAS(cell, expected, desired);
 }
 
-//: atomic_compare_exchange_{f32}
-__device__ inline f32 kn_atomic_compare_exchange_f32(f32* cell, f32 expected, f32 desired) {
-    return __uint_as_float(atomicCAS((u32*)cell, __float_as_uint(expected), __float_as_uint(desired)));
+//: atomic_compare_exchange_{i64,f32,f64}
+__device__ inline %T kn_atomic_compare_exchange_%T(%T* cell, %T expected, %T desired) {
+    return kn_from_bits_%T(atomicCAS((%U*)cell, %U(kn_split_%T(expected)), %U(kn_split_%T(desired))));
+}
+
+//: thread_number
+// Counts the threads of the grid from 1, x fastest.
+__device__ inline u32 kn_thread_number(%L launch) {
+    const u32 x = (launch.first_group.x + blockIdx.x) * ${number size:0}u + threadIdx.x;
+    const u32 y = (launch.first_group.y + blockIdx.y) * ${number size:1}u + threadIdx.y;
+    const u32 z = (launch.first_group.z + blockIdx.z) * ${number size:2}u + threadIdx.z;
+    return (z * launch.threads.y + y) * launch.threads.x + x + 1u;
 }
 
 //: THREADS

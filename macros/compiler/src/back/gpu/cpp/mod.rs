@@ -29,7 +29,7 @@ pub(super) const fn library(own: &'static str, placeholders: Placeholders) -> Li
 }
 
 pub(super) const fn placeholders(warp_size: &'static str) -> [(&'static str, &'static str); 6] {
-    [("F", FUNCTION), ("G", ""), ("L", LAUNCH), ("X", "atomicExch"), ("A", "atomicAdd"), ("W", warp_size)]
+    [("F", FUNCTION), ("G", ""), ("L", LAUNCH), ("X", "atomicCAS"), ("A", "atomicAdd"), ("W", warp_size)]
 }
 
 pub(super) const fn syntax(dialect: Dialect, library: &'static Library) -> Syntax {
@@ -60,7 +60,7 @@ static WORDS: Words = Words::new(
     switch template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual \
     void volatile wchar_t while xor xor_eq \
     NOMINMAX NULL STD THROWBADALLOC alloca assert linux offsetof unix va_arg va_copy va_end va_start warpSize \
-    blockDim blockIdx gridDim threadIdx max min uint3 u8 f16 bf16 i32 u32 i64 u64 f32 f64",
+    blockDim blockIdx gridDim threadIdx max min uint3 b8 u8 i8 u16 i16 f16 bf16 i32 u32 i64 u64 f32 f64",
 );
 
 pub(super) fn is_reserved(name: &str) -> bool {
@@ -68,7 +68,10 @@ pub(super) fn is_reserved(name: &str) -> bool {
 }
 
 const TYPES: &str = "\
-typedef unsigned char u8;
+typedef unsigned char b8, u8;
+typedef signed char i8;
+typedef unsigned short u16;
+typedef short i16;
 typedef unsigned short f16, bf16; // Only their bits: arithmetic is done in f32.
 typedef int i32;
 typedef unsigned int u32;

@@ -50,6 +50,29 @@ static inline f32 kn_atomic_%O_%T(volatile __%T u32* cell, f32 a) {
     return as_float(old);
 }
 
+//: atomic64
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable${needs atomic64}
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+
+//: atom_{add,sub,min,max}_{global,local}
+static inline f64 kn_atom_%O_%T(volatile __%T u64* cell, f64 a) {
+    u64 old, seen = atom_or(cell, 0ul);
+    do {
+        old = seen;
+        seen = atom_cmpxchg(cell, old, as_ulong(kn_%O_f64(as_double(old), a)));
+    } while (seen != old);
+    return as_double(old);
+}
+
+//: thread_number
+// Counts the threads of the grid from 1, x fastest.
+static inline u32 kn_thread_number(%L launch) {
+    const u32 x = (launch.first_group.x + u32(get_group_id(0))) * ${number size:0}u + u32(get_local_id(0));
+    const u32 y = (launch.first_group.y + u32(get_group_id(1))) * ${number size:1}u + u32(get_local_id(1));
+    const u32 z = (launch.first_group.z + u32(get_group_id(2))) * ${number size:2}u + u32(get_local_id(2));
+    return (z * launch.threads.y + y) * launch.threads.x + x + 1u;
+}
+
 //: THREADS
 #define kn_THREADS ${number threads}u
 

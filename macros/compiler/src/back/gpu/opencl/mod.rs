@@ -1,4 +1,4 @@
-//! OpenCL C 1.2, which needs no extension but that for `f64`.
+//! OpenCL C 1.2, which needs no extension but those for `f64` and 64-bit atomics.
 //!
 //! It has no pointers in a struct argument and no shared memory outside the entry point. So each
 //! buffer comes whole, with an offset in the parameter block, and helpers are handed what they use.
@@ -20,7 +20,7 @@ const REPORTS: &str = "const kn_Reports";
 
 static LIBRARY: Library = Library::layered(
     [include_str!("library.cl"), c::LIBRARY, ""],
-    &[("F", "static inline"), ("G", "__global "), ("L", REPORTS), ("X", "atomic_xchg"), ("A", "atomic_add")],
+    &[("F", "static inline"), ("G", "__global "), ("L", REPORTS), ("X", "atomic_cmpxchg"), ("A", "atomic_add")],
 );
 
 static SYNTAX: Syntax = Syntax {
@@ -44,7 +44,10 @@ static SYNTAX: Syntax = Syntax {
 
 /// The macros give C the conversions of C++, which the printer writes.
 const TYPES: &str = "\
-typedef uchar u8;
+typedef uchar b8, u8;
+typedef char i8;
+typedef ushort u16;
+typedef short i16;
 typedef ushort f16, bf16; // Only their bits: arithmetic is done in f32.
 typedef int i32;
 typedef uint u32;
@@ -55,7 +58,6 @@ typedef float f32;
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #endif
-#define u8(a) ((u8)(a))
 #define bf16(a) ((bf16)(a))
 #define i32(a) ((i32)(a))
 #define u32(a) ((u32)(a))
@@ -63,7 +65,7 @@ typedef double f64;
 #define u64(a) ((u64)(a))
 #define f32(a) ((f32)(a))
 #define f64(a) ((f64)(a))
-typedef struct { __global u32* status; u32 fault, log, log_words; } kn_Reports;
+typedef struct { __global u32* status; u32 fault, log, log_words; kn_Triple threads, first_group; } kn_Reports;
 ";
 
 /// PoCL's usual way of running a group gets some barriers wrong: it repeats a load after the barrier
@@ -109,11 +111,7 @@ impl<'a> OpenCl<'a> {
             format!("    {} {field} __attribute__((aligned(8)));{}\n", type_name(ty), template::needs(body, ty))
         });
         let header = c::launch_fields(body, &self.names, "kn_Triple", "u64");
-        format!(
-            "{}\ntypedef struct {{\n{header}{}}} kn_Launch;\n",
-            c::TRIPLE,
-            offsets.chain(inputs).collect::<String>()
-        )
+        format!("\ntypedef struct {{\n{header}{}}} kn_Launch;\n", offsets.chain(inputs).collect::<String>())
     }
 
     /// The parameters of the buffers, and the statements that find their first elements.
@@ -172,11 +170,12 @@ impl Target for OpenCl<'_> {
     fn module(&self, helpers: &mut Helpers, statements: &str) -> String {
         let (body, names, (parameters, pointers)) = (&self.kernel.body, &self.names, self.buffers());
         format!(
-            "\n{TYPES}{}\n{}{}\
+            "\n{}{TYPES}{}\n{}{}\
              __kernel __attribute__((reqd_work_group_size(${{number size:0}}, ${{number size:1}}, ${{number size:2}})))\n\
              void {}(\n    const kn_Launch kn_launch,\n    __global u32* kn_status{parameters}\n) {{\n{}{}    \
-             {REPORTS} kn_reports = {{kn_status, kn_launch.fault, kn_launch.log, kn_launch.log_words}};\n\
+             {REPORTS} kn_reports = {{kn_status, kn_launch.fault, kn_launch.log, kn_launch.log_words, kn_launch.threads, kn_launch.first_group}};\n\
              {pointers}{}{statements}}}\n",
+            c::TRIPLE.replace("u32", "uint"),
             self.parameter_block(),
             c::tables(body, names, &SYNTAX, "__constant"),
             helpers.print(),
@@ -235,12 +234,15 @@ impl Target for OpenCl<'_> {
     }
 
     fn atomic(&self, printer: &mut Printer<'_>, op: AtomicOp, place: Place, mut operands: Vec<Expr>) -> Option<Expr> {
-        let (space, is_float) = (space(printer, &place), place.format == Format::F32);
-        let cast = if is_float { format!("(__{space} u32*)") } else { String::new() };
+        let (space, is_float) = (space(printer, &place), matches!(place.format, Format::F32 | Format::F64));
+        // The extensions for 64 bits have names of their own.
+        let (family, bits, float) =
+            if place.format.size() == Some(8) { ("atom", "ulong", "double") } else { ("atomic", "uint", "float") };
+        let cast = if is_float { format!("(__{space} {bits}*)") } else { String::new() };
         let address = Expr::loose(format!("{cast}&{}", cell(printer, &place)));
         let function = match op {
             AtomicOp::Update(op, _) if is_float => {
-                let helper = format!("kn_atomic_{}_{space}", stem(op));
+                let helper = format!("kn_{family}_{}_{space}", stem(op));
                 printer.require(&helper, When::ALWAYS);
                 return Some(Expr::call(&helper, [address].into_iter().chain(operands)));
             }
@@ -251,13 +253,16 @@ impl Target for OpenCl<'_> {
             AtomicOp::CompareExchange { .. } => "cmpxchg",
         };
         if is_float {
-            operands = operands.into_iter().map(|operand| Expr::call("as_uint", [operand])).collect();
+            operands = operands.into_iter().map(|operand| Expr::call(&format!("as_{bits}"), [operand])).collect();
         }
         if operands.is_empty() {
-            operands.push(Expr::tight(if place.format == Format::I32 { "0" } else { "0u" }));
+            operands.push(Expr::tight(format!(
+                "({})0",
+                if is_float { bits.to_owned() } else { format_name(place.format) }
+            )));
         }
-        let old = Expr::call(&format!("atomic_{function}"), [address].into_iter().chain(operands));
-        Some(if is_float { Expr::call("as_float", [old]) } else { old })
+        let old = Expr::call(&format!("{family}_{function}"), [address].into_iter().chain(operands));
+        Some(if is_float { Expr::call(&format!("as_{float}"), [old]) } else { old })
     }
 }
 
@@ -274,8 +279,10 @@ fn vector(printer: &mut Printer<'_>, format: Format, count: usize) -> String {
     let name = |format| format!("kn_{}x{count}", format_name(format));
     for (when, instance) in template::instances(printer.body, format) {
         let (number, bytes) = match instance {
-            Format::Bool | Format::U8 => ("uchar", 1),
-            Format::F16 | Format::BF16 => ("ushort", 2),
+            Format::Bool | Format::B8 | Format::U8 => ("uchar", 1),
+            Format::I8 => ("char", 1),
+            Format::I16 => ("short", 2),
+            Format::U16 | Format::F16 | Format::BF16 => ("ushort", 2),
             Format::I32 => ("int", 4),
             Format::U32 => ("uint", 4),
             Format::F32 => ("float", 4),

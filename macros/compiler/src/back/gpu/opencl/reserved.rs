@@ -9,7 +9,7 @@ static WORDS: Words = Words::new(
     inline register restrict return signed sizeof static struct switch true typedef typeof union unsigned void \
     volatile while \
     constant generic global kernel kernel_exec local pipe private read_only read_write uniform vec_step write_only \
-    linux printf unix barrier max min mul_hi u8 f16 bf16 i32 u32 i64 u64 f32 f64",
+    linux printf unix barrier max min mul_hi b8 u8 i8 u16 i16 f16 bf16 i32 u32 i64 u64 f32 f64",
 );
 
 /// Each is also taken with the size of a vector or a matrix after it.

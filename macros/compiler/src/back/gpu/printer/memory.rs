@@ -7,7 +7,7 @@ use super::values::Read;
 use super::{Expr, Printer};
 use crate::back::gpu::lower::contains;
 use crate::back::gpu::target::Place;
-use crate::back::gpu::template::{self, type_name};
+use crate::back::gpu::template::{self, When, type_name};
 use crate::ir::{Access, AtomicOp, Body, Memory, Size, Space, Stmt, Ty, Value};
 
 impl Printer<'_> {
@@ -78,6 +78,9 @@ impl Printer<'_> {
         let operands =
             self.body[value].op.operands().into_iter().skip(1).map(|operand| self.operand(operand)).collect();
         self.settle(|read| read == Read::Memory);
+        if access.format.size() == Some(8) {
+            self.require("kn_atomic64", When::ALWAYS);
+        }
         let result = self.target.atomic(self, op, place, operands);
         // The result of a store is unspecified, but it may be named.
         result.or_else(|| self.values.is_used(value).then(|| self.literal(access.format.ty(), 0)))

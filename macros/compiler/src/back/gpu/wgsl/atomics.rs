@@ -5,7 +5,7 @@ use super::buffers::Buffers;
 use crate::back::gpu::library::PREFIX;
 use crate::back::gpu::printer::{Expr, Printer, stem};
 use crate::back::gpu::target::Place;
-use crate::back::gpu::template::{When, type_name};
+use crate::back::gpu::template::{When, bytes, type_name};
 use crate::ir::{AtomicOp, Binary, Format, Ty};
 
 /// The entry of an atomic memory of this format.
@@ -14,7 +14,12 @@ pub(super) fn cell_type(format: Option<Format>) -> String {
 }
 
 fn integer(format: Option<Format>) -> Ty {
-    if format == Some(Format::I32) { Ty::I32 } else { Ty::U32 }
+    match format {
+        Some(Format::I32) => Ty::I32,
+        Some(Format::I64) => Ty::I64,
+        Some(Format::U64 | Format::F64) => Ty::U64,
+        _ => Ty::U32,
+    }
 }
 
 /// `buffers` is absent for shared memory.
@@ -67,7 +72,9 @@ fn retry(
     let name = format!("{PREFIX}{}_{verb}_{number}", array.trim_start_matches("${stage}"));
     if !printer.helpers.is_defined(&name) {
         let cell = match buffers {
-            Some(buffers) => format!("&{array}[kn_launch.{} / 4u + at]", buffers.offset_field(place.memory)),
+            Some(buffers) => {
+                format!("&{array}[kn_launch.{} / {}u + at]", buffers.offset_field(place.memory), bytes(place.format))
+            }
             None => format!("&{array}[at]"),
         };
         let (old, bits) =

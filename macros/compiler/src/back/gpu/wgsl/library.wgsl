@@ -155,14 +155,35 @@ fn kn_u64_from_%T(a: %T) -> u64 {
 //: round_to_{i32,u32,i64,u64,f32,f64}
 fn kn_round_to_%T(a: %T) -> %T { return a; }
 
-//: round_to_{u8}
-fn kn_round_to_u8(a: u32) -> u32 { return a & 0xffu; }
+//: round_to_{i8,i16}
+fn kn_round_to_%T(a: i32) -> i32 { return kn_widen_%T(kn_narrow_%T(a)); }
 
 //: round_to_{f16,bf16}
 fn kn_round_to_%T(a: f32) -> f32 { return kn_widen_%T(kn_narrow_%T(a)); }
 
-//: {widen,narrow}_{u8}
+//: {widen,narrow,round_to}_{u8}
 fn kn_%O_u8(a: u32) -> u32 { return a & 0xffu; }
+
+//: {widen,narrow,round_to}_{u16}
+fn kn_%O_u16(a: u32) -> u32 { return a & 0xffffu; }
+
+//: {narrow,round_to}_{b8}
+fn kn_%O_b8(a: u32) -> u32 { return min(a, 1u); }
+
+//: widen_{b8}
+fn kn_widen_b8(stored: u32) -> u32 { return min(stored & 0xffu, 1u); }
+
+//: widen_{i8}
+fn kn_widen_i8(stored: u32) -> i32 { return bitcast<i32>(stored << 24u) >> 24u; }
+
+//: narrow_{i8}
+fn kn_narrow_i8(a: i32) -> u32 { return bitcast<u32>(a) & 0xffu; }
+
+//: widen_{i16}
+fn kn_widen_i16(stored: u32) -> i32 { return bitcast<i32>(stored << 16u) >> 16u; }
+
+//: narrow_{i16}
+fn kn_narrow_i16(a: i32) -> u32 { return bitcast<u32>(a) & 0xffffu; }
 
 //: widen_{f16}
 // `unpack2x16float` is optional, and may flush subnormals.
@@ -367,16 +388,30 @@ fn kn_group_prefix_sum_%T(a: %T) -> %T {
 //: status
 @group(0) @binding(%Z) var<storage, read_write> kn_status: array<atomic<u32>>;
 
+//: atomic64
+// This kernel needs 64-bit atomics.${needs atomic64}
+
 //: record
 fn kn_record(at: u32, bits: vec2<u32>) {
     atomicStore(&kn_status[at], bits.x);
     atomicStore(&kn_status[at + 1u], bits.y);
 }
 
+//: own_group
+var<private> kn_own_group: vec3<u32>;
+
+//: own_local
+var<private> kn_own_local: vec3<u32>;
+
 //: begin_fault
 // Gives the position of the record's values, or 0 if another thread faulted first.
 fn kn_begin_fault(message: u32, count: u32) -> u32 {
-    if (atomicExchange(&kn_status[kn_launch.fault], 1u) != 0u) {
+    let size = vec3(${number size:0}u, ${number size:1}u, ${number size:2}u);
+    let id = (kn_launch.first_group + kn_own_group) * size + kn_own_local;
+    let tag = (id.z * kn_launch.threads.y + id.y) * kn_launch.threads.x + id.x + 1u;
+    let claim = atomicCompareExchangeWeak(&kn_status[kn_launch.fault], 0u, tag);
+    // A spurious failure must not lose the fault, and a loop at every check would be slow to compile.
+    if (!claim.exchanged && (claim.old_value != 0u || atomicExchange(&kn_status[kn_launch.fault], tag) != 0u)) {
         return 0u;
     }
     kn_record(kn_launch.fault + 1u, vec2(message, count));
@@ -384,17 +419,17 @@ fn kn_begin_fault(message: u32, count: u32) -> u32 {
 }
 
 //: begin_print
-// Gives the position of the record's values, or 0 if the log is full. No record passes %R words.
+// Gives the position of the record's values, or 0 if the log is full.
 fn kn_begin_print(message: u32, count: u32) -> u32 {
     if (atomicLoad(&kn_status[kn_launch.log]) > kn_launch.log_words) {
         return 0u;
     }
     let start = 1u + atomicAdd(&kn_status[kn_launch.log], %Hu + 2u * count);
-    if (start + %Ru > kn_launch.log_words) {
+    if (start + %Hu > kn_launch.log_words) {
         return 0u;
     }
     let at = kn_launch.log + start;
     atomicStore(&kn_status[at], kn_launch.fault);
     kn_record(at + 1u, vec2(message, count));
-    return at + %Hu;
+    return select(at + %Hu, 0u, start + %Hu + 2u * count > kn_launch.log_words);
 }

@@ -227,8 +227,16 @@ impl Target for Wgsl<'_> {
             helpers.require("kn_thread", When::ALWAYS);
         }
         let head = if self.has_subgroups { ROW_HEAD } else { GRID_HEAD }.replace("ENTRY", &self.names.entry);
-        let text =
-            format!("\n{}{}\n{}{head}{statements}}}\n", self.parameter_block(), self.memories(), helpers.print());
+        // Only the entry point has the built-ins from which a fault works out its thread.
+        let local = [Axis::X, Axis::Y, Axis::Z].map(|axis| self.local_id(axis)).join(", ");
+        let place = format!("    kn_own_group = kn_group;\n    kn_own_local = vec3({local});\n");
+        let place = helpers.only_with("kn_own_group", &place);
+        let text = format!(
+            "\n{}{}\n{}{head}{place}{statements}}}\n",
+            self.parameter_block(),
+            self.memories(),
+            helpers.print()
+        );
         // There are no namespaces to keep the helpers of several stages apart.
         let (mut staged, mut copied) = (String::with_capacity(text.len()), 0);
         for (at, _) in library::own_names(&text) {

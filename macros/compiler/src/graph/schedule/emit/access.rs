@@ -64,7 +64,7 @@ impl Emitter<'_> {
             if let Op::Scatter(dim, how) = self.graph[node].op {
                 return points.iter().for_each(|point| self.scatter(node, slot, dim, how, point));
             }
-            let ty = self.plan.slots[slot].element.ty();
+            let ty = self.plan.slots[slot].element.buffer_format().ty();
             let values = points.iter().map(|point| {
                 let value = self.value(node, point);
                 self.cast(value, ty)
@@ -111,6 +111,7 @@ impl Emitter<'_> {
                 e.b.atomic(AtomicOp::Update(Binary::Add, value), ir::Access { memory, format: ir::Format::F32, index });
                 return;
             }
+            value = e.cast(value, e.plan.slots[slot].element.buffer_format().ty());
             if how != Scattering::Replace {
                 value = e.eval(memory.at(index) + value);
             }

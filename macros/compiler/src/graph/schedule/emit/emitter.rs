@@ -62,7 +62,7 @@ impl<'a> Emitter<'a> {
         let builtins = [Builtin::LocalId, Builtin::GroupSize, Builtin::GroupId, Builtin::GlobalId];
         let [lane, lanes, group, thread] = builtins.map(|builtin| b.builtin(builtin(ir::Axis::X)));
         let buffers = buffers.iter().map(|&(slot, writable)| {
-            let (name, format) = (plan.slots[slot].name.clone(), Some(plan.slots[slot].element.format()));
+            let (name, format) = (plan.slots[slot].name.clone(), Some(plan.slots[slot].element.buffer_format()));
             let space = Space::Buffer { writable, aligned: false };
             (slot, b.memory(MemoryInfo { name, space, format, atomic: false }))
         });

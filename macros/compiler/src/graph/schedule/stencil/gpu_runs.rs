@@ -54,7 +54,7 @@ impl Runs<'_> {
         {
             return;
         }
-        let format = |slot: usize| job.plan.slots[slot].element.format();
+        let format = |slot: usize| job.plan.slots[slot].element.buffer_format();
         let formats = |sources: &[Source]| -> Vec<_> {
             sources.iter().filter_map(|source| job.stage.slot_of(source.node)).map(format).collect()
         };
