@@ -31,6 +31,19 @@ graph! {
     fn flipped_mask(mask: bool[M, N]) -> bool[N, M] {
         flipped(!mask)
     }
+
+    fn picked(table: bool[V], ids: u32[N], seen: &mut bool[N]) {
+        *seen ^= table.gather(V, ids);
+    }
+
+    fn marked(seen: &mut bool[V], ids: u32[N], marks: bool[N]) {
+        seen.scatter(V, ids, !marks);
+    }
+
+    fn attend(q: f32[I, D], k: f32[J, D], v: f32[J, E], mask: bool[I, J]) -> f32[I, E] {
+        let scores = if mask { (q * k).sum(D) } else { f32::NEG_INFINITY };
+        (scores.softmax(J) * v).sum(J)
+    }
 }
 
 fn tensor<T: Element>(device: &Device, shape: &[usize], element: impl Fn(usize) -> T) -> Tensor<T> {
@@ -81,6 +94,23 @@ fn small_elements_are_reduced_and_transposed() {
         assert_holds(&flipped(&x).unwrap(), |i| signed(from(i)));
         assert_holds(&flipped(&masks).unwrap(), |i| mask(from(i)));
         assert_holds(&flipped_mask(&masks).unwrap(), |i| !mask(from(i)));
+    }
+}
+
+#[test]
+fn bools_are_gathered_updated_and_mask_attention() {
+    for device in &crate::devices().collect::<Vec<_>>() {
+        let mut seen = tensor(device, &[70], |i| i % 2 == 0);
+        picked(&tensor(device, &[10], mask), &tensor(device, &[70], |i| i as u32 % 10), &mut seen).unwrap();
+        assert_holds(&seen, |i| (i % 2 == 0) ^ mask(i % 10));
+        marked(&mut seen, &tensor(device, &[70], |i| 69 - i as u32), &tensor(device, &[70], mask)).unwrap();
+        assert_holds(&seen, |i| !mask(69 - i));
+
+        // Row `i` sees only row `2 * i` of the values.
+        let (q, k) = (tensor(device, &[20, 16], |_| 0.0), tensor(device, &[45, 16], |_| 0.0));
+        let (v, visible) =
+            (tensor(device, &[45, 16], |i| i as f32), tensor(device, &[20, 45], |i| i % 45 == i / 45 * 2));
+        assert_holds(&attend(&q, &k, &v, &visible).unwrap(), |i| (i / 16 * 32 + i % 16) as f32);
     }
 }
 
