@@ -110,13 +110,7 @@ fn describe(kernel: &Kernel) -> Option<&'static runtime::Kernel> {
 }
 
 fn add(body: &mut Body, op: Op) -> Value {
-    body.values.push(ValueInfo {
-        ty: Ty::U32,
-        op,
-        name: None,
-        span: proc_macro2::Span::call_site(),
-        calls: Vec::new(),
-    });
+    body.values.push(ValueInfo { ty: Ty::U32, op, name: None, span: proc_macro2::Span::call_site() });
     Value(body.values.len() as u32 - 1)
 }
 
