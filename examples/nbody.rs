@@ -1,4 +1,4 @@
-//! Gravity between all pairs of bodies, with structs as elements and tiles in shared memory.
+//! Gravity between all pairs of bodies, with glam's vectors, structs as elements and tiles in shared memory.
 //!
 //! ```text
 //! cargo run --release --example nbody
@@ -6,6 +6,7 @@
 
 use std::time::Instant;
 
+use kernova::glam::{Vec3, vec3};
 use kernova::prelude::*;
 
 const TILE: usize = 128;
@@ -16,57 +17,56 @@ const TIME_STEP: f32 = 0.002;
 const SOFTENING: f32 = 0.01;
 
 #[kernel]
-#[derive(Clone, Copy)]
-struct Body {
-    position: [f32; 3],
-    mass: f32,
+mod bodies {
+    use kernova::glam::Vec3;
+
+    #[derive(Clone, Copy, Default)]
+    pub struct Body {
+        pub position: Vec3,
+        pub mass: f32,
+    }
+
+    impl Body {
+        /// One over the distance to another body.
+        pub fn closeness(self, other: Body) -> f32 {
+            (self.position.distance_squared(other.position) + super::SOFTENING).sqrt().recip()
+        }
+
+        /// The acceleration that another body gives to this one.
+        pub fn pull(self, other: Body) -> Vec3 {
+            (other.position - self.position) * (other.mass * self.closeness(other).powi(3))
+        }
+    }
 }
 
-/// The way from `a` to `b`, and one over its length.
-#[kernel]
-fn between(a: Body, b: Body) -> ([f32; 3], f32) {
-    let way: [f32; 3] = std::array::from_fn(|axis| b.position[axis] - a.position[axis]);
-    let squared: f32 = way.iter().map(|part| part * part).sum();
-    (way, (squared + SOFTENING).sqrt().recip())
-}
+use bodies::Body;
 
 #[kernel(groups = bodies.len().div_ceil(TILE), group_size = TILE)]
-fn accelerate(bodies: &[Body], time: f32, velocities: &mut [[f32; 3]]) {
+fn accelerate(bodies: &[Body], time: f32, velocities: &mut [Vec3]) {
     let mut tile = shared::<[Body; TILE]>();
-    let nothing = Body { position: [0.0; 3], mass: 0.0 };
-    let own = bodies.get(global_id()).copied().unwrap_or(nothing);
-    let mut pull = [0.0; 3];
+    let own = bodies.get(global_id()).copied().unwrap_or_default();
+    let mut pull = Vec3::ZERO;
     for start in (0..bodies.len()).step_by(TILE) {
-        tile[local_id()] = bodies.get(start + local_id()).copied().unwrap_or(nothing);
+        tile[local_id()] = bodies.get(start + local_id()).copied().unwrap_or_default();
         barrier();
-        for &other in &tile {
-            let (way, closeness) = between(own, other);
-            for axis in 0..3 {
-                pull[axis] += way[axis] * other.mass * closeness.powi(3);
-            }
-        }
+        pull += tile.iter().map(|&other| own.pull(other)).sum::<Vec3>();
         barrier();
     }
     if let Some(velocity) = velocities.get_mut(global_id()) {
-        for axis in 0..3 {
-            velocity[axis] += pull[axis] * time;
-        }
+        *velocity += pull * time;
     }
 }
 
 #[kernel]
-fn drift(velocities: &[[f32; 3]], time: f32, bodies: &mut [Body]) {
-    let i = global_id();
-    for (position, speed) in bodies[i].position.iter_mut().zip(velocities[i]) {
-        *position += speed * time;
-    }
+fn drift(velocities: &[Vec3], time: f32, bodies: &mut [Body]) {
+    bodies[global_id()].position += velocities[global_id()] * time;
 }
 
 /// Kinetic plus potential energy, which the simulation should keep.
-fn energy(bodies: &[Body], velocities: &[[f32; 3]]) -> f64 {
-    let of_body = |(i, (&body, velocity)): (usize, (&Body, &[f32; 3]))| {
-        let potential: f64 = bodies[..i].iter().map(|&other| f64::from(other.mass * between(body, other).1)).sum();
-        f64::from(body.mass) * (velocity.iter().map(|&speed| f64::from(speed * speed)).sum::<f64>() / 2.0 - potential)
+fn energy(bodies: &[Body], velocities: &[Vec3]) -> f64 {
+    let of_body = |(i, (body, velocity)): (usize, (&Body, &Vec3))| {
+        let potential: f64 = bodies[..i].iter().map(|&other| f64::from(other.mass * body.closeness(other))).sum();
+        f64::from(body.mass) * (velocity.as_dvec3().length_squared() / 2.0 - potential)
     };
     bodies.iter().zip(velocities).enumerate().map(of_body).sum()
 }
@@ -76,10 +76,11 @@ fn main() -> kernova::Result<()> {
     // A turning disc, laid out like the seeds of a sunflower.
     let place = |i: usize| {
         let (radius, (sin, cos)) = ((i as f32 / BODIES as f32).sqrt(), (i as f32 * 2.399_963).sin_cos());
-        let body = Body { position: [radius * cos, radius * sin, 0.05 * (i as f32).sin()], mass: 1.0 / BODIES as f32 };
-        (body, [-radius * sin, radius * cos, 0.0])
+        let body =
+            Body { position: vec3(radius * cos, radius * sin, 0.05 * (i as f32).sin()), mass: 1.0 / BODIES as f32 };
+        (body, vec3(-radius * sin, radius * cos, 0.0))
     };
-    let (bodies, velocities): (Vec<Body>, Vec<[f32; 3]>) = (0..BODIES).map(place).unzip();
+    let (bodies, velocities): (Vec<Body>, Vec<Vec3>) = (0..BODIES).map(place).unzip();
     let before = energy(&bodies, &velocities);
     let mut bodies = Tensor::from_slice(&device, &bodies, [BODIES])?;
     let mut velocities = Tensor::from_slice(&device, &velocities, [BODIES])?;

@@ -31,6 +31,7 @@ pages! {
     #[cfg(all(feature = "cuda", feature = "wgpu"))]
     interop: "../docs/reference/interop.md",
     language: "../docs/reference/language.md",
+    modules: "../docs/reference/modules.md",
     profiling: "../docs/reference/profiling.md",
     runtime: "../docs/reference/runtime.md",
     several_devices: "../docs/reference/several-devices.md",

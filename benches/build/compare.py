@@ -130,7 +130,8 @@ def print_row(name: str, figures: list[float], form: str) -> None:
 
 
 def main() -> None:
-    names = ["kernels", "graphs", "transformer", *(f"{write.__name__}_{n}" for write, sizes in FAMILIES.items() for n in sizes)]
+    names = ["kernels", "graphs", "transformer", "methods", "functions"]
+    names += [f"{write.__name__}_{n}" for write, sizes in FAMILIES.items() for n in sizes]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=names, help=f"by default {', '.join(names)}; any size serves")
     parser.add_argument("--against", metavar="COMMIT", help="also build with this commit of Kernova")

@@ -7,7 +7,10 @@
 
 use proc_macro::TokenStream;
 
-/// Mark every function, struct and type alias that a kernel uses. Constants need no attribute.
+/// Mark every function, struct, enum and type alias that a kernel uses. Constants need no attribute.
+///
+/// On a module, it makes all the items kernel code, with their methods, operators and traits. Entry points in it
+/// are still marked, and an item marked `#[host]` is left alone.
 ///
 /// # Entry points
 ///
@@ -18,13 +21,14 @@ use proc_macro::TokenStream;
 /// |---|---|
 /// | `&[T]` | `&Tensor<T>`, or a view |
 /// | `&mut [T]`, `&[Atomic<T>]` | `&mut Tensor<T>`, or a mutable view |
-/// | A number, or an array, tuple or marked struct of numbers | The value itself |
+/// | `&NdSlice<T, N>`, `&mut NdSlice<T, N>` | The same, with rank `N` |
+/// | A number, or an array, tuple or marked type of numbers | The value itself |
 ///
 /// # Arguments
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | none | One thread for each element of the `&mut` slices, whose lengths must match |
+/// | none | One thread for each element of the `&mut NdSlice`s, or else of the `&mut` slices, whose sizes must match |
 /// | `threads = [width, height]` | Exactly these threads. It is one number, or an array of two or three. |
 /// | `groups = x.len() / cols` | This many whole groups. Shared memory, barriers, and group and subgroup operations need this and `group_size`. |
 /// | `group_size = 256` | The threads of a group, as a constant expression. Kernova chooses it if you do not. |
@@ -36,8 +40,8 @@ use proc_macro::TokenStream;
 ///
 /// # The body
 ///
-/// Loops, `match`, closures, iterators, arrays, `Option`, generics and `println!` work. Allocation,
-/// recursion, enums, traits and `impl` blocks are compile errors.
+/// Loops, `match`, closures, iterators, arrays, enums, generics and `println!` work. Allocation,
+/// recursion and `dyn` are compile errors.
 ///
 /// A kernel computes what release-mode Rust computes on a 32-bit target. What would panic, such as a bad
 /// index, is an `Error::Fault`. `docs/reference/language.md` in the repository has the details.

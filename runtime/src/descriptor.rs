@@ -76,6 +76,8 @@ pub struct Message {
     pub line: u32,
     /// The calls that lead to a fault, innermost first.
     pub calls: &'static [CallSite],
+    /// It is a line for the standard error stream.
+    pub to_stderr: bool,
     pub text: Text,
 }
 

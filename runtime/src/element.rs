@@ -1,6 +1,7 @@
 //! The types that tensors hold, and how they become bytes.
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 
 use half::{bf16, f16};
 
@@ -10,7 +11,7 @@ use crate::descriptor::Format;
 /// A type that a [`Tensor`](crate::Tensor) can hold.
 ///
 /// These are `bool`, `f32`, `f16`, `bf16`, `f64`, the integers from `u8` and `i8` to `u64` and `i64`, arrays of
-/// elements, and `#[kernel]` structs that are `Copy` and whose fields are elements. The trait is sealed.
+/// elements, glam's types, and `#[kernel]` structs and enums that are `Copy` and whose fields are elements. The trait is sealed.
 ///
 /// A `bool` takes one byte. If other code leaves a byte there that is neither 0 nor 1, kernels take it as `true`, and
 /// reading it to the host is an [`Error::InvalidElement`](crate::Error::InvalidElement).
@@ -32,7 +33,7 @@ use crate::descriptor::Format;
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
     note = "elements are `bool`, floats, integers of 8 to 64 bits other than `usize` and `isize`, arrays of them, \
-            and `#[kernel]` structs of these that are `Copy`"
+            and `#[kernel]` structs and enums of these that are `Copy`"
 )]
 pub trait Element: Layout + Copy + Send + Sync + 'static {}
 
@@ -122,47 +123,16 @@ unsafe impl<T: Element, const N: usize> Layout for [T; N] {
 
 impl<T: Element, const N: usize> Element for [T; N] {}
 
-/// Makes a `repr(C)` struct an [`Element`], given all of its fields.
-///
-/// The bounds are higher-ranked so that rustc accepts them even when they are false: a struct that
-/// holds a `char`, or is not `Copy`, is then simply no element.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __kernova_element {
-    ([$($params:tt)*] $name:ty [$($bounds:tt)*] { $($field:tt: $ty:ty),* $(,)? }) => {
-        // SAFETY: the fields are elements, and the struct adds only padding to them.
-        unsafe impl<$($params)*> $crate::__private::Layout for $name
-        where
-            $(for<'kernova> $ty: $crate::Element,)*
-            $($bounds)*
-        {
-            type Stored = u8;
-            const SMALLEST_SCALAR: usize =
-                $crate::__private::smallest(&[$(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR),*]);
-            const DATA_BYTES: usize = 0 $(+ <$ty as $crate::__private::Layout>::DATA_BYTES)*;
-            const HAS_INVALID: bool = false $(|| <$ty as $crate::__private::Layout>::HAS_INVALID)*;
+// SAFETY: it has no bytes.
+unsafe impl<T: ?Sized> Layout for PhantomData<T> {
+    type Stored = u8;
+    const SMALLEST_SCALAR: usize = smallest(&[]);
+    const DATA_BYTES: usize = 0;
 
-            fn is_valid(_bytes: &[u8]) -> bool {
-                true $(&& <$ty as $crate::__private::Layout>::is_valid(&_bytes[::core::mem::offset_of!(Self, $field)..]))*
-            }
-
-            fn write_scalars(&self, _bytes: &mut [u8]) {
-                $($crate::__private::Layout::write_scalars(
-                    &self.$field,
-                    &mut _bytes[::core::mem::offset_of!(Self, $field)..],
-                );)*
-            }
-        }
-
-        impl<$($params)*> $crate::Element for $name
-        where
-            for<'kernova> Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static,
-            $(for<'kernova> $ty: $crate::Element,)*
-            $($bounds)*
-        {
-        }
-    };
+    fn write_scalars(&self, _: &mut [u8]) {}
 }
+
+impl<T: ?Sized + Send + Sync + 'static> Element for PhantomData<T> {}
 
 /// The least of the sizes of some numbers.
 pub const fn smallest(sizes: &[usize]) -> usize {
@@ -259,14 +229,14 @@ mod tests {
     #[derive(Clone, Copy)]
     #[repr(C)]
     struct Padded<T>(u8, T);
-    crate::__private::element!([T] Padded<T> [] { 0: u8, 1: T });
+    crate::__private::structure!([T] [Padded<T>] [] { 0: u8, 1: T });
 
     #[repr(C)]
     #[expect(dead_code, reason = "it is enough that this compiles")]
     struct NoElement {
         letter: char,
     }
-    crate::__private::element!([] NoElement [] { letter: char });
+    crate::__private::structure!([] [NoElement] [] { letter: char });
 
     #[test]
     fn padding_is_written_as_zeros() {

@@ -287,6 +287,14 @@ impl Error {
 }
 
 impl Message {
+    /// Prints the lines of a kernel, each given by its message and its values.
+    pub(crate) fn print<'a>(lines: impl Iterator<Item = (&'a Message, &'a [u64])>) {
+        let mut texts = [String::new(), String::new()];
+        lines.for_each(|(message, values)| texts[usize::from(message.to_stderr)] += &message.render(values));
+        print!("{}", texts[0]);
+        eprint!("{}", texts[1]);
+    }
+
     /// The text with the recorded values in it.
     pub(crate) fn render(&self, values: &[u64]) -> String {
         let mut rest = match self.text {

@@ -72,6 +72,7 @@
 //! | `hip` | AMD GPUs, through ROCm. HIP and hiprtc are loaded at run time. |
 //! | `opencl` | Devices of OpenCL 1.2 or later. The library is loaded at run time. |
 //! | `cuda-backend` | Like `cuda`, for a program that sets cudarc's version and linking features itself. |
+//! | `glam` | `kernova::glam`: glam's vectors, matrices and quaternions, in kernels and as elements. |
 //! | `ndarray` | `Tensor::from_ndarray` and `to_ndarray`. |
 //! | `safetensors` | `SafetensorsReader` and `SafetensorsWriter`. |
 
@@ -96,6 +97,8 @@ mod error;
 mod formats;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod generated;
+#[cfg(feature = "glam")]
+pub mod glam;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod graph;
 mod language;
@@ -162,7 +165,7 @@ pub use half::{bf16, f16};
 ///
 pub use kernova_macros::kernel;
 pub use language::builtins::*;
-pub use language::{Atomic, Float};
+pub use language::{Atomic, Float, NdSlice};
 pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 pub use tune::TuneOutputs;
@@ -177,9 +180,9 @@ pub use wgpu;
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Atomic, Device, Element, Float, Tensor, bf16, f16, graph, kernel};
+    pub use crate::{Atomic, Device, Element, Float, NdSlice, Tensor, bf16, f16, graph, kernel};
     pub use crate::{barrier, shared, shared_slice};
-    pub use crate::{global_id, global_id_y, global_id_z, local_id, local_id_y, local_id_z};
+    pub use crate::{global_id, global_id_y, global_id_z, global_index, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
     pub use crate::{group_count, group_count_y, group_count_z, group_size, group_size_y, group_size_z};
     pub use crate::{group_id, group_id_y, group_id_z};
@@ -196,16 +199,19 @@ pub mod __private {
     pub use kernova_macros::{describe, graph, link};
     pub use kernova_schedules as schedules;
 
-    pub use crate::__kernova_element as element;
     pub use crate::descriptor::*;
     pub use crate::element::{Layout, format_of, from_bits, smallest, to_bits};
+    pub use crate::generated::adt::next_field;
     pub use crate::generated::arguments::{Argument, Scalars};
     pub use crate::generated::attributes::{Arithmetic, Attribute, group_axis};
     pub use crate::generated::keys::*;
-    pub use crate::generated::shown::Shown;
+    pub use crate::generated::shown::{Shown, Variants};
+    #[cfg(feature = "glam")]
+    pub use crate::glam;
     pub use crate::launch::*;
     pub use crate::tensor::uninit;
-    pub use crate::{Atomic, Float, Result, Tensor};
+    pub use crate::{__kernova_adt as adt, __kernova_enumeration as enumeration, __kernova_structure as structure};
+    pub use crate::{Atomic, Float, NdSlice, Result, Tensor};
 
     pub mod constant {
         pub use crate::generated::constant::*;

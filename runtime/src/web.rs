@@ -7,6 +7,12 @@ macro_rules! print {
     };
 }
 
+macro_rules! eprint {
+    ($($arguments:tt)*) => {
+        print!($($arguments)*)
+    };
+}
+
 macro_rules! eprintln {
     ($($arguments:tt)*) => {
         web_sys::console::warn_1(&format!($($arguments)*).into())

@@ -8,12 +8,17 @@ mod agree;
 
 mod constants;
 mod control;
+mod enums;
 mod generics;
+mod glam;
 mod iterators;
 mod lookups;
+mod methods;
+mod nd_slices;
 mod panics;
 mod programs;
 mod references;
 mod structs;
+mod traits;
 
 use test_support::devices::devices;

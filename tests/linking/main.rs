@@ -272,3 +272,38 @@ with_outside_name!(x);
 fn a_local_of_a_macro_does_not_hide_one_of_its_caller() {
     assert_eq!(apply(hygienic).unwrap(), [11.0, 12.0]);
 }
+
+#[kernel]
+mod chains {
+    use linking_provider::filters::{Bend, Factor, Filter};
+
+    pub struct Chain<F>(pub F, pub f32);
+
+    impl<F: Filter> Filter for Chain<F> {
+        fn once(&self, x: f32) -> f32 {
+            self.0.once(x) + self.1
+        }
+    }
+
+    pub fn bent(x: f32) -> f32 {
+        Chain(if x > 1.5 { Bend::Curve } else { Bend::Gain(Factor::ONE) }, 3.0).twice(x)
+    }
+}
+
+#[test]
+fn kernels_and_graphs_use_the_modules_of_another_crate() {
+    #[kernel]
+    fn bend(values: &mut [f32]) {
+        values[global_id()] = chains::bent(values[global_id()]);
+    }
+
+    graph! {
+        fn bend_all(values: &mut f32[N]) {
+            *values = chains::bent(values);
+        }
+    }
+
+    let expected = [1.0, 2.0].map(chains::bent);
+    assert_eq!(apply(|values| bend(values)).unwrap(), expected);
+    assert_eq!(apply(|values| bend_all(values)).unwrap(), expected);
+}

@@ -62,6 +62,50 @@ fn lines_come_in_launch_order_by_the_next_wait() {
     }
 }
 
+#[kernel]
+mod shown {
+    use kernova::glam::{Vec2, vec2};
+
+    #[derive(Clone, Copy, Debug)]
+    pub enum Paint {
+        Clear,
+        Grey(f32),
+        Stripes { width: u8, along: Vec2 },
+    }
+
+    #[derive(Debug)]
+    pub struct Wall<'a>(pub Paint, pub Option<&'a Paint>, pub Result<[i32; 2], ()>);
+
+    pub const PAINTS: [Paint; 3] =
+        [Paint::Clear, Paint::Grey(0.25), Paint::Stripes { width: 3, along: vec2(1.0, -0.5) }];
+
+    pub fn wall(paints: &[Paint], at: usize) -> Wall<'_> {
+        Wall(paints[at], paints.get(at + 1), if at == 1 { Ok([-1, 2]) } else { Err(()) })
+    }
+}
+
+#[test]
+fn structs_enums_and_vectors_are_shown_as_on_the_host() {
+    #[kernel(threads = 1)]
+    fn show(at: usize, paints: &[shown::Paint]) {
+        println!("> {:.1?} {}", shown::wall(paints, at), kernova::glam::Vec3::Y);
+        dbg!(paints[at]);
+    }
+
+    let act = |device: Device| {
+        let paints = Tensor::from_slice(&device, &shown::PAINTS, [3]).unwrap();
+        (0..3).for_each(|at| show(at, &paints).unwrap());
+        device.synchronize().unwrap();
+    };
+    for (lines, stderr) in printed(act) {
+        assert_eq!(
+            lines,
+            [0, 1, 2].map(|at| format!("{:.1?} {}", shown::wall(&shown::PAINTS, at), kernova::glam::Vec3::Y))
+        );
+        assert!(stderr.contains(&format!(":9] paints[at] = {:#?}\n", shown::PAINTS[2])), "{stderr}");
+    }
+}
+
 #[test]
 fn a_flood_of_lines_is_kept_or_cut_with_a_notice() {
     const THREADS: usize = 60_000;

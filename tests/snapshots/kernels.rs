@@ -50,3 +50,10 @@ pub fn first_bright(pixels: &[u8], width: usize, out: &mut [i32]) {
     }
     out[global_id_y() * width + global_id()] = found;
 }
+
+#[kernel]
+pub fn shift_right(image: &NdSlice<f32, 2>, out: &mut NdSlice<f32, 2>) {
+    let [row, col] = global_index();
+    let [_, width] = image.shape();
+    out[[row, col]] = image[[row, (col + width - 1) % width]];
+}

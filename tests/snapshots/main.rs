@@ -31,6 +31,11 @@ fn an_element_wise_kernel_has_no_checks() {
 }
 
 #[test]
+fn the_checks_of_each_axis_are_hoisted() {
+    check("shift_right", cuda_source!(shift_right), wgsl_source!(shift_right));
+}
+
+#[test]
 fn a_generic_reduction_holds_only_its_instances_helpers() {
     check("row_sums", cuda_source!(row_sums::<f16>), wgsl_source!(row_sums::<f16>));
 }

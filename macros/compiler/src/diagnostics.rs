@@ -22,6 +22,8 @@ pub enum Failure {
     Rustc(Error),
     /// An item that this one uses has failed, and has said why.
     Reported,
+    /// The item with this id needs these of its links, whose carriers have not been asked for yet.
+    Unlinked { item: u64, links: Vec<usize> },
 }
 
 impl From<Error> for Failure {
@@ -43,6 +45,7 @@ impl Failure {
     pub fn into_error(self, span: Span) -> Error {
         match self {
             Failure::Ours(error) | Failure::Rustc(error) => error,
+            Failure::Unlinked { .. } => Error::new(span, "this uses an item that is not marked `#[kernel]`"),
             Failure::Reported => Error::new(span, "an item that this one uses has an error"),
         }
     }

@@ -33,6 +33,12 @@ impl<'a> Scalars<'a> {
         self.push(to_bits(element));
     }
 
+    /// Leaves zeros for a field of a variant that is not there.
+    #[inline]
+    pub fn skip<T: Argument>(&mut self) {
+        self.len += T::SCALARS;
+    }
+
     #[inline]
     fn push(&mut self, bits: u64) {
         self.slots[self.len] = bits;
@@ -57,6 +63,9 @@ impl<'a> Scalars<'a> {
 /// A type that a launcher can take by value.
 #[diagnostic::on_unimplemented(message = "a kernel cannot take `{Self}` as an argument")]
 pub trait Argument {
+    /// How many numbers it adds.
+    const SCALARS: usize;
+
     /// Adds each number, fields and elements in order.
     fn split(&self, scalars: &mut Scalars<'_>) -> Result<()>;
 }
@@ -64,6 +73,8 @@ pub trait Argument {
 macro_rules! scalars {
     ($($ty:ty)*) => {$(
         impl Argument for $ty {
+            const SCALARS: usize = 1;
+
             #[inline]
             fn split(&self, scalars: &mut Scalars<'_>) -> Result<()> {
                 scalars.push_scalar(*self)
@@ -74,7 +85,18 @@ macro_rules! scalars {
 
 scalars!(bool u8 i8 u16 i16 u32 i32 u64 i64 usize isize f16 bf16 f32 f64);
 
+impl<T: ?Sized> Argument for std::marker::PhantomData<T> {
+    const SCALARS: usize = 0;
+
+    #[inline]
+    fn split(&self, _: &mut Scalars<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
 impl<T: Argument> Argument for &T {
+    const SCALARS: usize = T::SCALARS;
+
     #[inline]
     fn split(&self, scalars: &mut Scalars<'_>) -> Result<()> {
         T::split(self, scalars)
@@ -82,20 +104,25 @@ impl<T: Argument> Argument for &T {
 }
 
 impl<T: Argument, const N: usize> Argument for [T; N] {
+    const SCALARS: usize = N * T::SCALARS;
+
     #[inline]
     fn split(&self, scalars: &mut Scalars<'_>) -> Result<()> {
         self.iter().try_for_each(|element| element.split(scalars))
     }
 }
 
-impl<T: Argument + Default> Argument for Option<T> {
+impl<T: Argument> Argument for Option<T> {
+    const SCALARS: usize = 1 + T::SCALARS;
+
     #[inline]
     fn split(&self, scalars: &mut Scalars<'_>) -> Result<()> {
         self.is_some().split(scalars)?;
         match self {
-            Some(value) => value.split(scalars),
-            None => T::default().split(scalars),
+            Some(value) => value.split(scalars)?,
+            None => scalars.skip::<T>(),
         }
+        Ok(())
     }
 }
 
@@ -103,6 +130,8 @@ macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
         impl<$first: Argument, $($rest: Argument),*> Argument for ($first, $($rest,)*) {
+            const SCALARS: usize = $first::SCALARS $(+ $rest::SCALARS)*;
+
             #[inline]
             #[allow(non_snake_case)]
             fn split(&self, scalars: &mut Scalars<'_>) -> Result<()> {

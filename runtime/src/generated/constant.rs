@@ -104,6 +104,37 @@ pub const fn count<T: Assumed<Count>>(value: T) -> u64 {
     number as u64
 }
 
+/// A constant that can stand for one of glam's types: that type, or for a vector one number.
+///
+/// # Safety
+///
+/// Each component of a `Whole` is a `Number` at its position times `STRIDE`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot see the type of this constant, and took it for a `{Whole}`",
+    label = "give it a name with a type first, as in `let value: {Self} = CONSTANT;`"
+)]
+pub unsafe trait Components<Whole> {
+    type Number: Scalar;
+    const STRIDE: usize;
+}
+
+pub const fn component<Whole, T: Components<Whole>>(value: &T, position: usize) -> T::Number {
+    assert!(position * T::STRIDE < size_of::<T>() / size_of::<T::Number>());
+    // SAFETY: it is inside the value, and the trait says that a number is there.
+    unsafe { std::ptr::from_ref(value).cast::<T::Number>().add(position * T::STRIDE).read() }
+}
+
+/// The struct or enum that has this id.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot see the type of this constant, and took it for another",
+    label = "give it a name with a type first, as in `let value: {Self} = CONSTANT;`"
+)]
+pub trait Item<const ID: u64> {}
+
+pub const fn of_item<const ID: u64, T: Item<ID>>(value: &T) -> &T {
+    value
+}
+
 /// A length that rustc has computed.
 pub const fn length(numbers: u64) -> u64 {
     assert!(numbers <= u32::MAX as u64, "this array has more than `u32::MAX` numbers");

@@ -15,13 +15,19 @@ pub struct Key<const ID: u64, Generics>(PhantomData<Generics>);
 
 #[diagnostic::on_unimplemented(
     message = "this uses a function or type that is not marked `#[kernel]`, or that leads back here",
-    label = "kernels can use only marked items, and cannot recurse",
-    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error"
+    label = "kernels can use only marked items, and those that use each other must be in one `#[kernel] mod`",
+    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error, or move it into a `#[kernel] mod`",
+    note = "import glam's types from `kernova::glam`; in place of another crate's type, use a marked one of your own"
 )]
 pub trait Linked<Marker> {
     fn identity() -> TypeId;
     /// Fails if a path that the item names led rustc and the macros to different items.
     fn check() -> Result<()>;
+}
+
+/// Names a struct or an enum where its path is not known.
+pub trait Named<Marker> {
+    type Is;
 }
 
 pub trait Consts<Marker> {
@@ -41,8 +47,9 @@ pub trait Kernels<Marker> {
 /// The body of a launcher.
 #[diagnostic::on_unimplemented(
     message = "this uses a function or type that is not marked `#[kernel]`, or that leads back here",
-    label = "kernels can use only marked items, and cannot recurse",
-    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error"
+    label = "kernels can use only marked items, and those that use each other must be in one `#[kernel] mod`",
+    note = "add `#[kernel]` to the item named in the \"cannot find macro\" error, or move it into a `#[kernel] mod`",
+    note = "import glam's types from `kernova::glam`; in place of another crate's type, use a marked one of your own"
 )]
 pub trait Call<Marker, Arguments, Output> {
     fn call(arguments: Arguments) -> Result<Output>;

@@ -53,3 +53,15 @@ unpadded!(u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16, f32, f6
 
 /// What the blanket method of a probe returns.
 pub struct OfStd;
+
+/// Takes what a name of a type means, and the function of a probe's trait, which it is unless the type has its own.
+pub const fn no_inherent(_: impl NotInherent) {}
+
+#[diagnostic::on_unimplemented(
+    message = "this is an item of an `impl` that kernels cannot see, and it hides the trait's",
+    label = "move that `impl` into the `#[kernel] mod` of its type"
+)]
+pub trait NotInherent: Copy {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Copy> NotInherent for (T, T) {}

@@ -1,4 +1,4 @@
-//! Formats a value of a type parameter that a kernel has recorded.
+//! Formats what a kernel has recorded of a value whose type the host cannot build.
 
 use std::fmt::{self, Debug, Display, Formatter};
 
@@ -26,3 +26,20 @@ macro_rules! formats {
 }
 
 formats!(Display Debug);
+
+/// The name of a struct or a variant, and the label and value of each field.
+type Variant<'a> = (&'static str, &'a [(&'static str, &'a dyn Debug)]);
+
+/// Shows the variant at a position as `derive(Debug)` does.
+pub struct Variants<'a>(pub u64, pub &'a [Variant<'a>]);
+
+impl Debug for Variants<'_> {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        let Some(&(name, fields)) = self.1.get(self.0 as usize) else { return formatter.write_str("?") };
+        if fields.first().is_some_and(|field| field.0 == "0") {
+            fields.iter().fold(&mut formatter.debug_tuple(name), |all, field| all.field(field.1)).finish()
+        } else {
+            fields.iter().fold(&mut formatter.debug_struct(name), |all, field| all.field(field.0, field.1)).finish()
+        }
+    }
+}

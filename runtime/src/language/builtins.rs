@@ -24,6 +24,17 @@ macro_rules! integers {
 
 integers!(u8 i8 u16 i16 u32 i32 u64 i64 usize isize);
 
+/// The thread's position in the grid, as an index of an [`NdSlice`](crate::NdSlice). The last axis is along x, the one
+/// before it along y, and all the others along z.
+///
+/// # Panics
+///
+/// On the host. It works only inside a launched kernel.
+#[track_caller]
+pub fn global_index<const N: usize>() -> [usize; N] {
+    kernel_only("global_index")
+}
+
 macro_rules! builtins {
     ($($(#[$doc:meta])* fn $name:ident $(<$param:ident $(: $bound:ident)?>)? ($($argument:ident: $ty:ty),*) $(-> $output:ty)?;)*) => {$(
         $(#[$doc])*

@@ -6,6 +6,8 @@
 mod atomic;
 pub(crate) mod builtins;
 mod float;
+mod nd_slice;
 
 pub use atomic::Atomic;
 pub use float::Float;
+pub use nd_slice::NdSlice;

@@ -88,6 +88,25 @@ pub fn same_length(operation: &'static str, lengths: &[(&'static str, usize)]) -
     }
 }
 
+/// The shape of the argument for an `NdSlice` of rank `N`.
+#[inline]
+pub fn shape_of<const N: usize>(kernel: &'static str, name: &str, shape: &[usize]) -> Result<[usize; N]> {
+    shape.try_into().map_err(|_| invalid(kernel, format!("`{name}` must have rank {N}, but its shape is {shape:?}")))
+}
+
+/// A thread for each element of the shape that some named arguments share.
+#[inline]
+pub fn grid_of_shape(kernel: &'static str, shapes: &[(&str, &[usize])]) -> Result<[usize; 3]> {
+    let (first, shape) = shapes[0];
+    if let Some((other, own)) = shapes.iter().find(|other| other.1 != shape) {
+        let reason =
+            format!("`{first}` has shape {shape:?} but `{other}` has {own:?}; give them one shape, or state the grid");
+        return Err(invalid(kernel, reason));
+    }
+    let mut axes = shape.iter().rev();
+    Ok([*axes.next().unwrap_or(&1), *axes.next().unwrap_or(&1), axes.fold(1, |all, &axis| axis.saturating_mul(all))])
+}
+
 /// Checks that some named arguments are on one queue.
 #[inline]
 pub fn same_device(operation: &'static str, devices: &[(&'static str, &Device)]) -> Result<()> {

@@ -149,7 +149,8 @@ fn message(info: &MessageInfo, private: &TokenStream) -> TokenStream {
         let (function, file, line) = (function.trim_start_matches("r#"), span.file(), span.start().line as u32);
         quote!(#private::CallSite { function: #function, file: #file, line: #line })
     });
-    quote!(#private::Message { file: #file, line: #line, calls: &[#(#calls),*], text: #private::Text::#text })
+    let to_stderr = info.to_stderr;
+    quote!(#private::Message { file: #file, line: #line, calls: &[#(#calls),*], to_stderr: #to_stderr, text: #private::Text::#text })
 }
 
 fn option(value: Option<TokenStream>) -> TokenStream {

@@ -24,12 +24,12 @@ struct Lowered {
 
 /// The kernel of a program whose root is an entry point, before any pass.
 pub fn lower(program: &Program) -> Result<Kernel, Failure> {
-    Ok(lower_root(program, &Root::new(program))?.kernel)
+    Ok(lower_root(program, &Root::new(program, &front::Cache::default()))?.kernel)
 }
 
 fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
     let function: syn::ItemFn = syn::parse2(program.item(program.root).source.clone())?;
-    let arguments = function.attrs.first().and_then(|attribute| attribute.meta.require_list().ok());
+    let arguments = function.attrs.last().and_then(|attribute| attribute.meta.require_list().ok());
     let options = Options::parse(arguments.map(|list| list.tokens.clone()).unwrap_or_default())?;
     let front::Entry { mut body, passing, shared, needs_groups } = root.lower_entry()?;
     let whole_groups = options.grid.as_ref().is_some_and(|grid| grid.0 == "groups");

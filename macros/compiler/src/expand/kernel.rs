@@ -4,109 +4,211 @@
 //! explains type errors, editors work inside kernels, and callers get no further errors.
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Visibility, parse_quote};
 
-use super::grid;
 use super::launcher::Launcher;
 use super::options::Options;
+use super::scope::Scope;
+use super::{adt, grid, module};
 use crate::diagnostics::{Error, Result, fail};
-use crate::front;
-use crate::link::{self, Item, Kind};
+use crate::front::{self, Claim};
+use crate::link::{Batch, Item, ItemId, Kind, Root};
 
 /// A marked item, once its own tokens have been expanded.
-pub struct Marked {
+pub(super) struct Marked {
     pub item: Item,
-    /// The paths that it names, or why it cannot be compiled.
-    pub wanted: Result<Vec<syn::Path>>,
-    krate: TokenStream,
-    visibility: Visibility,
-    tokens: TokenStream,
+    /// The path of each of its links.
+    pub wanted: Vec<syn::Path>,
+    /// That of its name, if it has one.
+    pub visibility: Option<Visibility>,
+    /// What rustc gets.
+    pub tokens: TokenStream,
+    /// Why it cannot be compiled.
+    pub error: Option<Error>,
+    claims: Vec<Claim>,
+}
+
+/// All that one `#[kernel]` marks, and the other items that are known without a carrier.
+pub(super) struct Expansion {
+    pub marked: Vec<Marked>,
+    pub others: Vec<Item>,
 }
 
 /// Expands `#[kernel(arguments)] tokens`.
 pub fn kernel(arguments: TokenStream, tokens: TokenStream) -> TokenStream {
-    match mark(arguments, tokens.clone()) {
-        Ok(Marked { item, wanted, krate, visibility, tokens }) => {
-            let linking =
-                wanted.and_then(|wanted| link::start(&krate, &visibility, &item, &wanted)).unwrap_or_else(|error| {
-                    let (error, stub) = (error.into_compile_error(), link::abandon(&krate, &visibility, &item));
-                    quote!(#error #stub)
-                });
-            quote!(#tokens #linking)
+    let (krate, item, mut expansion) = match expand(arguments, tokens.clone()) {
+        Ok(expanded) => expanded,
+        Err(error) => return [error.into_compile_error(), tokens].into_iter().collect(),
+    };
+    let (mut inside, mut claims) = (TokenStream::new(), Vec::new());
+    for marked in &mut expansion.marked {
+        inside.extend(marked.error.iter().map(Error::to_compile_error).chain([marked.tokens.clone()]));
+        marked.claims.retain(|claim| !claims.contains(claim));
+        claims.append(&mut marked.claims);
+    }
+    inside.extend(front::confirm(&krate, &claims));
+    inside.extend(expansion.into_batch(&krate).start_or_abandon());
+    match item {
+        syn::Item::Mod(mut module) => {
+            module.content.iter_mut().for_each(|content| content.1 = vec![syn::Item::Verbatim(inside.clone())]);
+            module.into_token_stream()
         }
-        Err(error) => {
-            let error = error.into_compile_error();
-            quote!(#error #tokens)
-        }
+        _ => inside,
     }
 }
 
-/// Fails only if `tokens` are no item that could be marked.
-pub fn mark(arguments: TokenStream, tokens: TokenStream) -> Result<Marked> {
+/// Gives the path of the runtime crate and the item too. Fails only if `tokens` are no item that could be marked.
+pub(super) fn expand(arguments: TokenStream, tokens: TokenStream) -> Result<(TokenStream, syn::Item, Expansion)> {
     let too_deep = front::check_depth(quote!(#arguments; #tokens)).err();
-    let (arguments, tokens) =
-        if too_deep.is_some() { (TokenStream::new(), without_body(tokens)?) } else { (arguments, tokens) };
+    let (arguments, tokens) = match &too_deep {
+        Some(error) => (TokenStream::new(), without_body(tokens).ok_or_else(|| error.clone())?),
+        None => (arguments, tokens),
+    };
+    let mut item: syn::Item = syn::parse2(tokens)?;
+    Ungroup.visit_item_mut(&mut item);
+    let options = Options::parse(arguments.clone());
+    let krate = options.as_ref().map_or_else(|_| Options::default().krate(), Options::krate);
+    let expansion = if let syn::Item::Mod(module) = &item {
+        let mut expansion = module::expand(&krate, module)?;
+        let misplaced = options.map_or_else(Some, |options| options.misplaced(Kind::Module));
+        expansion.marked[0].tokens.extend(misplaced.map(Error::into_compile_error));
+        expansion
+    } else {
+        let mut marked = mark(None, arguments, item.clone(), &Scope::default())?;
+        too_deep.into_iter().for_each(|error| marked.fail(error));
+        let mut others = Vec::new();
+        marked.link_glam(&Scope::default(), &mut others);
+        Expansion { marked: vec![marked], others }
+    };
+    Ok((krate, item, expansion))
+}
+
+impl Expansion {
+    pub fn into_batch(self, krate: &TokenStream) -> Batch {
+        let roots = self.marked.into_iter();
+        let roots =
+            roots.map(|Marked { item, wanted, visibility, .. }| (Root { id: item.id, visibility, wanted }, item));
+        let mut batch = Batch::new(krate, roots);
+        batch.items.extend(self.others.into_iter().map(|item| (item.id, item)));
+        batch
+    }
+}
+
+/// Marks an item that has a name of its own. `krate` is that of its module, if it is in one.
+pub(super) fn mark(
+    krate: Option<&TokenStream>,
+    arguments: TokenStream,
+    item: syn::Item,
+    scope: &Scope,
+) -> Result<Marked> {
     let (options, bad_options) = match Options::parse(arguments.clone()) {
         Ok(options) => (options, None),
         Err(error) => (Options::default(), Some(error)),
     };
-    let mut item: syn::Item = syn::parse2(tokens)?;
-    Ungroup.visit_item_mut(&mut item);
+    let krate = krate.cloned().unwrap_or_else(|| options.krate());
+    let named = |(item, tokens), visibility: &Visibility| Marked::new(item, Some(visibility.clone()), tokens);
     let mut marked = match &item {
-        syn::Item::Fn(function) => self::function(function, &options, arguments)?,
-        syn::Item::Struct(structure) => self::structure(structure, &options),
+        syn::Item::Fn(function) => self::function(&krate, function, &options, arguments)?,
+        syn::Item::Struct(structure) => named(adt::structure(&krate, structure), &structure.vis),
+        syn::Item::Enum(choice) => named(adt::enumeration(&krate, choice), &choice.vis),
         syn::Item::Type(alias) => {
             let source = syn::ItemType { attrs: Vec::new(), ..alias.clone() }.into_token_stream();
             let item = Item::new(Kind::Alias, alias.ident.clone(), alias.generics.clone(), String::new(), source);
-            Marked::new(item, &options, &alias.vis, alias.to_token_stream())
+            named((item, alias.to_token_stream()), &alias.vis)
         }
         syn::Item::Impl(block) => {
-            return fail(block.impl_token.span, "`#[kernel]` cannot mark an `impl`; write free functions");
+            return fail(
+                block.impl_token.span,
+                "a kernel cannot see an `impl` by itself; put it in a `#[kernel] mod` with its type",
+            );
+        }
+        syn::Item::Trait(definition) => {
+            return fail(definition.ident.span(), "a kernel cannot see a trait by itself; put it in a `#[kernel] mod`");
         }
         syn::Item::Const(constant) => {
             return fail(constant.ident.span(), "a `const` works in kernels as it is; remove `#[kernel]`");
         }
-        syn::Item::Enum(choice) => return fail(choice.ident.span(), "kernels have no enums; use integer constants"),
-        _ => return fail(Span::call_site(), "`#[kernel]` marks a function, a struct or a type alias"),
-    };
-    let misplaced = match (options.of_entry(), options.helper) {
-        (Some(name), _) if marked.item.kind != Kind::Entry => {
-            Some(Error::new(name.span(), format!("`{name}` is for entry points: functions that return nothing")))
+        _ => {
+            return fail(
+                Span::call_site(),
+                "`#[kernel]` marks a function, a module, a struct, an enum or a type alias",
+            );
         }
-        (_, Some(span)) if marked.item.kind != Kind::Function => Some(Error::new(span, "`helper` is for functions")),
-        _ => None,
     };
-    let first_error = too_deep.or(bad_options).or(misplaced).or(marked.wanted.err());
-    marked.wanted = first_error.map_or_else(|| front::resolve(&item), Err).map(|declaration| {
-        marked.tokens.extend(front::confirm(&marked.krate, &declaration.claims));
-        declaration.wanted
-    });
+    bad_options
+        .or(options.misplaced(marked.item.kind).filter(|_| marked.error.is_none()))
+        .into_iter()
+        .for_each(|error| marked.fail(error));
+    marked.resolve(scope);
     Ok(marked)
 }
 
 impl Marked {
-    fn new(item: Item, options: &Options, visibility: &Visibility, tokens: TokenStream) -> Self {
-        Marked { item, wanted: Ok(Vec::new()), krate: options.krate(), visibility: visibility.clone(), tokens }
+    pub fn new(item: Item, visibility: Option<Visibility>, tokens: TokenStream) -> Self {
+        Marked { item, wanted: Vec::new(), visibility, tokens, error: None, claims: Vec::new() }
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        (self.error, self.wanted, self.claims) = (Some(error), Vec::new(), Vec::new());
+        self.item.abandon();
+    }
+
+    /// Links the paths that are known to lead into glam, to items that are added to `glam`.
+    pub fn link_glam(&mut self, scope: &Scope, glam: &mut Vec<Item>) {
+        for (path, link) in self.wanted.iter().zip(&mut self.item.links) {
+            let Some(name) = scope.glam_name(path).filter(|_| [ItemId::PENDING, ItemId::UNLINKED].contains(link))
+            else {
+                continue;
+            };
+            *link = glam.iter().find(|item| item.name == name).map(|item| item.id).unwrap_or_else(|| {
+                glam.push(Item::new(Kind::Glam, name, Default::default(), String::new(), TokenStream::new()));
+                glam[glam.len() - 1].id
+            });
+        }
+    }
+
+    /// Finds what it names, unless it has failed already.
+    pub fn resolve(&mut self, scope: &Scope) {
+        if self.error.is_some() {
+            return;
+        }
+        let (constants, source) =
+            (scope.constants_in(self.item.source.clone()), scope.list_variants(self.item.source.clone()));
+        self.item.source = quote!(#(#constants)* #source);
+        match front::resolve(self.item.source.clone()) {
+            Ok(declaration) => {
+                let link = |&is_needed: &bool| if is_needed { ItemId::PENDING } else { ItemId::UNLINKED };
+                self.item.links = declaration.needs.iter().map(link).collect();
+                (self.wanted, self.claims) = (declaration.wanted, declaration.claims);
+            }
+            Err(error) => self.fail(error),
+        }
     }
 }
 
-fn function(function: &syn::ItemFn, options: &Options, arguments: TokenStream) -> Result<Marked> {
+/// Kernels index by position and take many parameters, and `std` may one day have an `erf`.
+pub(super) fn allow_kernel_lints() -> Attribute {
+    parse_quote! {
+        #[allow(unstable_name_collisions, clippy::needless_range_loop, clippy::too_many_arguments, clippy::manual_memcpy)]
+    }
+}
+
+fn function(krate: &TokenStream, function: &syn::ItemFn, options: &Options, arguments: TokenStream) -> Result<Marked> {
     let signature = &function.sig;
     if let Some(syn::FnArg::Receiver(receiver)) = signature.inputs.first() {
-        return fail(receiver.self_token.span, "`#[kernel]` cannot mark a method; write a free function");
+        return fail(
+            receiver.self_token.span,
+            "`#[kernel]` cannot mark a method; put its type and `impl` in a `#[kernel] mod`",
+        );
     }
     let source =
         syn::ItemFn { attrs: vec![parse_quote!(#[kernel(#arguments)])], ..function.clone() }.into_token_stream();
     let mut original = function.clone();
     SharedLints.visit_item_fn_mut(&mut original);
-    // Kernels index by position and take many parameters, and `std` may one day have an `erf`.
-    let allow: Attribute = parse_quote! {
-        #[allow(unstable_name_collisions, clippy::needless_range_loop, clippy::too_many_arguments, clippy::manual_memcpy)]
-    };
-    original.attrs.push(allow);
+    original.attrs.push(allow_kernel_lints());
     let returns_nothing = match &signature.output {
         syn::ReturnType::Default => true,
         syn::ReturnType::Type(_, ty) => matches!(&**ty, syn::Type::Tuple(unit) if unit.elems.is_empty()),
@@ -114,9 +216,9 @@ fn function(function: &syn::ItemFn, options: &Options, arguments: TokenStream) -
     if options.helper.is_some() || !returns_nothing {
         let item =
             Item::new(Kind::Function, signature.ident.clone(), signature.generics.clone(), String::new(), source);
-        return Ok(Marked::new(item, options, &function.vis, original.into_token_stream()));
+        return Ok(Marked::new(item, Some(function.vis.clone()), original.into_token_stream()));
     }
-    let launcher = Launcher::new(signature, &options.krate());
+    let launcher = Launcher::new(signature, krate);
     let item = Item::new(Kind::Entry, signature.ident.clone(), launcher.generics.clone(), launcher.letters(), source);
     original.attrs.retain(is_lint);
     original.vis = Visibility::Inherited;
@@ -126,57 +228,9 @@ fn function(function: &syn::ItemFn, options: &Options, arguments: TokenStream) -
     original.block.stmts.splice(..0, used);
     let declared = launcher.declare(item.id, function);
     let tokens = quote!(#declared const _: () = { #[allow(dead_code)] #original };);
-    Ok(Marked {
-        wanted: launcher.check(options).map(|()| Vec::new()),
-        ..Marked::new(item, options, &function.vis, tokens)
-    })
-}
-
-fn structure(structure: &syn::ItemStruct, options: &Options) -> Marked {
-    let (krate, name) = (options.krate(), &structure.ident);
-    let mut source = structure.clone();
-    source.attrs.retain(|attribute| attribute.path().is_ident("repr") || attribute.path().is_ident("derive"));
-    source.fields.iter_mut().for_each(|field| field.attrs.clear());
-    let has_repr = |wanted: &str| {
-        let reprs = source.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
-        reprs.flat_map(|attribute| grid::words(attribute.meta.to_token_stream())).any(|word| word == wanted)
-    };
-    let (layout, is_packed) =
-        ((!has_repr("C") && !has_repr("transparent")).then(|| quote!(#[repr(C)])), has_repr("packed"));
-    let (params, arguments, _) = structure.generics.split_for_impl();
-    let bare_params = params.to_token_stream().into_iter().skip(1).collect::<Vec<_>>();
-    let bare_params = bare_params.split_last().map(|(_, inner)| inner).unwrap_or_default();
-    let bounds: Vec<_> = structure.generics.where_clause.iter().flat_map(|clause| &clause.predicates).collect();
-    let (members, types): (Vec<_>, Vec<_>) =
-        structure.fields.members().zip(structure.fields.iter().map(|field| &field.ty)).collect();
-    // The two impls overlap if the struct has a destructor, which a kernel would not run.
-    let no_drop = quote_spanned!(name.span()=> impl #params AStructInAKernelCannotImplementDrop for #name #arguments where #(#bounds,)* {});
-    // The higher-ranked bounds may be false, and then the struct is simply no argument.
-    let tokens = quote! {
-        #layout #structure
-        #[allow(warnings, drop_bounds, clippy::all, clippy::pedantic)]
-        const _: () = {
-            trait AStructInAKernelCannotImplementDrop {}
-            impl<T: ::core::ops::Drop> AStructInAKernelCannotImplementDrop for T {}
-            #no_drop
-        };
-        #krate::__private::element! { [#(#bare_params)*] #name #arguments [#(#bounds,)*] { #(#members: #types),* } }
-        impl #params #krate::__private::Argument for #name #arguments
-        where
-            #(for<'kernova> #types: #krate::__private::Argument,)*
-            #(#bounds,)*
-        {
-            #[inline]
-            fn split(&self, _scalars: &mut #krate::__private::Scalars<'_>) -> #krate::Result<()> {
-                #(#krate::__private::Argument::split(&self.#members, _scalars)?;)*
-                ::core::result::Result::Ok(())
-            }
-        }
-    };
-    let item =
-        Item::new(Kind::Struct, name.clone(), structure.generics.clone(), String::new(), source.into_token_stream());
-    // A packed struct is refused, and the impls would add errors of their own.
-    Marked::new(item, options, &structure.vis, if is_packed { structure.to_token_stream() } else { tokens })
+    let mut marked = Marked::new(item, Some(function.vis.clone()), tokens);
+    launcher.check(options).err().into_iter().for_each(|error| marked.fail(error));
+    Ok(marked)
 }
 
 pub(super) fn is_lint(attribute: &Attribute) -> bool {
@@ -184,12 +238,12 @@ pub(super) fn is_lint(attribute: &Attribute) -> bool {
 }
 
 /// A function's tokens with a body that fits any signature, for when its own cannot be parsed safely.
-fn without_body(tokens: TokenStream) -> Result<TokenStream> {
+fn without_body(tokens: TokenStream) -> Option<TokenStream> {
     let mut kept: Vec<TokenTree> = tokens.into_iter().collect();
     kept.pop();
     let shortened = quote!(#(#kept)* { ::core::unreachable!() });
-    front::check_depth(shortened.clone())?;
-    Ok(quote!(#[allow(unused_variables)] #shortened))
+    front::check_depth(shortened.clone()).ok()?;
+    syn::parse2::<syn::ItemFn>(shortened.clone()).ok().map(|_| quote!(#[allow(unused_variables)] #shortened))
 }
 
 /// Turns the invisible groups around `macro_rules!` fragments into parentheses where they matter,
@@ -214,7 +268,7 @@ impl VisitMut for Ungroup {
 }
 
 /// To rustc shared memory is a thread's own, so it would warn of writes that only others read.
-struct SharedLints;
+pub(super) struct SharedLints;
 
 impl VisitMut for SharedLints {
     fn visit_item_fn_mut(&mut self, function: &mut syn::ItemFn) {

@@ -29,7 +29,12 @@ struct Param {
 
 enum Role {
     Value,
-    Tensor { element: Box<syn::Type>, access: Access },
+    /// An `NdSlice` has a rank.
+    Tensor {
+        element: Box<syn::Type>,
+        access: Access,
+        rank: Option<TokenStream>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +142,7 @@ impl Launcher {
         let names: Vec<_> = self.params.iter().map(|param| &param.name).collect();
         let types = self.params.iter().map(|param| match &param.role {
             Role::Value => param.ty.to_token_stream(),
-            Role::Tensor { element, access: Access::Read } => quote!(&impl #krate::AsView<#element>),
+            Role::Tensor { element, access: Access::Read, .. } => quote!(&impl #krate::AsView<#element>),
             Role::Tensor { element, .. } => quote!(&mut impl #krate::AsViewMut<#element>),
         });
         let call = id.launcher_body(&private, name, generics, quote!((#(#names,)*)));
@@ -163,13 +168,16 @@ impl Launcher {
             let (view, text) = (format_ident!("KernovaView{position}"), name.unraw().to_string());
             types.push(match role {
                 Role::Value => ty.to_token_stream(),
-                Role::Tensor { element, access } => {
+                Role::Tensor { element, access, rank } => {
                     let (bound, mutability, function) = match access {
                         Access::Read => (quote!(AsView), quote!(), quote!(input)),
                         Access::Write | Access::Atomic => (quote!(AsViewMut), quote!(mut), quote!(output)),
                     };
                     generics.params.push(parse_quote!(#view: #krate::#bound<#element>));
                     steps.push(quote!(#scalars.add(#text, &#name.len())?;));
+                    if let Some(rank) = rank {
+                        steps.push(quote!(#scalars.add(#text, &#private::shape_of::<#rank>(#kernel_name, #text, #name.shape())?)?;));
+                    }
                     buffers.push(quote!(#private::#function::<#element>(#name)));
                     quote!(&#mutability #view)
                 }
@@ -185,8 +193,15 @@ impl Launcher {
                 }
             }
         }
+        let is_shaped =
+            |param: &&Param| matches!(param.role, Role::Tensor { access: Access::Write, rank: Some(_), .. });
+        let shaped: Vec<_> = self.params.iter().filter(is_shaped).map(|param| &param.name).collect();
         let extent = match &options.grid {
             Some((attribute, value)) => grid::evaluate(&private, &kernel_name, attribute, value),
+            None if !shaped.is_empty() => {
+                let texts = shaped.iter().map(|name| name.unraw().to_string());
+                quote!(#private::grid_of_shape(#kernel_name, &[#((#texts, #shaped.shape())),*])?)
+            }
             None => {
                 let written = self.tensors(|access| access == Access::Write);
                 let texts = written.iter().map(|name| name.unraw().to_string());
@@ -215,13 +230,24 @@ impl Launcher {
 
 fn role(ty: &syn::Type) -> Role {
     let syn::Type::Reference(reference) = ty else { return Role::Value };
-    let syn::Type::Slice(slice) = &*reference.elem else { return Role::Value };
-    if let Some(element) = without_atomic(&slice.elem) {
-        return Role::Tensor { element: Box::new(element), access: Access::Atomic };
+    let (element, rank) = match (&*reference.elem, &arguments_of("NdSlice", &reference.elem)[..]) {
+        (syn::Type::Slice(slice), _) => (&*slice.elem, None),
+        (_, [syn::GenericArgument::Type(element), rank]) => (element, Some(rank.to_token_stream())),
+        _ => return Role::Value,
+    };
+    if let Some(element) = without_atomic(element) {
+        return Role::Tensor { element: Box::new(element), access: Access::Atomic, rank };
     }
-    Role::Tensor {
-        element: slice.elem.clone(),
-        access: if reference.mutability.is_some() { Access::Write } else { Access::Read },
+    let access = if reference.mutability.is_some() { Access::Write } else { Access::Read };
+    Role::Tensor { element: Box::new(element.clone()), access, rank }
+}
+
+/// The generic arguments of a type, if it has this name.
+fn arguments_of<'a>(name: &str, ty: &'a syn::Type) -> Vec<&'a syn::GenericArgument> {
+    let syn::Type::Path(path) = ty else { return Vec::new() };
+    match path.path.segments.last().filter(|last| last.ident == name).map(|last| &last.arguments) {
+        Some(syn::PathArguments::AngleBracketed(list)) => list.args.iter().collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -232,9 +258,6 @@ fn without_atomic(ty: &syn::Type) -> Option<syn::Type> {
         *array.elem = without_atomic(&array.elem)?;
         return Some(syn::Type::Array(array));
     }
-    let syn::Type::Path(path) = ty else { return None };
-    let last = path.path.segments.last().filter(|last| last.ident == "Atomic")?;
-    let syn::PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-    let syn::GenericArgument::Type(element) = list.args.first()? else { return None };
+    let [syn::GenericArgument::Type(element)] = arguments_of("Atomic", ty)[..] else { return None };
     Some(element.clone())
 }

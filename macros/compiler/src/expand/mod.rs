@@ -1,13 +1,17 @@
 //! The Rust that the macros expand to.
 
+mod adt;
 mod cost;
 mod descriptor;
 mod entry;
 mod file;
 mod grid;
+mod impls;
 mod kernel;
 mod launcher;
+mod module;
 mod options;
+mod scope;
 mod sources;
 
 pub(crate) use descriptor::descriptor_where;
@@ -18,7 +22,7 @@ use proc_macro2::{TokenStream, TokenTree};
 pub use sources::describe;
 
 use crate::diagnostics::Failure;
-use crate::front::Root;
+use crate::front::{Cache, Root};
 use crate::link::{self, Kind, Program};
 
 /// Expands `graph!`, whose first token is the runtime crate's path in braces.
@@ -30,16 +34,22 @@ pub fn graph(tokens: TokenStream) -> TokenStream {
 
 /// Expands the last step of linking any item.
 pub fn linked(tokens: TokenStream) -> TokenStream {
-    link::finish(tokens, publish)
+    let cache = Cache::default();
+    link::finish(tokens, |program| publish_with(program, &cache))
 }
 
 /// Compiles the root of a program to the impls that publish it.
 pub fn publish(program: &Program) -> Result<TokenStream, Failure> {
-    let root = Root::new(program);
+    publish_with(program, &Cache::default())
+}
+
+fn publish_with(program: &Program, cache: &Cache) -> Result<TokenStream, Failure> {
+    let root = Root::new(program, cache);
     match program.item(program.root).kind {
         Kind::Graph => crate::graph::finish(program),
         Kind::Entry => Ok([root.publish()?, entry::publish(program, &root)?].into_iter().collect()),
-        Kind::Function | Kind::Struct | Kind::Alias => root.publish(),
+        Kind::Function | Kind::Adt | Kind::Alias | Kind::Trait | Kind::Impl | Kind::Associated => root.publish(),
+        Kind::Module | Kind::Glam => Ok(TokenStream::new()),
         Kind::Broken => Err(Failure::Reported),
     }
 }

@@ -5,7 +5,8 @@ use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::{Expr, Ident};
 
-use crate::diagnostics::Result;
+use crate::diagnostics::{Error, Result};
+use crate::link::Kind;
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -47,8 +48,14 @@ impl Options {
         self.krate.as_ref().map_or(quote!(::kernova), ToTokens::to_token_stream)
     }
 
-    /// The name of some option that only an entry point can have.
-    pub fn of_entry(&self) -> Option<&Ident> {
-        self.grid.iter().chain(&self.group_size).map(|option| &option.0).next()
+    /// The error for an option that this kind of item cannot have.
+    pub fn misplaced(&self, kind: Kind) -> Option<Error> {
+        match (self.grid.iter().chain(&self.group_size).next(), self.helper) {
+            (Some((name, _)), _) if kind != Kind::Entry => {
+                Some(Error::new(name.span(), format!("`{name}` is for entry points: functions that return nothing")))
+            }
+            (_, Some(span)) if kind != Kind::Function => Some(Error::new(span, "`helper` is for functions")),
+            _ => None,
+        }
     }
 }

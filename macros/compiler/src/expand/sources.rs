@@ -21,7 +21,7 @@ pub fn describe(tokens: TokenStream) -> TokenStream {
             bare.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
             return Ok(quote!(#bare! { { #krate::__private::describe } { #krate } #what #path, }));
         }
-        read(&quote!(#krate::__private), &what, &path, &link::records(input)?[0])
+        read(&quote!(#krate::__private), &what, &path, &link::carried(input.parse()?)?)
     };
     parse.parse2(tokens).unwrap_or_else(|error| {
         let error = error.into_compile_error();
@@ -37,7 +37,7 @@ fn read(private: &TokenStream, what: &Ident, path: &Path, item: &Item) -> Result
         Kind::Graph => {}
         Kind::Entry if what != "Plan" => {}
         Kind::Entry => return fail(span, format!("`{name}` is an entry point, and only a graph has a plan")),
-        Kind::Function | Kind::Struct | Kind::Alias => {
+        _ => {
             return fail(span, format!("`{name}` is not an entry point or a graph; name one that uses it"));
         }
     }

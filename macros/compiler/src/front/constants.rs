@@ -6,11 +6,13 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 
+use super::hir::Adt;
 use super::infer::{Assumption, TypedSpecConstant};
-use super::types::{Con, Type};
+use super::library::glam;
+use super::types::{Con, Glam, Type};
 use super::units::{Outcome, Units};
 use crate::diagnostics::Failure;
-use crate::link::respan;
+use crate::link::{ItemId, respan};
 use crate::scalar::Prim;
 
 #[derive(Default)]
@@ -32,7 +34,8 @@ pub(super) fn publish(
         published.generic_values = published.values.clone();
     }
     for (index, typed) in spec_constants.iter().enumerate() {
-        let mut splitter = Splitter { units, private, typed, published: &mut published, numbers: Vec::new() };
+        let mut splitter =
+            Splitter { units, private, typed, published: &mut published, numbers: Vec::new(), options: Vec::new() };
         let (spec_constant, tokens) = (&typed.spec_constant, &typed.spec_constant.tokens);
         match (spec_constant.ty.prim(), spec_constant.generic) {
             (Some(prim), generic) => {
@@ -59,14 +62,21 @@ struct Splitter<'a> {
     typed: &'a TypedSpecConstant,
     published: &'a mut Published,
     numbers: Vec<usize>,
+    /// Those that lead to the current part, from the outermost.
+    options: Vec<TokenStream>,
 }
 
 impl Splitter<'_> {
     /// `arrays` are the ones around `part`, outermost first; array `n` is indexed by `i{n}`.
     fn split(&mut self, ty: &Type, part: TokenStream, arrays: &[TokenStream]) -> Outcome<()> {
+        let span = self.typed.spec_constant.span;
         match ty.con {
             Con::Prim(prim) => {
-                let bits = self.bits(prim, &part);
+                let bits =
+                    self.options.iter().enumerate().rev().fold(self.bits(prim, &part), |bits, (depth, option)| {
+                        let name = format_ident!("kernova_part{}", depth + 1);
+                        quote!(match #option { ::core::option::Option::Some(#name) => #bits, _ => 0 })
+                    });
                 let (list, item) = match arrays {
                     [] => (&mut self.published.values, bits),
                     _ => (&mut self.published.tables, table(arrays, bits)),
@@ -76,22 +86,68 @@ impl Splitter<'_> {
                 Ok(())
             }
             Con::Ref => self.split(&ty.args[0], quote!((*#part)), arrays),
+            Con::Array if !self.options.is_empty() => Err(Failure::ours(
+                span,
+                "a constant in a kernel cannot have an array inside a variant; write its value in the kernel",
+            )),
             Con::Array => {
                 let index = index(arrays.len());
                 self.split(&ty.args[0], quote!(#part[#index]), &[arrays, &[part]].concat())
             }
-            Con::Tuple | Con::Struct(_) | Con::Range(_) => self.units.fields(ty)?.iter().try_for_each(|(name, ty)| {
-                let member = member(name, self.typed.spec_constant.span);
+            Con::Tuple | Con::Range(_) => self.units.fields(ty)?.iter().try_for_each(|(name, ty)| {
+                let member = member(name, span);
                 self.split(ty, quote!(#part.#member), arrays)
             }),
-            Con::Generic(_) => {
-                Err(Failure::rustc(self.typed.spec_constant.span, "a constant cannot have a generic type"))
+            Con::Glam(kind) => {
+                let (private, name) =
+                    (respan(self.private, span), format_ident!("{}", glam::name(ty).unwrap_or_default(), span = span));
+                let count = self.units.fields(ty)?.len().pow(if kind == Glam::Matrix { 2 } else { 1 });
+                (0..count).try_for_each(|position| {
+                    let component = quote_spanned!(span=> #private::constant::component::<#private::glam::#name, _>(&#part, #position));
+                    self.split(&ty.args[0], component, arrays)
+                })
             }
+            Con::Option => {
+                self.split(&Prim::Bool.into(), quote!(#part.is_some()), arrays)?;
+                self.split_if_present(&ty.args[0], quote!(#part.as_ref()), arrays)
+            }
+            Con::Adt(_) => self.split_adt(ty, &part, arrays),
+            Con::Generic(_) => Err(Failure::rustc(span, "a constant cannot have a generic type")),
             _ => Err(Failure::ours(
-                self.typed.spec_constant.span,
-                "a constant in a kernel is a number, or arrays, tuples and `#[kernel]` structs of numbers",
+                span,
+                "a constant in a kernel is a number, or arrays, tuples and `#[kernel]` types of numbers",
             )),
         }
+    }
+
+    fn split_adt(&mut self, ty: &Type, part: &TokenStream, arrays: &[TokenStream]) -> Outcome<()> {
+        let Some(unit) = self.units.adt(ty)? else { return Ok(()) };
+        let (Adt { tag, variants, .. }, Con::Adt(ItemId(id))) = (unit.adt(), ty.con) else { return Ok(()) };
+        let (span, private) = (self.typed.spec_constant.span, respan(self.private, self.typed.spec_constant.span));
+        let part = quote_spanned!(span=> #private::constant::of_item::<#id, _>(&#part));
+        tag.iter().try_for_each(|&tag| self.split(&tag.into(), quote!(#part.kernova_tag()), arrays))?;
+        for (position, variant) in variants.iter().enumerate() {
+            for (at, (field, (name, ty))) in
+                variant.fields.iter().zip(self.units.variant_fields(ty, position)?).enumerate()
+            {
+                let (member, accessor) = (member(&name, self.typed.spec_constant.span), accessor(position, at));
+                match (tag, field.is_public) {
+                    (Some(_), _) => self.split_if_present(&ty, quote!(#part.#accessor()), arrays)?,
+                    (None, true) => self.split(&ty, quote!(#part.#member), arrays)?,
+                    (None, false) => self.split(&ty, quote!((*#part.#accessor())), arrays)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `option` gives a reference to the part. Where it gives none, the part's numbers are zeros.
+    fn split_if_present(&mut self, ty: &Type, option: TokenStream, arrays: &[TokenStream]) -> Outcome<()> {
+        self.options.push(option);
+        let name = format_ident!("kernova_part{}", self.options.len());
+        self.split(ty, quote!((*#name)), arrays)?;
+        self.options.pop();
+        Ok(())
     }
 
     fn bits(&self, prim: Prim, value: &TokenStream) -> TokenStream {
@@ -118,7 +174,12 @@ pub(super) fn prim_type(private: &TokenStream, prim: Prim) -> TokenStream {
     if matches!(prim, Prim::F16 | Prim::BF16) { quote!(#private::#name) } else { quote!(::core::primitive::#name) }
 }
 
-pub(super) fn member(name: &str, span: Span) -> syn::Member {
+/// The hidden method that gives a field of a variant, which a struct's private field has too.
+pub(crate) fn accessor(variant: usize, field: usize) -> syn::Ident {
+    format_ident!("kernova_field_{variant}_{field}")
+}
+
+fn member(name: &str, span: Span) -> syn::Member {
     match name.parse() {
         Ok(index) => syn::Member::Unnamed(syn::Index { index, span }),
         Err(_) => syn::Member::Named(syn::Ident::new_raw(name, span)),

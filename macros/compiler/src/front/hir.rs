@@ -14,10 +14,16 @@ use crate::scalar::Prim;
 pub(crate) struct Declaration {
     pub(super) name: Ident,
     pub(super) generics: Vec<Generic>,
+    /// Those of its generics, with a trait's own for `Self`.
+    pub(super) bounds: Vec<Bound>,
+    /// The trait that its impl is for.
+    pub(super) implements: Option<Bound>,
+    pub(super) projections: Vec<Projection>,
     pub(super) spec_constants: Vec<SpecConstant>,
     pub(super) kind: DeclarationKind,
-    /// The paths of the marked items that it names.
+    /// The paths that may be those of marked items, and for each whether it must be.
     pub wanted: Vec<syn::Path>,
+    pub needs: Vec<bool>,
     /// What was taken from the spelling of its names.
     pub claims: Vec<Claim>,
     /// Where it names a function outside any `unsafe`, with that function's position among `wanted`.
@@ -30,14 +36,44 @@ pub(crate) struct Declaration {
 
 pub(super) enum DeclarationKind {
     Function(Function),
-    Struct(Struct),
+    Adt(Adt),
     Alias(Type),
+    /// With the names of its associated types. Its first generic parameter is `Self`.
+    Trait(Vec<String>),
+    /// The type that it is for, and its associated types.
+    Impl(Type, Vec<(String, Type)>),
+}
+
+/// A type has a trait.
+#[derive(Clone)]
+pub(super) struct Bound {
+    pub of: TraitPath,
+    /// The type, then the trait's arguments.
+    pub args: Vec<Type>,
+    /// The associated types that it fixes.
+    pub fixed: Vec<(String, Type)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum TraitPath {
+    Std(&'static str),
+    Wanted(usize),
+    /// The trait that is being declared.
+    Own,
+}
+
+/// `base::name`, or `<base as Trait>::name`.
+pub(super) struct Projection {
+    pub base: Type,
+    pub of: Option<Bound>,
+    pub name: Ident,
 }
 
 /// A type or const parameter.
 pub(super) struct Generic {
     pub name: Ident,
     pub kind: GenericKind,
+    pub default: Option<Type>,
 }
 
 pub(super) enum GenericKind {
@@ -57,19 +93,57 @@ pub(super) struct SpecConstant {
     pub generic: bool,
 }
 
-pub(super) struct Struct {
-    pub fields: Vec<(String, Type)>,
+/// An enum, or a struct, which has one variant and no tag.
+pub(super) struct Adt {
+    pub variants: Vec<VariantInfo>,
+    pub tag: Option<Prim>,
+    /// The fields of all variants start at one offset, as with `repr(C)`.
+    pub is_c: bool,
     pub align: u32,
-    /// `==` is known to compare the fields.
-    pub derives_eq: bool,
-    /// `clone` is known to clone the fields.
-    pub derives_clone: bool,
+    /// The traits of `std` that it is known to derive.
+    pub derives: Vec<&'static str>,
+}
+
+pub(super) struct VariantInfo {
+    pub name: String,
+    pub fields: Vec<FieldInfo>,
+    /// It has neither braces nor parentheses.
+    pub is_unit: bool,
+    pub is_default: bool,
+    pub discriminant: Discriminant,
+}
+
+pub(super) struct FieldInfo {
+    pub name: String,
+    pub ty: Type,
+    pub is_public: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Discriminant {
+    Literal(i128),
+    SpecConstant(usize),
+}
+
+/// How a method takes `self`. In this order rustc tries them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Receiver {
+    Value,
+    Shared,
+    Mutable,
 }
 
 pub(super) struct Function {
+    pub receiver: Option<Receiver>,
+    /// It stands for an associated constant.
+    pub is_constant: bool,
+    /// It is in an inherent impl, and has no `pub`.
+    pub is_private: bool,
+    /// How many of its generic parameters are those of its impl or trait.
+    pub inherited: usize,
     pub params: Vec<(Pattern, Type)>,
     pub output: Type,
-    /// Absent from a library function that the compiler implements itself.
+    /// Absent from what a trait leaves to its impls, and from a library function that the compiler implements itself.
     pub body: Option<Expr>,
     pub locals: Vec<LocalInfo>,
     /// How many expressions and targets there are.
@@ -103,8 +177,18 @@ pub(super) enum ExprKind {
     Local(Local),
     SpecConstant(usize),
     ConstParam(usize),
-    /// A constant or function of a type: `f32::MAX`, `T::from_f32`.
-    Associated(Type, Ident),
+    /// A variant, constant or function of a type or a trait, with its turbofish: `f32::MAX`, `T::from_f32`.
+    Associated(Type, Ident, Vec<Type>),
+    /// The same, where the trait is named: `<T as Shape>::area`.
+    Qualified(Box<Bound>, Ident, Vec<Type>),
+    /// This path if it leads to something that kernels see, and else a specialization constant. It depends on a wanted path.
+    Either {
+        path: Box<Expr>,
+        wanted: usize,
+        spec_constant: usize,
+    },
+    /// `Self`, as a tuple struct or a unit struct.
+    Constructor(Type),
     /// A function or tuple struct, with its turbofish.
     Linked(usize, Vec<Type>),
     Library(Family, String, Vec<Type>),
@@ -139,7 +223,7 @@ pub(super) enum ExprKind {
     Array(Vec<Expr>),
     Repeat(Box<Expr>, Type),
     Struct {
-        ty: Type,
+        path: Constructor,
         fields: Vec<(String, Expr)>,
         rest: Option<Box<Expr>>,
     },
@@ -163,6 +247,12 @@ pub(super) enum ExprKind {
     Continue(Target),
     Panic(Message),
     Print(Message),
+}
+
+/// A struct or a variant, with the last name of its path.
+pub(super) struct Constructor {
+    pub ty: Type,
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -218,6 +308,7 @@ pub(super) enum Stmt {
 pub(super) struct Message {
     pub pieces: Vec<Piece>,
     pub arguments: Vec<Expr>,
+    pub to_stderr: bool,
 }
 
 pub(super) enum Piece {
@@ -245,9 +336,9 @@ pub(super) enum PatternKind {
         high: Option<Box<Expr>>,
         inclusive: bool,
     },
-    /// A tuple, or with a type a tuple struct.
-    Tuple(Option<Type>, Sequence),
-    Struct(Type, Vec<(String, Pattern)>),
+    /// A tuple, or a tuple struct or variant.
+    Tuple(Option<Constructor>, Sequence),
+    Struct(Constructor, Vec<(String, Pattern)>),
     Variant(Variant, Option<Box<Pattern>>),
     Slice(Sequence),
     Deref(Box<Pattern>),
@@ -266,6 +357,13 @@ impl Expr {
     /// It names storage, and reading it is a separate step.
     pub fn is_place(&self) -> bool {
         matches!(self.kind, ExprKind::Local(_) | ExprKind::Deref(_) | ExprKind::Index(..) | ExprKind::Field(..))
+    }
+}
+
+impl Adt {
+    /// The position of a variant. A struct's has any name.
+    pub fn variant(&self, name: &str) -> Option<usize> {
+        self.variants.iter().position(|variant| self.tag.is_none() || variant.name == name)
     }
 }
 
@@ -298,8 +396,8 @@ impl Pattern {
 
     /// Its form alone says that it matches anything.
     pub fn always_matches(&self) -> bool {
-        use PatternKind::{Range, Slice, Value, Variant};
-        !matches!(self.kind, Value(_) | Range { .. } | Variant(..) | Slice(_))
+        use PatternKind::{Range, Slice, Struct, Tuple, Value, Variant};
+        !matches!(self.kind, Value(_) | Range { .. } | Variant(..) | Slice(_) | Tuple(Some(_), _) | Struct(..))
             && self.parts().into_iter().all(Pattern::always_matches)
     }
 

@@ -10,18 +10,21 @@ mod names;
 mod probes;
 mod resolve;
 mod spelling;
+mod traits;
 mod types;
 mod units;
 
+pub(crate) use constants::accessor;
 use hir::Declaration;
+pub(crate) use library::glam::has as is_in_glam;
 pub use limits::check_depth;
 pub(crate) use lower::{Entry, Passing};
 pub(crate) use names::{Claim, confirm};
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::ToTokens;
-pub(crate) use resolve::source_text;
+pub(crate) use resolve::{EnumLayout, is_only_for_host, source_text};
 pub(crate) use spelling::edit_distance;
 use types::{Con, Type};
+pub(crate) use units::Cache;
 use units::{Name, Outcome, Units};
 
 use crate::diagnostics::{Failure, Result};
@@ -30,14 +33,14 @@ use crate::link::{ItemId, Kind, Program};
 use crate::scalar::Prim;
 
 /// Checks all of an item that can be checked without seeing any other, and finds what it names.
-pub(crate) fn resolve(item: &syn::Item) -> Result<Declaration> {
+pub(crate) fn resolve(source: TokenStream) -> Result<Declaration> {
     // A `#[cfg]` on the item itself has been applied already.
     let is_attribute = |token: &TokenTree| match token {
         TokenTree::Punct(punct) => punct.as_char() == '#',
         other => matches!(other, TokenTree::Group(_)),
     };
-    resolve::refuse_cfg(item.to_token_stream().into_iter().skip_while(is_attribute).collect())?;
-    resolve::declaration(item, None)
+    resolve::refuse_cfg(source.clone().into_iter().skip_while(is_attribute).collect())?;
+    resolve::declaration(&syn::parse2(source)?, None)
 }
 
 /// The root of a program, with its types inferred.
@@ -47,26 +50,26 @@ pub(crate) struct Root<'a> {
 }
 
 impl<'a> Root<'a> {
-    pub fn new(program: &'a Program) -> Self {
-        Root { program, units: Units::for_program(program) }
+    pub fn new(program: &'a Program, cache: &Cache) -> Self {
+        Root { program, units: Units::for_program(program, cache) }
     }
 
     /// The impls that publish the root's constants, and the probes of its methods.
     pub fn publish(&self) -> Outcome<TokenStream> {
         let unit = self.units.unit(&Name::Item(self.program.root))?;
         // rustc checks this too, unless a safe function or method of the same name hides the unsafe one.
-        let links = &self.program.item(self.program.root).links;
-        let mut called =
-            unit.declaration.safe_uses.iter().map(|&(wanted, span)| (self.program.item(links[wanted]), span));
+        let uses = unit.declaration.safe_uses.iter();
+        let mut called = uses.filter_map(|&(wanted, span)| Some((self.units.link(&unit, wanted)?, span)));
         let called = called.find(|(item, _)| item.is_unsafe()).map(|(item, span)| (&item.name, span));
         if let Some((name, span)) = called.or(unit.declaration.unchecked.as_ref().map(|name| (name, name.span()))) {
             return Err(Failure::rustc(span, format!("`{name}` is unsafe; call it in an `unsafe` block")));
         }
+        self.units.check_types(&unit)?;
         let typed = self.units.typed(&unit)?;
         let published = constants::publish(&self.units, &self.program.private(), &typed.spec_constants)?;
         let mut impls = self.program.publish_constants(&published.values, &published.tables);
         impls.extend(self.program.publish_generic_constants(&published.generic_values));
-        impls.extend(probes::confirm(self.program, &unit.declaration.generics, &typed.methods));
+        impls.extend(probes::confirm(self.program, &self.units, &unit, &typed.methods));
         Ok(impls)
     }
 
@@ -112,7 +115,7 @@ pub enum GenericArgument {
 
 /// Fails at `call` if the item takes or returns anything that a graph cannot handle.
 pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signature> {
-    let (units, record) = (Units::for_program(program), program.item(item));
+    let (units, record) = (Units::for_program(program, &Cache::default()), program.item(item));
     let refuse = |what: &str| Failure::ours(call, format!("a graph cannot call `{}`: {what}", record.name));
     let unit =
         matches!(record.kind, Kind::Function | Kind::Entry).then(|| units.unit(&Name::Item(item))).transpose()?;
@@ -160,7 +163,12 @@ pub fn lower_function(
         GenericArgument::Published(item, index) => Con::SpecConstant(item, index).into(),
         GenericArgument::RootParam(position) => Con::Generic(position).into(),
     });
-    lower::function(&Units::for_program(program), &Name::Item(item), &generics.collect::<Vec<_>>(), type_params)
+    lower::function(
+        &Units::for_program(program, &Cache::default()),
+        &Name::Item(item),
+        &generics.collect::<Vec<_>>(),
+        type_params,
+    )
 }
 
 /// Lowers `function`, one of the plain functions over scalars in `source`, without its checks.

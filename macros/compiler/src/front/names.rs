@@ -8,6 +8,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::{Ident, Path};
 
 use super::constants::prim_type;
+use super::library;
 use crate::link::respan;
 use crate::scalar::Prim;
 
@@ -32,7 +33,8 @@ pub(crate) enum Claim {
 }
 
 /// The module and the name of each free function, and the arguments of one instance.
-const FUNCTIONS: [(&str, &str, &str); 8] = [
+const FUNCTIONS: [(&str, &str, &str); 9] = [
+    ("mem", "take", "()"),
     ("mem", "swap", "()"),
     ("mem", "replace", "()"),
     ("cmp", "min", "()"),
@@ -45,6 +47,21 @@ const FUNCTIONS: [(&str, &str, &str); 8] = [
 
 pub(super) fn is_function_of_std(module: &str, name: &str) -> bool {
     FUNCTIONS.iter().any(|row| (row.0, row.1) == (module, name))
+}
+
+/// The path of a trait that the library has.
+pub(super) fn std_trait_path(private: &TokenStream, name: &str) -> TokenStream {
+    let module = match name {
+        "_FloatExt" => return quote!(#private::glam::FloatExt),
+        "Clone" => "clone",
+        "Default" => "default",
+        "From" | "Into" | "TryFrom" => "convert",
+        "Sum" | "Product" => "iter",
+        "PartialEq" | "PartialOrd" | "Ord" => "cmp",
+        _ => "ops",
+    };
+    let [module, name] = [module, name].map(|word| format_ident!("{word}"));
+    quote!(::core::#module::#name)
 }
 
 pub(super) fn is_known_trait(name: &Ident) -> bool {
@@ -68,7 +85,17 @@ pub(super) fn known_trait(private: &TokenStream, name: &Ident) -> Option<[TokenS
         "IntoIterator" => (quote!(::core::iter), items, none, quote!(into_iter)),
         "ExactSizeIterator" => (quote!(::core::iter), items, none, quote!(len)),
         "DoubleEndedIterator" => (quote!(::core::iter), items, none, quote!(next_back)),
-        _ => return None,
+        "Copy" => return None,
+        other => {
+            let (of, int) = (library::std_trait(other)?, quote!(::core::primitive::i32));
+            let (path, function) = (std_trait_path(private, of), format_ident!("{}", library::first_function(of)));
+            return Some(match of {
+                "Index" | "IndexMut" => [path, quote!([(); 1]), quote!(<::core::primitive::usize>), quote!(#function)],
+                "Deref" | "DerefMut" => [path, quote!(&mut ()), none, quote!(#function)],
+                "Sum" | "Product" => [path, int.clone(), none, quote!(#function::<::core::iter::Empty<#int>>)],
+                _ => [path, int, none, quote!(#function)],
+            });
+        }
     };
     Some([quote!(#module::#name), ty, arguments, function])
 }
@@ -141,6 +168,7 @@ impl Claim {
             Claim::Builtin(path) => {
                 let is_generic = ["shared", "_sum", "_min", "_max", "_shuffle"].iter().any(|part| text.contains(part));
                 let instance = is_generic.then(|| quote!(::<::core::primitive::u32>));
+                let instance = instance.or((text == "global_index").then(|| quote!(::<1>)));
                 same("function", quote!(#path), quote!(#krate::#name #instance))
             }
             Claim::Function(path) => {
@@ -172,7 +200,16 @@ impl Claim {
                 unambiguous(path, &library, quote_spanned!(span=> let _ = || #name!(#arguments);))
             }
             Claim::Derive(path) => {
-                unambiguous(path, &quote!(::core::prelude::v1), quote_spanned!(span=> #[derive(#name)] struct Derived;))
+                let needed = match &text[..] {
+                    "PartialOrd" => quote!(::core::cmp::PartialEq),
+                    "Ord" => quote!(::core::cmp::PartialEq, ::core::cmp::Eq, ::core::cmp::PartialOrd),
+                    _ => quote!(),
+                };
+                unambiguous(
+                    path,
+                    &quote!(::core::prelude::v1),
+                    quote_spanned!(span=> #[derive(#name, #needed)] struct Derived;),
+                )
             }
             Claim::Clone(path) => {
                 same("function", quote_spanned!(span=> <#path>::clone), quote!(<#path as ::core::clone::Clone>::clone))
@@ -197,6 +234,8 @@ fn known_type(private: &TokenStream, name: &Ident) -> (TokenStream, TokenStream)
     let one = quote!(<::core::primitive::u32>);
     match &name.to_string()[..] {
         "Atomic" => (quote!(#private::Atomic), one),
+        "NdSlice" => (quote!(#private::NdSlice), quote!(<::core::primitive::u32, 1>)),
+        "PhantomData" => (quote!(::core::marker::PhantomData), one),
         "Option" => (quote!(::core::option::Option), one),
         "Result" => (quote!(::core::result::Result), quote!(<::core::primitive::u32, ()>)),
         "Range" | "RangeInclusive" => (quote!(::core::ops::#name), one),

@@ -1,4 +1,4 @@
-//! Has rustc confirm that each method is the one of `std` or Kernova, and not one of the user's.
+//! Has rustc confirm that each method is the one that inference found, and not one that kernels cannot see.
 //!
 //! rustc tries a list of receiver types in turn (`T`, `&T`, `&mut T`, and again for what `T` points
 //! to), and takes the first method that fits one. So a trait of the user's wins if it fits earlier in
@@ -8,19 +8,18 @@
 //! Inference knows some types only in part, such as iterators and closures. A probe leaves those parts open, so
 //! that a trait counts if it is implemented for any type that they could be.
 
-use std::collections::HashSet;
-
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{GenericParam, Ident};
 
 use super::constants::prim_type;
-use super::hir::{Generic, GenericKind};
-use super::infer::{MethodUse, Origin};
-use super::library::Family;
-use super::names::{conversion, known_trait};
-use super::types::{Con, RangeKind, Type};
-use crate::link::{Program, respan};
+use super::hir::{Generic, GenericKind, Receiver};
+use super::infer::{Member, MethodUse, Origin};
+use super::library::{Family, glam};
+use super::names::{conversion, known_trait, std_trait_path};
+use super::types::{Con, RangeKind, Trait, Type};
+use super::units::{Unit, Units};
+use crate::link::{self, Program, respan};
 use crate::scalar::{self, Prim};
 
 /// The methods of iterators that take `&mut self`.
@@ -47,14 +46,6 @@ enum Unknown {
     StandIn,
 }
 
-/// How a method takes `self`. In this order rustc tries them.
-#[derive(Clone, Copy, PartialEq)]
-enum Receiver {
-    Value,
-    Shared,
-    Mutable,
-}
-
 struct Prober<'a> {
     program: &'a Program,
     private: TokenStream,
@@ -62,17 +53,19 @@ struct Prober<'a> {
 }
 
 /// A function, never called, that compiles only if the root's methods are what they were taken for.
-pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse]) -> TokenStream {
-    let prober = Prober { program, private: program.private(), generics };
-    let (mut seen, mut probes, mut names) = (HashSet::new(), Vec::new(), Vec::new());
-    for usage in uses {
-        if !seen.insert(format!("{} {:?} {:?}", usage.name, usage.owner, usage.references)) {
+pub(super) fn confirm(program: &Program, units: &Units, unit: &Unit, uses: &[MethodUse]) -> TokenStream {
+    let prober = Prober { program, private: program.private(), generics: &unit.declaration.generics };
+    let (mut probes, mut names) = (Vec::new(), Vec::new());
+    for usage in uses.iter().filter(|usage| !usage.owner.peeled().con.is_abstract() || prober.can_name(&usage.owner)) {
+        let MethodUse { name, owner, references, origin, .. } = usage;
+        let root = owner.contains(&|con| matches!(con, Con::Generic(_))).then_some(program.root);
+        if !units.cache.probed.borrow_mut().insert(format!("{name} {owner:?} {references:?} {origin:?} {root:?}")) {
             continue;
         }
-        let (name, span) = (&usage.name, usage.name.span());
+        let span = name.span();
         let private = respan(&prober.private, span);
         let [open, closed] = [Unknown::Open, Unknown::StandIn].map(|unknown| {
-            let owners = prober.owners(&usage.owner, unknown);
+            let owners = prober.owners(usage.owner.peeled(), unknown);
             owners.iter().flat_map(|owner| prober.earlier_receivers(usage, owner, unknown)).collect::<Vec<_>>()
         });
         if !open.is_empty() && !names.contains(&name) {
@@ -111,7 +104,9 @@ pub(super) fn confirm(program: &Program, generics: &[Generic], uses: &[MethodUse
 impl Prober<'_> {
     /// Each type that the receiver may be, apart from its references.
     fn owners(&self, owner: &Type, unknown: Unknown) -> Vec<TokenStream> {
-        if owner.con != Con::Iter {
+        if matches!(owner.con, Con::Adt(_)) && !self.can_name(owner) {
+            return Vec::new();
+        } else if owner.con != Con::Iter {
             return vec![self.written(owner, unknown)];
         }
         let instance = |path: &str, arguments: &[&str]| {
@@ -129,10 +124,17 @@ impl Prober<'_> {
     fn earlier_receivers(&self, usage: &MethodUse, owner: &TokenStream, unknown: Unknown) -> Vec<TokenStream> {
         let Some(references) = usage.references else { return Vec::new() };
         let (receiver, fits_references) = self.receiver(usage);
+        let own_references =
+            std::iter::successors(Some(&usage.owner), |ty| ty.args.first()).take_while(|ty| ty.con == Con::Ref).count();
         let mut earlier = Vec::new();
-        let is_unsized = matches!(usage.owner.con, Con::Slice | Con::Text);
+        let (generics, con) = (&self.program.item(self.program.root).generics, usage.owner.peeled().con);
+        let may_be_unsized = || {
+            quote!(#generics).to_string().contains('?')
+                || generics.where_clause.to_token_stream().to_string().contains('?')
+        };
+        let is_unsized = matches!(con, Con::Slice | Con::Text) || matches!(con, Con::Generic(_)) && may_be_unsized();
         let slice = match (&usage.origin, &usage.owner.args[..]) {
-            (Origin::Library(Family::Slice, _), [element, _]) if !usage.name.to_string().starts_with("as_") => {
+            (Origin::Library(Family::Slice), [element, _]) if !usage.name.to_string().starts_with("as_") => {
                 Some(self.written(&Con::Slice.of([element.clone()]), unknown))
             }
             _ => None,
@@ -149,8 +151,13 @@ impl Prober<'_> {
             }
             for (ty, around, is_last) in steps {
                 let outermost = around.first().copied().unwrap_or(Receiver::Value);
-                let is_ours = is_last && around.len() <= 1 && outermost == receiver;
-                if is_ours || fits_references && (outermost == receiver || receiver == Receiver::Value) {
+                let is_ours = is_last
+                    && receiver.is_some_and(|own| match own {
+                        Receiver::Value => around.len() == own_references,
+                        _ => around.len() == own_references + 1 && outermost == own,
+                    });
+                if is_ours || fits_references && receiver.is_some_and(|own| own == outermost || own == Receiver::Value)
+                {
                     break;
                 }
                 let around: Vec<_> = around
@@ -165,29 +172,26 @@ impl Prober<'_> {
         earlier
     }
 
-    /// How our method takes `self`, and whether it belongs to a trait that references implement too.
-    fn receiver(&self, usage: &MethodUse) -> (Receiver, bool) {
+    /// How our method takes `self`, if the type has it, and whether it belongs to a trait that references implement too.
+    fn receiver(&self, usage: &MethodUse) -> (Option<Receiver>, bool) {
         let name = usage.name.to_string();
-        match &usage.origin {
+        let (receiver, fits_references) = match usage.origin {
+            Origin::Absent | Origin::Rival(_) => return (None, false),
+            Origin::Member(Member { of, receiver, .. }) => {
+                return (receiver, matches!(of, Some(Trait::Std(_))));
+            }
             Origin::Clone => (Receiver::Shared, true),
             Origin::Scalar => (Receiver::Value, self.trait_of(usage) == "Ord"),
-            Origin::Library(Family::Iterator, _) if ADVANCING.contains(&&name[..]) => (Receiver::Mutable, true),
-            Origin::Library(Family::Iterator, _) if name == "len" => (Receiver::Shared, true),
-            Origin::Library(Family::Iterator, _) => (Receiver::Value, true),
-            Origin::Library(Family::Range, _) => (Receiver::Shared, false),
-            Origin::Library(..) if matches!(&name[..], "into_iter" | "into" | "try_into") => (Receiver::Value, true),
-            Origin::Library(family, _) => {
-                let first = family.first_parameter(&name);
-                let receiver = if first.starts_with("&mut") {
-                    Receiver::Mutable
-                } else if first.starts_with('&') {
-                    Receiver::Shared
-                } else {
-                    Receiver::Value
-                };
-                (receiver, matches!(&name[..], "cmp" | "partial_cmp"))
-            }
-        }
+            Origin::Library(Family::Iterator) if ADVANCING.contains(&&name[..]) => (Receiver::Mutable, true),
+            Origin::Library(Family::Iterator) if name == "len" => (Receiver::Shared, true),
+            Origin::Library(Family::Iterator) => (Receiver::Value, true),
+            Origin::Library(Family::Range) => (Receiver::Shared, false),
+            Origin::Library(_) if matches!(&name[..], "into_iter" | "into" | "try_into") => (Receiver::Value, true),
+            // Here the name may lack the count that the library's has.
+            Origin::Library(Family::Matrix) if name != "col_mut" => (Receiver::Shared, false),
+            Origin::Library(family) => (family.receiver(&name), matches!(&name[..], "cmp" | "partial_cmp")),
+        };
+        (Some(receiver), fits_references)
     }
 
     fn is_float(&self, ty: &Type) -> bool {
@@ -218,20 +222,45 @@ impl Prober<'_> {
             quote_spanned!(span=> let _ = <#owner as #known #arguments>::#name;)
         };
         match (&usage.origin, usage.owner.con) {
-            (Origin::Clone, _) if !usage.owner.args.is_empty() && self.struct_type(&usage.owner).is_some() => {
+            (Origin::Member(member), _) => self.member(usage, member, &owner),
+            (Origin::Rival(of), _) if self.can_name(&usage.owner) && !usage.owner.contains(&Con::is_abstract) => {
+                let (path, mut args) = (
+                    respan(std_trait_path(&private, of), span),
+                    usage.generics.iter().map(|ty| respan(self.rust_type(ty), span)),
+                );
+                let (own, other) = (args.next(), args.next());
+                let (param, other) = (other.as_ref().map(|_| quote!(<B>)), other.unwrap_or(quote!(())));
+                // Where both impls hold, the argument is ambiguous.
+                quote_spanned!(span=> {
+                    trait KernelsCannotSeeAnImplThatFitsHere<A, B> { fn move_it_into_the_kernel_module() {} }
+                    impl<T: ?Sized, B> KernelsCannotSeeAnImplThatFitsHere<(), B> for T {}
+                    impl<T: ?Sized + #path #param, B> KernelsCannotSeeAnImplThatFitsHere<u8, B> for T {}
+                    let _ = <#own as KernelsCannotSeeAnImplThatFitsHere<_, #other>>::move_it_into_the_kernel_module;
+                })
+            }
+            (Origin::Absent | Origin::Rival(_), _) => TokenStream::new(),
+            // glam has its swizzles in traits, and generic functions cannot be named alone.
+            (Origin::Library(_), Con::Glam(_)) if glam::swizzle(&name.to_string()).is_none() && name != "map" => {
+                quote_spanned!(span=> {
+                    trait MethodOfGlam { fn #name() {} }
+                    impl MethodOfGlam for #owner {}
+                    let _ = <#owner>::#name;
+                })
+            }
+            (Origin::Clone, Con::Adt(_)) if self.can_name(&usage.owner) => {
                 // An inherent method would hide the trait's.
                 quote_spanned!(span=> #private::names::same_function((<#owner>::clone, <#owner as ::core::clone::Clone>::clone));)
             }
-            (Origin::Clone, Con::Struct(_)) if self.struct_type(&usage.owner).is_none() => {
+            (Origin::Clone, Con::Adt(_)) => {
                 // With no type to go by, any other trait in scope that has a `clone` is ambiguous.
                 quote_spanned!(span=> let _: fn(&()) = <_>::#name;)
             }
             (Origin::Clone, _) => TokenStream::new(),
-            (Origin::Library(_, arguments), Con::Generic(index)) if conversion(&name.to_string()).is_some() => {
+            (Origin::Library(_), Con::Generic(index)) if conversion(&name.to_string()).is_some() => {
                 // A bound of that name has been confirmed, and may give a literal another type than inference did.
                 let bounds =
                     crate::link::bounds(&self.program.item(self.program.root).generics, &self.generics[index].name);
-                let other = self.rust_type(&arguments[1]);
+                let other = self.rust_type(&usage.generics[1]);
                 let is_bound = bounds.iter().any(|bound| bound.ident == self.trait_of(usage));
                 if is_bound { TokenStream::new() } else { in_trait(quote!(<#other>)) }
             }
@@ -257,18 +286,91 @@ impl Prober<'_> {
         }
     }
 
-    /// A struct that the root names, with arguments that surely meet its bounds.
-    fn struct_type(&self, ty: &Type) -> Option<TokenStream> {
-        let Con::Struct(item) = ty.con else { return None };
-        let params = self.program.item(item).generics.params.iter();
-        let params = params.filter(|param| !matches!(param, GenericParam::Lifetime(_)));
-        let arguments = params.zip(&ty.args).map(|(param, argument)| match (param, argument.con) {
-            (GenericParam::Const(param), _) => Some(self.constant(argument, &param.ty.to_token_stream())),
-            (_, Con::Prim(_) | Con::Generic(_)) => Some(self.rust_type(argument)),
-            _ => self.struct_type(argument),
-        });
-        let (path, arguments) = (self.program.path_of(item)?, arguments.collect::<Option<Vec<_>>>()?);
-        Some(quote!(#path<#(#arguments),*>))
+    /// Statements that show a trait to be in scope, and the type to have no inherent item of the same name.
+    fn member(&self, usage: &MethodUse, member: &Member, owner: &TokenStream) -> TokenStream {
+        let (name, span) = (&usage.name, usage.name.span());
+        let private = respan(&self.private, span);
+        match member.of {
+            _ if member.is_bound || !self.can_name(&usage.owner) => TokenStream::new(),
+            Some(Trait::Std(of))
+                if usage.generics.iter().all(|ty| self.can_name(ty))
+                    && !["Sum", "Product"].contains(&of)
+                    && !member.has_inherent =>
+            {
+                let (path, args) = (
+                    respan(std_trait_path(&private, of), span),
+                    usage.generics[1..].iter().map(|ty| respan(self.rust_type(ty), span)),
+                );
+                quote_spanned!(span=> { use #path as _; #private::names::same_function((<#owner>::#name, <#owner as #path<#(#args),*>>::#name)); })
+            }
+            Some(Trait::Item(id)) => {
+                let witness = format_ident!("kernova_{:016x}", id.0, span = span);
+                let is_plain = !matches!(usage.owner.con, Con::Slice | Con::Text)
+                    && !self.program.item(id).generics.params.iter().any(is_typed);
+                let in_scope = is_plain.then(|| quote_spanned!(span=> let _ = <#owner>::#witness;));
+                // No trait of the user's is in scope in a module of its own.
+                let [open, closed] =
+                    [Con::Infer.into(), Type::from(Prim::F32)].map(|ty| self.without_generics(&usage.owner, &ty));
+                let alone = open.zip(closed).filter(|_| matches!(usage.owner.con, Con::Adt(_) | Con::Glam(_)) && !member.has_inherent).map(|types| {
+                    let [open, closed] = [types.0, types.1].map(|ty| respan(self.rust_type(&ty), span));
+                    quote_spanned! {span=>
+                        mod kernova_alone {
+                            trait ItemOfTheTrait { fn #name() {} }
+                            impl<T> ItemOfTheTrait for T {}
+                            fn probe() { #private::names::no_inherent((<#open>::#name, <#closed as ItemOfTheTrait>::#name)); }
+                        }
+                    }
+                });
+                quote!({ #in_scope #alone })
+            }
+            _ => TokenStream::new(),
+        }
+    }
+
+    /// The type with `stand_in` for each type parameter, and 1 for each const parameter, unless that might not meet a bound.
+    fn without_generics(&self, ty: &Type, stand_in: &Type) -> Option<Type> {
+        let is_bounded = |generics: &syn::Generics| {
+            generics.where_clause.is_some() || generics.type_params().any(|param| !param.bounds.is_empty())
+        };
+        match ty.con {
+            Con::Generic(index) if matches!(self.generics[index].kind, GenericKind::Const(_)) => {
+                Some(Con::Number(1).into())
+            }
+            Con::Generic(_) => Some(stand_in.clone()),
+            Con::Adt(id) if ty.contains(&Con::is_abstract) && is_bounded(&self.program.item(id).generics) => None,
+            con => Some(
+                con.of(ty.args.iter().map(|arg| self.without_generics(arg, stand_in)).collect::<Option<Vec<_>>>()?),
+            ),
+        }
+    }
+
+    /// Inference knows all of the type, and it has a name where the probes stand.
+    fn can_name(&self, ty: &Type) -> bool {
+        !ty.contains(&|con| match con {
+            Con::Generic(index) => self.generics[index].name == "_",
+            other => matches!(other, Con::Iter | Con::Func | Con::Associated(..) | Con::Opaque(_)),
+        }) && !self.has_unit_argument(ty)
+    }
+
+    /// Inference gives `()` to an argument that it knows nothing of, which might not meet its bounds.
+    fn has_unit_argument(&self, ty: &Type) -> bool {
+        matches!(ty.con, Con::Adt(_)) && ty.args.contains(&Type::UNIT)
+            || ty.args.iter().any(|arg| self.has_unit_argument(arg))
+    }
+
+    /// A struct or an enum, by its key.
+    fn adt_type(&self, id: link::ItemId, args: &[Type]) -> TokenStream {
+        let (private, generics) = (&self.private, &self.program.item(id).generics);
+        let arguments =
+            generics.params.iter().filter(|param| is_typed(param)).zip(args).map(|(param, argument)| match param {
+                GenericParam::Const(param) => {
+                    link::const_argument(private, &param.ty, self.constant(argument, &param.ty.to_token_stream()))
+                }
+                _ => self.rust_type(argument),
+            });
+        let lifetime = generics.lifetimes().next().map(|_| quote!(&(),));
+        let key = id.key(private, quote!(#lifetime #(#arguments,)*));
+        quote!(<#key as #private::Named<_>>::Is)
     }
 
     /// A const argument of the primitive type `ty`.
@@ -291,7 +393,8 @@ impl Prober<'_> {
         let argument = |ty: &Type| {
             // Inference does not tell the two kinds of reference apart.
             let is_unknown = matches!(ty.con, Con::Ref | Con::Iter | Con::Func)
-                || matches!(ty.con, Con::Struct(_)) && self.struct_type(ty).is_none();
+                || matches!(ty.con, Con::Adt(_) | Con::Generic(_) | Con::Associated(..) | Con::Opaque(_))
+                    && !self.can_name(ty);
             if is_unknown && unknown == Unknown::Open { quote!(_) } else { self.written(ty, unknown) }
         };
         let (private, args) = (&self.private, ty.args.iter().map(argument));
@@ -317,17 +420,24 @@ impl Prober<'_> {
                 (false, false, _) => quote!(::core::ops::RangeFull),
             },
             Con::Iter => quote!(::core::iter::Empty<#(#args),*>),
-            Con::Generic(index) => self.generics[index].name.to_token_stream(),
-            Con::Struct(_) => self.struct_type(ty).unwrap_or(quote!(())),
-            Con::Func
-            | Con::Number(_)
-            | Con::SpecConstant(..)
-            | Con::Named(_)
-            | Con::OwnSpecConstant(_)
-            | Con::Infer
-            | Con::Var(_) => {
-                quote!(())
+            Con::NdSlice => {
+                let (element, rank) = (argument(&ty.args[0]), self.constant(&ty.args[1], &quote!(usize)));
+                quote!(#private::NdSlice<#element, #rank>)
             }
+            Con::Glam(_) => {
+                let name = format_ident!("{}", glam::name(ty).unwrap_or_else(|| "Vec3".to_owned()));
+                quote!(#private::glam::#name)
+            }
+            _ if !self.can_name(ty) => quote!(()),
+            Con::Generic(index) if self.generics[index].name == "Self" => quote!(KernovaSelf),
+            Con::Generic(index) => self.generics[index].name.to_token_stream(),
+            Con::Adt(id) => self.adt_type(id, &ty.args),
+            Con::Infer => quote!(_),
+            _ => quote!(()),
         }
     }
+}
+
+fn is_typed(param: &GenericParam) -> bool {
+    !matches!(param, GenericParam::Lifetime(_))
 }

@@ -29,7 +29,16 @@ pub(super) enum Con {
     Iter,
     /// Any function or closure: the parameters, then the result.
     Func,
-    Struct(ItemId),
+    /// A struct or an enum.
+    Adt(ItemId),
+    /// The type of its numbers, then their count along each side.
+    Glam(Glam),
+    /// The element, then the rank.
+    NdSlice,
+    /// The trait's associated type at this position, for `Self` and the trait's own arguments.
+    Associated(Trait, usize),
+    /// The `impl Trait` that this function returns, for its generic arguments.
+    Opaque(ItemId),
     /// The item's type or const parameter at this position.
     Generic(usize),
     /// A const argument, encoded as in [`Op::Const`](crate::ir::Op::Const).
@@ -41,10 +50,33 @@ pub(super) enum Con {
     Named(usize),
     /// Only before inference: the item's own specialization constant.
     OwnSpecConstant(usize),
-    /// Only before inference: `_`.
+    /// Only before inference: the item's own `Opaque`.
+    OwnOpaque,
+    /// Only before inference: the item's projection at this position, such as `T::Output`.
+    Projection(usize),
+    /// `_` in the source, and when impls are matched any type that is not known yet.
     Infer,
+    /// Only when impls are matched: the type of a literal that is not known yet.
+    AnyInteger,
+    AnyFloat,
     /// Only during inference.
     Var(usize),
+    /// Only in a symbolic value: the struct or enum that lowering has listed at this position, with its arguments.
+    Instance(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Glam {
+    Vector,
+    Matrix,
+    Quat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Trait {
+    Item(ItemId),
+    /// One of the library's, by its name.
+    Std(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +87,11 @@ pub(super) struct RangeKind {
 }
 
 impl Con {
+    /// Only bounds say what such a type can do.
+    pub fn is_abstract(self) -> bool {
+        matches!(self, Con::Generic(_) | Con::Associated(..) | Con::Opaque(_))
+    }
+
     pub fn of(self, args: impl Into<Vec<Type>>) -> Type {
         Type { con: self, args: args.into() }
     }
@@ -84,6 +121,20 @@ impl Type {
             Con::Prim(prim) => Some(prim),
             _ => None,
         }
+    }
+
+    /// Behind any references.
+    pub fn peeled(&self) -> &Type {
+        if self.con == Con::Ref { self.args[0].peeled() } else { self }
+    }
+
+    /// Behind this many more references.
+    pub fn behind(self, references: usize) -> Type {
+        (0..references).fold(self, |ty, _| Con::Ref.of([ty]))
+    }
+
+    pub fn contains(&self, test: &impl Fn(Con) -> bool) -> bool {
+        test(self.con) || self.args.iter().any(|arg| arg.contains(test))
     }
 
     /// The type with each generic parameter replaced by its argument.

@@ -34,12 +34,8 @@ fn expand_function(krate: &TokenStream, source: TokenStream) -> TokenStream {
     let confirmations = error.is_none().then(|| syntax::confirm(krate, &function, source.clone()));
     let item = item(krate, &function, source);
     let launcher = launcher::launcher(krate, &function, item.id);
-    let wanted = syntax::Mentions::of(&function).callees;
-    let linking = error.map_or_else(|| link::start(krate, &function.visibility, &item, &wanted), Err);
-    let linking = linking.unwrap_or_else(|error| {
-        let (error, stub) = (error.into_compile_error(), link::abandon(krate, &function.visibility, &item));
-        quote!(#error #stub)
-    });
+    let wanted = error.map_or_else(|| Ok(syntax::Mentions::of(&function).callees), Err);
+    let linking = link::start(krate, &function.visibility, item, wanted);
     // A function that is configured away must take its linking with it.
     let conditions = function.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
     if conditions.clone().next().is_some() {

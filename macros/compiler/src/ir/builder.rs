@@ -289,7 +289,11 @@ impl Builder {
     }
 
     pub fn message(&mut self, text: Text) -> Message {
-        self.body.messages.push(MessageInfo { text, span: self.span, calls: Vec::new() });
+        self.line(text, false)
+    }
+
+    pub fn line(&mut self, text: Text, to_stderr: bool) -> Message {
+        self.body.messages.push(MessageInfo { text, span: self.span, calls: Vec::new(), to_stderr });
         Message(self.body.messages.len() as u32 - 1)
     }
 

@@ -172,6 +172,8 @@ pub struct MessageInfo {
     pub span: Span,
     /// The calls that lead to a fault, outermost first.
     pub calls: Vec<CallSite>,
+    /// It is a line for the standard error stream.
+    pub to_stderr: bool,
 }
 
 /// A call of one of the user's functions.

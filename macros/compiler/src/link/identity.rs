@@ -4,26 +4,32 @@
 //! the wrong body. Function types cannot be compared at compile time, so launchers compare `TypeId`s.
 
 use proc_macro2::{Group, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{GenericParam, Ident};
 
-use super::{Item, Kind, Program};
+use super::{Item, ItemId, Kind, Program, Root, last_span, respan};
 use crate::scalar::Prim;
 
-/// Publishes the root's identity, and a comparison of each of its links.
-pub(super) fn publish(program: &Program) -> TokenStream {
+/// Publishes the root's identity, and a comparison of each of its links. Nothing can hide those of its own `batch`.
+pub(super) fn publish(program: &Program, batch: &[Root]) -> TokenStream {
     let private = program.private();
     let root = program.item(program.root);
     let identity = |item, path: &dyn ToTokens| identity(&private, item, &plain_types(program, item), path);
     let own = identity(root, &root.name).unwrap_or_else(|| quote!(#private::type_of(&())));
     let comparisons = program.wanted.iter().zip(&root.links).filter_map(|(path, &id)| {
-        let found = identity(program.item(id), path)?;
+        let item = (id != ItemId::UNLINKED && (path.segments.len() > 2 || batch.iter().all(|own| own.id != id)))
+            .then(|| program.item(id))?;
+        if item.kind == Kind::Glam {
+            return Some(same_as_glams(&program.krate, path, &item.name));
+        }
+        let found = identity(item, path)?;
         let (key, text) = (id.key(&private, TokenStream::new()), path.to_token_stream().to_string().replace(' ', ""));
         let user = root.name.to_string();
         Some(quote!(#private::same_item(#found, <#key as #private::Linked<_>>::identity(), #user, #text)?;))
     });
     let key = root.id.key(&private, TokenStream::new());
     quote! {
+        #[diagnostic::do_not_recommend]
         impl #private::Linked<KernovaMarker> for #key {
             #[inline]
             fn identity() -> ::core::any::TypeId {
@@ -39,11 +45,20 @@ pub(super) fn publish(program: &Program) -> TokenStream {
     }
 }
 
+fn same_as_glams(krate: &TokenStream, path: &syn::Path, name: &Ident) -> TokenStream {
+    let (span, known) = (last_span(path), quote!(#krate::glam::#name));
+    let (krate, known) = (respan(krate, span), respan(known, span));
+    match name.to_string().starts_with(char::is_uppercase) {
+        true => quote_spanned!(span=> #krate::__private::names::same_type::<#path, #known>();),
+        false => quote_spanned!(span=> #krate::__private::names::same_function((#path, #known));),
+    }
+}
+
 impl Program {
     /// Statements for a launcher, which return an error if any item of the program was linked wrongly.
     pub fn check_links(&self) -> TokenStream {
         let private = self.private();
-        let linkers = self.items.values().filter(|item| !item.links.is_empty());
+        let linkers = self.reach(self.root).into_iter().map(|id| self.item(id)).filter(|item| !item.links.is_empty());
         let keys = linkers.map(|item| item.id.key(&private, TokenStream::new()));
         quote!(#(<#keys as #private::Linked<_>>::check()?;)*)
     }
@@ -51,7 +66,8 @@ impl Program {
 
 /// The names of the item's type parameters, and of the types that it uses which cannot hide a lifetime.
 fn plain_types(program: &Program, item: &Item) -> Vec<Ident> {
-    let linked = item.links.iter().map(|&id| program.item(id)).filter(|linked| linked.generics.params.is_empty());
+    let linked = item.links.iter().filter_map(|id| program.items.get(id));
+    let linked = linked.filter(|linked| linked.generics.params.is_empty() && linked.kind != Kind::Trait);
     let params = item.generics.type_params().map(|param| &param.ident);
     params.chain(linked.map(|linked| &linked.name)).cloned().collect()
 }
@@ -60,7 +76,7 @@ fn plain_types(program: &Program, item: &Item) -> Vec<Ident> {
 fn identity(private: &TokenStream, item: &Item, plain: &[Ident], path: &dyn ToTokens) -> Option<TokenStream> {
     let arguments = agreed_arguments(item, plain)?;
     match item.kind {
-        Kind::Struct | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
+        Kind::Adt | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
         Kind::Function | Kind::Entry | Kind::Graph => {
             let types =
                 if item.kind == Kind::Function { stand_ins(item, plain)? } else { launcher_types(private, item) };
@@ -73,7 +89,7 @@ fn identity(private: &TokenStream, item: &Item, plain: &[Ident], path: &dyn ToTo
                 #private::type_of(&item)
             }))
         }
-        Kind::Broken => None,
+        Kind::Trait | Kind::Impl | Kind::Associated | Kind::Module | Kind::Glam | Kind::Broken => None,
     }
 }
 

@@ -1,49 +1,68 @@
 //! Lets a macro see the items that its own item names.
 //!
 //! Each marked item also defines a hidden `macro_rules!` *carrier* under its own name. Macros have
-//! their own namespace, so whatever imports the item imports its carrier. [`start`] invokes the
+//! their own namespace, so whatever imports the item imports its carrier. [`Batch::start`] invokes the
 //! carriers of all that an item names, one after another; each appends its records, and the last
 //! calls [`finish`], which then has the whole program and defines the item's own carrier.
+//!
+//! Invoking a carrier that does not exist is an error. So a path that need not be marked, such as a bound or the owner
+//! of a constant, stays unlinked until the front end finds that it needs it. Linking then starts again.
 //!
 //! Values that only rustc knows travel as trait impls on the runtime's `Key<ID, Generics>`, which
 //! any crate can name, whatever the privacy of the item.
 
+mod batch;
 mod bounds;
 mod identity;
 mod keys;
 mod record;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+pub use batch::{Batch, Root, finish};
 pub use bounds::{bound_paths, bounds, trait_paths};
 pub use identity::mention;
 pub use keys::{const_argument, generic_arguments};
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
-pub(crate) use record::records;
-use syn::{Generics, Ident, Path, Visibility};
-
-use crate::diagnostics::{Failure, Result, fail};
-
-/// Each carrier costs one level of rustc's default recursion limit of 128.
-const MAX_WANTED: usize = 100;
+use quote::{ToTokens, quote};
+pub(crate) use record::carried;
+use syn::{Generics, Ident, Path};
 
 /// Names a marked item in every crate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ItemId(pub u64);
 
+impl ItemId {
+    /// A link whose carrier has not been asked for, and one whose carrier is about to be.
+    pub const UNLINKED: ItemId = ItemId(0);
+    pub const PENDING: ItemId = ItemId(1);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Function,
     Entry,
-    Struct,
+    /// A struct or an enum.
+    Adt,
     Alias,
+    /// These two have no functions or constants in their source. Each of those is an item of its own.
+    Trait,
+    Impl,
+    /// Its source is its trait or impl, with nothing else inside.
+    Associated,
+    Module,
+    /// A type or a function of glam, which the front end knows by its name.
+    Glam,
     Graph,
     /// It did not compile, and has said why.
     Broken,
 }
+
+/// The `params` of a member of an impl that is left to the host. It has no source of its own.
+pub const HOST: &str = "host";
 
 /// A marked item, as its carrier holds it.
 #[derive(Clone, Debug)]
@@ -57,8 +76,10 @@ pub struct Item {
     /// an `impl Into<f64>` and `v` for any other.
     pub params: String,
     pub source: TokenStream,
-    /// The item behind each path that was given to [`start`].
+    /// The item behind each path that it names.
     pub links: Vec<ItemId>,
+    /// What comes with it unnamed: its module, a module's impls, and the functions and constants of an impl or a trait.
+    pub members: Vec<ItemId>,
 }
 
 /// An item with all that it reaches.
@@ -67,15 +88,19 @@ pub struct Program {
     /// The path of the runtime crate.
     pub krate: TokenStream,
     pub root: ItemId,
-    visibility: Visibility,
     wanted: Vec<Path>,
-    items: BTreeMap<ItemId, Item>,
+    items: Rc<BTreeMap<ItemId, Item>>,
 }
 
 impl Item {
     /// A new item, with an id of its own and no links yet.
     pub fn new(kind: Kind, name: Ident, generics: Generics, params: String, source: TokenStream) -> Self {
-        Item { id: fresh_id(&name), kind, name, generics, params, source, links: Vec::new() }
+        Item { id: fresh_id(&name), kind, name, generics, params, source, links: Vec::new(), members: Vec::new() }
+    }
+
+    /// Makes it an item that has failed already, so that its users get no further errors.
+    pub fn abandon(&mut self) {
+        (self.kind, self.source, self.links, self.members) = (Kind::Broken, TokenStream::new(), Vec::new(), Vec::new());
     }
 
     /// It is an `unsafe fn`.
@@ -113,18 +138,28 @@ fn fresh_id(name: &Ident) -> ItemId {
 impl Program {
     /// A program whose items are linked already.
     pub fn new(krate: TokenStream, root: ItemId, items: impl IntoIterator<Item = Item>) -> Self {
-        let items = items.into_iter().map(|item| (item.id, item)).collect();
-        Program { krate, root, visibility: Visibility::Inherited, wanted: Vec::new(), items }
+        let items = Rc::new(items.into_iter().map(|item| (item.id, item)).collect());
+        Program { krate, root, wanted: Vec::new(), items }
     }
 
     pub fn item(&self, id: ItemId) -> &Item {
         &self.items[&id]
     }
 
-    /// The path by which the root names an item.
-    pub fn path_of(&self, id: ItemId) -> Option<&Path> {
-        let position = self.item(self.root).links.iter().position(|&link| link == id)?;
-        self.wanted.get(position)
+    /// Those of the root's whole batch too.
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.items.values()
+    }
+
+    /// An item, and all that it leads to.
+    pub fn reach(&self, id: ItemId) -> BTreeSet<ItemId> {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = pending.pop() {
+            if let Some(item) = self.items.get(&id).filter(|_| reached.insert(id)) {
+                pending.extend(item.links.iter().chain(&item.members));
+            }
+        }
+        reached
     }
 
     /// The path of the runtime's `__private` module.
@@ -134,120 +169,21 @@ impl Program {
     }
 }
 
-/// Starts linking `item`, which names the `wanted` paths (without generic arguments). The result
-/// stands beside the item.
-pub fn start(krate: &TokenStream, visibility: &Visibility, item: &Item, wanted: &[Path]) -> Result<TokenStream> {
-    if let Some(path) = wanted.get(MAX_WANTED) {
-        let message =
-            format!("one item can name at most {MAX_WANTED} `#[kernel]` items; move some calls to a function");
-        return fail(last_span(path), message);
-    }
-    if let Some(path) = wanted.iter().find(|path| path.is_ident(&item.name)) {
-        return fail(last_span(path), format!("`{}` uses itself, and kernels cannot recurse; use a loop", item.name));
-    }
-    let header = record::header(krate, visibility, item, wanted);
-    let Some((first, rest)) = wanted.split_first() else {
-        return Ok(quote!(#krate::__private::link! { #header }));
-    };
-    let mut tokens = quote!(#first! { #({ #rest })* { #krate::__private::link } #header });
-    // rustc says only "cannot find macro" when a carrier is missing. A launcher's call says more.
-    if !matches!(item.kind, Kind::Entry | Kind::Graph) {
-        let key = keys::key(&quote!(#krate::__private), item.id, TokenStream::new());
-        let span = if rest.is_empty() { last_span(first) } else { item.name.span() };
-        let linked = respan(quote!(#krate::__private::linked::<#key, _>()), span);
-        tokens.extend(quote!(const _: () = #linked;));
-    }
-    Ok(tokens)
-}
-
-/// Stands in for [`start`] when `item` has failed already, so that its users get no further errors.
-pub fn abandon(krate: &TokenStream, visibility: &Visibility, item: &Item) -> TokenStream {
-    let item = Item { kind: Kind::Broken, source: TokenStream::new(), ..item.clone() };
-    let header = record::header(krate, visibility, &item, &[]);
-    quote!(#krate::__private::link! { #header })
-}
-
-/// The last step. `compile` gives the impls that publish the root item; `KernovaMarker` is in scope.
-pub fn finish(
-    tokens: TokenStream,
-    compile: impl FnOnce(&Program) -> std::result::Result<TokenStream, Failure>,
+/// Starts linking one item, which needs all the `wanted` paths. If it has failed, `wanted` says why.
+pub fn start(
+    krate: &TokenStream,
+    visibility: &syn::Visibility,
+    mut item: Item,
+    wanted: syn::Result<Vec<Path>>,
 ) -> TokenStream {
-    let mut program = match record::program(tokens) {
-        Ok(program) => program,
-        Err(error) => return error.into_compile_error(),
-    };
-    let broken = program.items.values().any(|item| item.kind == Kind::Broken);
-    let impls = if broken { Err(Failure::Reported) } else { compile(&program) };
-    let impls = impls.unwrap_or_else(|failure| {
-        let stub = stub(&program, failure);
-        let root = Item { kind: Kind::Broken, source: TokenStream::new(), ..program.item(program.root).clone() };
-        program.items = BTreeMap::from([(root.id, Item { links: Vec::new(), ..root })]);
-        stub
-    });
-    let (identity, carrier) = (identity::publish(&program), carrier(&program));
-    quote! {
-        #[allow(warnings, unused, unused_qualifications, missing_docs, missing_debug_implementations)]
-        #[allow(unnameable_types, unreachable_pub)]
-        #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
-        const _: () = {
-            pub struct KernovaMarker;
-            #identity
-            #impls
-        };
-        #carrier
+    let error = wanted.as_ref().err().map(syn::Error::to_compile_error);
+    let wanted = wanted.unwrap_or_default();
+    item.links = vec![ItemId::PENDING; wanted.len()];
+    if error.is_some() {
+        item.abandon();
     }
-}
-
-/// Reports a failure, and publishes an item that accepts any use.
-fn stub(program: &Program, failure: Failure) -> TokenStream {
-    let private = program.private();
-    let report = match failure {
-        Failure::Ours(error) => error.into_compile_error(),
-        // Only code generation evaluates this constant, and it does not run after a type error.
-        Failure::Rustc(error) => {
-            let message = error.to_string();
-            let panic = quote_spanned!(error.span()=> ::core::panic!("{}", #message));
-            quote! {
-                fn report<T>() { const { #panic } }
-                #[used]
-                static REPORT: fn() = report::<()>;
-            }
-        }
-        Failure::Reported => TokenStream::new(),
-    };
-    let id = program.root.0;
-    quote! {
-        #report
-        impl<G, A, R> #private::Call<KernovaMarker, A, R> for #private::Key<#id, G> {
-            fn call(_: A) -> #private::Result<R> {
-                #private::broken()
-            }
-        }
-        impl<G> #private::Kernels<KernovaMarker> for #private::Key<#id, G> {
-            const KERNELS: &'static [&'static #private::Kernel] = &[];
-            const PLAN: &'static str = "";
-        }
-    }
-}
-
-fn carrier(program: &Program) -> TokenStream {
-    let Program { visibility, .. } = program;
-    let root = program.item(program.root);
-    let (name, hashed) = (&root.name, format_ident!("__kernova_{:016x}", root.id.0));
-    let others = program.items.values().filter(|item| item.id != root.id);
-    let records = [root].into_iter().chain(others).map(record::write);
-    let export = matches!(visibility, Visibility::Public(_)).then(|| quote!(#[macro_export]));
-    quote! {
-        #[doc(hidden)]
-        #[allow(unused_macros, non_local_definitions, clippy::crate_in_macro_def)]
-        #export
-        macro_rules! #hashed {
-            ({ $($next:tt)* } $($state:tt)*) => { $($next)*! { $($state)* [#(#records)*] } };
-        }
-        #[doc(hidden)]
-        #[allow(unused_imports, unreachable_pub, clippy::single_component_path_imports)]
-        #visibility use #hashed as #name;
-    }
+    let root = Root { id: item.id, visibility: Some(visibility.clone()), wanted };
+    error.into_iter().chain([Batch::new(krate, [(root, item)]).start_or_abandon()]).collect()
 }
 
 fn last_span(path: &Path) -> Span {

@@ -6,6 +6,7 @@
 mod fix_group_size;
 mod forward;
 mod lookup_table;
+mod scalarize;
 mod select;
 mod split_variables;
 mod structure;
@@ -14,6 +15,7 @@ mod sweep;
 mod tests;
 mod zero_shared;
 
+pub(crate) use scalarize::scalarize;
 pub(crate) use split_variables::split_variables;
 pub(crate) use zero_shared::zero_shared;
 

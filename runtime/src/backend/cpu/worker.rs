@@ -71,8 +71,9 @@ impl<'a> Job<'a> {
         let Reports { fault, mut lines } = self.reports.into_inner().unwrap_or_else(PoisonError::into_inner);
         if !lines.is_empty() {
             lines.sort_by_key(|line| line.chunk);
-            let text: String = lines.iter().map(|line| kernel.messages[line.message].render(&line.values)).collect();
-            print!("{text}");
+            crate::descriptor::Message::print(
+                lines.iter().map(|line| (&kernel.messages[line.message], &line.values[..])),
+            );
         }
         let Some((thread, fault)) = fault else { return Ok(()) };
         let grid = self.launch.threads;

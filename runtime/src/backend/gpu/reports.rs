@@ -116,8 +116,8 @@ impl Reports {
         buffer.zero_status(cursor)?;
         let log = status::log(words);
         let lines =
-            log.lines.iter().filter_map(|(_, line)| Some(kernel.messages.get(line.message)?.render(&line.values)));
-        print!("{}", lines.collect::<String>());
+            log.lines.iter().filter_map(|(_, line)| Some((kernel.messages.get(line.message)?, &line.values[..])));
+        crate::descriptor::Message::print(lines);
         if log.overflowed {
             eprintln!(
                 "kernova: a launch of `{}` printed too much; only {} lines were kept",

@@ -25,13 +25,4 @@ fn looks_like_a_binding(n: u32) -> u32 { match n { limit => 1, _ => 2 } }
 #[kernel]
 fn depends_on_a_type<T>(_: T) -> usize { const { size_of::<T>() } }
 
-#[kernel]
-fn apply(f: impl Fn(f32) -> f32) -> f32 { f(1.0) }
-
-#[kernel]
-fn double(x: f32) -> f32 { x * 2.0 }
-
-#[kernel]
-fn passes_a_name() -> f32 { apply(double) }
-
 fn main() {}

@@ -1,7 +1,7 @@
 use kernova::prelude::*;
 
 #[kernel]
-enum Mode { Fast }
+trait Shape {}
 
 #[kernel]
 const SIZE: usize = 4;
@@ -39,7 +39,7 @@ fn takes_text(name: &str, y: &mut [f32]) { y[0] = 1.0; println!("{name}"); }
 async fn waits(x: f32) -> f32 { x }
 
 #[kernel]
-fn has_a_use(x: f32) -> f32 { use std::f32::consts::PI; x * PI }
+fn has_an_item(x: f32) -> f32 { fn half() -> f32 { 0.5 } x * half() }
 
 #[kernel]
 fn has_a_cfg(mut x: f32) -> f32 { x += 1.0; #[cfg(unix)] { x += 1.0; } x }

@@ -25,9 +25,6 @@ fn chosen_iterator(n: u32, y: &mut [u32]) { y[0] = if n > 1 { (0..n).rev() } els
 fn divides_any<T: Element + std::ops::Div<Output = T>>(by: T, y: &mut [T]) { y[0] = y[0] / by; }
 
 #[kernel]
-fn ordered_arrays(y: &mut [u32]) { y[0] = ([y[0], 1] < [2, 3]) as u32; }
-
-#[kernel]
 fn prints_a_slice(y: &mut [u32]) { println!("{y:?}"); }
 
 #[kernel]

@@ -39,6 +39,54 @@ pub struct Sample {
     pub count: u32,
 }
 
+/// A type with methods, and a trait for other crates to implement.
+#[kernel(crate = gpu)]
+pub mod filters {
+    const GAIN: f32 = 4.0;
+
+    /// Changes a number.
+    pub trait Filter {
+        /// Applies it once.
+        fn once(&self, x: f32) -> f32;
+
+        /// Applies it twice.
+        fn twice(&self, x: f32) -> f32 {
+            self.once(self.once(x))
+        }
+    }
+
+    /// How a value is bent.
+    #[derive(Clone, Copy, Debug)]
+    pub enum Bend {
+        /// By the private curve.
+        Curve,
+        /// By a private factor and this one.
+        Gain(Factor),
+    }
+
+    /// Its field is private.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Factor(f32);
+
+    impl Factor {
+        /// It changes nothing.
+        pub const ONE: Factor = Factor(1.0 / GAIN);
+
+        fn scale(self, x: f32) -> f32 {
+            x * self.0 * GAIN
+        }
+    }
+
+    impl Filter for Bend {
+        fn once(&self, x: f32) -> f32 {
+            match self {
+                Bend::Curve => super::curve(x),
+                Bend::Gain(factor) => factor.scale(x),
+            }
+        }
+    }
+}
+
 /// Adds `amount` to each value.
 #[kernel(crate = gpu)]
 pub fn add<T: Float>(amount: T, values: &mut [T]) {

@@ -3,6 +3,7 @@
 //! Most follow from their use. Where nothing fixes one, the kernel is lowered in a way that is right
 //! for a whole class of types, and rustc is asked to confirm that the constant's type is among them.
 
+use proc_macro2::Span;
 use quote::quote;
 
 use super::Inference;
@@ -43,11 +44,42 @@ impl Inference<'_> {
     pub(super) fn declare_spec_constants(&mut self) -> Outcome<()> {
         for spec_constant in &self.unit.declaration.spec_constants {
             let unknown = Unknown { constant: true, ..Unknown::default() };
-            self.spec_constants
-                .push(self.units.elaborate(self.unit, &spec_constant.ty, &mut || self.table.variable(unknown))?);
+            let ty = self.units.elaborate(self.unit, &spec_constant.ty, &mut || self.table.variable(unknown))?;
+            self.spec_constants.push(self.units.normalize(&ty));
             self.assumptions.push(Assumption::Nothing);
         }
         Ok(())
+    }
+
+    /// Gives no numbers to the constants whose paths have turned out to be something else.
+    pub(super) fn drop_unused_constants(&mut self) {
+        for &(_, spec_constant, _) in self.either.iter().filter(|each| each.2) {
+            self.table.decide(&self.spec_constants[spec_constant], Type::UNIT);
+        }
+    }
+
+    /// Asks for the link of a path that was taken for a constant of this type, since only an item would do.
+    pub(super) fn link_constant(&self, ty: &Type) -> Option<Failure> {
+        let is_it = |constant: usize| {
+            let (whole, ty) = (&self.spec_constants[constant], self.table.peel(ty).0);
+            self.table.head(whole) == ty
+                || self.table.variables(whole, Span::call_site()).is_ok_and(|parts| parts.contains(&ty))
+        };
+        // One capital by itself is far more often a constant than a struct.
+        let is_letter = |wanted: usize| {
+            self.unit.declaration.wanted[wanted]
+                .segments
+                .last()
+                .is_some_and(|last| !last.ident.to_string().contains(char::is_lowercase))
+        };
+        let mut unlinked =
+            self.either.iter().filter(|each| self.units.link(self.unit, each.0).is_none() && !is_letter(each.0));
+        unlinked.find(|each| is_it(each.1)).map(|each| self.unit.needs(vec![each.0]))
+    }
+
+    pub(super) fn untyped_constant(&self, ty: &Type, span: Span) -> Failure {
+        let message = "a kernel cannot see the type of this constant; give it a name with a type first, as in `let entry: Type = …;`";
+        self.link_constant(ty).unwrap_or_else(|| Failure::ours(span, message))
     }
 
     /// Settles one number of a constant that nothing has fixed. Says whether there was one.
@@ -66,6 +98,36 @@ impl Inference<'_> {
             }
         }
         let Some(chosen) = chosen else { return Ok(false) };
+        // What is named like a type, and is handed to a generic function, is a struct without fields.
+        let is_like_a_type = |index: usize| {
+            let name = &self.unit.declaration.spec_constants[index].name;
+            self.table.head(&self.spec_constants[index]) == chosen
+                && name.starts_with(char::is_uppercase)
+                && name.contains(char::is_lowercase)
+        };
+        let unknown = self.table.unknown(&chosen).unwrap_or_default();
+        // What is both a pattern and a value, and meets no number, is a variant with a name in capitals.
+        let is_like_a_variant = unknown.literal.is_none()
+            && !unknown.computed
+            && self.matched.iter().any(|&constant| {
+                let uses = self.either.iter().filter(|each| each.1 == constant).count();
+                self.table.head(&self.spec_constants[constant]) == chosen
+                    && uses > self.matched.iter().filter(|&&other| other == constant).count()
+            });
+        // So are letters that stand for each other, as `Axis::X` and `Axis::Y` do.
+        let is_letter = |&index: &usize| {
+            self.unit.declaration.spec_constants[index].name.len() == 1
+                && self.table.head(&self.spec_constants[index]) == chosen
+        };
+        let are_letters = unknown.literal.is_none()
+            && !unknown.computed
+            && (0..self.spec_constants.len()).filter(is_letter).count() > 1;
+        if is_like_a_variant
+            || are_letters
+            || unknown.exact && unknown.computed && (0..self.spec_constants.len()).any(is_like_a_type)
+        {
+            self.link_constant(&chosen).map_or(Ok(()), Err)?;
+        }
         let prim = match self.table.unknown(&chosen) {
             Some(Unknown { literal: Some(Literal::Float), .. }) => Prim::F32,
             Some(Unknown { signed: true, .. }) => Prim::I32,
@@ -135,7 +197,7 @@ impl Inference<'_> {
             }
             (Con::Func, _) => {
                 let message = format!("wrap this function in a closure, as in `|x| {}(x)`", part.name);
-                return Err(Failure::ours(part.span, message));
+                return Err(self.link_constant(&ty).unwrap_or_else(|| Failure::ours(part.span, message)));
             }
             _ => self.table.settle(&ty, part.span)?,
         })

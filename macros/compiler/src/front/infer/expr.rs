@@ -2,18 +2,19 @@
 
 use super::Inference;
 use super::goals::Goal;
+use super::operators::Operation;
 use super::unify::{Literal, invalid};
 use crate::diagnostics::Failure;
-use crate::front::hir::{Closure, Expr, ExprKind, GenericKind, Operator, Stmt, Variant};
-use crate::front::types::{Con, Type};
-use crate::front::units::{Name, Outcome};
+use crate::front::hir::{Closure, Expr, ExprKind, GenericKind, Message, Operator, Stmt, Variant};
+use crate::front::types::{Con, Trait, Type};
+use crate::front::units::Outcome;
 use crate::scalar::Prim;
 
 impl<'a> Inference<'a> {
     /// Infers `expr`, which stands where `expected` is needed.
     pub(super) fn check(&mut self, expr: &'a Expr, expected: &Type) -> Outcome<()> {
         // Each branch is coerced by itself, as in `let s: &[f32] = if c { &mut a } else { b }`.
-        self.exprs[expr.id] = expected.clone();
+        self.typed.exprs[expr.id] = expected.clone();
         match &expr.kind {
             ExprKind::Block(stmts, tail) => {
                 stmts.iter().try_for_each(|stmt| self.stmt(stmt))?;
@@ -42,7 +43,7 @@ impl<'a> Inference<'a> {
                 value.as_ref().map_or(Ok(()), |value| self.check(value, &self.targets[*target].clone()))
             }
             ExprKind::Continue(_) => Ok(()),
-            ExprKind::Panic(message) => message.arguments.iter().try_for_each(|value| self.infer(value).map(drop)),
+            ExprKind::Panic(message) => self.message(message),
             _ => {
                 self.infer(expr)?;
                 self.require(expr.span, Goal::Coerce(expr, expected.clone()))
@@ -70,12 +71,30 @@ impl<'a> Inference<'a> {
             }
             _ => self.operation(expr)?,
         };
-        self.exprs[expr.id] = ty.clone();
+        self.typed.exprs[expr.id] = ty.clone();
         Ok(ty)
     }
 
+    fn message(&mut self, message: &'a Message) -> Outcome<()> {
+        message.arguments.iter().try_for_each(|value| self.infer_exactly(value))
+    }
+
+    /// Infers an expression whose type matters, though nothing is learnt about it here.
+    fn infer_exactly(&mut self, expr: &'a Expr) -> Outcome<()> {
+        self.infer(expr).map(|ty| self.table.update(&ty, |unknown| unknown.exact = true))
+    }
+
+    /// Notes that a place is written to, and so is all that it is a part of.
+    pub(super) fn mutate(&mut self, place: &Expr) {
+        self.typed.mutated.insert(place.id);
+        match &place.kind {
+            ExprKind::Field(base, _) | ExprKind::Index(base, _) | ExprKind::Deref(base) => self.mutate(base),
+            _ => {}
+        }
+    }
+
     /// The result of a goal that is required at `expr`.
-    fn result_of(&mut self, expr: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
+    pub(super) fn result_of(&mut self, expr: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
         let result = self.table.fresh();
         self.require(expr.span, goal(result.clone()))?;
         Ok(result)
@@ -102,8 +121,8 @@ impl<'a> Inference<'a> {
             self.check(right, &truth)?;
             return Ok(truth);
         }
-        let (left, right) = (self.infer(left)?, self.infer(right)?);
-        let result = self.result_of(expr, |result| Goal::Binary { operator, left, right, result })?;
+        let (sides, assigns) = ([self.infer(left)?, self.infer(right)?], matches!(expr.kind, ExprKind::Update(..)));
+        let result = self.result_of(expr, |result| Goal::Binary(Operation { operator, assigns, sides, result }))?;
         Ok(if matches!(operator, Operator::Compare(_)) { truth } else { result })
     }
 
@@ -114,34 +133,47 @@ impl<'a> Inference<'a> {
                 self.with_arguments(arguments, expr, |result| Goal::Call { callee, arguments, result })?
             }
             ExprKind::Negate(operand) | ExprKind::Not(operand) => {
-                let operand = self.infer(operand)?;
-                let result = self.result_of(expr, |result| Goal::Peeled { operand, result })?;
+                let (operand, result) = (self.infer(operand)?, self.table.fresh());
+                let of = Trait::Std(if matches!(expr.kind, ExprKind::Negate(_)) { "Neg" } else { "Not" });
+                self.require_type(expr.span, of, vec![operand], "Output", &result)?;
                 self.table.computes_with(&result);
                 self.table.update(&result, |unknown| unknown.signed |= matches!(expr.kind, ExprKind::Negate(_)));
                 result
             }
             ExprKind::Cast(operand, ty) => self.cast(operand, ty)?,
             ExprKind::Assign(place, value) => {
+                let targets = if let ExprKind::Tuple(parts) | ExprKind::Array(parts) = &place.kind {
+                    parts
+                } else {
+                    std::slice::from_ref(&**place)
+                };
+                targets.iter().filter(|target| target.is_place()).for_each(|target| self.mutate(target));
                 let place = self.infer(place)?;
                 self.check(value, &place)?;
                 Type::UNIT
             }
             ExprKind::Update(op, place, value) => {
+                self.mutate(place);
                 self.operator(expr, Operator::Arithmetic(*op), place, value)?;
                 Type::UNIT
             }
-            ExprKind::Borrow { place, .. } => Con::Ref.of([self.infer(place)?]),
-            ExprKind::Deref(reference) => {
-                let reference = self.infer(reference)?;
-                self.result_of(expr, |result| Goal::Deref { reference, result })?
+            ExprKind::Borrow { mutable, place } => {
+                if *mutable && place.is_place() {
+                    self.mutate(place);
+                }
+                Con::Ref.of([self.infer(place)?])
+            }
+            ExprKind::Deref(operand) => {
+                let reference = self.infer(operand)?;
+                self.result_of(expr, |result| Goal::Deref { reference, expr: Some(operand), result })?
             }
             ExprKind::Field(base, name) => {
-                let base = self.infer(base)?;
+                self.infer(base)?;
                 self.result_of(expr, |result| Goal::Field { base, name, result })?
             }
-            ExprKind::Index(base, index) => {
-                let (base, index) = (self.infer(base)?, self.infer(index)?);
-                self.result_of(expr, |result| Goal::Index { base, index, result })?
+            ExprKind::Index(operand, index) => {
+                let (base, index) = (self.infer(operand)?, self.infer(index)?);
+                self.result_of(expr, |result| Goal::Index { base, expr: Some(operand), index, result })?
             }
             ExprKind::Closure(closure) => self.closure(closure)?,
             ExprKind::Let(pattern, value) => {
@@ -161,10 +193,7 @@ impl<'a> Inference<'a> {
                 self.check(&each.body, &Type::UNIT)?;
                 Type::UNIT
             }
-            ExprKind::Print(message) => {
-                message.arguments.iter().try_for_each(|value| self.infer(value).map(drop))?;
-                Type::UNIT
-            }
+            ExprKind::Print(message) => self.message(message).map(|()| Type::UNIT)?,
             _ => self.aggregate(expr)?,
         })
     }
@@ -180,9 +209,8 @@ impl<'a> Inference<'a> {
             ExprKind::Repeat(element, len) => Con::Array.of([self.infer(element)?, self.written(len)?]),
             ExprKind::Range(kind, bounds) if bounds.is_empty() => Con::Range(*kind).of([Prim::Usize.into()]),
             ExprKind::Range(kind, bounds) => Con::Range(*kind).of([self.common(bounds)?]),
-            ExprKind::Struct { ty, fields, rest } => {
-                let ty = self.written(ty)?;
-                let declared = self.units.fields(&ty)?;
+            ExprKind::Struct { path, fields, rest } => {
+                let (ty, declared) = self.constructor(path, expr.span)?;
                 for (name, value) in fields {
                     let field = declared.iter().find(|field| field.0 == *name);
                     self.check(value, &field.ok_or_else(|| invalid(value.span, "no such field"))?.1)?;
@@ -207,25 +235,18 @@ impl<'a> Inference<'a> {
             ExprKind::Float(_, None) => self.table.literal(Literal::Float),
             ExprKind::Bool(_) => Prim::Bool.into(),
             ExprKind::Text(_) => Con::Ref.of([Con::Text.into()]),
-            ExprKind::Local(local) => self.locals[*local].clone(),
+            ExprKind::Local(local) => self.typed.locals[*local].clone(),
             ExprKind::SpecConstant(spec_constant) => self.spec_constants[*spec_constant].clone(),
             ExprKind::ConstParam(index) => match self.unit.declaration.generics[*index].kind {
                 GenericKind::Const(prim) => prim.into(),
                 GenericKind::Type { .. } => return Err(invalid(expr.span, "expected a value")),
             },
-            ExprKind::Associated(owner, name) => {
-                let owner = self.written(owner)?;
-                self.result_of(expr, |result| Goal::Associated { id: expr.id, owner, name, result })?
-            }
-            ExprKind::Linked(wanted, given) => {
-                let (callee, given) = (self.units.linked(self.unit, *wanted)?, self.all_written(given)?);
-                self.instantiate(expr.id, &callee, 0, &given, expr.span)?
-            }
-            ExprKind::Library(family, name, given) => {
-                let (callee, given) =
-                    (self.units.unit(&Name::Library(*family, name.clone()))?, self.all_written(given)?);
-                self.instantiate(expr.id, &callee, 0, &given, expr.span)?
-            }
+            ExprKind::Associated(..)
+            | ExprKind::Qualified(..)
+            | ExprKind::Either { .. }
+            | ExprKind::Constructor(_)
+            | ExprKind::Linked(..)
+            | ExprKind::Library(..) => self.path(expr)?,
             ExprKind::Variant(variant) => {
                 let (value, other) = (self.table.fresh(), self.table.fresh());
                 match variant {
@@ -256,7 +277,7 @@ impl<'a> Inference<'a> {
     /// A cast tells a bare literal its type, and tells no other operand anything.
     fn cast(&mut self, operand: &'a Expr, ty: &Type) -> Outcome<Type> {
         let ty = self.written(ty)?;
-        self.infer(operand)?;
+        self.infer_exactly(operand)?;
         let mut inner = operand;
         while let ExprKind::Negate(next) | ExprKind::Not(next) | ExprKind::Block(_, Some(next)) = &inner.kind {
             inner = next;
@@ -267,7 +288,7 @@ impl<'a> Inference<'a> {
             _ => false,
         };
         if adapts {
-            self.unify(&self.exprs[inner.id].clone(), &ty, inner.span)?;
+            self.unify(&self.typed.exprs[inner.id].clone(), &ty, inner.span)?;
         }
         Ok(ty)
     }

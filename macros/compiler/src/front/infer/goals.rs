@@ -4,39 +4,51 @@ use proc_macro2::Span;
 use syn::Ident;
 
 use super::Inference;
-use super::unify::{Literal, invalid};
+use super::methods::is_scalar_method;
+use super::operators::{Operation, is_shift};
+use super::unify::invalid;
 use crate::diagnostics::Failure;
 use crate::front::hir::{Expr, MethodCall, Operator, Pattern};
+use crate::front::library::Family;
+use crate::front::traits::Predicate;
 use crate::front::types::{Con, Type};
 use crate::front::units::Outcome;
-use crate::ir::Binary;
 use crate::scalar::Prim;
+
+/// How far a goal may go beyond what is known. Each is tried on all goals before the next.
+#[derive(Clone, Copy, PartialEq)]
+enum Force {
+    /// To what holds in every valid program.
+    Sure,
+    /// To a vector, and then to a number, for a constant in arithmetic.
+    Vector,
+    Number,
+    LastResort,
+}
 
 pub(super) enum Goal<'a> {
     /// The expression stands where this type is expected.
     Coerce(&'a Expr, Type),
-    /// The result is the operand behind any references.
-    Peeled {
-        operand: Type,
-        result: Type,
+    /// `is_needed` says that the body uses the trait, so that an impl must be in sight.
+    Bound {
+        predicate: Predicate,
+        is_needed: bool,
     },
+    /// This and `Index` have the operand, unless they come from a pattern or a bound.
     Deref {
         reference: Type,
+        expr: Option<&'a Expr>,
         result: Type,
     },
-    Binary {
-        operator: Operator,
-        left: Type,
-        right: Type,
-        result: Type,
-    },
+    Binary(Operation),
     Field {
-        base: Type,
+        base: &'a Expr,
         name: &'a str,
         result: Type,
     },
     Index {
         base: Type,
+        expr: Option<&'a Expr>,
         index: Type,
         result: Type,
     },
@@ -58,6 +70,7 @@ pub(super) enum Goal<'a> {
         id: usize,
         owner: Type,
         name: &'a Ident,
+        given: &'a [Type],
         result: Type,
     },
     Pattern {
@@ -80,6 +93,7 @@ impl<'a> Inference<'a> {
     pub(super) fn solve(&mut self, first: usize) -> Outcome<()> {
         let mut progress = true;
         while std::mem::take(&mut progress) {
+            let decided = self.table.decided;
             for (span, goal) in self.waiting.split_off(first.min(self.waiting.len())) {
                 if self.attempt(span, &goal)? {
                     progress = true;
@@ -87,11 +101,13 @@ impl<'a> Inference<'a> {
                     self.waiting.push((span, goal));
                 }
             }
+            progress |= self.table.decided > decided;
         }
         Ok(())
     }
 
     pub(super) fn solve_all(&mut self) -> Outcome<()> {
+        self.drop_unused_constants();
         self.force_all()?;
         while self.assume_constant()? {
             self.force_all()?;
@@ -100,7 +116,7 @@ impl<'a> Inference<'a> {
         self.force_all()?;
         self.table.default_literals();
         self.solve(0)?;
-        match self.waiting.first() {
+        match self.waiting.iter().find(|each| !matches!(each.1, Goal::Bound { is_needed: false, .. })) {
             Some((span, _)) => Err(invalid(*span, "a type is not known")),
             None => Ok(()),
         }
@@ -111,11 +127,14 @@ impl<'a> Inference<'a> {
     fn force_all(&mut self) -> Outcome<()> {
         'progress: loop {
             self.solve(0)?;
-            for last_resort in [false, true] {
+            for force in [Force::Sure, Force::Vector, Force::Number, Force::LastResort] {
                 for position in 0..self.waiting.len() {
                     let (span, goal) = self.waiting.remove(position);
-                    let forced = self.force(span, &goal, last_resort)?;
-                    if forced && self.attempt(span, &goal)? {
+                    let forced = self.force(span, &goal, force)?;
+                    if forced
+                        && (matches!(goal, Goal::Bound { .. }) && force == Force::Number
+                            || self.attempt(span, &goal)?)
+                    {
                         continue 'progress;
                     }
                     self.waiting.insert(position, (span, goal));
@@ -132,34 +151,24 @@ impl<'a> Inference<'a> {
     fn attempt(&mut self, span: Span, goal: &Goal<'a>) -> Outcome<bool> {
         match goal {
             Goal::Coerce(expr, expected) => self.coerce(expr, expected),
-            Goal::Peeled { operand, result } => {
-                let operand = self.table.peel(operand).0;
-                self.unify_unless(self.table.is_open(&operand), &operand, result, span)
-            }
-            Goal::Deref { reference, result } => {
-                // A constant slice is taken for an array, so `*` may meet what is no reference here.
-                let reference = self.table.head(reference);
-                let target = if reference.con == Con::Ref { &reference.args[0] } else { &reference };
-                self.unify_unless(self.table.is_open(&reference), target, result, span)
-            }
-            Goal::Binary { operator, left, right, result } => {
-                self.binary(span, *operator, [left, right], result, false)
-            }
-            Goal::Field { base, name, result } => {
-                let base = self.table.peel(base).0;
-                if matches!(base.con, Con::Var(_)) {
-                    return Ok(false);
-                }
-                let field = self.units.fields(&base)?.into_iter().find(|field| field.0 == *name);
-                self.unify_unless(false, &field.ok_or_else(|| invalid(span, "no such field"))?.1, result, span)
-            }
-            Goal::Index { base, index, result } => self.index(span, base, index, result),
+            Goal::Bound { predicate, is_needed } => self.bound(span, predicate, *is_needed, false),
+            Goal::Deref { reference, expr, result } => self.deref(span, reference, *expr, result),
+            Goal::Binary(operation) => self.binary(span, operation, false),
+            Goal::Field { base, name, result } => self.field(span, base, name, result),
+            Goal::Index { base, expr, index, result } => self.index(span, base, *expr, index, result),
             Goal::Items { of, item } => {
                 let (of, references) = self.table.peel(of);
                 let found = match of.con {
                     Con::Var(_) => return Ok(false),
                     Con::Array | Con::Slice if references > 0 => Con::Ref.of([of.args[0].clone()]),
                     Con::Array | Con::Iter | Con::Range(_) if !of.args.is_empty() => of.args[0].clone(),
+                    Con::Adt(_) => {
+                        let advice = "give it a method of its own that returns an `Option`, and use `while let`";
+                        return Err(Failure::ours(
+                            span,
+                            format!("a kernel cannot see the `Iterator` of a struct; {advice}"),
+                        ));
+                    }
                     _ => return Err(invalid(span, "expected an iterator")),
                 };
                 self.unify_unless(false, &found, item, span)
@@ -173,14 +182,35 @@ impl<'a> Inference<'a> {
                 }
             }
             Goal::Method { id, call, result } => self.method(*id, call, result),
-            Goal::Associated { id, owner, name, result } => self.associated(*id, owner, name, result),
+            Goal::Associated { id, owner, name, given, result } => self.associated(*id, owner, name, given, result),
             Goal::Pattern { pattern, ty, by_ref } => self.destructure(pattern, ty, *by_ref),
         }
     }
 
     /// Takes the reading that fits every valid program. Says whether that has changed anything.
-    fn force(&mut self, span: Span, goal: &Goal<'a>, last_resort: bool) -> Outcome<bool> {
+    fn force(&mut self, span: Span, goal: &Goal<'a>, force: Force) -> Outcome<bool> {
+        let last_resort = force == Force::LastResort;
         match goal {
+            Goal::Binary(operation) if force == Force::Vector => self.assume_vector(span, operation),
+            // Its vector may follow from another use.
+            Goal::Method { .. } | Goal::Field { .. } if force == Force::Sure && self.waits_for_vector(goal) => {
+                Ok(false)
+            }
+            Goal::Binary(operation @ Operation { operator: Operator::Arithmetic(_), sides, .. })
+                if force == Force::Number =>
+            {
+                Ok(!sides.iter().any(|side| self.table.is_open(&self.table.peel(side).0))
+                    && self.binary(span, operation, true)?)
+            }
+            Goal::Bound { predicate, is_needed } if force == Force::Number => {
+                self.bound(span, predicate, *is_needed, true)
+            }
+            Goal::Bound { predicate, is_needed: true } if last_resort => self.guess_impl(span, predicate),
+            _ if force == Force::Vector
+                || force == Force::Number && !matches!(goal, Goal::Method { .. } | Goal::Field { .. }) =>
+            {
+                Ok(false)
+            }
             Goal::Index { base, index, .. } => {
                 if self.assume_array(base, span)? {
                     return Ok(true);
@@ -190,22 +220,45 @@ impl<'a> Inference<'a> {
                 self.unify_unless(!(is_constant || unknown && last_resort), index, &Prim::Usize.into(), span)
             }
             Goal::Items { of, .. } => self.assume_array(of, span),
-            Goal::Method { call, result, .. } => self.guess_receiver(call, result),
-            Goal::Field { base, .. } if last_resort && self.is_constant(base) => Err(Failure::ours(
-                span,
-                "a kernel cannot see the type of this constant; give it a name with a type first, as in `let entry: Type = …;`",
-            )),
+            Goal::Method { call, result, .. } => {
+                let (receiver, name) = (self.typed.exprs[call.receiver.id].clone(), call.name.to_string());
+                let is_for_numbers = is_scalar_method(&name) || Family::Number.has(&name);
+                let is_guessed = self.guess_receiver(call, result)?;
+                Ok(is_guessed
+                    || !is_for_numbers
+                        && self.is_constant(&receiver)
+                        && self.guess_owner(&receiver, &call.name, Some(&call.arguments))?)
+            }
+            Goal::Field { base, name, .. } if self.is_constant(&self.typed.exprs[base.id]) => {
+                let constant = self.typed.exprs[base.id].clone();
+                match syn::parse_str::<Ident>(name) {
+                    Ok(_) => self.guess_owner(&constant, &Ident::new(name, span), None),
+                    Err(_) if last_resort => Err(self.untyped_constant(&constant, span)),
+                    Err(_) => self.link_constant(&constant).map_or(Ok(false), Err),
+                }
+            }
             Goal::Pattern { pattern, ty, .. } if last_resort || self.is_constant(ty) => self.assume_shape(pattern, ty),
             Goal::Coerce(expr, expected) if last_resort => {
-                self.unify_unless(false, &self.exprs[expr.id].clone(), expected, span)
+                self.unify_unless(false, &self.typed.exprs[expr.id].clone(), expected, span)
             }
-            Goal::Binary { operator, left, right, result } if last_resort => {
-                let open = [left, right].map(|side| self.table.is_open(&self.table.peel(side).0));
-                let is_shift = matches!(operator, Operator::Arithmetic(Binary::Shl | Binary::Shr));
-                Ok(!is_shift && open[0] != open[1] && self.binary(span, *operator, [left, right], result, true)?)
+            Goal::Binary(operation) if last_resort => {
+                let [left, right] = operation.sides.each_ref().map(|side| self.table.is_open(&self.table.peel(side).0));
+                Ok(!is_shift(operation.operator) && left != right && self.binary(span, operation, true)?)
             }
             _ => Ok(false),
         }
+    }
+
+    fn waits_for_vector(&self, goal: &Goal) -> bool {
+        let (Goal::Method { call: MethodCall { receiver: base, .. }, .. } | Goal::Field { base, .. }) = *goal else {
+            return false;
+        };
+        let (base, is_glam) = (self.table.peel(&self.typed.exprs[base.id]).0, |ty: &Type| {
+            matches!(self.table.peel(ty).0.con, Con::Glam(_))
+        });
+        self.waiting.iter().any(|(_, other)| {
+            matches!(other, Goal::Binary(Operation { sides, .. }) if sides.iter().any(is_glam) && sides.iter().any(|side| self.table.peel(side).0 == base))
+        })
     }
 
     pub(super) fn is_constant(&self, ty: &Type) -> bool {
@@ -221,64 +274,31 @@ impl<'a> Inference<'a> {
         self.unify_unless(false, &self.table.peel(ty).0, &array, span)
     }
 
-    fn unify_unless(&mut self, wait: bool, a: &Type, b: &Type, span: Span) -> Outcome<bool> {
+    pub(super) fn unify_unless(&mut self, wait: bool, a: &Type, b: &Type, span: Span) -> Outcome<bool> {
         if wait { Ok(false) } else { self.unify(a, b, span).map(|()| true) }
     }
 
     /// `&&T` fits where `&T` is expected.
     fn coerce(&mut self, expr: &Expr, expected: &Type) -> Outcome<bool> {
-        let mut actual = self.table.head(&self.exprs[expr.id]);
+        let mut actual = self.table.head(&self.typed.exprs[expr.id]);
         let ((found, has), (wanted, needs)) = (self.table.peel(&actual), self.table.peel(expected));
         if needs > 0 && self.table.is_open(&found) && !self.table.is_open(&wanted) {
             return Ok(false);
         }
+        if needs > 0
+            && has > 0
+            && self.may_overload(&found)
+            && found.con != wanted.con
+            && !matches!(wanted.con, Con::Var(_))
+        {
+            let target = self.autoderef(expr, |_, ty| Ok(ty.con == wanted.con))?;
+            return self.unify_unless(false, &target, &wanted, expr.span);
+        }
         if needs > 0 && has > needs && !self.table.is_open(&wanted) {
-            self.derefs.insert(expr.id, has - needs);
+            self.typed.derefs.insert(expr.id, has - needs);
             (needs..has).for_each(|_| actual = self.table.head(&actual.args[0]));
         }
         self.unify_unless(false, &actual, expected, expr.span)
-    }
-
-    fn binary(
-        &mut self,
-        span: Span,
-        operator: Operator,
-        sides: [&Type; 2],
-        result: &Type,
-        force: bool,
-    ) -> Outcome<bool> {
-        let [left, right] = sides.map(|side| self.table.peel(side).0);
-        let is_shift = matches!(operator, Operator::Arithmetic(Binary::Shl | Binary::Shr));
-        if !force && (self.table.is_open(&left) || self.table.is_open(&right) && !is_shift) {
-            return Ok(false);
-        }
-        if let Operator::Arithmetic(_) = operator {
-            if matches!(left.con, Con::Struct(_)) || matches!(right.con, Con::Struct(_)) {
-                let message = "a kernel cannot see the operators of a struct; write this as a `#[kernel]` function";
-                return Err(Failure::ours(span, message));
-            }
-            self.table.computes_with(&left);
-            self.unify(&left, result, span)?;
-        }
-        Ok(is_shift || self.unify_unless(false, &left, &right, span)?)
-    }
-
-    pub(super) fn index(&mut self, span: Span, base: &Type, index: &Type, result: &Type) -> Outcome<bool> {
-        let (base, index) = (self.table.peel(base).0, self.table.head(index));
-        let unknown = self.table.unknown(&index);
-        if matches!(base.con, Con::Var(_)) || unknown.is_some_and(|unknown| unknown.literal != Some(Literal::Integer)) {
-            return Ok(false);
-        }
-        if !matches!(base.con, Con::Array | Con::Slice) {
-            return Err(invalid(span, "expected an array or a slice"));
-        }
-        let element = base.args[0].clone();
-        let (position, found) = match index.con {
-            Con::Range(_) => (index.args[0].clone(), Con::Slice.of([element])),
-            _ => (index, element),
-        };
-        self.unify(&position, &Prim::Usize.into(), span)?;
-        self.unify_unless(false, &found, result, span)
     }
 
     /// `signature` is the parameters, then the result.

@@ -3,7 +3,7 @@
 use super::Inference;
 use super::goals::Goal;
 use super::unify::invalid;
-use crate::front::hir::{Pattern, PatternKind, Sequence, Variant};
+use crate::front::hir::{ExprKind, Pattern, PatternKind, Sequence, Variant};
 use crate::front::types::{Con, Type};
 use crate::front::units::Outcome;
 
@@ -14,7 +14,7 @@ impl<'a> Inference<'a> {
             PatternKind::Wild => Ok(()),
             PatternKind::Bind { local, by_ref: explicit, inner } => {
                 let bound = if by_ref || *explicit { Con::Ref.of([ty.clone()]) } else { ty.clone() };
-                self.unify(&self.locals[*local].clone(), &bound, pattern.span)?;
+                self.unify(&self.typed.locals[*local].clone(), &bound, pattern.span)?;
                 inner.as_ref().map_or(Ok(()), |inner| self.pattern(inner, ty, by_ref))
             }
             PatternKind::Typed(inner, written) => {
@@ -25,7 +25,7 @@ impl<'a> Inference<'a> {
             PatternKind::Or(cases) => cases.iter().try_for_each(|case| self.pattern(case, ty.clone(), by_ref)),
             PatternKind::Deref(inner) => {
                 let result = self.table.fresh();
-                self.require(pattern.span, Goal::Deref { reference: ty, result: result.clone() })?;
+                self.require(pattern.span, Goal::Deref { reference: ty, expr: None, result: result.clone() })?;
                 self.pattern(inner, result, false)
             }
             _ => self.require(pattern.span, Goal::Pattern { pattern, ty, by_ref }),
@@ -40,24 +40,31 @@ impl<'a> Inference<'a> {
         if self.table.is_open(&ty) || needs_shape && matches!(ty.con, Con::Var(_)) {
             return Ok(false);
         }
-        if let PatternKind::Tuple(Some(written), _) | PatternKind::Struct(written, _) = &pattern.kind {
-            let written = self.written(written)?;
-            self.unify(&written, &ty, span)?;
-        }
+        let fields = if let PatternKind::Tuple(Some(path), _) | PatternKind::Struct(path, _) = &pattern.kind {
+            let (written, fields) = self.constructor(path, span)?;
+            self.unify(&written, &ty, span).map(|()| fields)?
+        } else if ty.con == Con::Tuple {
+            self.units.fields(&ty)?
+        } else {
+            Vec::new()
+        };
         let (ty, mismatch) = (self.table.head(&ty), || invalid(span, "the pattern does not fit its value"));
         match &pattern.kind {
-            PatternKind::Value(value) => self.check(value, &ty)?,
+            PatternKind::Value(value) => {
+                if let ExprKind::Either { spec_constant, .. } = value.kind {
+                    self.matched.push(spec_constant);
+                }
+                self.check(value, &ty)?
+            }
             PatternKind::Range { low, high, .. } => {
                 low.iter().chain(high).try_for_each(|bound| self.check(bound, &ty))?
             }
             PatternKind::Tuple(_, list) => {
-                let fields = self.units.fields(&ty)?;
                 for (position, inner) in list.positions(fields.len()).ok_or_else(mismatch)? {
                     self.pattern(inner, fields[position].1.clone(), by_ref)?;
                 }
             }
             PatternKind::Struct(_, named) => {
-                let fields = self.units.fields(&ty)?;
                 for (name, inner) in named {
                     let field = fields.iter().find(|field| field.0 == *name).ok_or_else(mismatch)?;
                     self.pattern(inner, field.1.clone(), by_ref)?;
@@ -85,6 +92,9 @@ impl<'a> Inference<'a> {
         let element = &ty.args[0];
         list.before.iter().chain(&list.after).try_for_each(|inner| self.pattern(inner, element.clone(), by_ref))?;
         let named = (list.before.len() + list.after.len()) as u64;
+        if let Some(len) = ty.args.get(1).filter(|len| list.rest.is_none() && self.table.is_open(len)) {
+            self.table.decide(len, Con::Number(named).into());
+        }
         let rest = match ty.args.get(1).map(|len| self.table.head(len).con) {
             Some(Con::Number(len)) => Con::Array.of([element.clone(), Con::Number(len.saturating_sub(named)).into()]),
             _ => Con::Slice.of([element.clone()]),
@@ -98,6 +108,10 @@ impl<'a> Inference<'a> {
             PatternKind::Tuple(None, Sequence { before, rest: None, .. }) => {
                 let tuple = Con::Tuple.of(before.iter().map(|_| self.table.fresh()).collect::<Vec<_>>());
                 self.unify(&self.table.peel(ty).0, &tuple, pattern.span).map(|()| true)
+            }
+            PatternKind::Slice(Sequence { rest: None, .. }) if self.table.is_open(ty) => {
+                let array = Con::Array.of([self.table.fresh(), self.table.fresh()]);
+                self.unify_unless(false, ty, &array, pattern.span)
             }
             PatternKind::Slice(_) => self.assume_array(ty, pattern.span),
             _ => Ok(false),

@@ -15,6 +15,8 @@ const MAX_TYPE_SIZE: usize = 2000;
 #[derive(Default)]
 pub(super) struct Table {
     slots: Vec<Slot>,
+    /// How many variables have been fixed.
+    pub decided: usize,
 }
 
 enum Slot {
@@ -32,6 +34,8 @@ pub(super) struct Unknown {
     pub computed: bool,
     /// Some value of it is negative, or is negated.
     pub signed: bool,
+    /// A vector of equal components could not stand in for a number of it.
+    pub exact: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +83,21 @@ impl Table {
         (ty, count)
     }
 
+    /// All that is known of a type so far, as impls are matched against it.
+    pub fn snapshot(&self, ty: &Type) -> Type {
+        let ty = self.head(ty);
+        match self.unknown(&ty).map(|unknown| unknown.literal) {
+            Some(Some(Literal::Integer)) => Con::AnyInteger.into(),
+            Some(Some(Literal::Float)) => Con::AnyFloat.into(),
+            Some(None) => Con::Infer.into(),
+            None => ty.con.of(self.snapshots(&ty.args)),
+        }
+    }
+
+    pub fn snapshots(&self, types: &[Type]) -> Vec<Type> {
+        types.iter().map(|ty| self.snapshot(ty)).collect()
+    }
+
     pub fn unknown(&self, ty: &Type) -> Option<Unknown> {
         match self.head(ty).con {
             Con::Var(variable) => match self.slots[variable] {
@@ -122,7 +141,7 @@ impl Table {
     /// Fixes an unknown type without any check.
     pub fn decide(&mut self, variable: &Type, ty: Type) {
         if let Con::Var(variable) = self.head(variable).con {
-            self.slots[variable] = Slot::Known(ty);
+            (self.slots[variable], self.decided) = (Slot::Known(ty), self.decided + 1);
         }
     }
 
@@ -167,6 +186,7 @@ impl Table {
                 other.constant |= unknown.constant;
                 other.computed |= unknown.computed;
                 other.signed |= unknown.signed;
+                other.exact |= unknown.exact;
             });
         }
         self.decide(variable, ty.clone());

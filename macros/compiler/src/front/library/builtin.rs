@@ -1,6 +1,7 @@
 fn global_id() -> usize { native }
 fn global_id_y() -> usize { native }
 fn global_id_z() -> usize { native }
+fn global_index<const N: usize>() -> [usize; N] { native }
 fn local_id() -> usize { native }
 fn local_id_y() -> usize { native }
 fn local_id_z() -> usize { native }

@@ -158,9 +158,8 @@ fn fold<T, A>(items: impl Iterator<Item = T>, first: A, f: impl Fn(A, T) -> A) -
     total
 }
 
-// A sum of floats starts at negative zero, as in `std`. Inference makes `S` the type behind `T`.
-fn sum<T, S>(items: impl Iterator<Item = T>) -> S { fold(items, -0.0f32 as S, |sum, item| sum + peeled::<T, S>(item)) }
-fn product<T, S>(items: impl Iterator<Item = T>) -> S { fold(items, 1u32 as S, |all, item| all * peeled::<T, S>(item)) }
+fn sum<T, S>(items: impl Iterator<Item = T>) -> S { <S as Sum<T>>::sum(items) }
+fn product<T, S>(items: impl Iterator<Item = T>) -> S { <S as Product<T>>::product(items) }
 fn count<T>(items: impl Iterator<Item = T>) -> usize { fold(items, 0usize, |count, _| count + 1) }
 fn last<T>(items: impl Iterator<Item = T>) -> Option<T> { fold(items, None, |_, item| Some(item)) }
 
@@ -168,8 +167,8 @@ fn reduce<T>(items: impl Iterator<Item = T>, f: impl Fn(T, T) -> T) -> Option<T>
     fold(items, None, |total, item| Some(if let Some(total) = total { f(total, item) } else { item }))
 }
 
-fn max<T>(items: impl Iterator<Item = T>) -> Option<T> { reduce(items, |a, b| if a > b { a } else { b }) }
-fn min<T>(items: impl Iterator<Item = T>) -> Option<T> { reduce(items, |a, b| if a > b { b } else { a }) }
+fn max<T>(items: impl Iterator<Item = T>) -> Option<T> { reduce(items, |a, b| if comes_after(&a, &b) { a } else { b }) }
+fn min<T>(items: impl Iterator<Item = T>) -> Option<T> { reduce(items, |a, b| if comes_after(&a, &b) { b } else { a }) }
 
 fn max_by<T>(items: impl Iterator<Item = T>, order: impl Fn(&T, &T) -> Ordering) -> Option<T> {
     reduce(items, |a, b| if order(&a, &b) > 0 { a } else { b })
@@ -180,11 +179,11 @@ fn min_by<T>(items: impl Iterator<Item = T>, order: impl Fn(&T, &T) -> Ordering)
 }
 
 fn max_by_key<T, K>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Option<T> {
-    reduce(map(items, |item| (key(&item), item)), |a, b| if a.0 > b.0 { a } else { b }).map(|best| best.1)
+    reduce(map(items, |item| (key(&item), item)), |a, b| if comes_after(&a.0, &b.0) { a } else { b }).map(|best| best.1)
 }
 
 fn min_by_key<T, K>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Option<T> {
-    reduce(map(items, |item| (key(&item), item)), |a, b| if a.0 > b.0 { b } else { a }).map(|best| best.1)
+    reduce(map(items, |item| (key(&item), item)), |a, b| if comes_after(&a.0, &b.0) { b } else { a }).map(|best| best.1)
 }
 
 fn next<T>(items: impl Iterator<Item = T>) -> Option<T> {

@@ -1,8 +1,8 @@
 // An `Ordering` is an `i8` here, as it is in `std`.
 
-fn default<T>() -> T { 0u32 as T }
-fn from<T, U>(value: U) -> T { value as T }
-fn into<T, U>(value: T) -> U { value as U }
+fn default<T>() -> T { native }
+fn from<T, U>(value: U) -> T { native }
+fn into<T, U>(value: T) -> U { from(value) }
 fn try_into<T, U>(value: T) -> Result<U, ()> { try_from(value) }
 
 fn try_from<T, U>(value: U) -> Result<T, ()> {
@@ -32,4 +32,5 @@ fn is_lt(order: Ordering) -> bool { order < 0 }
 fn is_le(order: Ordering) -> bool { order <= 0 }
 fn is_gt(order: Ordering) -> bool { order > 0 }
 fn is_ge(order: Ordering) -> bool { order >= 0 }
+fn then_with(order: Ordering, next: impl Fn() -> Ordering) -> Ordering { if order == 0 { next() } else { order } }
 fn reverse(order: Ordering) -> Ordering { -order }

@@ -13,6 +13,10 @@ fn or<T>(option: Option<T>, other: Option<T>) -> Option<T> { or_else(option, || 
 fn or_else<T>(option: Option<T>, other: impl Fn() -> Option<T>) -> Option<T> { if is_some(&option) { option } else { other() } }
 fn copied<T>(option: Option<&T>) -> Option<T> { map(option, |value| *value) }
 fn cloned<T>(option: Option<&T>) -> Option<T> { map(option, |value| clone(*value)) }
+fn as_ref<T>(option: &Option<T>) -> Option<&T> { if let Some(value) = option { Some(value) } else { None } }
+fn as_mut<T>(option: &mut Option<T>) -> Option<&mut T> { as_ref(option) }
+fn ok_or<T, E>(option: Option<T>, error: E) -> Result<T, E> { ok_or_else(option, || error) }
+fn ok_or_else<T, E>(option: Option<T>, error: impl Fn() -> E) -> Result<T, E> { map_or_else(option, || Err(error()), |value| Ok(value)) }
 fn take<T>(option: &mut Option<T>) -> Option<T> { std::replace(option, None) }
 
 fn expect<T>(option: Option<T>, message: &str) -> T {

@@ -12,3 +12,8 @@ fn unwrap_or_else<T, E>(result: Result<T, E>, other: impl Fn(E) -> T) -> T {
         Err(error) => other(error),
     }
 }
+
+fn map<T, E, U>(result: Result<T, E>, f: impl Fn(T) -> U) -> Result<U, E> { and_then(result, |value| Ok(f(value))) }
+fn map_or<T, E, U>(result: Result<T, E>, other: U, f: impl Fn(T) -> U) -> U { ok(result).map_or(other, f) }
+fn map_err<T, E, F>(result: Result<T, E>, f: impl Fn(E) -> F) -> Result<T, F> { match result { Ok(value) => Ok(value), Err(error) => Err(f(error)) } }
+fn and_then<T, E, U>(result: Result<T, E>, f: impl Fn(T) -> Result<U, E>) -> Result<U, E> { match result { Ok(value) => f(value), Err(error) => Err(error) } }

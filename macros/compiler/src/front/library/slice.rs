@@ -48,7 +48,7 @@ fn starts_with<T>(slice: &[T], start: &[T]) -> bool { start.len() <= slice.len()
 fn swap<T>(slice: &mut [T], a: usize, b: usize) { std::swap(&mut slice[a], &mut slice[b]) }
 
 fn fill<T>(slice: &mut [T], value: T) {
-    for item in slice { *item = clone(value) }
+    for k in 0..slice.len() { *slice.get_unchecked(k) = if runs_clone(&value) && k + 1 < slice.len() { clone(value) } else { value } }
 }
 
 fn copy_from_slice<T>(slice: &mut [T], source: &[T]) {
@@ -95,6 +95,6 @@ fn partition_point<T>(slice: &[T], before: impl Fn(&T) -> bool) -> usize {
 
 // Among equal elements it finds the last, as `std` does today.
 fn binary_search<T>(slice: &[T], wanted: &T) -> Result<usize, usize> {
-    let end = partition_point(slice, |item| item <= wanted);
-    if end > 0 && slice.get_unchecked(end - 1) == wanted { Ok(end - 1) } else { Err(end) }
+    let end = partition_point(slice, |item| !comes_after(item, wanted));
+    if end > 0 && !comes_after(wanted, slice.get_unchecked(end - 1)) { Ok(end - 1) } else { Err(end) }
 }

@@ -32,7 +32,29 @@ fn stepped_range<T>(items: impl Iterator<Item = T>, step: usize) -> impl Iterato
 // The value behind any number of references.
 fn peeled<T, U>(value: T) -> U { native }
 
-// The value itself, unless a `Clone` of the user's would run.
+// What a sum and a product start from. For floats the first is negative zero, as in `std`.
+fn zero<T>() -> T { native }
+fn one<T>() -> T { native }
+
+// A vector, a matrix or a quaternion, from each of its parts; and the parts of one, combined from the first on.
+fn generate<V, P>(part: impl Fn(usize) -> P) -> V { native }
+fn combine<V, P>(parts: V, both: impl Fn(P, P) -> P) -> P { native }
+
+// The same numbers in the same order, in another of glam's types, a tuple or an array.
+fn convert<T, U>(value: U) -> T { native }
+
+// What `derive(PartialOrd)` would give, whatever impl the type itself has.
+fn derived_order<A, B>(a: &A, b: &B) -> Option<Ordering> { native }
+
+fn derived_total_order<T>(a: &T, b: &T) -> Option<Ordering> { native }
+
+// By `Ord`, which need not agree with the operators.
+fn comes_after<T>(a: &T, b: &T) -> bool { native }
+
+// A constant that says whether `clone` would run code of the user's.
+fn runs_clone<T>(value: &T) -> bool { native }
+
+// A copy, in which each `Clone` of the user's has run.
 fn clone<T>(value: T) -> T { native }
 fn part<T>(slice: &[T], start: usize, len: usize) -> &[T] { native }
 
@@ -72,4 +94,14 @@ fn insertion_sort<T>(slice: &mut [T], less: impl Fn(&T, &T) -> bool) {
         }
         *slice.get_unchecked(at) = moving;
     }
+}
+
+// Two pairs that are in the same order as the slices: their first elements that differ, and then their lengths.
+fn slice_order<T>(a: &[T], b: &[T], is_total: bool) -> (f32, usize, f32, usize) {
+    let mut sign = 0.0f32;
+    for (a, b) in a.iter().zip(b) {
+        sign = if is_total { (comes_after(a, b) as i32 - comes_after(b, a) as i32) as f32 } else if a < b { -1.0 } else if a > b { 1.0 } else if a <= b { 0.0 } else { f32::NAN };
+        if sign != 0.0 { break }
+    }
+    (sign, a.len(), 0.0, b.len())
 }

@@ -7,11 +7,14 @@ use super::val::{Func, Val};
 use super::{Flow, Frame, Instance, Lowering};
 use crate::front::hir::{Closure, Expr, Local, MethodCall, Pattern};
 use crate::front::infer::Callee;
-use crate::front::library::Family;
+use crate::front::library::{self, Family};
 use crate::front::types::{Con, Type};
 use crate::front::units::Name;
 use crate::ir::CallSite;
 use crate::scalar::{self, Output, Prim};
+
+/// A function may be inside itself this often, as it is when it calls a closure that calls it again.
+const MAX_REENTRIES: usize = 16;
 
 impl Lowering<'_> {
     /// What a method call or a named function means in this instance.
@@ -34,19 +37,25 @@ impl Lowering<'_> {
 
     pub(super) fn method(&mut self, expr: &Expr, call: &MethodCall) -> Flow<Val> {
         let callee = self.callee(expr)?;
-        let takes_reference = match &callee {
-            Callee::Function(name, _) => {
-                let unit = self.units.unit(name)?;
-                unit.function()
-                    .and_then(|function| function.params.first())
-                    .is_some_and(|param| param.1.con == Con::Ref)
-            }
-            Callee::Scalar(..) | Callee::TupleStruct | Callee::Clone => false,
+        let place = self.place(&call.receiver)?;
+        let receiver = if let Some(&(references, is_borrowed)) = self.instance().typed.receivers.get(&expr.id) {
+            let place = (0..references).try_fold(place, |place, _| self.deref(place))?;
+            if is_borrowed { place.reference() } else { self.read(&place)? }
+        } else {
+            let takes_reference = match &callee {
+                Callee::Function(name, _) => {
+                    let unit = self.units.unit(name)?;
+                    unit.function()
+                        .and_then(|function| function.params.first())
+                        .is_some_and(|param| param.1.con == Con::Ref)
+                }
+                _ => false,
+            };
+            let (place, peeled) = self.peel(place)?;
+            // An iterable passed for an iterator keeps the reference that says how to iterate over it.
+            let is_iterable = peeled && self.type_of(&call.receiver).con == Con::Iter;
+            if takes_reference || is_iterable { place.reference() } else { self.read(&place)? }
         };
-        let (place, peeled) = self.place(&call.receiver).and_then(|place| self.peel(place))?;
-        // An iterable passed for an iterator keeps the reference that says how to iterate over it.
-        let is_iterable = peeled && self.type_of(&call.receiver).con == Con::Iter;
-        let receiver = if takes_reference || is_iterable { place.reference() } else { self.read(&place)? };
         let arguments = [vec![receiver], self.values(&call.arguments)?].concat();
         self.at(expr.span);
         self.call_named(&callee, &self.type_of(expr), arguments)
@@ -65,12 +74,34 @@ impl Lowering<'_> {
         }
     }
 
-    fn call_named(&mut self, callee: &Callee, result: &Type, arguments: Vec<Val>) -> Flow<Val> {
+    pub(super) fn call_named(&mut self, callee: &Callee, result: &Type, arguments: Vec<Val>) -> Flow<Val> {
         match callee {
+            // What serves a number may stand in a generic function for a trait of any other type.
+            Callee::Function(Name::Library(Family::Number, name), generics)
+                if generics.first().is_some_and(|owner| owner.prim().is_none())
+                    && ["cmp", "partial_cmp", "try_from"].contains(&&name[..]) =>
+            {
+                self.call_trait(name, &[generics, &generics[..1]].concat(), arguments)
+            }
+            Callee::Scalar(owner, name) if owner.prim().is_none() => {
+                self.call_trait(name, std::slice::from_ref(owner), arguments)
+            }
             Callee::Function(name, generics) => self.call_function(name, generics, arguments),
             Callee::Scalar(owner, name) => self.call_scalar(owner, name, arguments),
-            Callee::TupleStruct => Ok(Val::Group(result.con, arguments)),
-            Callee::Clone => self.native(Family::Support, "clone", arguments),
+            Callee::Variant(position) => self.construct(result, *position, arguments),
+            Callee::Swizzle(axes) => Ok(self.swizzle(&arguments[0], axes)),
+            Callee::Clone => self.cloned(arguments[0].clone()),
+        }
+    }
+
+    /// Calls the function of this name in a trait of `std`. Any arguments that the trait has no use for are left out.
+    fn call_trait(&mut self, name: &str, args: &[Type], arguments: Vec<Val>) -> Flow<Val> {
+        let member = library::std_trait_with(name).map(|of| Name::Library(Family::Traits, format!("{of}::{name}")));
+        match member {
+            Some(member) => {
+                self.call_function(&member, &args[..self.units.unit(&member)?.declaration.generics.len()], arguments)
+            }
+            None => self.unsupported(format!("`{name}` is not available for this type in a kernel")),
         }
     }
 
@@ -82,8 +113,13 @@ impl Lowering<'_> {
     pub(super) fn call_function(&mut self, name: &Name, generics: &[Type], arguments: Vec<Val>) -> Flow<Val> {
         let unit = self.units.unit(name)?;
         let Some(function) = unit.function() else { return self.invalid("expected a function") };
+        if let Some(of) = self.units.trait_of(&unit)
+            && let Some((member, generics)) = self.implementation(of, &unit, generics)?
+        {
+            return self.call_function(&member, &generics, arguments);
+        }
         let site = match (name, &function.body) {
-            (Name::Library(family, name), None) => return self.native(*family, name, arguments),
+            (Name::Library(family, name), None) => return self.native(*family, name, generics, arguments),
             (Name::Library(..), _) => Some(self.builder.span),
             (Name::Item(_), _) => None,
         };
@@ -92,11 +128,19 @@ impl Lowering<'_> {
             Instance { unit: unit.clone(), typed: self.units.typed(&unit)?, generics: generics.into(), site };
         let depth = self.builder.calls.len();
         if site.is_none() {
+            if self.calls.iter().filter(|outer| *outer == name).count() > MAX_REENTRIES {
+                return self.unsupported(format!(
+                    "`{}` uses itself, and kernels cannot recurse; use a loop",
+                    unit.declaration.name
+                ));
+            }
+            self.calls.push(name.clone());
             self.builder.calls.push(CallSite { function: unit.declaration.name.to_string(), span: self.builder.span });
         }
         let result =
             self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body);
         self.builder.calls.truncate(depth);
+        self.calls.truncate(depth);
         result
     }
 
@@ -135,7 +179,7 @@ impl Lowering<'_> {
         Ok(Val::func(Func::Closure { instance: self.instance().clone(), closure: closure.clone(), captures }))
     }
 
-    fn call_scalar(&mut self, owner: &Type, name: &str, arguments: Vec<Val>) -> Flow<Val> {
+    pub(super) fn call_scalar(&mut self, owner: &Type, name: &str, arguments: Vec<Val>) -> Flow<Val> {
         if owner.prim().is_some_and(|prim| self.is_any_element(prim)) {
             return self.needs_float();
         }

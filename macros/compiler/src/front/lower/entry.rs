@@ -30,7 +30,7 @@ pub(crate) struct Entry {
 /// How an argument gets to the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Passing {
-    /// As a buffer, and its length as the next input.
+    /// As a buffer, and its length as the next input. The size of each axis of an `NdSlice` follows.
     Tensor,
     /// Each number in it is the next input.
     Scalars,
@@ -138,10 +138,12 @@ impl Lowering<'_> {
         while inner.con == Con::Ref {
             (inner, references) = (&inner.args[0], references + 1);
         }
-        if inner.con == Con::Slice && references == 1 {
+        if matches!(inner.con, Con::Slice | Con::NdSlice) && references == 1 {
             let len = self.builder.input(&format!("{name}_len"), Ty::U32);
-            let buffer = self.buffer(name, &inner.args[0], writable, len)?;
-            return Ok((Val::Array(Box::new(buffer)).reference(), Passing::Tensor));
+            let elements = Val::Array(Box::new(self.buffer(name, &inner.args[0], writable, len)?));
+            let tensor =
+                if inner.con == Con::Slice { elements } else { self.nd_slice(name, inner, elements, writable)? };
+            return Ok((tensor.reference(), Passing::Tensor));
         }
         if matches!(ty.prim(), Some(Prim::Param(_))) {
             return Ok((self.inputs(name, ty)?, Passing::Element));
@@ -164,14 +166,14 @@ impl Lowering<'_> {
                 (Some(each), Con::Number(len)) => each.checked_mul(len),
                 _ => None,
             },
-            Con::Tuple | Con::Struct(_) | Con::Option => {
+            Con::Tuple | Con::Adt(_) | Con::Glam(_) | Con::Option => {
                 let counts =
                     self.parts(ty)?.iter().map(|part| self.count_scalars(&part.1)).collect::<Flow<Vec<_>>>()?;
                 counts.into_iter().try_fold(0u64, |all, count| all.checked_add(count?))
             }
             _ => {
                 return self.unsupported(
-                    "an entry point takes slices, and numbers, arrays, tuples and `#[kernel]` structs without references",
+                    "an entry point takes slices, and numbers, arrays, tuples and `#[kernel]` types without references",
                 );
             }
         })
@@ -188,8 +190,8 @@ impl Lowering<'_> {
                 let elements = elements.collect::<Flow<Vec<_>>>()?;
                 self.array_from(&ty.args[0], &elements)?
             }
-            con => {
-                let parts = self.parts(ty)?;
+            _ => {
+                let (con, parts) = (self.con(ty), self.parts(ty)?);
                 let parts = parts.iter().map(|(part, ty)| self.inputs(&format!("{name}_{part}"), ty));
                 Val::Group(con, parts.collect::<Flow<_>>()?)
             }

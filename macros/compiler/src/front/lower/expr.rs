@@ -2,11 +2,10 @@
 
 use super::val::{Func, Storage, Val};
 use super::{Flow, Lowering};
-use crate::front::hir::{Expr, ExprKind, GenericKind, Operator, Variant};
+use crate::front::hir::{Constructor, Expr, ExprKind, GenericKind, Variant};
 use crate::front::infer::Callee;
-use crate::front::library::Family;
-use crate::front::types::{Con, RangeKind, Type};
-use crate::ir::{Binary, Builder, Size, Value};
+use crate::front::types::{Con, Trait, Type};
+use crate::ir::{Size, Value};
 use crate::scalar::{self, Prim};
 
 impl Lowering<'_> {
@@ -25,7 +24,30 @@ impl Lowering<'_> {
     /// The place that an expression names, or its value if it names none.
     pub(super) fn place(&mut self, expr: &Expr) -> Flow<Val> {
         let mut place = self.nested(expr.span, |this| this.evaluate(expr))?;
-        for _ in 0..self.instance().typed.derefs.get(&expr.id).copied().unwrap_or(0) {
+        let typed = &self.instance().typed;
+        if !typed.mutated.is_empty() || !typed.derefs.is_empty() || !typed.overloaded_derefs.is_empty() {
+            place = self.adjusted(expr, place)?;
+        }
+        Ok(place)
+    }
+
+    /// Does to the place of an expression what Rust does without a word.
+    fn adjusted(&mut self, expr: &Expr, mut place: Val) -> Flow<Val> {
+        let typed = self.instance().typed.clone();
+        let is_mutated = typed.mutated.contains(&expr.id);
+        if is_mutated && !expr.is_place() && !matches!(place, Val::Ref(_)) {
+            place = self.own(place, "temporary")?;
+        }
+        for (references, ty) in typed.overloaded_derefs.get(&expr.id).into_iter().flatten() {
+            place = (0..*references).try_fold(place, |place, _| self.deref(place))?;
+            let (of, ty) = (Trait::Std(if is_mutated { "DerefMut" } else { "Deref" }), self.concrete(ty));
+            place = if ty.con == Con::Ref {
+                self.read(&place)?
+            } else {
+                self.call_impl(of, &[ty], vec![place.reference()])?
+            };
+        }
+        for _ in 0..typed.derefs.get(&expr.id).copied().unwrap_or(0) {
             place = self.deref(place).and_then(|target| self.read(&target))?;
         }
         Ok(place)
@@ -57,29 +79,13 @@ impl Lowering<'_> {
 
     fn operation(&mut self, expr: &Expr) -> Flow<Val> {
         match &expr.kind {
-            ExprKind::Negate(operand) => {
-                self.unary(expr, operand, |prim| prim.is_float() || prim.is_signed_integer(), scalar::negate)
-            }
-            ExprKind::Not(operand) => self.unary(expr, operand, |prim| !prim.is_float(), scalar::not),
-            ExprKind::Cast(operand, _) => {
-                let (from, value) = self.number(operand)?;
-                self.at(expr.span);
-                let Some(to) = self.type_of(expr).prim() else {
-                    return self.unsupported("only numbers can be converted");
-                };
-                self.cast(value, from, to)
-            }
+            ExprKind::Negate(operand) | ExprKind::Not(operand) => self.unary_expr(expr, operand),
+            ExprKind::Cast(operand, _) => self.cast_expr(expr, operand),
             ExprKind::Assign(place, value) => {
                 let value = self.value(value)?;
                 self.assign_to(place, value).map(|()| Val::UNIT)
             }
-            ExprKind::Update(op, place, value) => {
-                let (right, place) = (self.number(value)?, self.place(place)?);
-                let left = self.scalar(place.clone())?;
-                self.at(expr.span);
-                let result = self.arithmetic(*op, left, right)?;
-                self.assign(&place, &result).map(|()| Val::UNIT)
-            }
+            ExprKind::Update(op, place, value) => self.compound(expr, *op, place, value),
             ExprKind::Borrow { mutable, place } => {
                 let target = self.place(place)?;
                 Ok(match (place.is_place(), mutable) {
@@ -91,12 +97,7 @@ impl Lowering<'_> {
             }
             ExprKind::Deref(reference) => self.place(reference).and_then(|reference| self.deref(reference)),
             ExprKind::Field(base, name) => self.place(base).and_then(|base| self.field(base, name)),
-            ExprKind::Index(base, index) => {
-                let base = self.place(base).and_then(|base| self.array(base))?;
-                let index = self.value(index)?;
-                self.at(expr.span);
-                self.index(&base, index, true)
-            }
+            ExprKind::Index(base, index) => self.index_expr(expr, base, index),
             _ => self.aggregate(expr),
         }
     }
@@ -116,31 +117,42 @@ impl Lowering<'_> {
                 // Inference does not tell lengths apart, so a written one is the one to trust.
                 let ty = self.type_of(expr);
                 let len = if len.con == Con::Infer { ty.args[1].clone() } else { self.written(len)? };
-                let place = self.allocate(&Con::Array.of([ty.args[0].clone(), len]), "array")?;
-                let array = self.array(place.clone())?;
-                self.for_each_index(array.len, |this, index| {
-                    let place = this.element(&array, index);
-                    this.assign(&place, &element)
-                })?;
-                place.stored(Storage::Fresh)
+                self.filled(&Con::Array.of([ty.args[0].clone(), len]), |_| Ok(element.clone()))?
             }
-            ExprKind::Struct { fields, rest, .. } => {
-                let given =
-                    fields.iter().map(|field| Ok((&field.0, self.value(&field.1)?))).collect::<Flow<Vec<_>>>()?;
-                let (rest, ty) = (rest.as_ref().map(|rest| self.place(rest)).transpose()?, self.type_of(expr));
-                let mut values = Vec::new();
-                for (name, _) in self.units.fields(&ty)? {
-                    values.push(match (given.iter().find(|field| *field.0 == name), &rest) {
-                        (Some(field), _) => field.1.clone(),
-                        (None, Some(rest)) => self.field(rest.clone(), &name).and_then(|place| self.read(&place))?,
-                        (None, None) => return self.invalid("a field is missing"),
-                    });
-                }
-                Val::Group(ty.con, values)
+            ExprKind::Struct { path, fields, rest } => {
+                self.literal(&self.type_of(expr), path, fields, rest.as_deref())?
             }
             ExprKind::Closure(closure) => self.closure(closure)?,
             _ => self.leaf(expr)?,
         })
+    }
+
+    /// A new array, with a value from `element` for each of its elements.
+    pub(super) fn filled(&mut self, ty: &Type, mut element: impl FnMut(&mut Self) -> Flow<Val>) -> Flow<Val> {
+        let place = self.allocate(ty, "array")?;
+        let array = self.array(place.clone())?;
+        self.for_each_index(array.len, |this, index| {
+            let (place, value) = (this.element(&array, index), element(this)?);
+            this.assign(&place, &value)
+        })?;
+        Ok(place.stored(Storage::Fresh))
+    }
+
+    fn literal(&mut self, ty: &Type, path: &Constructor, fields: &[(String, Expr)], rest: Option<&Expr>) -> Flow<Val> {
+        let given = fields.iter().map(|field| Ok((&field.0, self.value(&field.1)?))).collect::<Flow<Vec<_>>>()?;
+        let rest = rest.map(|rest| self.place(rest)).transpose()?;
+        let position = self.units.adt(ty)?.and_then(|unit| unit.adt().variant(&path.name));
+        let mut values = Vec::new();
+        for (name, _) in
+            position.map_or_else(|| self.units.fields(ty), |position| self.units.variant_fields(ty, position))?
+        {
+            values.push(match (given.iter().find(|field| *field.0 == name), &rest) {
+                (Some(field), _) => field.1.clone(),
+                (None, Some(rest)) => self.field(rest.clone(), &name).and_then(|place| self.read(&place))?,
+                (None, None) => return self.invalid("a field is missing"),
+            });
+        }
+        self.construct(ty, position.unwrap_or(0), values)
     }
 
     fn leaf(&mut self, expr: &Expr) -> Flow<Val> {
@@ -167,13 +179,25 @@ impl Lowering<'_> {
             },
             (ExprKind::Variant(Variant::None), _) => self.variant(Variant::None, &ty, Val::UNIT)?,
             (ExprKind::Variant(variant), _) => Val::func(Func::Variant(*variant, result())),
-            (ExprKind::Associated(..) | ExprKind::Linked(..) | ExprKind::Library(..), _) => match self.callee(expr)? {
+            (ExprKind::Either { path, .. }, _) if self.instance().typed.callees.contains_key(&path.id) => {
+                self.leaf(path)?
+            }
+            (ExprKind::Either { spec_constant, .. }, _) => self.spec_constant(*spec_constant)?,
+            (
+                ExprKind::Associated(..)
+                | ExprKind::Qualified(..)
+                | ExprKind::Constructor(_)
+                | ExprKind::Linked(..)
+                | ExprKind::Library(..),
+                _,
+            ) => match self.callee(expr)? {
                 Callee::Scalar(owner, name) if ty.con != Con::Func => {
                     let Some((prim, bits)) = owner.prim().and_then(|prim| scalar::constant(prim, &name)) else {
                         return self.invalid("no such constant");
                     };
                     Val::number(prim, self.builder.constant(prim.ty(), bits))
                 }
+                callee if ty.con != Con::Func => self.call_named(&callee, &ty, Vec::new())?,
                 callee => Val::func(Func::Named(callee, result())),
             },
             _ => return self.invalid("this gives no value"),
@@ -226,87 +250,6 @@ impl Lowering<'_> {
         Ok(scalar::cast(&mut self.builder, wide, Prim::I64, prim))
     }
 
-    /// A type parameter that may not be a float, and so has few operations.
-    pub(super) fn is_any_element(&self, prim: Prim) -> bool {
-        matches!(prim, Prim::Param(param) if !self.builder.body().type_params[usize::from(param)].float)
-    }
-
-    pub(super) fn needs_float<T>(&self) -> Flow<T> {
-        self.unsupported("an entry point can do this with a type parameter only if it is bounded by `Float`")
-    }
-
-    fn cast(&mut self, value: Value, from: Prim, to: Prim) -> Flow<Val> {
-        if from != to && (self.is_any_element(from) || self.is_any_element(to)) {
-            // The library's `default` and `sum` start from a zero.
-            let is_zero = self.builder.body().constant(value).is_some_and(|bits| bits as u32 & i32::MAX as u32 == 0);
-            let from_library = self.instance().site.is_some() && matches!(from, Prim::U32 | Prim::F32);
-            return if is_zero && from_library { self.filler(&to.into()) } else { self.needs_float() };
-        }
-        Ok(Val::number(to, scalar::cast(&mut self.builder, value, from, to)))
-    }
-
-    fn unary(
-        &mut self,
-        expr: &Expr,
-        operand: &Expr,
-        applies: fn(Prim) -> bool,
-        build: fn(&mut Builder, Prim, Value) -> Value,
-    ) -> Flow<Val> {
-        let (prim, value) = self.number(operand)?;
-        self.at(expr.span);
-        match (self.is_any_element(prim), applies(prim)) {
-            (true, _) => self.needs_float(),
-            (false, true) => Ok(Val::number(prim, build(&mut self.builder, prim, value))),
-            // rustc says so too, unless the type was assumed.
-            (false, false) => Err(crate::diagnostics::Failure::rustc(
-                expr.span,
-                "nothing fixes the type of a constant here; give it a name with one first, as in `let value: i32 = CONSTANT;`",
-            )
-            .into()),
-        }
-    }
-
-    fn binary(&mut self, expr: &Expr, operator: Operator, left: &Expr, right: &Expr) -> Flow<Val> {
-        let truth = match operator {
-            Operator::Arithmetic(op) => {
-                let (left, right) = (self.number(left)?, self.number(right)?);
-                self.at(expr.span);
-                return self.arithmetic(op, left, right);
-            }
-            Operator::Compare(op) => {
-                let (left, right) = (self.compared(left)?, self.compared(right)?);
-                self.at(expr.span);
-                self.compare(op, left, right)?
-            }
-            Operator::And | Operator::Or => {
-                let first = self.number(left)?.1;
-                self.short_circuit(first, operator == Operator::And, |this| Ok(this.number(right)?.1))?
-            }
-        };
-        Ok(Val::number(Prim::Bool, truth))
-    }
-
-    /// A comparison borrows its operands, so only numbers are read at once.
-    fn compared(&mut self, operand: &Expr) -> Flow<Val> {
-        let place = self.place(operand)?;
-        if matches!(place, Val::Scalar(..)) { self.read(&place) } else { Ok(place) }
-    }
-
-    fn arithmetic(&mut self, op: Binary, (prim, left): (Prim, Value), (other, right): (Prim, Value)) -> Flow<Val> {
-        let applies = match op {
-            Binary::Shl | Binary::Shr => prim.is_integer() && other.is_integer(),
-            Binary::And | Binary::Or | Binary::Xor => prim == other && !prim.is_float(),
-            _ => prim == other && prim != Prim::Bool,
-        };
-        if self.is_any_element(prim) && !matches!(op, Binary::Add | Binary::Sub | Binary::Mul) {
-            return self.needs_float();
-        }
-        if !applies {
-            return self.invalid("the operator does not apply to these types");
-        }
-        Ok(Val::number(prim, scalar::binary(&mut self.builder, op, prim, left, right)))
-    }
-
     fn assign_to(&mut self, target: &Expr, value: Val) -> Flow<()> {
         match (&target.kind, value) {
             (ExprKind::Discard, _) => Ok(()),
@@ -326,46 +269,6 @@ impl Lowering<'_> {
                 self.assign(&place, &value)
             }
             _ => self.unsupported("a kernel can assign to a place, or to a tuple or an array of places"),
-        }
-    }
-
-    /// An element or a sub-slice.
-    pub(super) fn index(&mut self, array: &super::val::Array, index: Val, checked: bool) -> Flow<Val> {
-        let Val::Group(Con::Range(kind), bounds) = index else {
-            let index = self.position(index)?;
-            if checked {
-                self.builder.check_bounds(index, array.len);
-            }
-            return Ok(self.element(array, index));
-        };
-        let (start, mut end) = self.bounds(kind, bounds, array.len)?;
-        let [start_val, len] = [start, array.len].map(|value| Val::number(Prim::Usize, value));
-        if kind.inclusive {
-            if checked {
-                self.library(Family::Support, "check_last", vec![Val::number(Prim::Usize, end), len.clone()])?;
-            }
-            let one = self.builder.u32(1);
-            end = self.builder.add(end, one);
-        }
-        if checked && (kind.start || kind.end) {
-            self.library(Family::Support, "check_range", vec![start_val, Val::number(Prim::Usize, end), len])?;
-        }
-        let len = self.builder.sub(end, start);
-        Ok(self.part(array, start, len))
-    }
-
-    /// The written bounds of a range of positions, with 0 and `len` for those left out.
-    pub(super) fn bounds(&mut self, kind: RangeKind, mut bounds: Vec<Val>, len: Value) -> Flow<(Value, Value)> {
-        let end = bounds.pop_if(|_| kind.end).map_or(Ok(len), |end| self.position(end))?;
-        let zero = self.builder.u32(0);
-        Ok((bounds.pop().map_or(Ok(zero), |start| self.position(start))?, end))
-    }
-
-    /// A `usize`.
-    pub(super) fn position(&mut self, value: Val) -> Flow<Value> {
-        match self.scalar(value)? {
-            (Prim::Usize, value) => Ok(value),
-            _ => self.invalid("expected a `usize`"),
         }
     }
 }

@@ -3,14 +3,20 @@
 //! Every call is inlined. Tuples, structs, references, closures and iterators exist only here, as
 //! [`Val`]s; what reaches the IR is their numbers.
 
+mod adt;
+mod buffer;
 mod call;
 mod compare;
 mod control;
+mod dispatch;
 mod entry;
 mod expr;
+mod glam;
 mod layout;
 mod message;
 mod native;
+mod nd_slice;
+mod operators;
 mod pattern;
 mod place;
 mod ranges;
@@ -72,6 +78,12 @@ struct Lowering<'a> {
     frames: Vec<Frame>,
     current: usize,
     slots: slots::Slots,
+    /// The user's functions that are being inlined.
+    calls: Vec<Name>,
+    /// See [`Con::Instance`](super::types::Con::Instance).
+    instances: Vec<Type>,
+    /// The shape of the first `&mut NdSlice`.
+    grid_shape: Vec<ir::Value>,
     published: HashMap<Name, Rc<Published>>,
     /// The memory of each published table that has been used.
     tables: HashMap<(Name, usize), ir::Memory>,
@@ -127,6 +139,9 @@ impl<'a> Lowering<'a> {
             frames: Vec::new(),
             current: 0,
             slots: slots::Slots::default(),
+            calls: Vec::new(),
+            instances: Vec::new(),
+            grid_shape: Vec::new(),
             published: HashMap::new(),
             tables: HashMap::new(),
             shared: HashMap::new(),
@@ -140,6 +155,7 @@ impl<'a> Lowering<'a> {
     fn finish(self) -> ir::Body {
         let mut body = self.builder.finish();
         body.block.splice(..0, self.slots.declarations);
+        crate::passes::scalarize(&mut body);
         body
     }
 
@@ -153,7 +169,8 @@ impl<'a> Lowering<'a> {
 
     /// A type of the current function, for this instance.
     fn concrete(&self, ty: &Type) -> Type {
-        ty.substitute(&self.instance().generics)
+        let ty = ty.substitute(&self.instance().generics);
+        if ty.prim().is_some() { ty } else { self.units.reveal(&ty) }
     }
 
     fn type_of(&self, expr: &Expr) -> Type {

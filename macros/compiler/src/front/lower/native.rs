@@ -6,14 +6,39 @@ use super::ranges::Steps;
 use super::val::{Indexed, Iter, Leaf, Val};
 use super::{Flow, Lowering};
 use crate::front::library::Family;
-use crate::front::types::Con;
-use crate::front::units::Name;
+use crate::front::types::{Con, Trait, Type};
 use crate::ir::{AtomicOp, Axis, Binary, Builtin, Collective, Compare, Ty, Value};
 use crate::scalar::{self, Prim};
 
 impl Lowering<'_> {
-    pub(super) fn native(&mut self, family: Family, name: &str, arguments: Vec<Val>) -> Flow<Val> {
+    pub(super) fn native(&mut self, family: Family, name: &str, generics: &[Type], arguments: Vec<Val>) -> Flow<Val> {
         match (family, name, &arguments[..]) {
+            (Family::Builtin, "global_index", []) => self.global_index(&generics[0]),
+            (Family::NdSlice, ..) => self.nd_method(name, &arguments),
+            (Family::Vector, ..) => {
+                self.each_part(&arguments, &|this, parts| this.call_scalar(&generics[0], name, parts))
+            }
+            (Family::Number, "default", []) => self.default(&generics[0]),
+            (Family::Number, "from", [value]) => self.converted(value.clone(), &generics[1], &generics[0]),
+            (Family::Support, "zero" | "one", []) => self.neutral(&generics[0], name == "one"),
+            (Family::Support, "generate", [part]) => self.generate(&generics[0], part),
+            (Family::Support, "combine", [Val::Group(_, parts), both]) => parts[1..]
+                .iter()
+                .try_fold(parts[0].clone(), |all, part| self.call(both.clone(), vec![all, part.clone()])),
+            (Family::Support, "convert", [value]) => self.regrouped(value.clone(), &generics[0]),
+            (Family::Support, "derived_order", [left, right]) => {
+                self.derived_order(Trait::Std("PartialOrd"), left, right)
+            }
+            (Family::Support, "derived_total_order", [left, right]) => {
+                self.derived_order(Trait::Std("Ord"), left, right)
+            }
+            (Family::Support, "comes_after", [left, right]) => Ok(Val::number(
+                Prim::Bool,
+                self.compare_by(Trait::Std("Ord"), Compare::Gt, left.clone(), right.clone())?,
+            )),
+            (Family::Support, "runs_clone", [Val::Ref(value)]) => {
+                self.runs_clone(value).map(|runs| Val::number(Prim::Bool, self.builder.bool(runs)))
+            }
             (Family::Builtin, ..) => self.builtin(name, arguments),
             (Family::Atomic, _, [atomic, operands @ ..]) => self.atomic(name, atomic.clone(), operands),
             (Family::Slice, "len", [slice]) => Ok(Val::number(Prim::Usize, self.array(slice.clone())?.len)),
@@ -29,7 +54,7 @@ impl Lowering<'_> {
                 Ok(Val::number(Prim::Bool, inside))
             }
             (Family::Support, "peeled", [value]) => self.peel(value.clone()).and_then(|place| self.read(&place.0)),
-            (Family::Support, "clone", [value]) => self.check_clone(value).map(|()| value.clone()),
+            (Family::Support, "clone", [value]) => self.cloned(value.clone()),
             (Family::Support, "part", [slice, start, len]) => {
                 let (array, start, len) =
                     (self.array(slice.clone())?, self.position(start.clone())?, self.position(len.clone())?);
@@ -48,25 +73,6 @@ impl Lowering<'_> {
             }
             (Family::Support, _, [items, rest @ ..]) => self.about_iterator(name, items.clone(), rest.first().cloned()),
             _ => self.unsupported(format!("`{name}` is not available for this value in a kernel")),
-        }
-    }
-
-    /// Fails unless a copy of the value is what `clone` would give.
-    fn check_clone(&self, value: &Val) -> Flow<()> {
-        match value {
-            Val::Group(Con::Struct(item), _)
-                if !self.units.unit(&Name::Item(*item))?.structure().is_some_and(|own| own.derives_clone) =>
-            {
-                self.unsupported(
-                    "a kernel cannot see this struct's `Clone`; copy it instead, or put `#[derive(Clone)]` below its `#[kernel]`",
-                )
-            }
-            Val::Iter(_) if value.is_resumable() => {
-                self.unsupported("a kernel cannot clone an iterator that a `mut` variable holds; make it again")
-            }
-            Val::Group(_, fields) => fields.iter().try_for_each(|field| self.check_clone(field)),
-            Val::Array(array) => self.check_clone(&array.first),
-            _ => Ok(()),
         }
     }
 

@@ -1,10 +1,11 @@
 //! Tests places against patterns, and binds the names in them.
 
+use super::adt::Case;
 use super::val::{Array, Iter, Val};
 use super::{Flow, Lowering};
-use crate::front::hir::{Local, Pattern, PatternKind, Sequence, Variant};
+use crate::front::hir::{Constructor, Local, Pattern, PatternKind, Sequence, Variant};
 use crate::front::library::Family;
-use crate::front::types::Con;
+use crate::front::types::{Con, Trait};
 use crate::ir::{Binary, Compare, Unary, Value};
 
 impl Lowering<'_> {
@@ -17,7 +18,7 @@ impl Lowering<'_> {
         match &pattern.kind {
             PatternKind::Value(value) => {
                 let value = self.value(value)?;
-                return self.compare(Compare::Eq, place, value);
+                return self.compare_parts(Trait::Std("PartialEq"), Compare::Eq, place, value);
             }
             PatternKind::Range { low, high, inclusive } => {
                 for (op, bound) in [(Compare::Ge, low), (if *inclusive { Compare::Le } else { Compare::Lt }, high)] {
@@ -37,6 +38,11 @@ impl Lowering<'_> {
                 let present = self.member(place.clone(), 0).and_then(|tag| self.scalar(tag))?.1;
                 let wanted = matches!(variant, Variant::Some | Variant::Ok);
                 matches = if wanted { present } else { self.builder.unary(Unary::Not, present) };
+            }
+            PatternKind::Tuple(Some(path), _) | PatternKind::Struct(path, _) => {
+                let place = self.peel(place.clone())?.0;
+                self.check_tag(&place)?;
+                matches = self.named_case(&place, path)?.is_held;
             }
             PatternKind::Slice(list) => {
                 let (len, named) = (self.array(place.clone())?.len, list.before.len() + list.after.len());
@@ -135,14 +141,22 @@ impl Lowering<'_> {
             _ => (place, false),
         };
         let parts = match (&pattern.kind, &place) {
-            (PatternKind::Tuple(_, list), Val::Group(_, fields)) => match list.positions(fields.len()) {
-                Some(positions) => {
-                    positions.into_iter().map(|(position, inner)| (inner, fields[position].clone())).collect()
-                }
-                None => return self.invalid("the pattern does not fit its value"),
-            },
-            (PatternKind::Struct(_, fields), _) => {
-                fields.iter().map(|(name, inner)| Ok((inner, self.field(place.clone(), name)?))).collect::<Flow<_>>()?
+            (PatternKind::Tuple(path, list), Val::Group(_, fields)) => {
+                let case = path.as_ref().map(|path| self.named_case(&place, path)).transpose()?;
+                let fields =
+                    case.map_or_else(|| fields.clone(), |case| case.fields.into_iter().map(|field| field.1).collect());
+                let Some(positions) = list.positions(fields.len()) else {
+                    return self.invalid("the pattern does not fit its value");
+                };
+                positions.into_iter().map(|(position, inner)| (inner, fields[position].clone())).collect()
+            }
+            (PatternKind::Struct(path, named), _) => {
+                let fields = self.named_case(&place, path)?.fields;
+                let mut field = |name: &String| match fields.iter().find(|field| field.0 == *name) {
+                    Some(field) => Ok(field.1.clone()),
+                    None => self.field(place.clone(), name),
+                };
+                named.iter().map(|(name, inner)| Ok((inner, field(name)?))).collect::<Flow<_>>()?
             }
             (PatternKind::Variant(variant, Some(inner)), _) => {
                 vec![(&**inner, self.member(place, if *variant == Variant::Err { 2 } else { 1 })?)]
@@ -154,6 +168,13 @@ impl Lowering<'_> {
             _ => pattern.parts().into_iter().map(|inner| (inner, place.clone())).collect(),
         };
         Ok((parts, peeled))
+    }
+
+    fn named_case(&mut self, place: &Val, path: &Constructor) -> Flow<Case> {
+        match self.adt(place)?.and_then(|(_, unit)| Some((unit.adt().variant(&path.name)?, unit))) {
+            Some((position, unit)) => self.case(place, &unit, position),
+            None => self.cases(place)?.pop().map_or_else(|| self.invalid("expected a struct"), Ok),
+        }
     }
 
     fn member(&mut self, place: Val, position: usize) -> Flow<Val> {

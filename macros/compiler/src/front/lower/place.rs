@@ -3,19 +3,32 @@
 use super::val::{Array, Leaf, Storage, Val};
 use super::{Flow, Lowering, Stop};
 use crate::front::types::Con;
-use crate::ir::{Compare, Size, Space, Value};
-use crate::scalar::Prim;
+use crate::ir::{Access, Binary, Compare, Format, Size, Space, Value};
+use crate::scalar::{self, Prim};
 
 /// A loop over at most this many elements is written out, so that its indices are constants.
 const UNROLL: u32 = 4;
 
+/// It is a field of an enum in a buffer, and is kept as words or bytes.
+fn is_in_pieces(prim: Prim, access: &Access) -> bool {
+    matches!(access.format, Format::U8 | Format::U32)
+        && ![prim.buffer_format(), prim.ty().format()].contains(&access.format)
+}
+
 impl Lowering<'_> {
     /// The present value of a place.
     pub(super) fn read(&mut self, place: &Val) -> Flow<Val> {
+        if !self.instances.is_empty() {
+            self.check_tags(place)?;
+        }
+        self.read_parts(place)
+    }
+
+    fn read_parts(&mut self, place: &Val) -> Flow<Val> {
         Ok(match place {
             Val::Scalar(prim, leaf) => Val::number(*prim, self.read_leaf(*prim, leaf)?),
             Val::Group(con, fields) => {
-                Val::Group(*con, fields.iter().map(|field| self.read(field)).collect::<Flow<_>>()?)
+                Val::Group(*con, fields.iter().map(|field| self.read_parts(field)).collect::<Flow<_>>()?)
             }
             Val::Array(array) if array.storage == Storage::Live && !place.is_atomic() => {
                 self.copy_of(place, "copy")?.stored(Storage::Fresh)
@@ -41,9 +54,53 @@ impl Lowering<'_> {
                 let (byte, zero) = (self.builder.load(*access), self.builder.u32(0));
                 Ok(self.builder.compare(Compare::Ne, byte, zero))
             }
+            Leaf::Cell(access, _) if is_in_pieces(prim, access) => self.read_pieces(prim, *access),
             Leaf::Cell(access, _) => Ok(self.builder.load(*access)),
             Leaf::Either(tag, cases) => self.each_case(prim, *tag, cases, &mut |this, case| this.read_leaf(prim, case)),
         }
+    }
+
+    /// The places of a number's pieces, from the lowest, each with its shift; and the unsigned type of all its bits.
+    fn pieces(&mut self, prim: Prim, first: Access) -> (Vec<(Access, Value)>, Prim) {
+        let [whole, each] = [prim.format(), first.format].map(|format| format.size().unwrap_or(4));
+        let mut piece = |position: u32| {
+            let step = self.builder.u32(position);
+            (Access { index: self.builder.add(first.index, step), ..first }, self.builder.u32(8 * each * position))
+        };
+        (
+            (0..whole / each).map(&mut piece).collect(),
+            [Prim::U8, Prim::U16, Prim::U32, Prim::U64][whole.ilog2() as usize],
+        )
+    }
+
+    fn read_pieces(&mut self, prim: Prim, first: Access) -> Flow<Value> {
+        let (pieces, unsigned) = self.pieces(prim, first);
+        let bits = pieces.into_iter().fold(self.builder.constant(unsigned.ty(), 0), |bits, (access, shift)| {
+            let piece = self.builder.load(access);
+            let piece = self.builder.cast(piece, unsigned.ty());
+            let piece = scalar::binary(&mut self.builder, Binary::Shl, unsigned, piece, shift);
+            self.builder.binary(Binary::Or, bits, piece)
+        });
+        let number = match prim.is_float() {
+            true => self.call_scalar(&prim.into(), "from_bits", vec![Val::number(unsigned, bits)])?,
+            false => self.cast(bits, unsigned, prim)?,
+        };
+        Ok(self.scalar(number)?.1)
+    }
+
+    fn write_pieces(&mut self, prim: Prim, first: Access, number: Value) -> Flow<()> {
+        let (pieces, unsigned) = self.pieces(prim, first);
+        let bits = match prim.is_float() {
+            true => self.call_scalar(&prim.into(), "to_bits", vec![Val::number(prim, number)])?,
+            false => self.cast(number, prim, unsigned)?,
+        };
+        let (bits, narrow) = (self.scalar(bits)?.1, if first.format == Format::U8 { Prim::U8 } else { Prim::U32 });
+        for (access, shift) in pieces {
+            let piece = scalar::binary(&mut self.builder, Binary::Shr, unsigned, bits, shift);
+            let piece = scalar::cast(&mut self.builder, piece, unsigned, narrow);
+            self.builder.store(access, piece);
+        }
+        Ok(())
     }
 
     /// Applies `operation` to the case that `tag` selects.
@@ -70,6 +127,7 @@ impl Lowering<'_> {
                 let number = self.read_leaf(*prim, from)?;
                 self.write_leaf(*prim, to, number).map(drop)
             }
+            (Val::Group(_, parts), _) if self.is_packed_enum(place)? => self.assign_variant(parts, value),
             (Val::Group(_, to), Val::Group(_, from)) if to.len() == from.len() => {
                 to.iter().zip(from).try_for_each(|(to, from)| self.assign(to, from))
             }
@@ -92,6 +150,7 @@ impl Lowering<'_> {
             Leaf::Variable(variable) => self.builder.set(*variable, number),
             Leaf::Cell(access, _) => match self.builder.body()[access.memory].space {
                 Space::Buffer { writable: false, .. } | Space::Table { .. } => return self.invalid("it is read-only"),
+                _ if is_in_pieces(prim, access) => self.write_pieces(prim, *access, number)?,
                 _ => {
                     // A buffer holds a `bool` as a byte.
                     let stored = self.builder.cast(number, access.format.ty());
@@ -184,6 +243,11 @@ impl Lowering<'_> {
         let Val::Group(con, mut fields) = self.peel(place)?.0 else { return self.invalid("expected a struct") };
         let position = match con {
             Con::Tuple => name.parse().ok(),
+            Con::Glam(_) => "xyzw".find(&name[..1]),
+            Con::Instance(index) => {
+                let unit = self.units.adt(&self.instances[index])?;
+                unit.and_then(|unit| unit.adt().variants[0].fields.iter().position(|field| field.name == name))
+            }
             _ => self.units.fields(&con.of([Prim::Usize.into()]))?.iter().position(|field| field.0 == name),
         };
         match position.filter(|&position| position < fields.len()) {

@@ -204,8 +204,8 @@ impl Lowering<'_> {
                 let first = self.published_parts(item, name, &ty.args[0], &[arrays, &[size]].concat(), numbers)?;
                 self.array_of(first, size, Storage::Frozen)
             }
-            con => {
-                let fields = self.units.fields(ty)?;
+            _ => {
+                let (con, fields) = (self.con(ty), self.parts(ty)?);
                 let fields = fields
                     .iter()
                     .map(|(field, ty)| self.published_parts(item, &format!("{name}_{field}"), ty, arrays, numbers));

@@ -118,7 +118,7 @@ impl Lowering<'_> {
     }
 
     /// One place that stands for whichever of `cases` the tag selects.
-    fn merge(&mut self, tag: Value, cases: &[&Val]) -> Flow<Val> {
+    pub(super) fn merge(&mut self, tag: Value, cases: &[&Val]) -> Flow<Val> {
         fn parts<'a, T>(cases: &[&'a Val], part: impl Fn(&'a Val) -> Option<T>) -> Option<Vec<T>> {
             cases.iter().map(|case| part(case)).collect()
         }

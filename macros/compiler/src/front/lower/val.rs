@@ -15,7 +15,7 @@ use crate::scalar::Prim;
 pub(super) enum Val {
     Scalar(Prim, Leaf),
     Atomic(Prim, Leaf),
-    /// A tuple, struct or range. An `Option` or `Result` is a `bool`, true for `Some` and `Ok`,
+    /// A tuple, struct, enum, range, `NdSlice` or type of glam. An `Option` or `Result` is a `bool`, true for `Some` and `Ok`,
     /// followed by each payload.
     Group(Con, Vec<Val>),
     Array(Box<Array>),

@@ -90,11 +90,11 @@ impl Resolver {
                 (repeat.bracket_token.span.join(), kind)
             }
             syn::Expr::Struct(literal) => {
-                let ty = self.type_path(&literal.path)?;
+                let path = self.constructor(&literal.path)?;
                 let fields =
                     literal.fields.iter().map(|field| Ok((member_name(&field.member), self.expr(&field.expr)?)));
                 let fields = fields.collect::<Result<_>>()?;
-                (literal.path.span(), ExprKind::Struct { ty, fields, rest: self.optional(&literal.rest)? })
+                (literal.path.span(), ExprKind::Struct { path, fields, rest: self.optional(&literal.rest)? })
             }
             syn::Expr::Range(range) => {
                 let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
@@ -276,13 +276,23 @@ impl Resolver {
         Ok(ExprKind::Loop { target, condition, body: Box::new(body) })
     }
 
-    /// `option?`.
+    /// `option?` or `result?`.
     fn attempt(&mut self, attempt: &syn::ExprTry) -> Result<ExprKind> {
         let value = self.boxed(&attempt.expr)?;
-        let arms: [syn::Arm; 2] = [
-            syn::parse_quote_spanned!(attempt.question_token.span=> ::core::option::Option::Some(value @ _) => value),
-            syn::parse_quote_spanned!(attempt.question_token.span=> _ => return ::core::option::Option::None),
-        ];
+        let span = attempt.question_token.span;
+        let arms: [syn::Arm; 2] = if self.returns_result {
+            [
+                syn::parse_quote_spanned!(span=> ::core::result::Result::Ok(value @ _) => value),
+                syn::parse_quote_spanned!(span=> ::core::result::Result::Err(error @ _) => {
+                    return ::core::result::Result::Err(::core::convert::From::from(error));
+                }),
+            ]
+        } else {
+            [
+                syn::parse_quote_spanned!(span=> ::core::option::Option::Some(value @ _) => value),
+                syn::parse_quote_spanned!(span=> _ => return ::core::option::Option::None),
+            ]
+        };
         Ok(ExprKind::Match(value, arms.iter().map(|arm| self.scoped(|this| this.arm(arm))).collect::<Result<_>>()?))
     }
 
@@ -293,7 +303,9 @@ impl Resolver {
         self.closures.push((self.locals.len(), Vec::new()));
         let params = closure.inputs.iter().map(|param| self.pattern(param, false)).collect::<Result<_>>()?;
         let output = self.output(&closure.output, Con::Infer.into())?;
+        let outer = std::mem::replace(&mut self.returns_result, output.con == Con::Result);
         let body = self.function_body(|this| this.expr(&closure.body))?;
+        self.returns_result = outer;
         let captures = self.closures.pop().map(|closure| closure.1).unwrap_or_default();
         Ok(ExprKind::Closure(Rc::new(Closure { params, output, body, captures, moves: closure.capture.is_some() })))
     }
@@ -328,11 +340,20 @@ impl Resolver {
             match stmt {
                 syn::Stmt::Item(syn::Item::Const(item)) => {
                     self.scope.push((item.ident.clone(), None));
-                    consts.push(item.clone());
+                    consts.push(syn::Item::Const(item.clone()));
                 }
-                // Carriers are looked up beside the kernel, so a `use` here would link the wrong item.
+                syn::Stmt::Item(syn::Item::Use(item)) => {
+                    self.import(
+                        &item.tree,
+                        syn::Path { leading_colon: item.leading_colon, segments: Default::default() },
+                    )?;
+                    consts.push(syn::Item::Use(item.clone()));
+                }
                 syn::Stmt::Item(item) => {
-                    return fail(item.span(), "a kernel's body may hold no items but `const`s; move this one outside");
+                    return fail(
+                        item.span(),
+                        "a kernel's body may hold no items but `const` and `use`; move this one outside",
+                    );
                 }
                 _ => {}
             }

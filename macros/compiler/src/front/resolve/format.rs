@@ -21,7 +21,7 @@ struct Arguments {
 impl Resolver {
     pub(super) fn message(&mut self, tokens: TokenStream) -> Result<Message> {
         if tokens.is_empty() {
-            return Ok(Message { pieces: Vec::new(), arguments: Vec::new() });
+            return Ok(Message { pieces: Vec::new(), arguments: Vec::new(), to_stderr: false });
         }
         let parse = |input: ParseStream| {
             let format: LitStr = input.parse()?;
@@ -59,7 +59,7 @@ impl Resolver {
             rest = after;
         }
         pieces.push(Piece::Text(rest.to_owned()));
-        Ok(Message { pieces, arguments: arguments.values })
+        Ok(Message { pieces, arguments: arguments.values, to_stderr: false })
     }
 
     /// Rewrites `width$` and `.*` to positions.

@@ -3,12 +3,13 @@
 use proc_macro2::{Delimiter, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Token, parse_quote_spanned};
 
 use super::{Claim, Resolver};
 use crate::diagnostics::{Result, fail};
-use crate::front::hir::{Expr, ExprKind, Message, Piece};
+use crate::front::hir::{Expr, ExprKind, Message, Piece, Stmt};
 use crate::scalar::Prim;
 
 impl Resolver {
@@ -22,12 +23,12 @@ impl Resolver {
             "unreachable" => self.panic(tokens, "internal error: entered unreachable code", true)?,
             "todo" => self.panic(tokens, "not yet implemented", true)?,
             "unimplemented" => self.panic(tokens, "not implemented", true)?,
-            "print" => ExprKind::Print(self.message(tokens)?),
-            "println" => {
-                let mut message = self.message(tokens)?;
-                message.pieces.push(Piece::Text("\n".to_owned()));
+            "print" | "println" | "eprint" | "eprintln" => {
+                let mut message = Message { to_stderr: name.starts_with('e'), ..self.message(tokens)? };
+                message.pieces.extend(name.ends_with("ln").then(|| Piece::Text("\n".to_owned())));
                 ExprKind::Print(message)
             }
+            "dbg" => return self.debug(tokens, span),
             "assert" => self.assertion(tokens, span)?,
             "assert_eq" => return self.comparison(tokens, span, "==", quote!(==)),
             "assert_ne" => return self.comparison(tokens, span, "!=", quote!(!=)),
@@ -42,7 +43,6 @@ impl Resolver {
             }
             "cfg" => ExprKind::SpecConstant(self.spec_constant("CFG", call, span, Prim::Bool.into())?),
             "vec" | "format" => return fail(span, "kernels cannot allocate; use an array"),
-            "eprintln" | "eprint" | "dbg" => return fail(span, format!("kernels have no `{name}!`; use `println!`")),
             _ => {
                 let message = format!("a kernel cannot see inside `{name}!`; write it as a `#[kernel]` function");
                 return fail(span, message);
@@ -71,6 +71,33 @@ impl Resolver {
         Ok(self.unless(condition, panic, span))
     }
 
+    fn debug(&mut self, tokens: TokenStream, span: Span) -> Result<Expr> {
+        let place = format!("[{}:{}:{}]", span.file(), span.start().line, span.start().column + 1);
+        let print = |pieces, arguments| ExprKind::Print(Message { pieces, arguments, to_stderr: true });
+        let given = Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(tokens)?;
+        let show = |expr: &syn::Expr| {
+            self.scoped(|this| {
+                let (value, name) = (this.expr(expr)?, syn::Ident::new("kernova_shown", span));
+                let pattern = this.pattern(&syn::parse_quote!(#name), false)?;
+                let (shown, tail) = (this.expr(&syn::parse_quote!(#name))?, this.expr(&syn::parse_quote!(#name))?);
+                let heading = Piece::Text(format!("{place} {} = ", source_text(expr.to_token_stream())));
+                let line = print(
+                    vec![heading, Piece::Argument(0, "#?".to_owned()), Piece::Text("\n".to_owned())],
+                    vec![shown],
+                );
+                let stmts =
+                    vec![Stmt::Let { pattern, value: Some(value), otherwise: None }, Stmt::Expr(this.node(span, line))];
+                Ok(this.node(span, ExprKind::Block(stmts, Some(Box::new(tail)))))
+            })
+        };
+        let mut values = given.iter().map(show).collect::<Result<Vec<_>>>()?;
+        Ok(match values.len() {
+            0 => self.node(span, print(vec![Piece::Text(place + "\n")], Vec::new())),
+            1 => values.remove(0),
+            _ => self.node(span, ExprKind::Tuple(values)),
+        })
+    }
+
     fn unless(&mut self, condition: Expr, panic: ExprKind, span: Span) -> ExprKind {
         let failed = self.node(condition.span, ExprKind::Not(Box::new(condition)));
         ExprKind::If(Box::new(failed), Box::new(self.node(span, panic)), None)
@@ -85,16 +112,16 @@ impl Resolver {
             let condition = this.expr(&parse_quote_spanned!(span=> kernova_left #operator kernova_right))?;
             let heading =
                 format!("assertion `left {symbol} right` failed{}", if message.is_empty() { "" } else { ": " });
-            let Message { mut pieces, mut arguments } = this.message(message)?;
+            let Message { mut pieces, mut arguments, to_stderr } = this.message(message)?;
             pieces.insert(0, Piece::Text(heading));
             for (label, name) in [("\n  left: ", "kernova_left"), ("\n right: ", "kernova_right")] {
                 pieces.extend([Piece::Text(label.to_owned()), Piece::Argument(arguments.len(), "?".to_owned())]);
                 let name = syn::Ident::new(name, span);
                 arguments.push(this.expr(&syn::parse_quote!(#name))?);
             }
-            let check = this.unless(condition, ExprKind::Panic(Message { pieces, arguments }), span);
+            let check = this.unless(condition, ExprKind::Panic(Message { pieces, arguments, to_stderr }), span);
             let check = Box::new(this.node(span, check));
-            let bind = crate::front::hir::Stmt::Let { pattern, value: Some(value), otherwise: None };
+            let bind = Stmt::Let { pattern, value: Some(value), otherwise: None };
             Ok(this.node(span, ExprKind::Block(vec![bind], Some(check))))
         })
     }

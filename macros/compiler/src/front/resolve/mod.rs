@@ -5,19 +5,25 @@
 //! whose value stays rustc's business. Nothing here needs to see another item, and whatever is taken
 //! from a name's spelling is recorded as a [`Claim`] for rustc to confirm.
 
+mod adt;
+mod bounds;
 mod expr;
 mod format;
+mod imports;
+mod items;
 mod macros;
 mod path;
 mod pattern;
 mod types;
 
+pub(crate) use adt::EnumLayout;
+pub(crate) use bounds::is_only_for_host;
+pub(super) use items::declaration;
 pub(crate) use macros::source_text;
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::Ident;
 use syn::ext::IdentExt;
-use syn::spanned::Spanned;
-use syn::{GenericParam, Ident};
 
 use super::hir::*;
 use super::library::Family;
@@ -25,53 +31,42 @@ use super::names::{self, Claim};
 use super::types::{Con, Type};
 use crate::diagnostics::{Result, fail};
 
-/// Resolves a function, struct or type alias. Plain calls in a `library` function stay in its family.
-pub(super) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<Declaration> {
-    let mut resolver = Resolver { library, ..Resolver::default() };
-    let (name, kind) = match item {
-        syn::Item::Fn(item) => (&item.sig.ident, DeclarationKind::Function(resolver.function(item)?)),
-        syn::Item::Struct(item) => (&item.ident, DeclarationKind::Struct(resolver.structure(item)?)),
-        syn::Item::Type(item) => {
-            resolver.declare_generics(&item.generics)?;
-            (&item.ident, DeclarationKind::Alias(resolver.ty(&item.ty)?))
-        }
-        other => return fail(other.span(), "`#[kernel]` marks a function, a struct or a type alias"),
-    };
-    let Resolver { generics, spec_constants, wanted, claims, safe_uses, unchecked, misspelt, .. } = resolver;
-    Ok(Declaration {
-        name: name.clone(),
-        generics,
-        spec_constants,
-        kind,
-        wanted,
-        claims,
-        safe_uses,
-        unchecked,
-        misspelt,
-    })
-}
-
 #[derive(Default)]
 struct Resolver {
     library: Option<Family>,
     generics: Vec<Generic>,
+    bounds: Vec<Bound>,
+    implements: Option<Bound>,
+    projections: Vec<Projection>,
+    /// What `Self` is, and in an impl how that is written.
+    own_type: Option<Type>,
+    own_tokens: Option<TokenStream>,
+    /// The constants of its module that it names, with their types.
+    module_constants: Vec<(Ident, syn::Type)>,
+    /// An `impl Trait` here is a type parameter without a name.
+    is_in_parameter: bool,
     /// Type parameters that stand for a closure or an iterator.
     shaped: Vec<(Ident, Type)>,
     spec_constants: Vec<SpecConstant>,
     /// The text of each specialization constant, so that all its uses share a type.
     spec_constant_keys: Vec<(String, usize)>,
     wanted: Vec<syn::Path>,
+    needs: Vec<bool>,
     claims: Vec<Claim>,
     /// The current expression is inside an `unsafe` block or function.
     is_unsafe: bool,
+    /// The function or closure around it is declared to give a `Result`.
+    returns_result: bool,
     safe_uses: Vec<(usize, Span)>,
     unchecked: Option<Ident>,
     misspelt: Option<Ident>,
     locals: Vec<LocalInfo>,
     /// The names in scope, innermost last. A `const` of the body hides a local, and has no number.
     scope: Vec<(Ident, Option<Local>)>,
-    /// The `const` items of each enclosing block that has any.
-    consts: Vec<Vec<syn::ItemConst>>,
+    /// The `const` and `use` items of each enclosing block that has any.
+    consts: Vec<Vec<syn::Item>>,
+    /// The names that those import, with their paths.
+    imports: Vec<(Ident, syn::Path)>,
     /// For each enclosing closure, its first own local and the outer ones that it uses.
     closures: Vec<(Local, Vec<Local>)>,
     exits: Vec<Exit>,
@@ -95,99 +90,9 @@ enum ExitKind {
 }
 
 impl Resolver {
-    fn function(&mut self, item: &syn::ItemFn) -> Result<Function> {
-        let signature = &item.sig;
-        if let Some(token) = signature.asyncness {
-            return fail(token.span, "a kernel cannot be `async`; launches are asynchronous already");
-        }
-        self.is_unsafe = matches!(signature.safety, syn::Safety::Unsafe(_));
-        self.declare_generics(&signature.generics)?;
-        let mut params = Vec::new();
-        for input in &signature.inputs {
-            let syn::FnArg::Typed(param) = input else {
-                return fail(input.span(), "`#[kernel]` cannot mark a method; write a free function");
-            };
-            let ty = self.ty(&param.ty)?;
-            params.push((self.pattern(&param.pat, false)?, ty));
-        }
-        let output = self.output(&signature.output, Type::UNIT)?;
-        let native = self.library.is_some()
-            && matches!(&item.block.stmts[..], [syn::Stmt::Expr(syn::Expr::Path(word), None)] if word.path.is_ident("native"));
-        let body = if native { None } else { Some(self.function_body(|this| this.block(&item.block))?) };
-        let locals = std::mem::take(&mut self.locals);
-        Ok(Function { params, output, body, locals, exprs: self.exprs, targets: self.targets.len() })
-    }
-
-    fn structure(&mut self, item: &syn::ItemStruct) -> Result<Struct> {
-        self.declare_generics(&item.generics)?;
-        let mut fields = Vec::new();
-        for (member, field) in item.fields.members().zip(&item.fields) {
-            fields.push((member_name(&member), self.ty(&field.ty)?));
-        }
-        let (mut align, mut derives_eq, mut derives_clone) = (1, false, false);
-        for attribute in &item.attrs {
-            if attribute.path().is_ident("derive") {
-                attribute.parse_nested_meta(|meta| {
-                    derives_eq |= self.derives(&meta.path, "PartialEq");
-                    derives_clone |= self.derives(&meta.path, "Clone");
-                    Ok(())
-                })?;
-            } else if attribute.path().is_ident("repr") {
-                attribute.parse_nested_meta(|meta| {
-                    if meta.path.is_ident("align") {
-                        let content;
-                        syn::parenthesized!(content in meta.input);
-                        align = align.max(content.parse::<syn::LitInt>()?.base10_parse()?);
-                    } else if !meta.path.is_ident("C") && !meta.path.is_ident("transparent") {
-                        return Err(meta.error("a `#[kernel]` struct has C's layout; remove this"));
-                    }
-                    Ok(())
-                })?;
-            }
-        }
-        // The instances of a generic one are probed where they are cloned.
-        if derives_clone && item.generics.params.is_empty() {
-            self.claim(Claim::Clone, &item.ident.clone().into());
-        }
-        Ok(Struct { fields, align, derives_eq, derives_clone })
-    }
-
-    /// Whether a path in a `derive` is that of `std` with this name.
-    fn derives(&mut self, path: &syn::Path, name: &str) -> bool {
-        let is_ours = path.segments.last().is_some_and(|last| last.ident == name)
-            && (path.get_ident().is_some() || starts_in_std(path));
-        if is_ours {
-            self.claim(Claim::Derive, path);
-        }
-        is_ours
-    }
-
     fn claim(&mut self, kind: impl FnOnce(syn::Path) -> Claim, path: &syn::Path) {
         let claim = self.library.is_none().then(|| kind(without_arguments(path)));
         self.claims.extend(claim.filter(|claim| !self.claims.contains(claim)));
-    }
-
-    fn declare_generics(&mut self, generics: &syn::Generics) -> Result<()> {
-        for param in &generics.params {
-            let (name, kind) = match param {
-                GenericParam::Lifetime(_) => continue,
-                GenericParam::Type(param) => {
-                    let float = crate::link::bounds(generics, &param.ident).iter().any(|bound| bound.ident == "Float");
-                    (&param.ident, GenericKind::Type { float })
-                }
-                GenericParam::Const(param) => match self.ty(&param.ty)?.prim() {
-                    Some(prim) => (&param.ident, GenericKind::Const(prim)),
-                    None => return fail(param.ty.span(), "a const parameter is an integer or a `bool`"),
-                },
-            };
-            self.generics.push(Generic { name: name.clone(), kind });
-        }
-        for param in generics.type_params() {
-            if let Some(ty) = self.shape_of_bounds(&crate::link::bound_paths(generics, &param.ident))? {
-                self.shaped.push((param.ident.clone(), ty));
-            }
-        }
-        Ok(())
     }
 
     fn node(&mut self, span: Span, kind: ExprKind) -> Expr {
@@ -197,10 +102,11 @@ impl Resolver {
 
     /// Resolves `inner` in a scope of its own.
     fn scoped<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (names, consts) = (self.scope.len(), self.consts.len());
+        let (names, consts, imports) = (self.scope.len(), self.consts.len(), self.imports.len());
         let result = inner(self);
         self.scope.truncate(names);
         self.consts.truncate(consts);
+        self.imports.truncate(imports);
         result
     }
 
@@ -273,12 +179,18 @@ impl Resolver {
     }
 
     fn find_const(&self, name: &Ident) -> Option<&syn::ItemConst> {
-        self.consts.iter().rev().flatten().find(|item| item.ident == *name)
+        self.consts.iter().rev().flatten().find_map(|item| match item {
+            syn::Item::Const(item) if item.ident == *name => Some(item),
+            _ => None,
+        })
     }
 
     /// Leaves a constant expression to rustc.
     fn spec_constant(&mut self, name: &str, expr: &impl ToTokens, span: Span, ty: Type) -> Result<usize> {
-        let tokens = expr.to_token_stream();
+        let tokens = match &self.own_tokens {
+            Some(own) => without_self(expr.to_token_stream(), own),
+            None => expr.to_token_stream(),
+        };
         let generic = |word: &Ident| self.find_generic(word).map(|index| &self.generics[index].kind);
         if let Some(word) = mentions(tokens.clone(), &|word| matches!(generic(word), Some(GenericKind::Type { .. }))) {
             return fail(
@@ -303,12 +215,37 @@ impl Resolver {
 
     /// The position of a marked item's path among those that are linked.
     fn want(&mut self, path: &syn::Path) -> usize {
+        let position = self.may_want(path);
+        self.needs[position] = true;
+        position
+    }
+
+    /// The same, for a path that need not be a marked item's.
+    fn may_want(&mut self, path: &syn::Path) -> usize {
         let path = without_arguments(path);
         self.wanted.iter().position(|known| *known == path).unwrap_or_else(|| {
             self.wanted.push(path);
+            self.needs.push(false);
             self.wanted.len() - 1
         })
     }
+}
+
+/// A constant is evaluated outside its impl, where `Self` and the impl's lifetimes mean nothing.
+fn without_self(tokens: TokenStream, own: &TokenStream) -> TokenStream {
+    let mut replaced = TokenStream::new();
+    for token in tokens {
+        match token {
+            TokenTree::Ident(word) if word == "Self" => replaced.extend(crate::link::respan(own, word.span())),
+            TokenTree::Group(group) => {
+                let mut inner = proc_macro2::Group::new(group.delimiter(), without_self(group.stream(), own));
+                inner.set_span(group.span());
+                inner.to_tokens(&mut replaced);
+            }
+            other => other.to_tokens(&mut replaced),
+        }
+    }
+    replaced
 }
 
 /// Whether two names come from the same macro expansion. Stable Rust shows a span's hygiene only in

@@ -4,10 +4,10 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::{Claim, Resolver, names, prefix, starts_in_std};
+use super::{Claim, Resolver, mentions, names, prefix, starts_in_std};
 use crate::diagnostics::{Result, fail};
 use crate::front::hir::{Expr, ExprKind, GenericKind, Variant};
-use crate::front::library::Family;
+use crate::front::library::{self, Family, glam};
 use crate::front::spelling::differ_by_one_edit;
 use crate::front::types::{Con, Type};
 use crate::scalar::{self, Prim};
@@ -26,13 +26,24 @@ fn last_two(path: &syn::Path) -> (String, String) {
 impl Resolver {
     /// `called` says that the path stands where only a function can.
     pub(super) fn path(&mut self, expr: &syn::ExprPath, called: bool) -> Result<Expr> {
+        let is_imported =
+            |first: &syn::PathSegment| self.imported(&first.ident).is_some() && self.find_local(&first.ident).is_none();
+        let spelt_out = expr
+            .path
+            .segments
+            .first()
+            .is_some_and(is_imported)
+            .then(|| syn::ExprPath { path: self.spelt_out(&expr.path), ..expr.clone() });
+        let expr = spelt_out.as_ref().unwrap_or(expr);
         let Some(last) = expr.path.segments.last() else { return fail(expr.span(), "expected a name") };
         let kind = match self.bound_name(expr) {
             Some(kind) => kind,
-            None => match self.associated(expr, &last.ident, called)? {
+            None if expr.path.is_ident("Self") => ExprKind::Constructor(self.owner(&expr.path)?),
+            None if last.ident == "PhantomData" => self.type_path(&expr.path).map(|_| ExprKind::Tuple(Vec::new()))?,
+            None => match self.associated(expr, last, called)? {
                 Some(kind) => kind,
                 None if called => self.function_path(&expr.path, last)?,
-                None => self.constant(expr, &last.ident)?,
+                None => self.item_or_constant(expr, last)?,
             },
         };
         Ok(self.node(last.ident.span(), kind))
@@ -72,44 +83,98 @@ impl Resolver {
         }
     }
 
-    /// A constant or function that belongs to a type.
-    fn associated(&mut self, expr: &syn::ExprPath, name: &Ident, called: bool) -> Result<Option<ExprKind>> {
-        let (owner, last) = last_two(&expr.path);
-        let generic = self.generics.iter().any(|generic| generic.name == owner) && expr.path.segments.len() == 2;
-        let is_function = last.starts_with(char::is_lowercase);
+    /// A variant, constant or function that belongs to a type or a trait.
+    fn associated(
+        &mut self,
+        expr: &syn::ExprPath,
+        segment: &syn::PathSegment,
+        called: bool,
+    ) -> Result<Option<ExprKind>> {
+        let ((owner, last), name) = (last_two(&expr.path), &segment.ident);
         let owner_path = prefix(&expr.path, expr.path.segments.len() - 1);
-        let is_known_trait = owner_path.segments.last().is_some_and(|last| names::is_known_trait(&last.ident));
+        let is_function = last.starts_with(char::is_lowercase);
+        let is_constant = !called && !last.contains(char::is_lowercase);
+        let is_type = |word: &Ident| self.bound_type(word).is_some() && !self.is_const_param(word);
+        let generic = expr.path.segments.len() > 1 && expr.qself.is_none() && is_type(&expr.path.segments[0].ident);
+        // rustc cannot evaluate it outside the item.
+        let is_local = mentions(expr.to_token_stream(), &is_type).is_some();
+        let is_for_numbers = matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") && !generic;
+        let is_std_trait = library::std_trait(&owner).is_some() && !generic && self.library.is_none_or(|_| is_function);
         let ty = if let Some(qself) = &expr.qself {
-            match &*qself.ty {
-                _ if qself.position > 0 && !is_known_trait && is_function => {
-                    return fail(
-                        name.span(),
-                        "a kernel cannot see the functions of a trait; write a `#[kernel]` function",
-                    );
-                }
-                _ if qself.position > 0 && !is_known_trait => return Ok(None),
-                syn::Type::Path(ty) if !is_function && !self.is_scalar_name(&ty.path) => return Ok(None),
-                ty => self.ty(ty)?,
+            let is_scalar = matches!(&*qself.ty, syn::Type::Path(ty) if self.is_scalar_name(&ty.path));
+            if is_constant && !is_local && (!is_scalar || qself.position > 0 && !is_for_numbers) {
+                return Ok(None);
             }
-        } else if matches!(owner.as_str(), "Float" | "Default" | "From" | "Ord") && !generic {
+            let ty = self.ty(&qself.ty)?;
+            if qself.position > 0 && !is_for_numbers && !(is_scalar && owner.starts_with("Try")) {
+                return self.qualified(ty, &owner_path, segment).map(Some);
+            }
+            ty
+        } else if is_for_numbers {
             Con::Infer.into()
+        } else if is_std_trait {
+            return self.qualified(Con::Infer.into(), &owner_path, segment).map(Some);
         } else if let Some(prim) = Prim::from_name(&owner).filter(|_| !generic) {
             // The owner may be a module, as in `std::f32::MAX`.
             if is_function || scalar::constant(prim, &last).is_some() {
                 self.claim(|path| Claim::Associated(path, prim), &expr.path);
             }
             prim.into()
-        } else if generic || called && is_function && owner.starts_with(char::is_uppercase) {
-            self.type_path(&owner_path)?
+        } else if owner.starts_with(char::is_uppercase)
+            && (is_local || !is_constant || self.library.is_some() || glam::has(&owner))
+            || generic
+        {
+            self.owner(&owner_path)?
         } else {
             return Ok(None);
         };
-        if is_known_trait && !generic {
+        if owner_path.segments.last().is_some_and(|last| names::is_known_trait(&last.ident)) && !generic {
             self.claim(Claim::Trait, &owner_path);
         }
         // rustc knows the constants that the table lacks.
-        let is_spec_constant = !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none());
-        Ok((!is_spec_constant).then(|| ExprKind::Associated(ty, name.clone())))
+        if !is_function && ty.prim().is_some_and(|prim| scalar::constant(prim, &last).is_none()) && !is_local {
+            return Ok(None);
+        }
+        Ok(Some(ExprKind::Associated(ty, name.clone(), self.arguments(&segment.arguments, true)?)))
+    }
+
+    fn qualified(&mut self, ty: Type, path: &syn::Path, last: &syn::PathSegment) -> Result<ExprKind> {
+        let Some(mut bound) = self.bound(ty, path, true)? else {
+            return fail(
+                last.ident.span(),
+                format!("a kernel cannot call `{}` by this path; call it as a method", last.ident),
+            );
+        };
+        bound.args.extend((bound.args.len() == 1).then(|| Con::Infer.into()));
+        Ok(ExprKind::Qualified(Box::new(bound), last.ident.clone(), self.arguments(&last.arguments, true)?))
+    }
+
+    fn is_const_param(&self, name: &Ident) -> bool {
+        self.find_generic(name).is_some_and(|index| matches!(self.generics[index].kind, GenericKind::Const(_)))
+    }
+
+    /// What is not called is a constant, unless it turns out to be a function, a unit struct or an item of a marked type.
+    fn item_or_constant(&mut self, expr: &syn::ExprPath, last: &syn::PathSegment) -> Result<ExprKind> {
+        let (constant, (owner, name)) = (self.constant(expr, &last.ident)?, last_two(&expr.path));
+        let is_plain = expr.qself.is_none() && expr.path.segments.iter().all(|segment| segment.arguments.is_none());
+        let (ExprKind::SpecConstant(spec_constant), true) = (&constant, is_plain && !starts_in_std(&expr.path)) else {
+            return Ok(constant);
+        };
+        let (wanted, path) = if owner.starts_with(char::is_uppercase) {
+            let wanted = self.may_want(&prefix(&expr.path, expr.path.segments.len() - 1));
+            (wanted, ExprKind::Associated(Con::Named(wanted).of([Con::Infer.into()]), last.ident.clone(), Vec::new()))
+        } else if (name.contains(char::is_lowercase) || name.len() == 1) && self.find_const(&last.ident).is_none() {
+            let wanted = self.may_want(&expr.path);
+            self.safe_uses.extend((!self.is_unsafe).then(|| (wanted, last.ident.span())));
+            (wanted, ExprKind::Linked(wanted, Vec::new()))
+        } else {
+            return Ok(constant);
+        };
+        Ok(ExprKind::Either {
+            path: Box::new(self.node(last.ident.span(), path)),
+            wanted,
+            spec_constant: *spec_constant,
+        })
     }
 
     fn is_scalar_name(&self, path: &syn::Path) -> bool {
@@ -180,7 +245,7 @@ impl Resolver {
     }
 
     fn constant(&mut self, expr: &syn::ExprPath, name: &Ident) -> Result<ExprKind> {
-        let declared = expr.path.get_ident().and_then(|name| self.find_const(name)).map(|item| item.ty.clone());
+        let declared = expr.path.get_ident().and_then(|name| self.declared_type(name)).cloned();
         let text = name.to_string();
         let is_like_a_local = self.locals.iter().any(|local| differ_by_one_edit(&local.name, &text));
         if declared.is_none()
@@ -199,6 +264,12 @@ impl Resolver {
         Ok(ExprKind::SpecConstant(self.spec_constant(&text, expr, name.span(), ty)?))
     }
 
+    fn declared_type(&self, name: &Ident) -> Option<&syn::Type> {
+        let of_module =
+            || self.module_constants.iter().find(|constant| constant.0 == *name).map(|constant| &constant.1);
+        self.find_const(name).map(|item| &*item.ty).or_else(of_module)
+    }
+
     /// The name of a constant from outside the body, or of a field of one, whose type cannot be seen.
     pub(super) fn outer_constant(&self, expr: &syn::Expr) -> Option<Ident> {
         match expr {
@@ -209,8 +280,9 @@ impl Resolver {
                 let first = &path.path.segments.first()?.ident;
                 let owner = last_two(&path.path).0;
                 let known = self.find_local(first).is_some() && owner.is_empty()
-                    || self.find_generic(first).is_some()
-                    || self.find_const(first).is_some()
+                    || self.bound_type(first).is_some()
+                    || self.declared_type(first).is_some()
+                    || glam::has(&owner)
                     || Prim::from_name(&owner).is_some()
                     || owner == "Ordering"
                     || owner.is_empty() && first.to_string().starts_with(char::is_lowercase);

@@ -51,10 +51,10 @@ impl Resolver {
             Pat::Slice(slice) => PatternKind::Slice(self.sequence(&slice.elems, whole)?),
             Pat::TupleStruct(tuple) => match (self.variant(&tuple.path), tuple.elems.first()) {
                 (Some(variant), Some(inner)) => PatternKind::Variant(variant, Some(Box::new(self.part(inner, whole)?))),
-                _ => PatternKind::Tuple(Some(self.type_path(&tuple.path)?), self.sequence(&tuple.elems, whole)?),
+                _ => PatternKind::Tuple(Some(self.constructor(&tuple.path)?), self.sequence(&tuple.elems, whole)?),
             },
             Pat::Struct(structure) => {
-                let ty = self.type_path(&structure.path)?;
+                let ty = self.constructor(&structure.path)?;
                 let fields = structure.fields.iter();
                 let fields = fields.map(|field| Ok((member_name(&field.member), self.part(&field.pat, whole)?)));
                 PatternKind::Struct(ty, fields.collect::<Result<_>>()?)

@@ -4,9 +4,10 @@ use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments};
 
-use super::{Claim, Resolver, mentions, names};
+use super::{Claim, Resolver, mentions, names, prefix, starts_in_std};
 use crate::diagnostics::{Result, fail};
-use crate::front::hir::GenericKind;
+use crate::front::hir::{Constructor, Generic, GenericKind, Projection};
+use crate::front::library::glam;
 use crate::front::types::{Con, RangeKind, Type};
 use crate::scalar::Prim;
 
@@ -22,12 +23,32 @@ impl Resolver {
             syn::Type::Tuple(tuple) => {
                 Con::Tuple.of(tuple.elems.iter().map(|ty| self.ty(ty)).collect::<Result<Vec<_>>>()?)
             }
-            syn::Type::Path(path) if path.qself.is_none() => self.type_path(&path.path)?,
+            syn::Type::Path(syn::TypePath { qself: None, path, .. }) => self.type_path(&self.spelt_out(path))?,
+            syn::Type::Path(syn::TypePath { qself: Some(qself), path, .. })
+                if path.segments.len() == qself.position + 1 =>
+            {
+                let (base, name) = (self.ty(&qself.ty)?, &path.segments[qself.position].ident);
+                let of = if qself.position > 0 {
+                    self.bound(base.clone(), &prefix(path, qself.position), true)?
+                } else {
+                    None
+                };
+                self.projection(Projection { base, of, name: name.clone() })
+            }
             syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
             | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
                 match self.shape_of_bounds(&crate::link::trait_paths(bounds))? {
                     Some(ty) => ty,
-                    None => return fail(ty.span(), "only closures and iterators may go unnamed; add a type parameter"),
+                    None if matches!(ty, syn::Type::TraitObject(_)) => {
+                        return fail(ty.span(), "kernels have no `dyn`; use a type parameter, or an enum of the types");
+                    }
+                    None if self.is_in_parameter => {
+                        let (name, kind) = (syn::Ident::new("_", ty.span()), GenericKind::Type { float: false });
+                        self.generics.push(Generic { name, kind, default: None });
+                        let ty = Type::from(Con::Generic(self.generics.len() - 1));
+                        self.declare_bounds(&ty, bounds, false).map(|()| ty)?
+                    }
+                    None => return fail(ty.span(), "only closures and iterators may go unnamed here; name the type"),
                 }
             }
             syn::Type::FnPtr(pointer) => {
@@ -67,16 +88,49 @@ impl Resolver {
         Ok(None)
     }
 
+    fn projection(&mut self, projection: Projection) -> Type {
+        self.projections.push(projection);
+        Con::Projection(self.projections.len() - 1).into()
+    }
+
+    /// What `Self` or a type parameter stands for.
+    pub(super) fn bound_type(&self, name: &syn::Ident) -> Option<Type> {
+        let shaped = self.shaped.iter().find(|shaped| shaped.0 == *name).map(|shaped| shaped.1.clone());
+        let own = || self.own_type.clone().filter(|_| name == "Self");
+        shaped.or_else(own).or_else(|| self.find_generic(name).map(|index| Con::Generic(index).into()))
+    }
+
+    /// A type in an expression or a pattern, where the arguments that are left out are inferred and have no defaults.
+    pub(super) fn owner(&mut self, path: &syn::Path) -> Result<Type> {
+        let mut ty = self.type_path(path)?;
+        if matches!(ty.con, Con::Named(_)) && ty.args.is_empty() && self.bound_type(&path.segments[0].ident).is_none() {
+            ty.args.push(Con::Infer.into());
+        }
+        Ok(ty)
+    }
+
+    /// The path of a struct or of a variant.
+    pub(super) fn constructor(&mut self, path: &syn::Path) -> Result<Constructor> {
+        let path = &self.spelt_out(path);
+        let names = Vec::from_iter(path.segments.iter().map(|segment| segment.ident.to_string()));
+        let is_variant = names.iter().rev().nth(1).is_some_and(|owner| owner.starts_with(char::is_uppercase));
+        let ty = self.owner(&prefix(path, names.len() - usize::from(is_variant)))?;
+        Ok(Constructor { ty, name: names.last().cloned().unwrap_or_default() })
+    }
+
     pub(super) fn type_path(&mut self, path: &syn::Path) -> Result<Type> {
         let Some(last) = path.segments.last() else { return fail(path.span(), "expected a type") };
-        if let Some(index) = self.find_generic(&path.segments[0].ident) {
-            if path.segments.len() > 1 {
-                return fail(last.ident.span(), "a kernel cannot see what this type is; name the type itself");
-            }
-            let shaped = self.shaped.iter().find(|shaped| shaped.0 == last.ident);
-            return Ok(shaped.map_or(Con::Generic(index).into(), |shaped| shaped.1.clone()));
+        if let Some(first) = self.bound_type(&path.segments[0].ident) {
+            let names = path.segments.iter().skip(1).map(|segment| segment.ident.clone());
+            return Ok(names.fold(first, |base, name| self.projection(Projection { base, of: None, name })));
         }
         let name = last.ident.to_string();
+        if let Some(ty) = self
+            .library
+            .and_then(|_| glam::library_type(&name, || self.arguments(&last.arguments, false).unwrap_or_default()))
+        {
+            return Ok(ty);
+        }
         if let Some(prim) = Prim::from_name(&name) {
             self.claim(Claim::Type, path);
             return Ok(prim.into());
@@ -84,6 +138,13 @@ impl Resolver {
         let range = |start, end, inclusive| (Con::Range(RangeKind { start, end, inclusive }), 1);
         let (con, arity) = match name.as_str() {
             "Atomic" => (Con::Atomic, 1),
+            "NdSlice" => {
+                self.claim(Claim::Type, path);
+                return match self.arguments(&last.arguments, true)? {
+                    arguments if arguments.len() == 2 => Ok(Con::NdSlice.of(arguments)),
+                    _ => fail(last.ident.span(), "write the element and the rank, as in `NdSlice<f32, 2>`"),
+                };
+            }
             "Option" => (Con::Option, 1),
             "Result" => (Con::Result, 2),
             "Range" if !last.arguments.is_none() => range(true, true, false),
@@ -98,6 +159,16 @@ impl Resolver {
             }
             "Tensor" => return fail(last.ident.span(), "write `&[T]` or `&mut [T]`; the launcher takes the tensor"),
             "Self" => return fail(last.ident.span(), "write the type's name in place of `Self`"),
+            "PhantomData" => {
+                self.claim(Claim::Type, path);
+                return Ok(Type::UNIT);
+            }
+            _ if starts_in_std(path) => {
+                return fail(
+                    last.ident.span(),
+                    format!("kernels have no `{name}`; use numbers, or a `#[kernel]` struct"),
+                );
+            }
             _ => return Ok(Con::Named(self.want(path)).of(self.arguments(&last.arguments, true)?)),
         };
         self.claim(Claim::Type, path);
@@ -122,7 +193,9 @@ impl Resolver {
         let mut types = Vec::new();
         for argument in &list.args {
             types.push(match argument {
-                GenericArgument::Lifetime(_) => continue,
+                GenericArgument::Lifetime(_) | GenericArgument::AssocType(_) | GenericArgument::Constraint(_) => {
+                    continue;
+                }
                 GenericArgument::Type(syn::Type::Path(ty)) if consts && self.is_constant_name(&ty.path) => {
                     self.const_argument(&syn::parse_quote!(#ty), Con::Infer.into())?
                 }
@@ -135,15 +208,23 @@ impl Resolver {
     }
 
     fn is_constant_name(&self, path: &syn::Path) -> bool {
-        path.get_ident()
-            .is_some_and(|name| self.find_generic(name).is_none() && !name.to_string().chars().any(char::is_lowercase))
+        path.get_ident().is_some_and(|name| {
+            self.find_generic(name).is_none()
+                && !self.is_type_name(name)
+                && !name.to_string().chars().any(char::is_lowercase)
+        })
+    }
+
+    /// The item has named it as a type already, as it may a struct `AABB`.
+    fn is_type_name(&self, name: &syn::Ident) -> bool {
+        self.wanted.iter().zip(&self.needs).any(|(path, &is_needed)| is_needed && path.is_ident(name))
     }
 
     pub(super) fn length(&mut self, len: &syn::Expr) -> Result<Type> {
         self.const_argument(len, Prim::Usize.into())
     }
 
-    fn const_argument(&mut self, value: &syn::Expr, ty: Type) -> Result<Type> {
+    pub(super) fn const_argument(&mut self, value: &syn::Expr, ty: Type) -> Result<Type> {
         match value {
             syn::Expr::Group(inner) => return self.const_argument(&inner.expr, ty),
             syn::Expr::Infer(_) => return Ok(Con::Infer.into()),

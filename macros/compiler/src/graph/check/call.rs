@@ -49,7 +49,7 @@ impl Checker<'_> {
             Kind::Graph => self.inline(call),
             Kind::Function => self.function(call),
             Kind::Entry => self.entry(call),
-            Kind::Struct | Kind::Alias | Kind::Broken => fail(span, "a graph's values are numbers, not structs"),
+            _ => fail(span, "a graph's values are numbers, not structs"),
         }
     }
 

@@ -81,7 +81,8 @@ impl Writer {
 
     /// The forms that give any type.
     fn compound(&mut self, ty: Ty, depth: usize) -> Option<String> {
-        Some(match self.random.below(12) {
+        Some(match self.random.below(15) {
+            12.. => self.with_types(ty, depth.min(1))?,
             0 | 1 => {
                 let (condition, a, b) = (self.condition(depth), self.expression(ty, depth), self.loose(ty, depth));
                 format!("(if {condition} {{ {a} }} else {{ {b} }})")

@@ -74,7 +74,7 @@ impl Writer {
     pub(super) fn closure(&mut self, params: &[Ty], result: Ty, depth: usize) -> String {
         self.scoped(|writer| {
             let constants = std::mem::take(&mut writer.scope.places).into_iter().filter(|place| !place.may_change);
-            writer.scope.places = constants.collect();
+            (writer.scope.places, writer.scope.choices) = (constants.collect(), Vec::new());
             writer.frozen(|writer| {
                 let params: Vec<_> = params.iter().map(|&ty| format!("{}: {ty}", writer.fresh(ty, false))).collect();
                 format!("|{}| {}", params.join(", "), writer.expression(result, depth))

@@ -8,6 +8,7 @@ mod group;
 mod iterator;
 mod number;
 mod statement;
+mod types;
 
 use number::{Ty, U32};
 
@@ -34,12 +35,19 @@ impl Program {
         types.extend((0..2).map(|_| random.pick(&others)));
         let group_size = random.one_in(4).then(|| random.pick(&[1, 4, 12, 16, 33, 64]));
         let faults = random.one_in(4);
-        let (last_leaf, scope, items) = Default::default();
-        let mut writer = Writer { random, types, faults, names: 0, last_leaf, scope, items };
+        let (uses_glam, (last_leaf, scope, items, declared)) = (random.one_in(2), Default::default());
+        let mut writer = Writer { random, types, faults, uses_glam, names: 0, last_leaf, scope, items, declared };
         writer.constants();
+        let (constants, types) = (std::mem::take(&mut writer.items), writer.types());
         (0..writer.random.below(3)).for_each(|_| writer.function());
         writer.entry(group_size);
-        Program { source: writer.items, group_size }
+        // The functions stand inside the module or beside it.
+        let (inside, outside) = if uses_glam { (&writer.items[..], "") } else { ("", &writer.items[..]) };
+        let glam = if uses_glam { "use kernova::glam::*;\n" } else { "" };
+        let source = format!(
+            "{constants}#[kernel]\nmod items {{\nuse super::*;\n{glam}{types}{inside}}}\npub use items::*;\n{outside}"
+        );
+        Program { source, group_size }
     }
 }
 
@@ -76,6 +84,8 @@ struct Target {
 #[derive(Clone, Default)]
 struct Scope {
     places: Vec<Place>,
+    /// The variables that hold a `Choice`, and whether each may be assigned here.
+    choices: Vec<(String, bool)>,
     callees: Vec<Callee>,
     targets: Vec<Target>,
     /// Whether `return` may stand here, and with a value of what type.
@@ -91,6 +101,8 @@ struct Writer {
     types: Vec<Ty>,
     /// Divisors, indices and assertions may be such that a thread faults.
     faults: bool,
+    uses_glam: bool,
+    declared: types::Declared,
     names: usize,
     last_leaf: String,
     scope: Scope,
@@ -145,6 +157,7 @@ impl Writer {
     fn frozen<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
         self.scoped(|writer| {
             writer.scope.places.iter_mut().for_each(|place| place.mutable = false);
+            writer.scope.choices.iter_mut().for_each(|choice| choice.1 = false);
             writer.scope.targets.clear();
             (writer.scope.returns, writer.scope.has_output) = (None, false);
             write(writer)
@@ -163,8 +176,6 @@ impl Writer {
             // A macro cannot see the type of a constant.
             self.bind_any(&format!("({{ let c: {full_ty} = {name}; c }})"), ty, len, false);
         }
-        let (a, b) = (self.types[3], self.types[4]);
-        self.items += &format!("#[kernel]\n#[derive(Clone, Copy)]\nstruct Pair {{ a: {a}, b: [{b}; 2] }}\n");
     }
 
     fn function(&mut self) {
@@ -209,6 +220,12 @@ impl Writer {
         };
         for callee in self.scope.callees.clone() {
             body += &self.call(&callee, 0).map(|call| self.record(callee.result, &call)).unwrap_or_default();
+        }
+        for _ in 0..2 {
+            body += &self.with_types(U32, 1).map(|value| self.record(U32, &value)).unwrap_or_default();
+        }
+        for (choice, _) in self.scope.choices.clone() {
+            body += &self.record(U32, &format!("{choice}.value()"));
         }
         body += &self.record_places(first_variable);
         self.items += &format!(

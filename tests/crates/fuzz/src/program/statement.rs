@@ -24,7 +24,8 @@ impl Writer {
             }
             3 | 4 => self.jump(),
             5 if self.risks_fault() => Some(self.assertion()),
-            10 | 11 => Some(self.declaration(depth)),
+            6 | 11 => self.statement_with_types(),
+            10 => Some(self.declaration(depth)),
             12 => Some(format!("if {} {}\n", self.condition(1), self.block(nesting - 1))),
             13 | 14 => {
                 Some(format!("if {} {} else {}\n", self.condition(1), self.block(nesting - 1), self.block(nesting - 1)))
@@ -58,13 +59,6 @@ impl Writer {
             (2, ..) => {
                 (0..2).for_each(|row| self.bind_any(&format!("{name}[{row}]"), ty, Some(3), mutable));
                 format!("let {binding} = [[{value}; 3]; 2];\n")
-            }
-            (3, ..) => {
-                let (a_ty, b_ty) = (self.types[3], self.types[4]);
-                let (b, c, a) = (self.loose(b_ty, 1), self.loose(b_ty, 0), self.loose(a_ty, 1));
-                self.bind(&format!("{name}.a"), a_ty, mutable);
-                self.bind_any(&format!("{name}.b"), b_ty, Some(2), mutable);
-                format!("let {binding} = Pair {{ b: [{b}, {c}], a: {a} }};\n")
             }
             (4, ..) => {
                 let (condition, otherwise) = (self.condition(0), self.loose(ty, 0));

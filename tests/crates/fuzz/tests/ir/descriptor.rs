@@ -34,7 +34,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         Some((language, words[at + 1], words[at + 2]))
     });
     let parameter = |buffer| Parameter { name: "buffer", writable: !body[buffer as ir::Memory].space.is_read_only() };
-    let message = |_| Message { file: "", line: 0, calls: &[], text: Text::Template("") };
+    let message = |_| Message { file: "", line: 0, calls: &[], to_stderr: false, text: Text::Template("") };
     Box::leak(Box::new(Kernel {
         name: "built",
         id: TypeId::of::<()>,

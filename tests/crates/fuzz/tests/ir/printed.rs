@@ -62,6 +62,7 @@ fn trace_variables(body: &mut Body) {
         text: Text::Template(String::new()),
         span: proc_macro2::Span::call_site(),
         calls: Vec::new(),
+        to_stderr: false,
     });
     let message = Message(body.messages.len() as u32 - 1);
     let mark = add(body, Op::Const(7));
