@@ -34,6 +34,7 @@ pub(crate) struct Declaration {
     pub(super) misspelt: Option<Ident>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "most declarations are functions")]
 pub(super) enum DeclarationKind {
     Function(Function),
     Adt(Adt),
