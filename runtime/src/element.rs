@@ -55,6 +55,9 @@ pub unsafe trait Layout: Sized {
     /// Some bytes are no value of it, so those from a device or a file must be checked.
     const HAS_INVALID: bool = false;
 
+    /// Two threads that write it at once could leave bytes that are no value: the tag of one variant and the fields of another.
+    const TEARS: bool = false;
+
     /// Whether `bytes` start with a value of the type.
     fn is_valid(_bytes: &[u8]) -> bool {
         true
@@ -111,6 +114,7 @@ unsafe impl<T: Element, const N: usize> Layout for [T; N] {
     const SMALLEST_SCALAR: usize = T::SMALLEST_SCALAR;
     const DATA_BYTES: usize = N * T::DATA_BYTES;
     const HAS_INVALID: bool = T::HAS_INVALID;
+    const TEARS: bool = T::TEARS;
 
     fn is_valid(bytes: &[u8]) -> bool {
         (0..N).all(|index| T::is_valid(&bytes[index * size_of::<T>()..]))
@@ -122,6 +126,26 @@ unsafe impl<T: Element, const N: usize> Layout for [T; N] {
 }
 
 impl<T: Element, const N: usize> Element for [T; N] {}
+
+/// An element that is a row of other elements and nothing else: an array, or one of glam's types.
+///
+/// [`Tensor::as_flattened`](crate::Tensor::as_flattened) gives its parts.
+///
+/// # Safety
+///
+/// The type has the layout of `[Part; PARTS]`, apart from a greater alignment, and each such array is a value of it.
+pub unsafe trait Flatten: Element {
+    /// The type of each part.
+    type Part: Element;
+    /// How many parts there are.
+    const PARTS: usize;
+}
+
+// SAFETY: it is that array.
+unsafe impl<T: Element, const N: usize> Flatten for [T; N] {
+    type Part = T;
+    const PARTS: usize = N;
+}
 
 // SAFETY: it has no bytes.
 unsafe impl<T: ?Sized> Layout for PhantomData<T> {

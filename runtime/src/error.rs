@@ -93,9 +93,10 @@ pub enum Error {
 
     /// Two arguments live on different queues.
     #[error(
-        "{operation}: `{}` is on {} but `{}` is on {}{}; move one with `to_device`",
+        "{operation}: `{}` is on {} but `{}` is on {}{}; {}",
         arguments[0], devices[0], arguments[1], devices[1],
-        if devices[0] == devices[1] { " opened separately, which is a different queue" } else { "" }
+        if devices[0] == devices[1] { " opened separately, which is a different queue" } else { "" },
+        if devices.iter().any(|device| device == HOST) { "upload host memory with `Tensor::from_slice`, or a tensor with `to_device`" } else { "move one with `to_device`" }
     )]
     #[non_exhaustive]
     MixedDevices {
@@ -285,6 +286,9 @@ impl Error {
         Error::Fault { kernel: kernel.name, message, file, line, thread, calls }
     }
 }
+
+/// What an error calls the device of host memory.
+pub(crate) const HOST: &str = "the host";
 
 impl Message {
     /// Prints the lines of a kernel, each given by its message and its values.

@@ -75,6 +75,12 @@ macro_rules! types {
 
         impl Element for $name {}
 
+        // SAFETY: as above.
+        unsafe impl crate::Flatten for $name {
+            type Part = $number;
+            const PARTS: usize = $len;
+        }
+
         impl Argument for $name {
             const SCALARS: usize = $len;
 

@@ -121,7 +121,7 @@ pub use backend::gpu::KernelArgument;
 pub use backend::wgpu::WgslKernel;
 pub use cache::{DiskCache, DiskCacheStats};
 pub use device::{BackendKind, Device, DeviceInfo, Features, Limits, Options, Stats};
-pub use element::Element;
+pub use element::{Element, Flatten};
 pub use error::{CallSite, Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::safetensors::{SafetensorsReader, SafetensorsWriter};
@@ -209,7 +209,7 @@ pub mod __private {
     #[cfg(feature = "glam")]
     pub use crate::glam;
     pub use crate::launch::*;
-    pub use crate::tensor::uninit;
+    pub use crate::tensor::{Staged, uninit};
     pub use crate::{__kernova_adt as adt, __kernova_enumeration as enumeration, __kernova_structure as structure};
     pub use crate::{Atomic, Float, NdSlice, Result, Tensor};
 

@@ -41,8 +41,8 @@ options! {
 /// # kernova::Result::<()>::Ok(())
 /// ```
 pub fn conv2d<T: Float>(
-    x: &impl AsView<T>,
-    weight: &impl AsView<T>,
+    x: &(impl AsView<T> + ?Sized),
+    weight: &(impl AsView<T> + ?Sized),
     bias: Option<&Tensor<T>>,
     options: Conv2dOptions,
 ) -> Result<Tensor<T>> {
@@ -78,11 +78,12 @@ fn convolve<T: Float>(x: View<T>, weight: View<T>, bias: Option<View<T>>, option
 
 /// The gradients of the input, weight and bias of [`conv2d`].
 pub fn conv2d_backward<T: Float>(
-    grad: &impl AsView<T>,
-    x: &impl AsView<T>,
-    weight: &impl AsView<T>,
+    grad: &(impl AsView<T> + ?Sized),
+    x: &(impl AsView<T> + ?Sized),
+    weight: &(impl AsView<T> + ?Sized),
     options: Conv2dOptions,
 ) -> Result<(Tensor<T>, Tensor<T>, Tensor<T>)> {
+    let (grad, x, weight) = (&grad.as_view(), &x.as_view(), &weight.as_view());
     const NAME: &str = "conv2d_backward";
     let (x_shape, weight_shape) = (x.shape(), weight.shape());
     let sizes = Sizes::of(NAME, x_shape, weight_shape, options)?;
@@ -92,7 +93,7 @@ pub fn conv2d_backward<T: Float>(
     }
     let Sizes { batch, groups, inputs, outputs, image: [h, w], places: [oh, ow], window, .. } = sizes;
     let ([kh, kw], [_, [sy, sx], [py, px], [dy, dx]]) = (window.size, window.numbers());
-    let (grad, x, weight) = (grad.as_view(), x.as_view(), weight.as_view());
+    let (grad, x, weight) = (grad.clone(), x.clone(), weight.clone());
     let gradients = if sizes.is_depthwise() {
         let (grad, x) = (grad.reshape([batch, groups, oh, ow])?, x.reshape([batch, groups, h, w])?);
         depthwise_backward(&grad, &x, &weight.reshape([groups, kh, kw])?, sy, sx, py, px, dy, dx)

@@ -90,12 +90,12 @@ impl<T: Float> Mlp<T> {
     }
 
     /// The output for `x`, whose last axis has the first of the sizes. Each layer is one stage.
-    pub fn forward(&self, x: &impl AsView<T>) -> Result<Tensor<T>> {
+    pub fn forward(&self, x: &(impl AsView<T> + ?Sized)) -> Result<Tensor<T>> {
         Ok(self.trace(x)?.output)
     }
 
     /// Like [`forward`](Self::forward), and keeps what [`backward`](Self::backward) needs.
-    pub fn trace<'a>(&self, x: &'a impl AsView<T>) -> Result<MlpTrace<'a, T>> {
+    pub fn trace<'a>(&self, x: &'a (impl AsView<T> + ?Sized)) -> Result<MlpTrace<'a, T>> {
         let layers = self.layers();
         let mut outputs: Vec<Tensor<T>> = Vec::new();
         for (layer, [weight, bias]) in layers.iter().enumerate() {
@@ -109,7 +109,11 @@ impl<T: Float> Mlp<T> {
 
     /// The gradients of the input and of each of the [`parameters`](Self::parameters), given that of
     /// the trace's output.
-    pub fn backward(&self, grad: &impl AsView<T>, trace: &MlpTrace<'_, T>) -> Result<(Tensor<T>, Vec<Tensor<T>>)> {
+    pub fn backward(
+        &self,
+        grad: &(impl AsView<T> + ?Sized),
+        trace: &MlpTrace<'_, T>,
+    ) -> Result<(Tensor<T>, Vec<Tensor<T>>)> {
         const NAME: &str = "Mlp::backward";
         if trace.hidden.len() + 1 != self.layers().len() {
             return Err(Error::invalid_argument(NAME, "the trace comes from a network of another depth"));

@@ -7,23 +7,22 @@ use crate::shape::{self, blame, count, refuse};
 
 /// A new tensor in which every element is `value`.
 pub fn full<T: Element>(device: &Device, shape: impl AsRef<[usize]>, value: T) -> Result<Tensor<T>> {
-    let mut tensor = Tensor::zeros(device, shape)?;
-    tensor.fill(value)?;
-    Ok(tensor)
+    Tensor::full(device, shape, value)
 }
 
 /// Sets every element of `x`.
-pub fn fill<T: Element>(x: &mut impl AsViewMut<T>, value: T) -> Result<()> {
+pub fn fill<T: Element>(x: &mut (impl AsViewMut<T> + ?Sized), value: T) -> Result<()> {
     x.as_view_mut().fill(value)
 }
 
 /// A new tensor with the same elements, as from PyTorch's `clone`.
-pub fn copy<T: Element>(x: &impl AsView<T>) -> Result<Tensor<T>> {
-    x.as_view().to_device(x.device())
+pub fn copy<T: Element>(x: &(impl AsView<T> + ?Sized)) -> Result<Tensor<T>> {
+    x.as_view().try_clone()
 }
 
 /// A copy of `x` in which two axes have changed places.
-pub fn transpose<T: Float>(x: &impl AsView<T>, dim0: isize, dim1: isize) -> Result<Tensor<T>> {
+pub fn transpose<T: Float>(x: &(impl AsView<T> + ?Sized), dim0: isize, dim1: isize) -> Result<Tensor<T>> {
+    let x = &x.as_view();
     let (dim0, dim1) = (shape::axis("transpose", x.shape(), dim0)?, shape::axis("transpose", x.shape(), dim1)?);
     if dim0 == dim1 {
         return copy(x);
@@ -40,7 +39,8 @@ pub fn transpose<T: Float>(x: &impl AsView<T>, dim0: isize, dim1: isize) -> Resu
 }
 
 /// A copy of `x`, repeated to fill `shape` under NumPy's rules.
-pub fn broadcast_to<T: Float>(x: &impl AsView<T>, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+pub fn broadcast_to<T: Float>(x: &(impl AsView<T> + ?Sized), shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+    let x = &x.as_view();
     let shape = shape.as_ref();
     if shape::broadcast(x.shape(), shape).as_deref() != Some(shape) {
         return refuse("broadcast_to", "`x` does not broadcast to `shape`", &[("x", x.shape()), ("shape", shape)]);

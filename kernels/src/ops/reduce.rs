@@ -32,8 +32,8 @@ fn max_of_all<T: Float>(x: &impl AsView<T>) -> Result<Tensor<T>> {
 
 /// The position of the first greatest element of the flattened tensor, with shape `[]`. A NaN counts
 /// as greater than any number.
-pub fn argmax<T: Float>(x: &impl AsView<T>) -> Result<Tensor<u32>> {
-    row_argmax(&one_row("argmax", x)?).map_err(blame("argmax"))?.reshape([])
+pub fn argmax<T: Float>(x: &(impl AsView<T> + ?Sized)) -> Result<Tensor<u32>> {
+    row_argmax(&one_row("argmax", &x)?).map_err(blame("argmax"))?.reshape([])
 }
 
 /// The sums along an axis. With `keepdim` it stays in the shape, with size 1.
@@ -47,23 +47,25 @@ pub fn argmax<T: Float>(x: &impl AsView<T>) -> Result<Tensor<u32>> {
 /// assert_eq!((sums.shape(), sums.to_vec()?), (&[2, 1][..], vec![3.0, 7.0]));
 /// # kernova::Result::<()>::Ok(())
 /// ```
-pub fn sum_dim<T: Float>(x: &impl AsView<T>, dim: isize, keepdim: bool) -> Result<Tensor<T>> {
-    along("sum_dim", x, dim, keepdim, |rows| row_total(rows, false), |columns| column_total(columns, false))
+pub fn sum_dim<T: Float>(x: &(impl AsView<T> + ?Sized), dim: isize, keepdim: bool) -> Result<Tensor<T>> {
+    along("sum_dim", &x, dim, keepdim, |rows| row_total(rows, false), |columns| column_total(columns, false))
 }
 
 /// The means along an axis. With `keepdim` it stays in the shape, with size 1.
-pub fn mean_dim<T: Float>(x: &impl AsView<T>, dim: isize, keepdim: bool) -> Result<Tensor<T>> {
-    along("mean_dim", x, dim, keepdim, |rows| row_total(rows, true), |columns| column_total(columns, true))
+pub fn mean_dim<T: Float>(x: &(impl AsView<T> + ?Sized), dim: isize, keepdim: bool) -> Result<Tensor<T>> {
+    along("mean_dim", &x, dim, keepdim, |rows| row_total(rows, true), |columns| column_total(columns, true))
 }
 
 /// The greatest elements along an axis, as from PyTorch's `amax`. The axis must not be empty.
-pub fn max_dim<T: Float>(x: &impl AsView<T>, dim: isize, keepdim: bool) -> Result<Tensor<T>> {
+pub fn max_dim<T: Float>(x: &(impl AsView<T> + ?Sized), dim: isize, keepdim: bool) -> Result<Tensor<T>> {
+    let x = &x.as_view();
     require_choice("max_dim", x.shape(), dim)?;
     along("max_dim", x, dim, keepdim, |rows| row_max(rows), |columns| column_max(columns))
 }
 
 /// The position of the first greatest element along an axis, which must not be empty.
-pub fn argmax_dim<T: Float>(x: &impl AsView<T>, dim: isize, keepdim: bool) -> Result<Tensor<u32>> {
+pub fn argmax_dim<T: Float>(x: &(impl AsView<T> + ?Sized), dim: isize, keepdim: bool) -> Result<Tensor<u32>> {
+    let x = &x.as_view();
     require_choice("argmax_dim", x.shape(), dim)?;
     along("argmax_dim", x, dim, keepdim, |rows| row_argmax(rows), |columns| column_argmax(columns))
 }

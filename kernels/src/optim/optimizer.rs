@@ -189,7 +189,7 @@ impl<T: Float, A: Algorithm> Optimizer<T, A> {
 }
 
 fn require_device(operation: &'static str, what: &str, position: usize, found: &Device, wanted: &Device) -> Result<()> {
-    if found == wanted {
+    if found.mixes_with(wanted) {
         return Ok(());
     }
     let reason = format!("{what} {position} is not on the optimizer's queue; move it with `to_device`");

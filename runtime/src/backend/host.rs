@@ -14,8 +14,11 @@ use kernova_schedules::convention::MAX_GROUP_THREADS;
 use super::cpu::{self, Mode};
 use super::{AllocationError, Backend, Dispatch, Handle, Outcome, Span};
 use crate::descriptor::Kernel;
-use crate::device::{BackendKind, Counter, DeviceInfo, Features, Limits};
+use crate::device::{BackendKind, Counter, DeviceInfo, Features, Limits, plain_layout};
 use crate::{Error, Result};
+
+/// Stands for all the memory that users lend. An offset in it is an address.
+pub(crate) const BORROWED: Handle = Handle(0);
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
@@ -107,7 +110,14 @@ fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages(_: *mut u8, _: usize) {}
 
-fn address(span: Span) -> *mut u8 {
+impl Span {
+    #[inline]
+    pub fn is_borrowed_on(self, device: &crate::Device) -> bool {
+        self.handle == BORROWED && device.info().backend.is_host()
+    }
+}
+
+pub(crate) fn address(span: Span) -> *mut u8 {
     ptr::with_exposed_provenance_mut(span.handle.0 as usize + span.offset)
 }
 
@@ -122,12 +132,16 @@ impl Backend for Host {
 
     fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
         let exhausted = || AllocationError::Exhausted("the system allocator refused".to_owned());
-        // SAFETY: the padding makes the size nonzero. Zeroing makes every later read defined.
-        let base = unsafe { alloc::alloc_zeroed(padded(bytes).ok_or_else(exhausted)?) };
+        let plain = plain_layout(bytes);
+        // SAFETY: the size is not zero. Zeroing makes every later read defined.
+        let base = unsafe { alloc::alloc_zeroed(plain.or_else(|| padded(bytes)).ok_or_else(exhausted)?) };
         if base.is_null() {
             return Err(exhausted());
         }
         ask_for_huge_pages(base, bytes);
+        if plain.is_some() {
+            return Ok(Handle(base.expose_provenance() as u64));
+        }
         let padding = (base.addr() + size_of::<u32>()).next_multiple_of(ALIGNMENT) - base.addr() + next_shift(bytes);
         // SAFETY: the padding ends with an aligned word, which records its length.
         unsafe { base.add(padding).cast::<u32>().sub(1).write(padding as u32) };
@@ -136,6 +150,10 @@ impl Backend for Host {
 
     unsafe fn free(&self, handle: Handle, bytes: usize) {
         let start = address(Span { handle, offset: 0, bytes });
+        if let Some(layout) = plain_layout(bytes) {
+            // SAFETY: undoes what `allocate` did.
+            return unsafe { alloc::dealloc(start, layout) };
+        }
         let layout = padded(bytes).expect("it was allocated with this size");
         // SAFETY: undoes what `allocate` did.
         unsafe { alloc::dealloc(start.sub(start.cast::<u32>().sub(1).read() as usize), layout) }

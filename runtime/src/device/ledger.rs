@@ -72,6 +72,10 @@ impl Ledger {
         }
     }
 
+    pub fn has_marks(&self) -> bool {
+        !self.marks.0.is_empty()
+    }
+
     pub fn is_settled(&self) -> bool {
         self.open == 0
     }

@@ -25,10 +25,9 @@ pub(crate) use ledger::{DROPPED, print_faults};
 pub(crate) use open::Listing;
 pub use options::Options;
 pub(crate) use pool::Block;
-#[cfg(feature = "cuda-backend")]
-pub(crate) use pool::Fate;
 #[cfg(any(feature = "opencl", feature = "wgpu"))]
 pub(crate) use pool::largest_block;
+pub(crate) use pool::{Fate, plain_layout};
 use queue::Queue;
 pub(crate) use queue::{Step, lock};
 pub use stats::Stats;
@@ -40,7 +39,7 @@ use crate::backend::Backend;
 /// One in-order queue on a CPU or a GPU.
 ///
 /// A clone shares the queue, and equals the original. Each call that opens a device makes a new
-/// queue, even on the same hardware, and the tensors of one launch must all be on one queue.
+/// queue, even on the same hardware. The tensors of one launch must all be on one queue, or all on the CPU.
 ///
 /// ```
 /// use kernova::{Device, Tensor};
@@ -68,6 +67,12 @@ impl Device {
     /// What the device is and what it can do.
     pub fn info(&self) -> &DeviceInfo {
         &self.queue.info
+    }
+
+    /// Whether one launch can take tensors of both: they are one queue, or both on the CPU.
+    #[inline]
+    pub fn mixes_with(&self, other: &Device) -> bool {
+        self == other || self.info().backend.is_host() && other.info().backend.is_host()
     }
 
     /// Waits for all queued work, and returns the first fault that no call has returned yet.

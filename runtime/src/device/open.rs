@@ -82,6 +82,13 @@ impl Device {
         cpu(&Options::default())
     }
 
+    /// The queue on the CPU that host memory counts as being on.
+    #[inline]
+    pub(crate) fn host() -> &'static Device {
+        static HOST: std::sync::LazyLock<Device> = std::sync::LazyLock::new(Device::cpu);
+        &HOST
+    }
+
     /// Describes each device that was found: those of CUDA, HIP, wgpu and OpenCL, then the CPU.
     pub fn list() -> Vec<DeviceInfo> {
         GPU_LISTS.into_iter().flat_map(|(_, list)| list()).flatten().chain([host::info(BackendKind::Cpu)]).collect()

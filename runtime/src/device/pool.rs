@@ -7,6 +7,7 @@
 //! larger idle block, or else the blocks that have been idle longest are evicted. A loop whose
 //! sizes cannot share blocks asks again for what was evicted, and the budget then grows to hold it.
 
+use std::alloc::Layout;
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{DeviceInfo, Stats};
@@ -36,8 +37,26 @@ pub(crate) enum Fate {
     /// It has none of the pool's sizes. If it came from the user, they may still use it.
     Freed,
     /// It is the user's to free.
-    #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
     Disowned,
+}
+
+impl Block {
+    /// On the CPU, it may lack the alignment that the pool gives.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.fate, Fate::Pooled) || !self.capacity.is_multiple_of(GRANULE)
+    }
+
+    /// How the global allocator knows it, if it came from [`Pool::take_plain`].
+    pub fn plain_layout(&self) -> Option<Layout> {
+        plain_layout(self.capacity).filter(|_| matches!(self.fate, Fate::Pooled))
+    }
+}
+
+/// A capacity that is a little over a whole number of granules asks the CPU for memory as a `Vec` has it. What is over
+/// is the alignment, so each alignment has bins of its own.
+pub(crate) fn plain_layout(capacity: usize) -> Option<Layout> {
+    Layout::from_size_align(capacity, capacity % GRANULE).ok()
 }
 
 #[derive(Default)]
@@ -71,13 +90,24 @@ struct Bin {
 
 impl Pool {
     pub fn take(&mut self, bytes: usize, backend: &dyn Backend, info: &DeviceInfo) -> Result<Block> {
-        let wanted = capacity_for(bytes);
+        self.take_plain(bytes, 0, backend, info)
+    }
+
+    /// A block of the CPU for a `Vec` with this alignment, unless that is zero.
+    pub fn take_plain(
+        &mut self,
+        bytes: usize,
+        align: usize,
+        backend: &dyn Backend,
+        info: &DeviceInfo,
+    ) -> Result<Block> {
+        let wanted = capacity_for(bytes).saturating_add(align);
         let (handle, capacity) = match self.bins.get_mut(&wanted).and_then(|bin| bin.idle.pop_back()) {
             Some((_, handle)) => (handle, wanted),
             None => self.miss(bytes, wanted, backend).map_err(|error| self.refusal(error, bytes, info))?,
         };
         self.lent += capacity as u64;
-        self.demand += wanted.min(capacity) as u64;
+        self.demand += capacity_for(bytes).min(capacity) as u64;
         self.peak_demand = self.peak_demand.max(self.demand);
         Ok(self.lend(Block { handle, bytes, capacity, fate: Fate::Pooled }))
     }
@@ -101,7 +131,6 @@ impl Pool {
     }
 
     /// Counts memory that the user allocated. The limit does not refuse it, since it exists already.
-    #[cfg(feature = "__interop")]
     pub fn adopt(&mut self, handle: Handle, bytes: usize) -> Block {
         self.reserved += bytes as u64;
         self.lent += bytes as u64;
@@ -115,16 +144,17 @@ impl Pool {
         block
     }
 
-    /// The smallest idle block with a capacity from `least` to `most`, and that capacity.
-    fn take_idle(&mut self, least: usize, most: usize) -> Option<(Handle, usize)> {
-        let mut bins = self.bins.range_mut(least..).take_while(|&(&capacity, _)| capacity <= most);
+    /// The smallest idle block with a capacity from `least` to `most`, and that capacity. It is plain as `wanted` is.
+    fn take_idle(&mut self, wanted: usize, least: usize, most: usize) -> Option<(Handle, usize)> {
+        let bins = self.bins.range_mut(least..).take_while(|&(&capacity, _)| capacity <= most);
+        let mut bins = bins.filter(|&(&capacity, _)| capacity % GRANULE == wanted % GRANULE);
         bins.find_map(|(&capacity, bin)| Some((bin.idle.pop_back()?.1, capacity)))
     }
 
     /// Serves a request for which no block of the `wanted` capacity is idle.
     fn miss(&mut self, bytes: usize, wanted: usize, backend: &dyn Backend) -> Result<(Handle, usize), AllocationError> {
         // Where the rounding did not fit, an earlier request got a block without it.
-        if let Some(found) = self.take_idle(bytes, wanted) {
+        if let Some(found) = self.take_idle(wanted, bytes, wanted) {
             return Ok(found);
         }
         let peak = self.peak_demand.max(self.demand.saturating_add(wanted as u64));
@@ -142,7 +172,7 @@ impl Pool {
             // The margin is for the small tensors that have been kept since the peak.
             let taken = if is_loop { self.lent - self.demand } else { self.lent };
             let most = usize::try_from(peak.saturating_add(peak / 32).saturating_sub(taken)).unwrap_or(usize::MAX);
-            if let Some(found) = self.take_idle(wanted, most) {
+            if let Some(found) = self.take_idle(wanted, wanted, most) {
                 return Ok(found);
             }
         }

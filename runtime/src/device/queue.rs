@@ -6,15 +6,21 @@
 use std::any::TypeId;
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::ledger::{Ledger, Use, Verdict, print_faults};
 use super::pool::{Block, Pool};
 use super::{Counter, Counters, DeviceInfo, Options};
+use crate::backend::host::BORROWED;
 use crate::backend::{Backend, Dispatch, Outcome, Span};
 use crate::profile::Recorder;
 use crate::tune::Trial;
 use crate::{Error, Result};
+
+/// Whether any memory of the CPU is poisoned. While none is, its queues leave their ledger alone, and so never wait for each other.
+static CPU_HAS_POISON: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Queue {
     pub info: DeviceInfo,
@@ -25,7 +31,8 @@ pub(crate) struct Queue {
     /// The position of the fastest candidate, for each question that the tuner has answered.
     pub winners: Mutex<HashMap<String, usize>>,
     pool: Mutex<Pool>,
-    pub(super) ledger: Mutex<Ledger>,
+    /// All queues on the CPU share one, since their tensors mix.
+    pub(super) ledger: Arc<Mutex<Ledger>>,
     #[cfg(not(target_family = "wasm"))]
     pub(super) waiter: super::asynchronous::Waiter,
 }
@@ -49,7 +56,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Queue {
     pub fn new(info: DeviceInfo, backend: Box<dyn Backend>, options: Options) -> Queue {
-        let ledger = if backend.is_asynchronous() { Ledger::with_room_to_log() } else { Ledger::default() };
+        static OF_THE_CPU: LazyLock<Arc<Mutex<Ledger>>> = LazyLock::new(Arc::default);
+        let ledger = match backend.is_asynchronous() {
+            _ if info.backend.is_host() => OF_THE_CPU.clone(),
+            true => Arc::new(Mutex::new(Ledger::with_room_to_log())),
+            false => Arc::default(),
+        };
         Queue {
             info,
             backend,
@@ -58,7 +70,7 @@ impl Queue {
             recorder: Recorder::default(),
             winners: Mutex::default(),
             pool: Mutex::default(),
-            ledger: Mutex::new(ledger),
+            ledger,
             #[cfg(not(target_family = "wasm"))]
             waiter: Default::default(),
         }
@@ -81,15 +93,30 @@ impl Queue {
         self.pool().take(bytes, &*self.backend, &self.info)
     }
 
+    /// On the CPU, memory that can become a `Vec` with this alignment.
+    pub fn allocate_plain(&self, bytes: usize, align: usize) -> Result<Block> {
+        self.pool().take_plain(bytes, align, &*self.backend, &self.info)
+    }
+
+    /// The ledger has nothing to learn from a step that did not fault.
+    #[inline]
+    pub fn is_clean(&self) -> bool {
+        self.info.backend.is_host() && !CPU_HAS_POISON.load(Relaxed)
+    }
+
     /// # Safety
     ///
     /// The block came from this queue, and is not used again.
     pub unsafe fn release(&self, block: &Block) {
-        let mut ledger = lock(&self.ledger);
-        // The next owner must not inherit a mark, or a read whose future has gone.
-        self.record_in(&mut ledger, [(Span { handle: block.handle, offset: 0, bytes: block.bytes }, Use::Overwrite)]);
-        ledger.recall(block.handle);
-        drop(ledger);
+        if !self.is_clean() {
+            let mut ledger = lock(&self.ledger);
+            // The next owner must not inherit a mark, or a read whose future has gone.
+            self.record_in(
+                &mut ledger,
+                [(Span { handle: block.handle, offset: 0, bytes: block.bytes }, Use::Overwrite)],
+            );
+            ledger.recall(block.handle);
+        }
         // SAFETY: the caller's promise.
         unsafe { self.pool().give_back(block, &*self.backend) }
     }
@@ -132,6 +159,9 @@ impl Queue {
 
     /// Gives the fault that has poisoned some bytes. It waits only if a queued launch can fault.
     pub fn check_unpoisoned(&self, span: Span) -> Result<()> {
+        if self.is_clean() {
+            return Ok(());
+        }
         let mut ledger = lock(&self.ledger);
         #[cfg(target_family = "wasm")]
         self.catch_up(&mut ledger);
@@ -188,12 +218,13 @@ impl Queue {
             self.counters.count(Counter::Launches);
         }
         let (verdict, result) = match outcome {
+            Ok(Outcome::Clean) if self.is_clean() => return Ok(()),
             Ok(Outcome::Clean) => (Verdict::Clean, Ok(())),
             Ok(Outcome::Watched) => (Verdict::Open(Trial::current()), Ok(())),
             Err(refusal @ (Error::Unsupported { .. } | Error::InvalidArgument { .. })) => return Err(refusal),
             Ok(Outcome::Faulted(error)) | Err(error) => (Verdict::Failed(Arc::new(error.clone())), Err(error)),
         };
-        held.unwrap_or_else(|| lock(&self.ledger)).record(verdict, uses);
+        self.note(&mut held.unwrap_or_else(|| lock(&self.ledger)), verdict, uses);
         result
     }
 
@@ -224,7 +255,19 @@ impl Queue {
 
     /// Notes a step that cannot fault.
     fn record<const N: usize>(&self, uses: [(Span, Use); N]) {
-        self.record_in(&mut lock(&self.ledger), uses);
+        if !self.is_clean() {
+            self.record_in(&mut lock(&self.ledger), uses);
+        }
+    }
+
+    /// The user's own memory is never marked, since nothing would tell when it is written or freed.
+    #[inline]
+    fn note(&self, ledger: &mut Ledger, verdict: Verdict, uses: impl Iterator<Item = (Span, Use)> + Clone) {
+        let is_host = self.info.backend.is_host();
+        ledger.record(verdict, uses.filter(move |(span, _)| !is_host || span.handle != BORROWED));
+        if is_host {
+            CPU_HAS_POISON.store(ledger.has_marks(), Relaxed);
+        }
     }
 
     fn record_in<const N: usize>(&self, ledger: &mut Ledger, uses: [(Span, Use); N]) {
@@ -232,7 +275,7 @@ impl Queue {
             // A failure marks all that it leaves in doubt, so it is not lost here.
             let _ = self.make_room(ledger);
         }
-        ledger.record(Verdict::Clean, uses.into_iter());
+        self.note(ledger, Verdict::Clean, uses.into_iter());
     }
 
     fn make_room(&self, ledger: &mut Ledger) -> Result<()> {

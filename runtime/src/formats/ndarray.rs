@@ -1,8 +1,49 @@
-//! Copies between tensors and `ndarray`'s arrays.
+//! `ndarray`'s arrays as arguments, and copies between them and tensors.
 
-use ndarray::{ArrayD, ArrayRef, Dimension};
+use ndarray::{ArrayBase, ArrayD, ArrayRef, Data, DataMut, Dimension};
 
-use crate::{Device, Element, Error, Result, Tensor, View, ViewMut};
+use crate::tensor::{Region, Sealed, SealedMut, Strides};
+use crate::{AsView, AsViewMut, Device, Element, Error, Result, Tensor, View, ViewMut};
+
+fn region<'a, T>(first: *const T, sizes: &'a [usize], steps: &'a [isize]) -> Region<'a> {
+    let (strides, len) = (Strides { sizes, steps: bytemuck::cast_slice(steps) }, sizes.iter().product());
+    if strides.is_dense() {
+        return Region::borrowed(first, len);
+    }
+    let (before, all) = strides.extent();
+    Region { len, strides: Some(strides), ..Region::borrowed(first.wrapping_sub(before), all) }
+}
+
+macro_rules! arrays {
+    ($([$($shared:tt)*] [$($exclusive:tt)*] $ty:ty;)*) => {$(
+        impl<T, D: Dimension, $($shared)*> Sealed<T> for $ty {
+            fn kernova_region(&self) -> Region<'_> {
+                region(self.as_ptr(), self.shape(), self.strides())
+            }
+
+            fn kernova_shape(&self) -> Option<&[usize]> {
+                Some(self.shape())
+            }
+        }
+
+        impl<T, D: Dimension, $($exclusive)*> SealedMut for $ty {
+            /// An array that shares its elements gets its own here.
+            fn kernova_expose(&mut self) {
+                self.as_mut_ptr().expose_provenance();
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, D: Dimension, $($shared)*> AsView<T> for $ty {}
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, D: Dimension, $($exclusive)*> AsViewMut<T> for $ty {}
+    )*};
+}
+
+arrays! {
+    [S: Data<Elem = T>] [S: DataMut<Elem = T>] ArrayBase<S, D, T>;
+    [] [] ArrayRef<T, D>;
+}
 
 impl<T: Element> Tensor<T> {
     /// Copies an array or a view of one, in any layout, to a new tensor of the same shape.

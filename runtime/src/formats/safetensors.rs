@@ -237,17 +237,23 @@ impl SafetensorsWriter {
     }
 
     /// Waits for a tensor of numbers, and copies it to the host under a new name.
-    pub fn add<T: Element>(&mut self, name: impl Into<String>, tensor: &impl AsView<T>) -> Result<()> {
+    pub fn add<T: Element>(&mut self, name: impl Into<String>, tensor: &(impl AsView<T> + ?Sized)) -> Result<()> {
+        let tensor = &tensor.as_view();
         let (name, dtype) = self.admit::<T>(name.into())?;
         tensor.device().may_block(ADD)?;
-        self.keep(name, dtype, tensor.shape(), &tensor.as_view().to_vec()?);
+        self.keep(name, dtype, tensor.shape(), &tensor.to_vec()?);
         Ok(())
     }
 
     /// Like [`add`](Self::add), without blocking.
-    pub async fn add_async<T: Element>(&mut self, name: impl Into<String>, tensor: &impl AsView<T>) -> Result<()> {
+    pub async fn add_async<T: Element>(
+        &mut self,
+        name: impl Into<String>,
+        tensor: &(impl AsView<T> + ?Sized),
+    ) -> Result<()> {
+        let tensor = &tensor.as_view();
         let (name, dtype) = self.admit::<T>(name.into())?;
-        let elements = tensor.as_view().to_vec_async().await?;
+        let elements = tensor.to_vec_async().await?;
         self.keep(name, dtype, tensor.shape(), &elements);
         Ok(())
     }

@@ -14,6 +14,7 @@ macro_rules! __kernova_structure {
                 const SMALLEST_SCALAR: usize = $crate::__private::smallest(&[$(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR),*]);
                 const DATA_BYTES: usize = 0 $(+ <$ty as $crate::__private::Layout>::DATA_BYTES)*;
                 const HAS_INVALID: bool = false $(|| <$ty as $crate::__private::Layout>::HAS_INVALID)*;
+                const TEARS: bool = false $(|| <$ty as $crate::__private::Layout>::TEARS)*;
 
                 fn is_valid(_bytes: &[u8]) -> bool {
                     true $(&& <$ty as $crate::__private::Layout>::is_valid(&_bytes[::core::mem::offset_of!(Self, $field)..]))*
@@ -66,6 +67,7 @@ macro_rules! __kernova_enumeration {
                     $crate::__private::smallest(&[::core::mem::size_of::<$tag>(), $($(<$ty as $crate::__private::Layout>::SMALLEST_SCALAR,)*)*]);
                 const DATA_BYTES: usize = ::core::mem::size_of::<$tag>();
                 const HAS_INVALID: bool = true;
+                const TEARS: bool = false $($(|| <$ty as $crate::__private::Layout>::HAS_INVALID)*)*;
 
                 fn is_valid(bytes: &[u8]) -> bool {
                     let mut _end = Self::KERNOVA_START;

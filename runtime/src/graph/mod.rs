@@ -12,7 +12,7 @@ pub use constant::{class, constant, convert};
 pub use crate::__kernova_items as items;
 
 use crate::launch::{dimension_mismatch, invalid, same_device, usize_bits};
-use crate::tensor::{Shape, uninit};
+use crate::tensor::{Sealed, Shape, uninit};
 use crate::{Device, Element, Error, Result, Tensor};
 
 /// Lets one attribute apply to several items.
@@ -36,6 +36,8 @@ pub fn float_bits(value: f64, words: u32) -> u64 {
 pub struct Call {
     name: &'static str,
     device: Device,
+    /// Some argument is a `Vec` or the like, so the results should be able to become one without a copy.
+    pub gives_vecs: bool,
     /// What `..` stands for, and the argument that said so.
     leading: Option<(&'static str, Shape)>,
     /// The first argument that is declared with a `?`, and whether it lacks that axis. The others must agree.
@@ -47,8 +49,14 @@ pub struct Call {
 impl Call {
     /// `devices` has each tensor's name and device, and is not empty.
     pub fn new(name: &'static str, devices: &[(&'static str, &Device)]) -> Result<Call> {
-        same_device(name, devices)?;
-        Ok(Call { name, device: devices[0].1.clone(), leading: None, optional: None, inherited: Cell::new(None) })
+        Ok(Call {
+            name,
+            device: same_device(name, devices)?.clone(),
+            gives_vecs: false,
+            leading: None,
+            optional: None,
+            inherited: Cell::new(None),
+        })
     }
 
     /// The size of each declared axis of an argument. That of `..` is the product of its axes.
@@ -193,6 +201,24 @@ impl Call {
     pub fn allocate<T: Element>(&self, sizes: &[u32], leading: Option<usize>, zeroed: bool) -> Result<Tensor<T>> {
         let shape = self.shape(sizes, leading);
         if zeroed { Tensor::zeros(&self.device, &*shape) } else { uninit(&self.device, &shape) }
+    }
+
+    /// The same, for a tensor that the graph returns.
+    pub fn allocate_result<T: Element>(
+        &self,
+        sizes: &[u32],
+        leading: Option<usize>,
+        zeroed: bool,
+    ) -> Result<Tensor<T>> {
+        if !self.gives_vecs {
+            return self.allocate(sizes, leading, zeroed);
+        }
+        let result = Tensor::plain(&self.device, &self.shape(sizes, leading))?;
+        if zeroed {
+            // SAFETY: nobody else has the tensor yet.
+            unsafe { self.device.queue.fill(&[0], result.kernova_region().span)? };
+        }
+        Ok(result)
     }
 
     fn shape(&self, sizes: &[u32], leading: Option<usize>) -> Shape {

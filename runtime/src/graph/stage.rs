@@ -58,7 +58,7 @@ impl Call {
     ) -> Option<(&'static Kernel, &'a Variant, Grid)> {
         let (on_cpu, gpu) = (is_cpu(&self.device), &gpu(self.device.info()));
         let sanitizes = self.device.info().backend == BackendKind::Sanitizer;
-        let is_aligned = buffers.iter().all(Buffer::is_aligned);
+        let is_aligned = on_cpu || buffers.iter().all(Buffer::is_aligned);
         let has_empty_buffer = buffers.iter().any(|buffer| buffer.span.bytes == 0);
         // Only one schedule can finish inherited sums.
         let forced = super::forced::variants(variants).filter(|_| inherited.is_none());

@@ -4,7 +4,7 @@ use crate::backend::Span;
 use crate::tensor::Region;
 use crate::{AsView, AsViewMut, Device, Element, Error, Result};
 
-/// A borrowed tensor or view, without its element type.
+/// A borrowed tensor or view, without its element type. It is dense unless the kernel is told its strides.
 #[derive(Clone, Copy)]
 pub struct Buffer<'a> {
     pub(crate) device: &'a Device,
@@ -88,12 +88,6 @@ pub fn same_length(operation: &'static str, lengths: &[(&'static str, usize)]) -
     }
 }
 
-/// The shape of the argument for an `NdSlice` of rank `N`.
-#[inline]
-pub fn shape_of<const N: usize>(kernel: &'static str, name: &str, shape: &[usize]) -> Result<[usize; N]> {
-    shape.try_into().map_err(|_| invalid(kernel, format!("`{name}` must have rank {N}, but its shape is {shape:?}")))
-}
-
 /// A thread for each element of the shape that some named arguments share.
 #[inline]
 pub fn grid_of_shape(kernel: &'static str, shapes: &[(&str, &[usize])]) -> Result<[usize; 3]> {
@@ -107,22 +101,31 @@ pub fn grid_of_shape(kernel: &'static str, shapes: &[(&str, &[usize])]) -> Resul
     Ok([*axes.next().unwrap_or(&1), *axes.next().unwrap_or(&1), axes.fold(1, |all, &axis| axis.saturating_mul(all))])
 }
 
-/// Checks that some named arguments are on one queue.
+/// The queue that runs a call with these named arguments, of which there is at least one. Host memory goes to any on the CPU.
 #[inline]
-pub fn same_device(operation: &'static str, devices: &[(&'static str, &Device)]) -> Result<()> {
-    match devices.iter().find(|other| other.1 != devices[0].1) {
-        Some(&other) => Err(mixed_devices(operation, devices[0], other)),
-        None => Ok(()),
-    }
+pub fn same_device<'a>(operation: &'static str, devices: &[(&'static str, &'a Device)]) -> Result<&'a Device> {
+    common_device(operation, devices.iter().copied())
+}
+
+#[inline]
+pub(super) fn common_device<'a>(
+    operation: &'static str,
+    mut devices: impl Iterator<Item = (&'static str, &'a Device)>,
+) -> Result<&'a Device> {
+    let Some(first) = devices.next() else {
+        return Err(invalid(operation, "a kernel runs on the device of its tensors, so it needs one".to_owned()));
+    };
+    devices.try_fold(first.1, |chosen, other| match other.1 {
+        device if device == chosen => Ok(chosen),
+        device if device.mixes_with(chosen) => Ok(if chosen == Device::host() { device } else { chosen }),
+        _ => Err(mixed_devices(operation, first, other)),
+    })
 }
 
 #[cold]
-pub(super) fn mixed_devices(
-    operation: &'static str,
-    first: (&'static str, &Device),
-    second: (&'static str, &Device),
-) -> Error {
-    let devices = [first.1, second.1].map(|device| device.info().id.clone());
+fn mixed_devices(operation: &'static str, first: (&'static str, &Device), second: (&'static str, &Device)) -> Error {
+    let devices = [first.1, second.1]
+        .map(|device| if device == Device::host() { crate::error::HOST.to_owned() } else { device.info().id.clone() });
     Error::MixedDevices { operation, arguments: [first.0, second.0], devices }
 }
 

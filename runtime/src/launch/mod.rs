@@ -61,15 +61,17 @@ fn suits_vectors(device: &Device, grid: [usize; 3], buffers: &[Buffer<'_>]) -> b
 /// The device that all the buffers share.
 fn check_buffers<'a>(kernel: &Kernel, buffers: &[Buffer<'a>]) -> Result<&'a Device> {
     assert_eq!(buffers.len(), kernel.buffers.len(), "a launcher passes each buffer of its kernel");
-    let Some(&Buffer { device, .. }) = buffers.first() else {
-        return Err(invalid(kernel.name, "a kernel runs on the device of its tensors, so it needs one".to_owned()));
-    };
+    let device = common_device(
+        kernel.name,
+        kernel.buffers.iter().zip(buffers).map(|(parameter, buffer)| (parameter.name, buffer.device)),
+    )?;
+    // The user's own memory cannot be poisoned, so what would poison it is an error now.
+    if !device.queue.is_clean() && buffers.iter().any(|buffer| buffer.writable && buffer.span.is_borrowed_on(device)) {
+        buffers.iter().try_for_each(|buffer| device.queue.check_unpoisoned(buffer.span))?;
+    }
     for (buffer, parameter) in buffers.iter().zip(kernel.buffers) {
         let name = parameter.name;
         assert!(buffer.writable || !parameter.writable, "a launcher borrows `{name}` exclusively");
-        if buffer.device != device {
-            return Err(mixed_devices(kernel.name, (kernel.buffers[0].name, device), (name, buffer.device)));
-        }
         if buffer.span.bytes as u64 > u64::from(u32::MAX) * buffer.smallest_scalar as u64 {
             let numbers = buffer.span.bytes / buffer.smallest_scalar;
             let what = format!("`{name}`, which is indexed as {numbers} numbers,");

@@ -40,6 +40,12 @@ fn print<T: Element + Display>(region: Region<'_>, shape: &[usize], f: &mut Form
     if region.len == 0 {
         return write!(f, "{}{}", "[".repeat(shape.len()), "]".repeat(shape.len()));
     }
+    if region.strides.is_some() {
+        return match region.gathered::<T>() {
+            Ok(copy) => print::<T>(copy.kernova_region(), shape, f),
+            Err(error) => print_error(&error, f),
+        };
+    }
     // A fault must show even if it is among the elements that are left out.
     if let Err(error) =
         region.device.may_block("to_vec").and_then(|()| region.device.queue.check_unpoisoned(region.span))

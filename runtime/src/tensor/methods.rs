@@ -3,13 +3,13 @@
 //! They are inherent, so that users import no trait. A view cannot get them through `DerefMut`
 //! to a tensor, since `mem::swap` would then let it outlive its borrow.
 
-/// Methods for a type that is `AsView<T>`.
+/// Methods for a type that is `AsView<T>`. Its parts are borrowed for `$part`.
 macro_rules! reading_methods {
-    () => {
+    ($part:lifetime) => {
         /// The size of each axis, outermost first.
         #[inline]
         pub fn shape(&self) -> &[usize] {
-            &self.shape
+            $crate::tensor::AsView::shape(self)
         }
 
         /// The number of elements.
@@ -41,10 +41,62 @@ macro_rules! reading_methods {
             self.kernova_region().read(data)
         }
 
+        /// Waits for the only element, and gives it.
+        pub fn item(&self) -> $crate::Result<T> {
+            if self.len() != 1 {
+                return Err($crate::Error::invalid_argument("item", format!("it needs one element, but the shape is {:?}", self.shape())));
+            }
+            Ok(self.to_vec()?[0])
+        }
+
+        /// The elements in place, if they are on the CPU and dense.
+        ///
+        /// Fails as [`to_vec`](Self::to_vec) does.
+        pub fn as_slice(&self) -> $crate::Result<&$part [T]> {
+            // SAFETY: nobody writes the elements while they are borrowed.
+            Ok(unsafe { &*self.kernova_region().on_host("as_slice")? })
+        }
+
+        /// Copies the elements to a new, dense tensor on the same device.
+        pub fn try_clone(&self) -> $crate::Result<$crate::Tensor<T>> {
+            self.to_device(self.device())
+        }
+
+        /// Borrows a range of the first axis.
+        pub fn view(&self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<$crate::View<$part, T>> {
+            self.window().narrow("view", size_of::<T>(), 0, range).map($crate::View::new)
+        }
+
+        /// Borrows a range of any axis.
+        pub fn narrow(&self, axis: usize, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<$crate::View<$part, T>> {
+            self.window().narrow("narrow", size_of::<T>(), axis, range).map($crate::View::new)
+        }
+
+        /// Borrows the elements with the axes in another order: axis `k` of the view is axis `axes[k]` of this.
+        pub fn permute(&self, axes: impl AsRef<[usize]>) -> $crate::Result<$crate::View<$part, T>> {
+            self.window().permute("permute", size_of::<T>(), axes.as_ref()).map($crate::View::new)
+        }
+
+        /// Borrows the parts of arrays or vectors, as one more axis: `[f32; 3]` in shape `[N]` gives `f32` in shape `[N, 3]`.
+        pub fn as_flattened(&self) -> $crate::Result<$crate::View<$part, T::Part>>
+        where
+            T: $crate::Flatten,
+        {
+            self.window().flatten("as_flattened", size_of::<T::Part>(), T::PARTS).map($crate::View::new)
+        }
+
+        /// Borrows the last axis, whose size must be `N`, as arrays. It undoes [`as_flattened`](Self::as_flattened).
+        pub fn as_chunks<const N: usize>(&self) -> $crate::Result<$crate::View<$part, [T; N]>> {
+            self.window().chunk("as_chunks", size_of::<T>(), N).map($crate::View::new)
+        }
+
         /// Copies the elements to a new tensor on any device, through the host if it is another.
         pub fn to_device(&self, device: &$crate::Device) -> $crate::Result<$crate::Tensor<T>> {
             if device != self.device() {
                 self.device().may_block("to_device")?;
+                if let Ok(elements) = self.as_slice() {
+                    return $crate::Tensor::from_slice(device, elements, self.shape());
+                }
                 return $crate::Tensor::from_slice(device, &self.to_vec()?, self.shape());
             }
             let mut copy = $crate::tensor::uninit(device, self.shape())?;
@@ -68,14 +120,14 @@ macro_rules! reading_methods {
             if device == self.device() {
                 return self.to_device(device);
             }
-            let (elements, shape) = (self.to_vec_async().await?, self.shape.clone());
+            let (elements, shape) = (self.to_vec_async().await?, Shape::new(self.shape()));
             // A large upload waits for the queue that it goes to.
             device.offload(move |device| $crate::Tensor::from_slice(device, &elements, &*shape)).await
         }
 
         /// Gives the same elements another shape, without copying them.
         pub fn reshape(mut self, shape: impl AsRef<[usize]>) -> $crate::Result<Self> {
-            self.shape = Shape::holding("reshape", shape.as_ref(), self.len())?;
+            self.set_shape(Shape::holding("reshape", shape.as_ref(), self.len())?);
             Ok(self)
         }
     };
@@ -84,15 +136,42 @@ macro_rules! reading_methods {
 /// Methods for a type that is `AsViewMut<T>`.
 macro_rules! writing_methods {
     () => {
-        /// Borrows a range of the first axis.
-        pub fn view(&self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<$crate::View<'_, T>> {
-            $crate::AsView::as_view(self).view(range)
-        }
-
         /// Borrows a range of the first axis for writing.
         pub fn view_mut(&mut self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<$crate::ViewMut<'_, T>> {
-            let (shape, elements) = self.shape.rows("view_mut", range)?;
-            Ok($crate::ViewMut::new(Self::kernova_region(self).slice::<T>(elements), shape))
+            self.window().narrow("view_mut", size_of::<T>(), 0, range).map($crate::ViewMut::new)
+        }
+
+        /// Like [`narrow`](Self::narrow), for writing.
+        pub fn narrow_mut(
+            &mut self,
+            axis: usize,
+            range: impl std::ops::RangeBounds<usize>,
+        ) -> $crate::Result<$crate::ViewMut<'_, T>> {
+            self.window().narrow("narrow_mut", size_of::<T>(), axis, range).map($crate::ViewMut::new)
+        }
+
+        /// Like [`permute`](Self::permute), for writing.
+        pub fn permute_mut(&mut self, axes: impl AsRef<[usize]>) -> $crate::Result<$crate::ViewMut<'_, T>> {
+            self.window().permute("permute_mut", size_of::<T>(), axes.as_ref()).map($crate::ViewMut::new)
+        }
+
+        /// Like [`as_flattened`](Self::as_flattened), for writing.
+        pub fn as_flattened_mut(&mut self) -> $crate::Result<$crate::ViewMut<'_, T::Part>>
+        where
+            T: $crate::Flatten,
+        {
+            self.window().flatten("as_flattened_mut", size_of::<T::Part>(), T::PARTS).map($crate::ViewMut::new)
+        }
+
+        /// Like [`as_chunks`](Self::as_chunks), for writing.
+        pub fn as_chunks_mut<const N: usize>(&mut self) -> $crate::Result<$crate::ViewMut<'_, [T; N]>> {
+            self.window().chunk("as_chunks_mut", size_of::<T>(), N).map($crate::ViewMut::new)
+        }
+
+        /// Like [`as_slice`](Self::as_slice), for writing.
+        pub fn as_mut_slice(&mut self) -> $crate::Result<&mut [T]> {
+            // SAFETY: `self` is borrowed exclusively.
+            Ok(unsafe { &mut *Self::kernova_region(self).on_host("as_mut_slice")? })
         }
 
         /// Sets every element, and clears any [poison](crate::Error::Fault).
@@ -107,10 +186,10 @@ macro_rules! writing_methods {
             unsafe { self.kernova_region().write(data) }
         }
 
-        /// Overwrites the elements with those of a tensor of the same length on the same queue.
-        pub fn copy_from(&mut self, source: &impl $crate::AsView<T>) -> $crate::Result<()> {
+        /// Overwrites the elements with those of a tensor of the same length that one launch could take with it.
+        pub fn copy_from(&mut self, source: &(impl $crate::AsView<T> + ?Sized)) -> $crate::Result<()> {
             // SAFETY: `self` is borrowed exclusively.
-            unsafe { self.kernova_region().copy_from(source.kernova_region()) }
+            unsafe { self.kernova_region().copy_from::<T>(source.kernova_region()) }
         }
     };
 }

@@ -1,30 +1,39 @@
 //! Dense, row-major arrays on a device.
 
 mod borrow;
+#[allow(missing_docs)]
+mod copy;
 mod display;
+mod host;
 mod methods;
 mod region;
 mod shape;
+mod strides;
 mod view;
+mod window;
 
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub(crate) use borrow::Sealed;
 pub use borrow::{AsView, AsViewMut};
+pub(crate) use borrow::{Sealed, SealedMut};
+pub use copy::Staged;
 use methods::{debug_method, reading_methods, writing_methods};
 pub(crate) use region::Region;
 pub(crate) use shape::Shape;
+pub(crate) use strides::Strides;
 pub use view::{View, ViewMut};
+use window::Window;
 
-use crate::backend::Span;
+use crate::backend::{Handle, Span};
 use crate::device::Block;
 use crate::{Device, Element, Result};
 
 /// A dense, row-major array on a device.
 ///
 /// A tensor owns its memory, which returns to the device's pool when it is dropped. It is not
-/// `Clone`; [`to_device`](Tensor::to_device) makes a copy.
+/// `Clone`; [`try_clone`](Tensor::try_clone) makes a copy.
 ///
 /// ```
 /// use kernova::{Device, Tensor};
@@ -44,7 +53,13 @@ struct Storage {
     device: Device,
     block: Block,
     len: usize,
+    /// What keeps the memory alive, if the pool does not. It is dropped after the block is given up.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
+
+// Nothing looks at the owner, except to take a `Vec` back.
+impl std::panic::UnwindSafe for Storage {}
+impl std::panic::RefUnwindSafe for Storage {}
 
 impl<T: Element> Tensor<T> {
     /// Copies host data, in row-major order, to a new tensor. The shape `[]` holds one value.
@@ -75,10 +90,27 @@ impl<T: Element> Tensor<T> {
         Ok(tensor)
     }
 
+    /// A new tensor in which each element is `value`.
+    pub fn full(device: &Device, shape: impl AsRef<[usize]>, value: T) -> Result<Tensor<T>> {
+        let (shape, len) = Shape::checked("Tensor::full", shape.as_ref())?;
+        let mut tensor = Tensor::allocate(device, shape, len)?;
+        tensor.fill(value)?;
+        Ok(tensor)
+    }
+
     fn allocate(device: &Device, shape: Shape, len: usize) -> Result<Tensor<T>> {
         // A size that overflows is refused like any other that is too large.
-        let block = device.queue.allocate(len.saturating_mul(size_of::<T>()))?;
-        Ok(Tensor { storage: Storage { device: device.clone(), block, len }, shape, elements: PhantomData })
+        Ok(Tensor::new(device, device.queue.allocate(len.saturating_mul(size_of::<T>()))?, shape, len))
+    }
+
+    /// A tensor of numbers with unspecified contents, whose memory on the CPU can become a `Vec`.
+    pub(crate) fn plain(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
+        let (shape, len) = Shape::checked("a new tensor", shape)?;
+        Ok(Tensor::new(device, device.queue.allocate_plain(len * size_of::<T>(), size_of::<T>())?, shape, len))
+    }
+
+    fn new(device: &Device, block: Block, shape: Shape, len: usize) -> Tensor<T> {
+        Tensor { storage: Storage { device: device.clone(), block, len, owner: None }, shape, elements: PhantomData }
     }
 
     /// Takes over memory that the pool did not allocate.
@@ -86,20 +118,43 @@ impl<T: Element> Tensor<T> {
     /// # Safety
     ///
     /// The handle names `len` elements on this device's back end, which no other tensor has.
-    #[cfg(feature = "__interop")]
-    pub(crate) unsafe fn adopt(device: &Device, handle: crate::backend::Handle, shape: Shape, len: usize) -> Tensor<T> {
-        let block = device.queue.pool().adopt(handle, len * size_of::<T>());
-        Tensor { storage: Storage { device: device.clone(), block, len }, shape, elements: PhantomData }
+    pub(crate) unsafe fn adopt(device: &Device, handle: Handle, shape: Shape, len: usize) -> Tensor<T> {
+        Tensor::new(device, device.queue.pool().adopt(handle, len * size_of::<T>()), shape, len)
+    }
+
+    /// Uses memory that stays allocated until `owner` is dropped.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tensor::adopt`].
+    pub(crate) unsafe fn owned_by(
+        owner: Box<dyn Any + Send + Sync>,
+        device: &Device,
+        handle: Handle,
+        shape: Shape,
+        len: usize,
+    ) -> Tensor<T> {
+        // SAFETY: the caller's promise.
+        let mut tensor = unsafe { Tensor::adopt(device, handle, shape, len) }.disowned();
+        tensor.storage.owner = Some(owner);
+        tensor
     }
 
     /// Makes the tensor leave its memory allocated when it is dropped.
-    #[cfg(feature = "cuda-backend")]
     pub(crate) fn disowned(mut self) -> Tensor<T> {
         self.storage.block.fate = crate::device::Fate::Disowned;
         self
     }
 
-    reading_methods!();
+    fn window(&self) -> Window<'_> {
+        borrow::window(self)
+    }
+
+    fn set_shape(&mut self, shape: Shape) {
+        self.shape = shape;
+    }
+
+    reading_methods!('_);
     writing_methods!();
 }
 
@@ -112,18 +167,20 @@ pub fn uninit<T: Element>(device: &Device, shape: &[usize]) -> Result<Tensor<T>>
 impl<T> Sealed<T> for Tensor<T> {
     #[inline]
     fn kernova_region(&self) -> Region<'_> {
-        let Storage { device, block, len } = &self.storage;
+        let Storage { device, block, len, .. } = &self.storage;
         Region {
             device,
             span: Span { handle: block.handle, offset: 0, bytes: block.bytes },
             len: *len,
+            strides: None,
             ends_tensor: true,
+            is_plain: block.is_plain() && device.info().backend.is_host(),
         }
     }
 
     #[inline]
-    fn kernova_shape(&self) -> &Shape {
-        &self.shape
+    fn kernova_shape(&self) -> Option<&[usize]> {
+        Some(&self.shape)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The sizes of a tensor's axes, kept so that views and launches allocate nothing.
 
-use std::ops::{Bound, Deref, Range, RangeBounds};
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -31,47 +31,14 @@ impl Shape {
         }
     }
 
-    fn new(sizes: &[usize]) -> Shape {
+    #[inline]
+    pub(crate) fn new(sizes: &[usize]) -> Shape {
         let mut axes = [0; INLINE_AXES];
         match axes.get_mut(..sizes.len()) {
             Some(used) => used.copy_from_slice(sizes),
             None => return Shape::Spilled(sizes.into()),
         }
         Shape::Inline { rank: sizes.len() as u8, axes }
-    }
-
-    /// The shape of a range of the first axis, and the elements that the range covers.
-    pub(crate) fn rows(
-        &self,
-        operation: &'static str,
-        range: impl RangeBounds<usize>,
-    ) -> Result<(Shape, Range<usize>)> {
-        let invalid = |reason| Err(Error::InvalidArgument { operation, reason });
-        let Some((&rows, rest)) = self.split_first() else {
-            return invalid("a tensor of shape [] has no first axis".to_owned());
-        };
-        // No axis is as long as `usize::MAX` and has elements, so saturating hides no error.
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&start) => start.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&end) => end.saturating_add(1),
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => rows,
-        };
-        if start > end || end > rows {
-            return invalid(format!("{start}..{end} is not a range of the first axis of shape {:?}", &**self));
-        }
-        let mut shape = self.clone();
-        match &mut shape {
-            Shape::Inline { axes, .. } => axes[0] = end - start,
-            Shape::Spilled(axes) => Arc::make_mut(axes)[0] = end - start,
-        }
-        // A row's length can overflow only when there are no rows.
-        let row = rest.iter().fold(1usize, |count, &axis| count.saturating_mul(axis));
-        Ok((shape, start * row..end * row))
     }
 }
 
@@ -96,6 +63,16 @@ impl Deref for Shape {
         match self {
             Shape::Inline { rank, axes } => &axes[..usize::from(*rank)],
             Shape::Spilled(axes) => axes,
+        }
+    }
+}
+
+impl DerefMut for Shape {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [usize] {
+        match self {
+            Shape::Inline { rank, axes } => &mut axes[..usize::from(*rank)],
+            Shape::Spilled(axes) => Arc::make_mut(axes),
         }
     }
 }

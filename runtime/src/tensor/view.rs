@@ -1,16 +1,17 @@
-//! Borrowed ranges of a tensor's first axis.
+//! Borrowed parts of a tensor or of host memory.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::RangeBounds;
 
 use super::methods::{debug_method, reading_methods, writing_methods};
+use super::window::Window;
 use super::{Region, Sealed, Shape};
-use crate::{Element, Result};
+use crate::Element;
 
-/// A read-only range of a tensor's first axis, from [`Tensor::view`](crate::Tensor::view).
+/// A read-only part of a tensor or of host memory, such as [`Tensor::narrow`](crate::Tensor::narrow) gives.
 ///
-/// Kernels and graphs take a view wherever they take a tensor.
+/// Kernels and graphs take a view wherever they take a tensor. An [`NdSlice`](crate::NdSlice) uses any view in place.
+/// Other parameters get a copy of one whose elements do not lie side by side in row-major order.
 ///
 /// ```
 /// use kernova::{Device, Tensor};
@@ -23,12 +24,11 @@ use crate::{Element, Result};
 /// ```
 #[derive(Clone)]
 pub struct View<'a, T> {
-    region: Region<'a>,
-    shape: Shape,
+    window: Window<'a>,
     elements: PhantomData<&'a [T]>,
 }
 
-/// A writable range of a tensor's first axis, from [`Tensor::view_mut`](crate::Tensor::view_mut).
+/// A writable part of a tensor or of host memory, such as [`Tensor::narrow_mut`](crate::Tensor::narrow_mut) gives.
 ///
 /// ```
 /// use kernova::{Device, Tensor};
@@ -39,58 +39,63 @@ pub struct View<'a, T> {
 /// # kernova::Result::<()>::Ok(())
 /// ```
 pub struct ViewMut<'a, T> {
-    region: Region<'a>,
-    shape: Shape,
+    window: Window<'a>,
     elements: PhantomData<&'a mut [T]>,
 }
 
 impl<'a, T: Element> View<'a, T> {
-    pub(super) fn new(region: Region<'a>, shape: Shape) -> Self {
-        View { region, shape, elements: PhantomData }
+    #[inline]
+    pub(super) fn new(window: Window<'a>) -> Self {
+        View { window, elements: PhantomData }
     }
 
-    reading_methods!();
-
-    /// Borrows a range of this view's first axis.
-    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<View<'a, T>> {
-        let (shape, elements) = self.shape.rows("view", range)?;
-        Ok(View::new(self.region.slice::<T>(elements), shape))
+    fn window(&self) -> &Window<'a> {
+        &self.window
     }
+
+    fn set_shape(&mut self, shape: Shape) {
+        self.window.shape = shape;
+    }
+
+    reading_methods!('a);
 }
 
 impl<'a, T: Element> ViewMut<'a, T> {
-    /// The region's tensor must be borrowed exclusively for `'a`.
-    pub(super) fn new(region: Region<'a>, shape: Shape) -> Self {
-        ViewMut { region, shape, elements: PhantomData }
+    /// The window's elements must be distinct, and borrowed exclusively for `'a`.
+    #[inline]
+    pub(super) fn new(window: Window<'a>) -> Self {
+        ViewMut { window, elements: PhantomData }
     }
 
-    reading_methods!();
+    fn window(&self) -> &Window<'_> {
+        &self.window
+    }
+
+    fn set_shape(&mut self, shape: Shape) {
+        self.window.shape = shape;
+    }
+
+    reading_methods!('_);
     writing_methods!();
 }
 
-impl<T> Sealed<T> for View<'_, T> {
-    #[inline]
-    fn kernova_region(&self) -> Region<'_> {
-        self.region
-    }
+macro_rules! sealed {
+    ($($view:ty),*) => {$(
+        impl<T> Sealed<T> for $view {
+            #[inline]
+            fn kernova_region(&self) -> Region<'_> {
+                self.window.region()
+            }
 
-    #[inline]
-    fn kernova_shape(&self) -> &Shape {
-        &self.shape
-    }
+            #[inline]
+            fn kernova_shape(&self) -> Option<&[usize]> {
+                Some(&self.window.shape)
+            }
+        }
+    )*};
 }
 
-impl<T> Sealed<T> for ViewMut<'_, T> {
-    #[inline]
-    fn kernova_region(&self) -> Region<'_> {
-        self.region
-    }
-
-    #[inline]
-    fn kernova_shape(&self) -> &Shape {
-        &self.shape
-    }
-}
+sealed!(View<'_, T>, ViewMut<'_, T>);
 
 impl<T: Element> fmt::Debug for View<'_, T> {
     debug_method!("View");

@@ -120,7 +120,9 @@ impl Device {
             return Err(Error::invalid_argument("tune", "there are no candidates"));
         }
         let regions = outputs.kernova_regions();
-        regions.iter().try_for_each(|region| same_device("tune", &[("self", self), ("outputs", region.device)]))?;
+        regions
+            .iter()
+            .try_for_each(|region| same_device("tune", &[("self", self), ("outputs", region.device)]).map(drop))?;
         if !regions.is_empty() && regions.iter().all(|region| region.len == 0) {
             return Ok(Question::Answered(0));
         }

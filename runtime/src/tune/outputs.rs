@@ -18,17 +18,17 @@ pub trait TuneOutputs<Elements>: Sealed<Elements> {
 
 pub trait Sealed<Elements> {}
 
-impl<T: Element, A: AsView<T>> Sealed<T> for &A {}
+impl<T: Element, A: AsView<T> + ?Sized> Sealed<T> for &A {}
 
-impl<T: Element, A: AsView<T>> TuneOutputs<T> for &A {
+impl<T: Element, A: AsView<T> + ?Sized> TuneOutputs<T> for &A {
     type Copies = Tensor<T>;
 
     fn kernova_copies(&self) -> Result<Tensor<T>> {
-        self.as_view().to_device(self.device())
+        A::as_view(self).try_clone()
     }
 
     fn kernova_regions(&self) -> Vec<Region<'_>> {
-        vec![self.kernova_region()]
+        vec![A::kernova_region(self)]
     }
 }
 

@@ -142,8 +142,10 @@ impl Launcher {
         let names: Vec<_> = self.params.iter().map(|param| &param.name).collect();
         let types = self.params.iter().map(|param| match &param.role {
             Role::Value => param.ty.to_token_stream(),
-            Role::Tensor { element, access: Access::Read, .. } => quote!(&impl #krate::AsView<#element>),
-            Role::Tensor { element, .. } => quote!(&mut impl #krate::AsViewMut<#element>),
+            Role::Tensor { element, access: Access::Read, .. } => {
+                quote!(&(impl #krate::AsView<#element> + ?::core::marker::Sized))
+            }
+            Role::Tensor { element, .. } => quote!(&mut (impl #krate::AsViewMut<#element> + ?::core::marker::Sized)),
         });
         let call = id.launcher_body(&private, name, generics, quote!((#(#names,)*)));
         let (visibility, safety, where_clause) = (&original.vis, &original.sig.safety, &generics.where_clause);
@@ -163,7 +165,8 @@ impl Launcher {
         let [scalars, slots, grid] = ["scalars", "slots", "grid"].map(|name| Ident::new(name, Span::mixed_site()));
         let (mut generics, mut types, mut steps, mut buffers) =
             (self.generics.clone(), Vec::new(), Vec::new(), Vec::new());
-        let first_tensor = self.tensors(|_| true).into_iter().next();
+        let (first_tensor, mut staging, mut finishes) =
+            (self.tensors(|_| true).into_iter().next(), Vec::new(), Vec::new());
         for (position, (Param { name, ty, role }, passing)) in self.params.iter().zip(passing).enumerate() {
             let (view, text) = (format_ident!("KernovaView{position}"), name.unraw().to_string());
             types.push(match role {
@@ -173,12 +176,13 @@ impl Launcher {
                         Access::Read => (quote!(AsView), quote!(), quote!(input)),
                         Access::Write | Access::Atomic => (quote!(AsViewMut), quote!(mut), quote!(output)),
                     };
-                    generics.params.push(parse_quote!(#view: #krate::#bound<#element>));
+                    generics.params.push(parse_quote!(#view: #krate::#bound<#element> + ?::core::marker::Sized));
+                    let (staged, takes_strides) = (format_ident!("staged{position}", span = Span::mixed_site()), rank.is_some());
+                    staging.push(quote!(let #mutability #staged = #private::Staged::<#element, _>::#function(#name, #takes_strides)?; let #name = &#staged;));
                     steps.push(quote!(#scalars.add(#text, &#name.len())?;));
-                    if let Some(rank) = rank {
-                        steps.push(quote!(#scalars.add(#text, &#private::shape_of::<#rank>(#kernel_name, #text, #name.shape())?)?;));
-                    }
-                    buffers.push(quote!(#private::#function::<#element>(#name)));
+                    steps.extend(rank.iter().map(|rank| quote!(#scalars.add(#text, &#name.layout::<#rank>(#kernel_name, #text)?)?;)));
+                    buffers.push(quote!(#private::#function::<#element>(&#mutability #staged)));
+                    finishes.extend((*access != Access::Read).then(|| quote!(#staged.finish()?;)));
                     quote!(&#mutability #view)
                 }
             });
@@ -217,11 +221,14 @@ impl Launcher {
                 #[inline]
                 fn call((#(#names,)*): (#(#types,)*)) -> #private::Result<()> {
                     #check_links
+                    #(#staging)*
                     let #grid = #extent;
                     let mut #slots = [0u64; #inputs];
                     let mut #scalars = #private::Scalars::new(#kernel_name, &mut #slots);
                     #(#steps)*
-                    #private::launch(#kernel, #grid, &[#(#buffers),*], &#slots)
+                    #private::launch(#kernel, #grid, &[#(#buffers),*], &#slots)?;
+                    #(#finishes)*
+                    ::core::result::Result::Ok(())
                 }
             }
         }

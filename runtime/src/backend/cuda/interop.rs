@@ -159,6 +159,7 @@ impl<T> Lent<T> {
     /// The context is current, for the borrower and for the slice's end.
     fn new(region: Region<'_>, operation: &'static str) -> Result<(Entered, Lent<T>)> {
         let cuda = Cuda::of(region.device, operation)?;
+        region.require_dense(operation)?;
         region.device.queue.check_unpoisoned(region.span)?;
         let (entered, stream) = (cuda.report(cuda.stream.enter())?, &*cuda.stream.shared);
         // cudarc panics if it cannot make the slice's events, as on a lost device.

@@ -72,6 +72,7 @@ pub(crate) fn run(
     });
     for (region, _) in tensors.clone() {
         same_device(step.kernel, &[("self", device), ("arguments", region.device)])?;
+        region.require_dense(step.kernel)?;
     }
     if step.groups.contains(&0) || device.is_warming() {
         return Ok(());

@@ -104,11 +104,12 @@ lend! {
 }
 
 fn lend<R>(
-    Region { device, span, .. }: Region<'_>,
+    region @ Region { device, span, .. }: Region<'_>,
     operation: &'static str,
     borrower: impl FnOnce(wgpu::BufferSlice<'_>) -> R,
 ) -> Result<R> {
     let backend = Wgpu::of(device, operation)?;
+    region.require_dense(operation)?;
     device.queue.check_unpoisoned(span)?;
     device.flush()?;
     let buffer = lock(&backend.state).memory.buffer(span.handle).clone();

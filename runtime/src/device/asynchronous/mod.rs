@@ -16,7 +16,7 @@ pub(super) use native::Waiter;
 pub(crate) use reply::{Reply, reply};
 
 use super::{Device, DeviceInfo, Options, lock};
-use crate::tensor::Region;
+use crate::tensor::{Region, Sealed};
 use crate::tune::Trial;
 use crate::{Element, Error, Result};
 
@@ -80,9 +80,11 @@ impl Region<'_> {
         if !self.device.queue.backend.is_asynchronous() {
             return self.read_vec();
         }
-        let elements = self.device.fetch(self.span, self.room()?, self.len).await?;
-        lock(&self.device.queue.ledger).report_in(self.span).map_or(Ok(()), Err)?;
+        let copy = self.strides.map(|_| self.gathered::<T>()).transpose()?;
+        let dense = copy.as_ref().map_or(self, Sealed::kernova_region);
+        let elements = dense.device.fetch(dense.span, dense.room()?, dense.len).await?;
+        lock(&dense.device.queue.ledger).report_in(dense.span).map_or(Ok(()), Err)?;
         // SAFETY: this borrow has kept the tensor alive, so `fetch` has filled the room.
-        unsafe { self.accept(elements) }
+        unsafe { dense.accept(elements) }
     }
 }

@@ -30,7 +30,7 @@ pub(crate) struct Entry {
 /// How an argument gets to the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Passing {
-    /// As a buffer, and its length as the next input. The size of each axis of an `NdSlice` follows.
+    /// As a buffer, and its length as the next input. An `NdSlice` adds its sizes, its strides and the place of its first element.
     Tensor,
     /// Each number in it is the next input.
     Scalars,

@@ -1,4 +1,4 @@
-//! An `NdSlice` is a group of its elements, and of the size of each axis.
+//! An `NdSlice` is a group of its buffer, the size of each axis, the stride of each, and the place of its first element.
 
 use super::val::Val;
 use super::{Flow, Lowering};
@@ -12,12 +12,18 @@ impl Lowering<'_> {
         let shape = Vec::from_iter(
             (0..self.rank(&ty.args[1])?).map(|axis| self.builder.input(&format!("{name}_shape{axis}"), Ty::U32)),
         );
+        let strides =
+            Vec::from_iter((0..shape.len()).map(|axis| self.builder.input(&format!("{name}_stride{axis}"), Ty::U32)));
+        let first = self.builder.input(&format!("{name}_first"), Ty::U32);
         if writable && self.grid_shape.is_empty() {
             self.grid_shape = shape.clone();
         }
         Ok(Val::Group(
             Con::NdSlice,
-            [elements].into_iter().chain(shape.into_iter().map(|size| Val::number(Prim::Usize, size))).collect(),
+            [elements]
+                .into_iter()
+                .chain(shape.into_iter().chain(strides).chain([first]).map(|size| Val::number(Prim::Usize, size)))
+                .collect(),
         ))
     }
 
@@ -31,16 +37,19 @@ impl Lowering<'_> {
     /// The place of an element, and whether the index is inside. With `checked`, that it is not is a fault.
     pub(super) fn nd_element(&mut self, parts: &[Val], index: Val, checked: bool) -> Flow<(Val, Value)> {
         let (index, elements) = (self.array(index)?, self.array(parts[0].clone())?);
-        let (mut flat, mut inside) = (self.builder.u32(0), self.builder.bool(true));
-        for (axis, size) in parts[1..].iter().enumerate() {
+        let (sizes, strides) = parts[1..].split_at(parts.len() / 2 - 1);
+        let (mut flat, mut inside) = (self.position(parts[parts.len() - 1].clone())?, self.builder.bool(true));
+        for (axis, (size, stride)) in sizes.iter().zip(strides).enumerate() {
             let axis = self.builder.u32(axis as u32);
             let position = self.element(&index, axis);
             let (position, size) = (self.position(position)?, self.position(size.clone())?);
             if checked {
                 self.builder.check_bounds(position, size);
             }
-            let (within, start) = (self.builder.compare(Compare::Lt, position, size), self.builder.mul(flat, size));
-            (flat, inside) = (self.builder.add(start, position), self.builder.binary(Binary::And, inside, within));
+            let stride = self.position(stride.clone())?;
+            let (within, offset) =
+                (self.builder.compare(Compare::Lt, position, size), self.builder.mul(position, stride));
+            (flat, inside) = (self.builder.add(flat, offset), self.builder.binary(Binary::And, inside, within));
         }
         Ok((self.element(&elements, flat), inside))
     }
@@ -51,7 +60,7 @@ impl Lowering<'_> {
         };
         match arguments.get(1) {
             None if name == "len" => Ok(Val::number(Prim::Usize, self.array(parts[0].clone())?.len)),
-            None => self.array_from(&Prim::Usize.into(), &parts[1..]),
+            None => self.array_from(&Prim::Usize.into(), &parts[1..parts.len() / 2]),
             Some(index) => {
                 let (place, inside) = self.nd_element(&parts, index.clone(), false)?;
                 let found = place.reference();

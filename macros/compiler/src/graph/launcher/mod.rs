@@ -65,6 +65,14 @@ pub(crate) fn publish(program: &Program, function: &Function, graph: &Graph, pla
         true if position == 0 => format_ident!("device"),
         has_device => format_ident!("p{}", position - usize::from(has_device)),
     });
+    let (mut tensors, mut staging, mut finishes) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, param) in function.params.iter().enumerate().filter(|(_, param)| param.declared.axes.is_some()) {
+        let (name, role) =
+            (format_ident!("p{position}"), if param.declared.mutable { quote!(output) } else { quote!(input) });
+        staging.push(quote!(let mut #name = #private::Staged::#role(#name, false)?;));
+        finishes.extend(param.declared.mutable.then(|| quote!(#name.finish()?;)));
+        tensors.push(name);
+    }
     let kernels = program.publish_kernels(generics, &writer.kernels, &explain(graph, plan, &writer.schedules));
     let programs = writer.programs.items(&writer.context);
     Ok(quote! {
@@ -74,7 +82,10 @@ pub(crate) fn publish(program: &Program, function: &Function, graph: &Graph, pla
             fn call((#(mut #names,)*): (#(#arguments,)*)) -> #private::Result<#output> {
                 #links
                 #sizes
+                #(#staging)*
+                call.gives_vecs = false #(|| #tensors.is_plain())*;
                 #(#steps)*
+                #(#finishes)*
                 ::core::result::Result::Ok(#result)
             }
         }
@@ -151,7 +162,8 @@ impl Writer<'_> {
         let leading = info.axes.iter().position(|&dim| self.graph[self.graph.original(dim)].size == Extent::Leading);
         let leading = leading.map_or(quote!(None), |position| quote!(Some(#position)));
         let element = self.rust_type(info.element);
-        quote!(let mut #tensor = call.allocate::<#element>(&[#(#sizes),*], #leading, #zeroed)?;)
+        let allocate = if self.plan.results.contains(&slot) { quote!(allocate_result) } else { quote!(allocate) };
+        quote!(let mut #tensor = call.#allocate::<#element>(&[#(#sizes),*], #leading, #zeroed)?;)
     }
 
     fn entry(&self, stage: &Stage, node: Node) -> Result<TokenStream> {

@@ -75,9 +75,10 @@ pub(crate) fn plain_generics(krate: &TokenStream, function: &Function) -> Generi
 
 pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> TokenStream {
     let Function { attrs, visibility, safety, name, generics, .. } = function;
-    let (mut params, mut arguments) = (Vec::new(), Vec::new());
+    let (mut params, mut arguments, mut forwarded) = (Vec::new(), Vec::new(), Vec::new());
     if needs_device(function) {
         let device = super::hidden("device");
+        forwarded.push(quote!(#device));
         params.push(quote!(#device: &#krate::Device));
         arguments.push(quote!(#device));
     }
@@ -88,28 +89,36 @@ pub(crate) fn launcher(krate: &TokenStream, function: &Function, id: ItemId) -> 
                 (param.declared.untyped.to_token_stream(), quote!(::core::convert::Into::into(#name)))
             }
             (None, _) => (element, quote!(#name)),
-            (Some(_), false) => (quote!(&impl #krate::AsView<#element>), quote!(#krate::AsView::as_view(#name))),
-            (Some(_), true) => {
-                (quote!(&mut impl #krate::AsViewMut<#element>), quote!(#krate::AsViewMut::as_view_mut(#name)))
-            }
+            (Some(_), false) => (
+                quote!(&(impl #krate::AsView<#element> + ?::core::marker::Sized)),
+                quote!(#krate::AsView::as_view(#name)),
+            ),
+            (Some(_), true) => (
+                quote!(&mut (impl #krate::AsViewMut<#element> + ?::core::marker::Sized)),
+                quote!(#krate::AsViewMut::as_view_mut(#name)),
+            ),
         };
         params.push(quote!(#name: #ty));
         arguments.push(argument);
+        // A custom launcher need not take what is unsized.
+        forwarded.push(match (&param.declared.axes, param.declared.mutable) {
+            (None, _) => quote!(#name),
+            (Some(_), false) => quote!(&#name),
+            (Some(_), true) => quote!(&mut &mut *#name),
+        });
     }
     let private = quote!(#krate::__private);
     let call = id.launcher_body(&private, name, generics, quote!((#(#arguments,)*)));
-    let device = needs_device(function).then(|| super::hidden("device"));
-    let names = device.iter().chain(function.params.iter().map(|param| &param.name));
     let call = match &function.launcher {
         Launcher::Generated => call,
         Launcher::Custom(path) if matches!(safety, syn::Safety::Unsafe(_)) => {
-            quote!(#[allow(unused_unsafe, clippy::restriction)] unsafe { #path(#(#names),*) })
+            quote!(#[allow(unused_unsafe, clippy::restriction)] unsafe { #path(#(#forwarded),*) })
         }
-        Launcher::Custom(path) => quote!(#path(#(#names),*)),
+        Launcher::Custom(path) => quote!(#path(#(#forwarded),*)),
         Launcher::None => {
             let name = syn::ext::IdentExt::unraw(name).to_string();
             quote! {
-                let _ = (#(#names,)*);
+                let _ = (#(#forwarded,)*);
                 let reason = "it is marked `#[launcher(none)]`, so only another graph can call it";
                 ::core::result::Result::Err(#krate::Error::invalid_argument(#name, reason))
             }

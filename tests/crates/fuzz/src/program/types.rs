@@ -202,7 +202,8 @@ impl Writer {
     }
 
     fn probed(&mut self) -> String {
-        let probed = match self.random.below(5) {
+        let kind = self.random.below(5);
+        let probed = match kind {
             0 => self.pair(1),
             1 => self.choice(1),
             2 => self.expression(self.types[3], 0),
@@ -210,7 +211,12 @@ impl Writer {
             _ => format!("All(&[{}; 3][{}..])", self.pair(0), self.index(3, 0)),
         };
         let x = self.loose(U32, 0);
-        if self.random.one_in(2) { format!("{probed}.weighed({x})") } else { format!("probe(&{probed}, {x})") }
+        match self.random.one_in(2) {
+            // A number does not lead a kernel to the trait's module.
+            true if kind == 2 => format!("Probe::weighed(&{probed}, {x})"),
+            true => format!("{probed}.weighed({x})"),
+            false => format!("probe(&{probed}, {x})"),
+        }
     }
 
     fn with_vectors(&mut self) -> (String, Ty) {
@@ -273,8 +279,8 @@ fn variant(position: usize, fields: impl Iterator<Item = String>) -> String {
         fields.enumerate().map(|(at, field)| if position % 2 == 1 { format!("x{at}: {field}") } else { field }),
     );
     match (fields.join(", "), position % 2) {
-        (fields, _) if fields.is_empty() => format!("V{position}"),
-        (fields, 0) => format!("V{position}({fields})"),
-        (fields, _) => format!("V{position} {{ {fields} }}"),
+        (fields, _) if fields.is_empty() => format!("Case{position}"),
+        (fields, 0) => format!("Case{position}({fields})"),
+        (fields, _) => format!("Case{position} {{ {fields} }}"),
     }
 }
