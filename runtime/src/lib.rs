@@ -72,6 +72,7 @@
 //! | `hip` | AMD GPUs, through ROCm. HIP and hiprtc are loaded at run time. |
 //! | `opencl` | Devices of OpenCL 1.2 or later. The library is loaded at run time. |
 //! | `cuda-backend` | Like `cuda`, for a program that sets cudarc's version and linking features itself. |
+//! | `dlpack` | `Tensor::into_dlpack`, `Tensor::from_dlpack` and `Imported`, on the CPU and on CUDA. |
 //! | `glam` | `kernova::glam`: glam's vectors, matrices and quaternions, in kernels and as elements. |
 //! | `ndarray` | `Tensor::from_ndarray` and `to_ndarray`. |
 //! | `safetensors` | `SafetensorsReader` and `SafetensorsWriter`. |
@@ -108,13 +109,15 @@ mod macros;
 mod profile;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod proof;
+#[cfg(any(feature = "dlpack", all(feature = "cuda-backend", not(target_family = "wasm"))))]
+mod refused;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod source;
 mod tensor;
 mod tune;
 
 #[cfg(all(feature = "cuda-backend", not(target_family = "wasm")))]
-pub use backend::cuda::{CudaKernel, Refused};
+pub use backend::cuda::CudaKernel;
 #[cfg(feature = "__interop")]
 pub use backend::gpu::KernelArgument;
 #[cfg(feature = "wgpu")]
@@ -167,12 +170,18 @@ pub use kernova_macros::kernel;
 pub use language::builtins::*;
 pub use language::{Atomic, Float, NdSlice};
 pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
+#[cfg(any(feature = "dlpack", all(feature = "cuda-backend", not(target_family = "wasm"))))]
+pub use refused::Refused;
+#[cfg(feature = "dlpack")]
+pub use tensor::Imported;
 pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
 pub use tune::TuneOutputs;
 
 // The crates whose types are in the API, at the versions that Kernova was built with.
 #[cfg(all(feature = "cuda-backend", not(target_family = "wasm")))]
 pub use cudarc;
+#[cfg(feature = "dlpack")]
+pub use dlpark;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
 #[cfg(feature = "wgpu")]

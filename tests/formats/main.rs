@@ -1,6 +1,7 @@
 //! The optional conversions, and the printing of tensors, against the crates themselves.
 
 mod arrays;
+mod dlpack;
 mod files;
 
 use kernova::prelude::*;

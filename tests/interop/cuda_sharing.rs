@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kernova::cudarc::driver::result::ctx;
 use kernova::cudarc::driver::{CudaContext, CudaStream, DevicePtr};
 use kernova::prelude::*;
-use kernova::{CudaKernel, Error, Options};
+use kernova::{CudaKernel, Error, Options, View};
 
 use crate::devices::device;
 use crate::emulator::Emulator;
@@ -30,7 +30,7 @@ fn read(stream: &Arc<CudaStream>, memory: &impl DevicePtr<f32>) -> Vec<f32> {
 fn a_slice_becomes_a_tensor_and_comes_back_at_the_same_address() {
     let Some(new) = cuda_stream() else { return };
     let own_context = CudaContext::new_non_primary(0, 0).unwrap().new_stream().unwrap();
-    for stream in [new.context().default_stream(), new, own_context] {
+    for stream in [new.context().default_stream(), new.context().per_thread_stream(), new, own_context] {
         let device = on(&stream).unwrap();
         assert_eq!(device.cuda_stream(), Some(&stream));
         let [x, y] = [[1.0, 2.0, 3.0], [10.0; 3]].map(|values| stream.clone_htod(&values.to_vec()).unwrap());
@@ -44,6 +44,56 @@ fn a_slice_becomes_a_tensor_and_comes_back_at_the_same_address() {
         drop(device);
         assert_eq!((y.device_ptr(&stream).0, read(&stream, &y)), (address, vec![12.0, 14.0, 16.0]));
     }
+}
+
+/// Work that the thread queued is still queued when it ends.
+fn on_another_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
+#[test]
+fn the_per_thread_stream_is_one_queue_for_all_threads() {
+    let Some(stream) = cuda_stream().map(|stream| stream.context().per_thread_stream()) else { return };
+    // SAFETY: this test leaves the order to Kernova, as candle does.
+    unsafe { stream.context().disable_event_tracking() };
+    let device = on(&stream).unwrap();
+    let x =
+        Tensor::from_cuda_slice(&device, stream.clone_dtod(&stream.clone_htod(&vec![1.0; 2]).unwrap()).unwrap(), [2]);
+    let (x, mut y) = (x.unwrap(), on_another_thread(|| Tensor::full(&device, [2], 5.0).unwrap()));
+    on_another_thread(|| saxpy(2.0, &x, &mut y).unwrap());
+    y.view_mut(..1).unwrap().with_cuda_view_mut(|first| stream.memset_zeros(first).unwrap()).unwrap();
+    on_another_thread(|| saxpy(3.0, &x, &mut y).unwrap());
+    // Yet another thread does the waiting of an async read.
+    assert_eq!(pollster::block_on(y.to_vec_async()).unwrap(), [3.0, 10.0]);
+    on_another_thread(|| saxpy(1.0, &x, &mut y).unwrap());
+    assert_eq!(read(&stream, &y.into_cuda_slice().unwrap()), [4.0, 11.0]);
+}
+
+#[test]
+fn threads_that_share_the_per_thread_stream_lose_none_of_each_others_work() {
+    let Some(stream) = cuda_stream().map(|stream| stream.context().per_thread_stream()) else { return };
+    // SAFETY: as above.
+    unsafe { stream.context().disable_event_tracking() };
+    let device = on(&stream).unwrap();
+    let [mut outer, mut inner] = [1.0f32, 2.0].map(|value| Tensor::full(&device, [1], value).unwrap());
+    // The other thread's call starts and ends inside this one's.
+    outer.with_cuda_view_mut(|_| on_another_thread(|| inner.fill(7.0).unwrap())).unwrap();
+    assert_eq!(on_another_thread(|| inner.item().unwrap()), 7.0);
+}
+
+#[test]
+fn a_view_borrows_a_slice_at_any_offset_and_with_strides() {
+    let Some(stream) = cuda_stream() else { return };
+    let (device, slice) = (on(&stream).unwrap(), stream.clone_htod(&Vec::from_iter((0..8).map(|i| i as f32))).unwrap());
+    let view = |first, shape: [usize; 2], strides| View::from_cuda_view(&device, slice.slice(first..), shape, strides);
+    let mut sums = Tensor::zeros(&device, [4]).unwrap();
+    saxpy(1.0, &view(1, [2, 2], [2, 1]).unwrap(), &mut sums).unwrap();
+    assert_eq!(device.stats().allocations, 1);
+    saxpy(10.0, &view(3, [2, 2], [1, 3]).unwrap(), &mut sums).unwrap();
+    assert_eq!(sums.to_vec().unwrap(), [31.0, 62.0, 43.0, 74.0]);
+    assert_refused(view(4, [2, 2], [1, 3]), "does not fit a slice of 4 elements");
+    let other = on(&stream.context().default_stream()).unwrap();
+    assert_refused(View::from_cuda_view(&other, slice.as_view(), [8], [1]), "not of the stream");
 }
 
 #[test]
@@ -92,7 +142,6 @@ fn a_tensor_is_lent_in_queue_order_and_survives_a_panic() {
 fn what_cannot_be_shared_is_refused_with_the_reason() {
     let (Some(stream), Some(device)) = (cuda_stream(), device("cuda")) else { return };
     let slice = || stream.alloc_zeros::<f32>(3).unwrap();
-    assert_refused(on(&stream.context().per_thread_stream()), "per-thread stream");
     assert_refused(Tensor::from_cuda_slice(&device, slice(), [2, 2]), "holds 4 elements, but there are 3");
     assert_refused(Tensor::from_cuda_slice(&Device::cpu(), slice(), [3]), "needs a CUDA device");
     let foreign = CudaContext::new_non_primary(0, 0).unwrap().default_stream().alloc_zeros::<f32>(3).unwrap();

@@ -79,10 +79,26 @@ pub(crate) trait Backend: Any + Send + Sync + RefUnwindSafe + UnwindSafe {
 
     /// Waits for the work queued so far, and meanwhile holds no lock that other calls need. The async
     /// variants call it before a wait that does hold one.
-    #[cfg(not(target_family = "wasm"))]
     fn drain(&self) -> Result<()> {
         Ok(())
     }
+
+    /// The number by which other libraries know the queue, if they can wait for it.
+    #[cfg(feature = "dlpack")]
+    fn native_stream(&self) -> Option<usize> {
+        None
+    }
+
+    /// Makes another library's stream, which must be alive, wait for all that has been queued. Says whether the queue's
+    /// later work in turn follows that stream's.
+    #[cfg(feature = "dlpack")]
+    unsafe fn hand_over(&self, _stream: usize) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Waits for the work of other libraries on the same hardware too.
+    #[cfg(feature = "dlpack")]
+    fn drain_all_streams(&self) {}
 
     /// What an asynchronous back end has in a browser, in place of the methods that wait.
     #[cfg(target_family = "wasm")]

@@ -96,20 +96,24 @@ impl<'a, T: Element> View<'a, T> {
     /// Like [`from_slice`](View::from_slice), where a step along each axis moves by its stride, counted in elements.
     /// The first element is the slice's first, and elements may be shared or left out.
     pub fn from_strided_slice(data: &'a [T], shape: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
-        const OPERATION: &str = "View::from_strided_slice";
-        let ((shape, len), steps) = (Shape::checked(OPERATION, shape.as_ref())?, strides.as_ref());
+        View::strided("View::from_strided_slice", data.kernova_region(), shape.as_ref(), strides.as_ref())
+    }
+
+    /// Some elements of a dense region, from its first on.
+    pub(crate) fn strided(operation: &'static str, data: Region<'a>, shape: &[usize], steps: &[usize]) -> Result<Self> {
+        let (shape, len) = Shape::checked(operation, shape)?;
         let last = || {
             shape
                 .iter()
                 .zip(steps)
                 .try_fold(0usize, |last, (size, &step)| last.checked_add((size - 1).checked_mul(step)?))
         };
-        if steps.len() != shape.len() || len > 0 && last().is_none_or(|last| last >= data.len()) {
+        if steps.len() != shape.len() || len > 0 && last().is_none_or(|last| last >= data.len) {
             let reason =
-                format!("shape {:?} with strides {steps:?} does not fit a slice of {} elements", &*shape, data.len());
-            return Err(Error::invalid_argument(OPERATION, reason));
+                format!("shape {:?} with strides {steps:?} does not fit a slice of {} elements", &*shape, data.len);
+            return Err(Error::invalid_argument(operation, reason));
         }
-        let whole = Window::new(data.kernova_region(), Shape::new(&[data.len()]));
+        let whole = Window::new(data, Shape::new(&[data.len]));
         Ok(View::new(whole.part(size_of::<T>(), 0, shape, Shape::new(steps))))
     }
 }

@@ -4,6 +4,8 @@ mod borrow;
 #[allow(missing_docs)]
 mod copy;
 mod display;
+#[cfg(feature = "dlpack")]
+mod dlpack;
 mod host;
 mod methods;
 mod region;
@@ -19,6 +21,8 @@ use std::marker::PhantomData;
 pub use borrow::{AsView, AsViewMut};
 pub(crate) use borrow::{Sealed, SealedMut};
 pub use copy::Staged;
+#[cfg(feature = "dlpack")]
+pub use dlpack::Imported;
 use methods::{debug_method, reading_methods, writing_methods};
 pub(crate) use region::Region;
 pub(crate) use shape::Shape;
@@ -138,6 +142,11 @@ impl<T: Element> Tensor<T> {
         let mut tensor = unsafe { Tensor::adopt(device, handle, shape, len) }.disowned();
         tensor.storage.owner = Some(owner);
         tensor
+    }
+
+    #[cfg(feature = "cuda-backend")]
+    pub(crate) fn has_owner(&self) -> bool {
+        self.storage.owner.is_some()
     }
 
     /// Makes the tensor leave its memory allocated when it is dropped.

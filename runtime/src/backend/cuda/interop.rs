@@ -3,21 +3,22 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut};
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};
+use kernova_schedules::VECTOR_BYTES;
 
 use super::driver::Failure;
 use super::stream::Entered;
-use super::{Cuda, Refused, address, open_on};
-use crate::backend::Handle;
+use super::{Cuda, address, open_on};
+use crate::backend::{Handle, Span};
 use crate::tensor::{Region, Sealed, Shape};
-use crate::{Device, Element, Error, Options, Result, Tensor, View, ViewMut};
-
-/// `CU_STREAM_PER_THREAD`.
-const PER_THREAD: usize = 2;
+use crate::{Device, Element, Error, Options, Refused, Result, Tensor, View, ViewMut};
 
 impl Device {
     /// A device whose queue is the user's own stream, so that the work of both runs in the order in
     /// which it is queued.
+    ///
+    /// The per-thread stream is another stream on each host thread. Each call then queues its work on that of its own
+    /// thread, after the device's earlier work on any thread.
     ///
     /// ```no_run
     /// use kernova::cudarc::driver::CudaContext;
@@ -33,12 +34,8 @@ impl Device {
     /// ```
     pub fn from_cuda_stream(stream: Arc<CudaStream>, options: &Options) -> Result<Device> {
         let index = stream.context().ordinal();
-        let opened = if stream.cu_stream().addr() == PER_THREAD {
-            Err("the per-thread stream is another queue on each thread; pass one from `new_stream`".to_owned())
-        } else {
-            open_on(index, Some(stream), options)
-        };
-        opened.map_err(|reason| Error::Unavailable { device: format!("cuda:{index}"), reason })
+        open_on(index, Some(stream), options)
+            .map_err(|reason| Error::Unavailable { device: format!("cuda:{index}"), reason })
     }
 
     /// The stream of a CUDA device.
@@ -79,14 +76,19 @@ impl<T: Element> Tensor<T> {
         Cuda::of(device, OPERATION)?;
         let (shape, len) = Shape::checked(OPERATION, shape.as_ref())?;
         check_alignment(OPERATION, address)?;
+        device.flush()?;
         // SAFETY: the caller's promise.
         Ok(unsafe { Tensor::adopt(device, Handle(address), shape, len) }.disowned())
     }
 
     /// Hands the memory of any CUDA tensor over to cudarc, without copying it.
     ///
-    /// Fails if the elements are [poisoned](crate::Error::Fault).
+    /// Fails if the elements are [poisoned](crate::Error::Fault), or came through DLPack.
     pub fn into_cuda_slice(self) -> Result<CudaSlice<T>, Refused<Tensor<T>>> {
+        if self.has_owner() && self.device().cuda_stream().is_some() {
+            let reason = "the memory is another library's to free; copy it with `try_clone`";
+            return Err(Refused::new(Error::invalid_argument("into_cuda_slice", reason), self));
+        }
         let (_entered, slice) = match Lent::new(self.kernova_region(), "into_cuda_slice") {
             Ok(lent) => lent,
             Err(error) => return Err(Refused::new(error, self)),
@@ -94,6 +96,32 @@ impl<T: Element> Tensor<T> {
         drop(self.disowned());
         // SAFETY: the slice is now the memory's only owner, and `Lent` will not touch it again.
         Ok(unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(slice).0) })
+    }
+}
+
+impl<'a, T: Element> View<'a, T> {
+    /// Borrows memory of the device's own [stream](Device::cuda_stream), without copying it. A step along each axis
+    /// moves by its stride, as in [`from_strided_slice`](View::from_strided_slice). It may start at any element.
+    ///
+    /// cudarc does not learn of the launches that read the view, so write the memory only on that stream.
+    pub fn from_cuda_view(
+        device: &'a Device,
+        memory: CudaView<'a, T>,
+        shape: impl AsRef<[usize]>,
+        strides: impl AsRef<[usize]>,
+    ) -> Result<Self> {
+        const OPERATION: &str = "View::from_cuda_view";
+        let cuda = Cuda::of(device, OPERATION)?;
+        // Its owner frees it in the order of its own stream, which must then be that of our launches.
+        if memory.stream() != &*cuda.stream.shared {
+            return Err(Error::invalid_argument(OPERATION, format!("the memory is not of the stream of {device}")));
+        }
+        let _entered = cuda.report(cuda.stream.enter())?;
+        let (address, len) = (memory.device_ptr(&cuda.stream.shared).0, memory.len());
+        let offset = address % u64::from(VECTOR_BYTES);
+        let span = Span { handle: Handle(address - offset), offset: offset as usize, bytes: len * size_of::<T>() };
+        let region = Region { device, span, len, strides: None, is_plain: false, ends_tensor: false };
+        View::strided(OPERATION, region, shape.as_ref(), strides.as_ref())
     }
 }
 

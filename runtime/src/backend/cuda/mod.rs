@@ -7,7 +7,7 @@ mod interop;
 mod kernels;
 mod module;
 mod nvrtc;
-mod refused;
+mod relay;
 mod stream;
 
 use std::mem::MaybeUninit;
@@ -22,7 +22,6 @@ use driver::{Driver, Failure};
 pub use handwritten::CudaKernel;
 use handwritten::Handwritten;
 use kernels::Kernels;
-pub use refused::Refused;
 use stream::Stream;
 
 use super::driver::{fill_by_doubling, repeated_unit};
@@ -61,7 +60,7 @@ fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> 
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
     info.cores = info.cores.min(compiler.cores(options));
     let stream = match shared {
-        Some(shared) => Stream::on(shared),
+        Some(shared) => Stream::on(shared).map_err(|failure| format!("the stream is not usable ({failure})"))?,
         None => Stream::new(index).map_err(|failure| format!("the driver gave no context ({failure})"))?,
     };
     let (kernels, handwritten) = (Mutex::new(Kernels::new()), Mutex::default());
@@ -152,6 +151,26 @@ impl Backend for Cuda {
 
     fn drain(&self) -> Result<()> {
         self.report(self.stream.synchronize())
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.report(self.stream.join_this_thread())
+    }
+
+    #[cfg(feature = "dlpack")]
+    fn native_stream(&self) -> Option<usize> {
+        Some(self.stream.number())
+    }
+
+    #[cfg(feature = "dlpack")]
+    unsafe fn hand_over(&self, stream: usize) -> Result<bool> {
+        // SAFETY: the trait's contract.
+        self.report(unsafe { self.stream.hand_over(stream) })
+    }
+
+    #[cfg(feature = "dlpack")]
+    fn drain_all_streams(&self) {
+        self.stream.synchronize_context();
     }
 
     fn clock(&self) -> Clock {

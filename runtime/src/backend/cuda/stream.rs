@@ -8,22 +8,32 @@ use std::sync::Arc;
 use cudarc::driver::{CudaContext, CudaStream, sys};
 
 use super::driver::{Failure, check};
+use super::relay::{PER_THREAD, Relay};
 use crate::backend::driver::SMALL_UPLOAD;
 
 /// cudarc owns the stream and its context, so that the user may share them. The calls go round it,
 /// since it would track events for each.
 pub(super) struct Stream {
     pub shared: ManuallyDrop<Arc<CudaStream>>,
+    /// Only the per-thread stream needs one.
+    relay: Option<Arc<Relay>>,
 }
 
 /// Makes the caller's context current again when it is dropped, if that was another or none. Other CUDA
 /// code on the thread would otherwise go on in ours.
-pub(super) struct Entered(Option<sys::CUcontext>);
+pub(super) struct Entered {
+    callers: Option<sys::CUcontext>,
+    relay: Option<Arc<Relay>>,
+}
 
 impl Drop for Entered {
     #[inline]
     fn drop(&mut self) {
-        if let Some(callers) = self.0 {
+        if let Some(relay) = self.relay.take() {
+            // Only a lost context makes this fail, which the next call reports.
+            let _ = relay.lead();
+        }
+        if let Some(callers) = self.callers {
             // SAFETY: the driver gave this handle. If its context has been destroyed, the call fails.
             unsafe { sys::cuCtxSetCurrent(callers) };
         }
@@ -40,7 +50,7 @@ fn current_context() -> Result<sys::CUcontext, Failure> {
 impl Stream {
     /// A new stream of the primary context, which other CUDA libraries in the process use too.
     pub fn new(index: usize) -> Result<Stream, Failure> {
-        let _entered = Entered(Some(current_context()?));
+        let _entered = Entered { callers: Some(current_context()?), relay: None };
         let context = CudaContext::new(index)?;
         // SAFETY: the context has no slices to track yet. With tracking on, making its first stream
         // would wait for all the work on the GPU.
@@ -50,22 +60,34 @@ impl Stream {
             context.enable_event_tracking();
             stream
         };
-        Ok(Stream::on(shared))
+        Stream::on(shared)
     }
 
-    pub fn on(shared: Arc<CudaStream>) -> Stream {
-        Stream { shared: ManuallyDrop::new(shared) }
+    pub fn on(shared: Arc<CudaStream>) -> Result<Stream, Failure> {
+        let mut stream = Stream { shared: ManuallyDrop::new(shared), relay: None };
+        if stream.shared.cu_stream() == PER_THREAD {
+            let _entered = stream.enter()?;
+            stream.relay = Some(Arc::new(Relay::new(stream.shared.context().new_event(None)?)));
+        }
+        Ok(stream)
     }
 
     /// Makes the context current on this thread for a while, as every call of the driver or of cudarc needs.
+    /// What the thread queues meanwhile takes its place in the device's order, even on the per-thread stream.
     #[inline]
     pub fn enter(&self) -> Result<Entered, Failure> {
         let (callers, ours) = (current_context()?, self.shared.context().cu_ctx());
-        if callers == ours {
-            return Ok(Entered(None));
+        if callers != ours {
+            // SAFETY: the stream keeps its context alive.
+            check(unsafe { sys::cuCtxSetCurrent(ours) })?;
         }
-        // SAFETY: the stream keeps its context alive.
-        check(unsafe { sys::cuCtxSetCurrent(ours) }).map(|()| Entered(Some(callers)))
+        let entered = Entered { callers: (callers != ours).then_some(callers), relay: self.relay.clone() };
+        self.relay.as_deref().map_or(Ok(()), Relay::follow).map(|()| entered)
+    }
+
+    /// Puts the per-thread stream of this thread in order with the device, both ways.
+    pub fn join_this_thread(&self) -> Result<(), Failure> {
+        if self.relay.is_some() { self.enter().map(drop) } else { Ok(()) }
     }
 
     /// Makes one call of the driver in the context.
@@ -134,10 +156,37 @@ impl Stream {
     }
 }
 
+#[cfg(feature = "dlpack")]
+impl Stream {
+    /// Its handle, with `CU_STREAM_LEGACY` for null.
+    pub fn number(&self) -> usize {
+        self.shared.cu_stream().expose_provenance().max(1)
+    }
+
+    /// See [`Backend::hand_over`](crate::backend::Backend::hand_over).
+    pub unsafe fn hand_over(&self, other: usize) -> Result<bool, Failure> {
+        let _entered = self.enter()?;
+        if other.max(1) == self.number() {
+            // The consumer may let go on another thread than it works on.
+            return Ok(self.relay.is_none());
+        }
+        let (event, other) = (self.shared.record_event(None)?, std::ptr::with_exposed_provenance_mut(other));
+        // SAFETY: the caller's promise.
+        check(unsafe { sys::cuStreamWaitEvent(other, event.cu_event(), 0) }).map(|()| false)
+    }
+
+    /// Only a lost context makes this fail, which the next call reports.
+    pub fn synchronize_context(&self) {
+        // SAFETY: the context is current.
+        let _ = self.call(|_| unsafe { sys::cuCtxSynchronize() });
+    }
+}
+
 impl Drop for Stream {
     fn drop(&mut self) {
         // cudarc makes the context current to destroy the stream, and leaves it so.
         let _entered = self.enter();
+        self.relay = None;
         // SAFETY: nothing uses it again.
         unsafe { ManuallyDrop::drop(&mut self.shared) };
     }

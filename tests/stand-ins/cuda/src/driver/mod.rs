@@ -61,14 +61,19 @@ fn new_handle() -> Handle {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
+/// It also names the thread's own stream.
+fn this_thread() -> Handle {
+    // This has no destructor, so it still works while the caller's own thread-locals are being dropped.
+    thread_local!(static THREAD: Cell<Handle> = const { Cell::new(0) });
+    if THREAD.get() == 0 {
+        THREAD.set(new_handle());
+    }
+    THREAD.get()
+}
+
 impl Driver {
     fn caller(&mut self) -> &mut Caller {
-        // This has no destructor, so it still works while the caller's own thread-locals are being dropped.
-        thread_local!(static THREAD: Cell<Handle> = const { Cell::new(0) });
-        if THREAD.get() == 0 {
-            THREAD.set(new_handle());
-        }
-        self.callers.entry(THREAD.get()).or_default()
+        self.callers.entry(this_thread()).or_default()
     }
 
     fn current(&mut self) -> Result<&mut Context> {

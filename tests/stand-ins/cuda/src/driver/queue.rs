@@ -5,12 +5,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Handle, Result, new_handle, unknown_handle};
+use super::{Handle, Result, new_handle, this_thread, unknown_handle};
 use crate::heap::Heap;
 
 const DEFAULT_STREAM: Handle = 0;
-/// `CU_STREAM_PER_THREAD`. It and `CU_STREAM_LEGACY` both stand for the default stream here.
-const LAST_ALIAS: Handle = 2;
+/// `CU_STREAM_LEGACY`, which stands for the default stream.
+const LEGACY: Handle = 1;
+/// `CU_STREAM_PER_THREAD`, which stands for a blocking stream of the calling thread.
+const PER_THREAD: Handle = 2;
 /// A full queue makes the caller wait, as it does on hardware.
 const MAX_QUEUED: usize = 1024;
 
@@ -55,7 +57,7 @@ impl Queues {
     }
 
     pub(super) fn destroy(&mut self, stream: Handle, heap: &mut Heap) -> Result {
-        if stream <= LAST_ALIAS {
+        if stream <= PER_THREAD {
             return Err(unknown_handle("stream", stream));
         }
         self.finish(stream, heap)?;
@@ -65,7 +67,12 @@ impl Queues {
 
     /// The point after all that has been submitted to a stream.
     pub(super) fn end(&self, handle: Handle) -> Result<Mark> {
-        let handle = if handle <= LAST_ALIAS { DEFAULT_STREAM } else { handle };
+        let handle = match handle {
+            LEGACY => DEFAULT_STREAM,
+            PER_THREAD if self.streams.contains_key(&this_thread()) => this_thread(),
+            PER_THREAD => return Ok(Mark { stream: this_thread(), submitted: 0, nanoseconds: 0 }),
+            _ => handle,
+        };
         let stream = self.streams.get(&handle).ok_or_else(|| unknown_handle("stream", handle))?;
         Ok(Mark {
             stream: handle,
@@ -74,9 +81,14 @@ impl Queues {
         })
     }
 
+    /// A thread's own stream comes to be when it is first used.
+    fn stream(&mut self, mark: Mark) -> &mut Stream {
+        self.streams.entry(mark.stream).or_insert_with(|| Stream { blocking: true, ..Stream::default() })
+    }
+
     /// Moves on the clock of a stream.
     pub(super) fn spend(&mut self, stream: Handle, nanoseconds: u64) -> Result {
-        self.streams.entry(self.end(stream)?.stream).or_default().nanoseconds += nanoseconds;
+        self.stream(self.end(stream)?).nanoseconds += nanoseconds;
         Ok(())
     }
 
@@ -88,7 +100,7 @@ impl Queues {
         run: impl FnOnce(&mut Heap) -> Result + Send + 'static,
     ) -> Result<Mark> {
         let end @ Mark { stream: handle, submitted, .. } = self.end(stream)?;
-        let blocking = self.streams[&handle].blocking;
+        let blocking = self.stream(end).blocking;
         let takes_turns = |(&other, stream): (&Handle, &Stream)| {
             let waits = if handle == DEFAULT_STREAM { stream.blocking } else { blocking && other == DEFAULT_STREAM };
             waits.then(|| self.end(other).ok()).flatten()

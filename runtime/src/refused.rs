@@ -9,7 +9,7 @@ use crate::Error;
 pub struct Refused<T>(Box<(Error, T)>);
 
 impl<T> Refused<T> {
-    pub(super) fn new(error: Error, value: T) -> Refused<T> {
+    pub(crate) fn new(error: Error, value: T) -> Refused<T> {
         Refused(Box::new((error, value)))
     }
 
