@@ -34,5 +34,6 @@ pages! {
     modules: "../docs/reference/modules.md",
     profiling: "../docs/reference/profiling.md",
     runtime: "../docs/reference/runtime.md",
+    tensors: "../docs/reference/tensors.md",
     several_devices: "../docs/reference/several-devices.md",
 }

@@ -6,6 +6,7 @@
 mod checks;
 mod compare;
 mod gelu;
+mod host_memory;
 mod launch;
 #[path = "../numbers.rs"]
 mod numbers;
@@ -15,8 +16,13 @@ use kernova::{Device, Result};
 
 type Benchmark = fn(&Device) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 4] =
-    [("gelu", gelu::run), ("softmax", softmax::run), ("checks", checks::run), ("launch", launch::run)];
+const BENCHMARKS: [(&str, Benchmark); 5] = [
+    ("gelu", gelu::run),
+    ("softmax", softmax::run),
+    ("checks", checks::run),
+    ("launch", launch::run),
+    ("host memory", host_memory::run),
+];
 
 fn main() -> Result<()> {
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();

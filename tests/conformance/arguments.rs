@@ -128,10 +128,15 @@ fn structs_with_padding_are_elements() {
 }
 
 #[test]
-fn tensors_of_two_queues_do_not_mix() {
+fn tensors_of_two_queues_mix_only_on_the_cpu() {
     for (device, other) in devices().zip(devices()) {
         let (x, foreign) = (count(&device, 4), count(&other, 4));
         let mut sum = count(&device.clone(), 4);
+        if device.mixes_with(&Device::cpu()) {
+            add(&x, &foreign, &mut sum).unwrap();
+            assert_eq!(sum.to_vec().unwrap(), [0, 2, 4, 6]);
+            continue;
+        }
         let error = add(&x, &foreign, &mut sum).unwrap_err();
         assert!(matches!(error, Error::MixedDevices { operation: "add", arguments: ["a", "b"], .. }), "{error}");
         assert!(matches!(sum.copy_from(&foreign), Err(Error::MixedDevices { .. })));

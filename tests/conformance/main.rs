@@ -27,5 +27,6 @@ mod tensors;
 mod threads;
 mod transfers;
 mod vectors;
+mod views;
 
 use test_support::devices::{self, devices};

@@ -75,3 +75,36 @@ fn a_fault_prints_as_its_error_even_among_the_elements_left_out() {
         assert_eq!(values.view(..2).unwrap().to_string(), "[0, 0]");
     }
 }
+
+#[kernel]
+fn add_flat(x: &[f32], y: &mut [f32]) {
+    y[global_id()] += x[global_id()];
+}
+
+#[kernel]
+fn add_in_place(x: &NdSlice<f32, 3>, y: &mut NdSlice<f32, 3>) {
+    y[global_index()] += x[global_index()];
+}
+
+#[test]
+fn arrays_of_any_layout_are_arguments() {
+    let (cube, row) = (ramp(&[4, 6, 19]), ramp(&[19]));
+    let sources =
+        [cube.slice(s![..;-2, 1..4, ..]), cube.slice(s![2.., ..;-2, ..;-1]), row.broadcast([2, 3, 19]).unwrap()];
+    for (x, takes_strides) in sources.iter().flat_map(|x| [(x, false), (x, true)]) {
+        let (mut y, mut expected) = (ramp(&[38, 4, 3]), ramp(&[38, 4, 3]));
+        let part = s![..;-2, 1..3, ..];
+        let mut target = y.slice_mut(part).permuted_axes([1, 2, 0]);
+        if takes_strides { add_in_place(x, &mut target) } else { add_flat(&**x, &mut *target) }.unwrap();
+        expected.slice_mut(part).permuted_axes([1, 2, 0]).zip_mut_with(x, |y, x| *y += x);
+        assert_eq!(y, expected);
+    }
+}
+
+#[test]
+fn an_array_that_shares_its_elements_is_written_alone() {
+    let original = array![1.0, 2.0].into_shared();
+    let mut copy = original.clone();
+    add_flat(&original, &mut copy).unwrap();
+    assert_eq!((original.to_vec(), copy.to_vec()), (vec![1.0, 2.0], vec![2.0, 4.0]));
+}

@@ -65,7 +65,10 @@ fn a_warm_launch_allocates_nothing_except_on_wgpu() {
         let x = Tensor::from_slice(&device, &[1.0; 32], [32]).unwrap();
         let (indices, mut y) = (Tensor::zeros(&device, [32]).unwrap(), Tensor::zeros(&device, [32]).unwrap());
         let mut centred = Tensor::zeros(&device, [32]).unwrap();
+        let (ones, mut sums) = (vec![1.0; 32], [0.0; 32]);
         let mut turn = || {
+            saxpy(2.0, &ones, &mut sums[1..]).unwrap();
+            centre(&ones, &mut sums).unwrap();
             centre(&x, &mut centred).unwrap();
             saxpy(2.0, &x.view(1..).unwrap(), &mut y.view_mut(1..).unwrap()).unwrap();
             sum_picked(&x, &indices, &mut y).unwrap();

@@ -4,9 +4,12 @@ mod asynchronous;
 mod batches;
 mod cache;
 mod driver;
+#[cfg(unix)]
+mod guard_pages;
 mod heap;
 #[cfg(target_os = "linux")]
 mod hip;
+mod host_memory;
 mod kernels;
 mod opencl;
 mod opening;

@@ -109,10 +109,12 @@ fn a_candidate_that_faults_is_passed_over_and_the_users_own_fault_is_kept() {
 fn work_that_cannot_be_timed_is_refused_and_never_remembered() {
     let cache = DiskCache::new(child::folder("untimed"));
     let (device, other) = (reopen(&Device::cpu(), Some(&cache)), Device::cpu());
-    let [empty, here, elsewhere] =
-        [(&device, 0), (&device, 1), (&other, 1)].map(|(on, len)| Tensor::zeros(on, [len]).unwrap());
-    let mixed = device.tune("mixed", &[1, 2], (&here, &elsewhere), |&amount, (here, _)| add(amount, here));
-    assert!(matches!(mixed, Err(Error::MixedDevices { .. })), "{mixed:?}");
+    let [empty, here] = [0, 1].map(|len| Tensor::zeros(&device, [len]).unwrap());
+    for gpu in crate::devices::devices().filter(|gpu| !gpu.mixes_with(&device)) {
+        let elsewhere = Tensor::<u32>::zeros(&gpu, [1]).unwrap();
+        let mixed = device.tune("mixed", &[1, 2], (&here, &elsewhere), |&amount, (here, _)| add(amount, here));
+        assert!(matches!(mixed, Err(Error::MixedDevices { .. })), "{mixed:?}");
+    }
     let astray = device.tune("astray", &[1, 2], (), |&amount, ()| add(amount, &mut Tensor::zeros(&other, [1])?));
     assert!(astray.unwrap_err().to_string().contains("launched no kernel on this queue"));
     assert_eq!(device.tune("empty", &[1, 2], &empty, |&amount, values| add(amount, values)), Ok(&1));

@@ -192,10 +192,10 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
         (const { S::LANES > 1 })
             && is_all!(A, active)
             && optimized!(S, {
-                let is_whole_lines = (run as usize * size_of::<F>()).is_multiple_of(LINE);
+                let is_whole_lines = ((run as usize * size_of::<F>()) | self.start.addr()).is_multiple_of(LINE);
                 let shortest = if is_whole_lines { SHORTEST_STREAM } else { SHORTEST_RAGGED_STREAM };
                 let is_worth_it = (self.len * size_of::<F>() >= LARGER_THAN_CACHES) & (run >= shortest);
-                is_worth_it && self.place(first, 0).addr().is_multiple_of(size_of::<S::Array<F>>().min(32))
+                is_worth_it && self.place(first, 0).addr().is_multiple_of(size_of::<S::Array<F>>().min(16))
             })
     }
 

@@ -73,10 +73,10 @@ pub(crate) unsafe fn run(
     let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.
-        pool::share(&|| unsafe { job.work(instance, None) }, units as usize);
+        pool::share(&|shift| unsafe { job.work(instance, None, shift) }, units as usize);
     } else {
         // SAFETY: as above.
-        unsafe { job.work(instance, sanitizer.as_ref()) };
+        unsafe { job.work(instance, sanitizer.as_ref(), pool::Shift::WHOLE) };
     }
     let outcome = job.finish(kernel);
     // A fault stops the launch at once, so whatever the sanitizer found came before it.

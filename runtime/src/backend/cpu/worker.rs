@@ -10,6 +10,7 @@ use kernova_macros::inline_in_release;
 
 use super::entry::Instance;
 use super::grid::flat;
+use super::pool::Shift;
 use super::sanitizer::Sanitizer;
 use super::scratch::Scratch;
 use super::simd::finish_streaming;
@@ -57,9 +58,9 @@ impl<'a> Job<'a> {
     ///
     /// # Safety
     /// The processor can run the instance, and the job holds its kernel's arguments.
-    pub unsafe fn work(&self, instance: Instance, sanitizer: Option<&Sanitizer>) {
+    pub unsafe fn work(&self, instance: Instance, sanitizer: Option<&Sanitizer>, shift: Shift) {
         Scratch::lend(|scratch| {
-            let worker = Worker { job: self, scratch, sanitizer, claimed: Cell::new((0, 0)) };
+            let worker = Worker { job: self, scratch, sanitizer, shift, claimed: Cell::new((0, 0)) };
             // SAFETY: the caller's promise.
             unsafe { (instance.run)(&worker) }
         });
@@ -86,6 +87,7 @@ pub struct Worker<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) scratch: &'a Scratch,
     pub(super) sanitizer: Option<&'a Sanitizer>,
+    shift: Shift,
     /// What is left of the last chunk.
     claimed: Cell<(u32, u32)>,
 }
@@ -127,6 +129,9 @@ impl<'a> Worker<'a> {
         }
         let (mut start, mut end) = self.claimed.get();
         if start == end {
+            if self.shift.is_over() {
+                return None;
+            }
             let Job { units, chunk, ref next, .. } = *self.job;
             start = u32::try_from(next.fetch_add(chunk.into(), Relaxed)).ok().filter(|&start| start < units)?;
             end = start.saturating_add(chunk).min(units);
