@@ -86,6 +86,27 @@ fn padded(bytes: usize) -> Option<Layout> {
     Layout::from_size_align(bytes.checked_add(size_of::<u32>() + ALIGNMENT + spare)?, 1).ok()
 }
 
+/// Memory with unspecified bytes, as a block from the pool has. What becomes a `Vec` never returns to the pool, so
+/// clearing it would cost every call of a graph a pass over its results.
+///
+/// # Safety
+///
+/// The size is not zero.
+unsafe fn allocate_uncleared(layout: Layout) -> *mut u8 {
+    // SAFETY: the caller's promise. The assembly does nothing, but counts as having written each byte.
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    unsafe {
+        let start = alloc::alloc(layout);
+        std::arch::asm!("/* {} */", in(reg) start, options(nostack, preserves_flags));
+        start
+    }
+    // SAFETY: the caller's promise.
+    #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))))]
+    unsafe {
+        alloc::alloc_zeroed(layout)
+    }
+}
+
 /// Large tensors would all start at one place in a huge page, and so meet in the same cache sets
 /// when a kernel walks them together. They take turns among several places instead.
 fn next_shift(bytes: usize) -> usize {
@@ -133,8 +154,13 @@ impl Backend for Host {
     fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {
         let exhausted = || AllocationError::Exhausted("the system allocator refused".to_owned());
         let plain = plain_layout(bytes);
-        // SAFETY: the size is not zero. Zeroing makes every later read defined.
-        let base = unsafe { alloc::alloc_zeroed(plain.or_else(|| padded(bytes)).ok_or_else(exhausted)?) };
+        // SAFETY: the size is not zero. Both ways make every later read defined.
+        let base = unsafe {
+            match plain {
+                Some(layout) => allocate_uncleared(layout),
+                None => alloc::alloc_zeroed(padded(bytes).ok_or_else(exhausted)?),
+            }
+        };
         if base.is_null() {
             return Err(exhausted());
         }
