@@ -74,7 +74,7 @@ fn shuffle<T: Element>(pattern: u32, ids: &[u32], from: &[T], to: &mut [T]) {
 }
 
 fn moves<T: Element + PartialEq + Debug>(make: fn(usize) -> T) {
-    for (len, place) in (0..=35).chain([63, 64, 65, 257]).flat_map(|len| PLACES.map(|place| (len, place))) {
+    for (len, place) in (0..=35).chain([63, 64, 65, 257, 1024, 1039]).flat_map(|len| PLACES.map(|place| (len, place))) {
         let (values, ids) =
             (Vec::from_iter((1..=len).map(make)), Vec::from_iter((0..len).map(|i| ((i + 5) % len) as u32)));
         let (from, ids) = (Guarded::new(place, &values), Guarded::new(place, &ids));

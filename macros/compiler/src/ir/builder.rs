@@ -171,8 +171,14 @@ impl Builder {
     /// Adds the next scalar argument.
     pub fn input(&mut self, name: &str, ty: Ty) -> Value {
         let input = Input(self.body.inputs.len() as u32);
-        self.body.inputs.push(InputInfo { name: name.to_owned(), ty });
+        self.body.inputs.push(InputInfo { name: name.to_owned(), ty, is_mostly_one: false });
         self.value(ty, Op::Input(input))
+    }
+
+    pub fn expect_one(&mut self, input: Value) {
+        if let Op::Input(input) = self.body[input].op {
+            self.body.inputs[input.index()].is_mostly_one = true;
+        }
     }
 
     pub fn spec_constant(&mut self, info: SpecConstantInfo) -> SpecConstant {

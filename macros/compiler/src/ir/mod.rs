@@ -92,6 +92,8 @@ pub struct Body {
 pub struct InputInfo {
     pub name: String,
     pub ty: Ty,
+    /// It is the stride of a last axis, so code for the value 1 pays.
+    pub is_mostly_one: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -8,12 +8,17 @@ use std::marker::PhantomData;
 use kernova_macros::inline_in_release;
 
 use super::lanes::first_lanes;
+use super::memory::LINE;
 use super::simd::{Mask, Simd};
 use super::worker::Worker;
+use crate::backend::host::HostBuffer;
 use crate::descriptor::Launch;
 
 /// The threads of a row that workers claim as one unit. Every lane count divides it.
 const ROW_UNIT: u32 = kernova_schedules::MOST_LANES;
+
+/// A row that is shorter than this gains less from aligned vectors than a second partial one costs.
+const SHORTEST_SKEWED: u32 = 1024;
 
 /// The size of a subgroup when there is one lane. Programs may count on four threads or more.
 pub(super) const EMULATED_SUBGROUP: u32 = 8;
@@ -26,10 +31,21 @@ pub enum Walk {
     Groups,
 }
 
+/// By how many threads the first unit of each row is short, so that the others start at a cache line of the last buffer,
+/// if that has a number for each thread. A `Vec` is aligned to 16 bytes only, and vectors that straddle lines are slow.
+pub(super) fn skew(launch: &Launch<'_>, buffers: &[HostBuffer]) -> u32 {
+    let [width, height, depth] = launch.threads;
+    let Some(last) = buffers.last().filter(|_| (SHORTEST_SKEWED..=u32::MAX - ROW_UNIT).contains(&width)) else {
+        return 0;
+    };
+    let size = [width, height, depth].iter().fold(last.bytes, |bytes, &threads| bytes / threads.max(1) as usize);
+    (last.address.addr() % LINE).checked_div(size).map_or(0, |before| before as u32 % ROW_UNIT)
+}
+
 /// How many pieces of work a launch has.
-pub(super) fn units(walk: Walk, launch: &Launch<'_>) -> u32 {
+pub(super) fn units(walk: Walk, launch: &Launch<'_>, skew: u32) -> u32 {
     let [x, y, z] = match (walk, launch.threads) {
-        (Walk::Rows, [width, height, depth]) => [width.div_ceil(ROW_UNIT), height, depth],
+        (Walk::Rows, [width, height, depth]) => [(width + skew).div_ceil(ROW_UNIT), height, depth],
         (Walk::Groups, _) => launch.groups,
     };
     x * y * z
@@ -53,10 +69,15 @@ impl Worker<'_> {
     /// The first thread of the next chunk of a row, and the x at which it ends.
     pub fn next_chunk(&self) -> Option<([u32; 3], u32)> {
         let [width, height, depth] = self.job.launch.threads;
-        let size = [width.div_ceil(ROW_UNIT), height, depth];
-        let units = self.take(|first| size[0] - position(first, size)[0])?;
+        let skew = self.job.skew;
+        let size = [(width + skew).div_ceil(ROW_UNIT), height, depth];
+        let units = self.take(|first| match position(first, size)[0] {
+            0 if skew > 0 => 1,
+            x => size[0] - x,
+        })?;
         let [x, y, z] = position(units.start, size);
-        Some(([x * ROW_UNIT, y, z], (x + (units.end - units.start)).saturating_mul(ROW_UNIT).min(width)))
+        let thread = |unit: u32| unit.saturating_mul(ROW_UNIT).saturating_sub(skew).min(width);
+        Some(([thread(x), y, z], thread(x + (units.end - units.start))))
     }
 
     pub fn next_group(&self) -> Option<[u32; 3]> {

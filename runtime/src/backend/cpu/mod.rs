@@ -66,10 +66,11 @@ pub(crate) unsafe fn run(
     let instance = instance(entry, mode, |instance| entry.outline.suits(launch, instance));
     let threads: u64 = launch.threads.iter().map(|&threads| u64::from(threads)).product();
     let operations = threads * u64::from(entry.outline.operations) / u64::from(instance.lanes);
-    let units = grid::units(entry.outline.walk, launch);
+    let skew = grid::skew(launch, buffers);
+    let units = grid::units(entry.outline.walk, launch, skew);
     let shared = mode == Mode::Fast && units > 1 && operations >= WORTH_SHARING;
     let workers = if shared { pool::workers() } else { 1 };
-    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), units, workers);
+    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), skew, units, workers);
     let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.

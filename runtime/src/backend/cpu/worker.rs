@@ -26,6 +26,7 @@ const CHUNKS_PER_WORKER: u32 = 32;
 pub(super) struct Job<'a> {
     pub launch: Launch<'a>,
     pub buffers: &'a [HostBuffer],
+    pub skew: u32,
     checking: bool,
     units: u32,
     chunk: u32,
@@ -49,9 +50,25 @@ struct Report {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(launch: &Launch<'a>, buffers: &'a [HostBuffer], checking: bool, units: u32, workers: usize) -> Self {
+    pub fn new(
+        launch: &Launch<'a>,
+        buffers: &'a [HostBuffer],
+        checking: bool,
+        skew: u32,
+        units: u32,
+        workers: usize,
+    ) -> Self {
         let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
-        Job { launch: *launch, buffers, checking, units, chunk, next: AtomicU64::new(0), reports: Mutex::default() }
+        Job {
+            launch: *launch,
+            buffers,
+            skew,
+            checking,
+            units,
+            chunk,
+            next: AtomicU64::new(0),
+            reports: Mutex::default(),
+        }
     }
 
     /// Takes part in the launch on this thread.

@@ -1,7 +1,7 @@
 //! Loops: over scalars, with a counter for each lane, and along consecutive threads or indices.
 //!
 //! The last kind is written twice. One copy takes full vectors while the kernel's proof holds, so it has neither masks
-//! nor hoisted checks. The other takes what is left, and is kept small.
+//! nor hoisted checks. Along rows it also takes last axes to be dense. The other takes what is left, and is kept small.
 
 use std::collections::HashSet;
 
@@ -117,9 +117,13 @@ impl Writer<'_> {
         self.active = Active::All;
         let condition = self.full_copy_condition(body);
         if let Some(condition) = &condition {
-            emit!(self, "__kernova_with_vectors!({{ if {condition} {{ while end - x >= S::LANES as u32 {{");
+            let dense: String =
+                self.dense_shapes.ones.iter().map(|&one| format!(" && {} == 1", self.kept(one))).collect();
+            emit!(self, "__kernova_with_vectors!({{ if {condition}{dense} {{ while end - x >= S::LANES as u32 {{");
             self.line("let global = [x, y, z];");
+            let general = std::mem::replace(&mut self.shapes, self.dense_shapes);
             self.full_copy(threads);
+            self.shapes = general;
             self.line("x += S::LANES as u32;\n} } });");
         }
         self.line("while x < end {\nlet global = [x, y, z];\nlet mut mask = worker.start_vector::<S>(global, end);");

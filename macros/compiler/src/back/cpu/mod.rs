@@ -122,7 +122,9 @@ fn program(kernel: &Kernel) -> (String, String) {
     let shapes = shape::analyze(body, is_one_vector);
     let plan = regions::plan(body, &shapes);
     let walk = Walk::of(kernel, &plan);
+    let dense_shapes = body.inputs.iter().any(|input| input.is_mostly_one).then(|| shape::analyze_dense(body, &shapes));
     let mut writer = Writer::new(body, &shapes, &plan);
+    writer.dense_shapes = dense_shapes.as_ref().unwrap_or(&shapes);
     writer.kernel(kernel, walk);
 
     let params = 0..body.type_params.len();

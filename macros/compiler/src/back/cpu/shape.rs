@@ -5,7 +5,7 @@
 //! stretch of code after which lanes meet again; it is *divergent* if some lanes may wait at its end
 //! while others are still inside.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::ir::{
     Access, Axis, Binary, Block, Body, Builtin, Collective, Label, Op, Space, Stmt, Ty, Unary, Value, Variable,
@@ -31,6 +31,8 @@ pub(super) enum Target {
 pub(super) struct Shapes {
     /// The group is one vector, so barriers mean nothing and collectives work on lanes.
     pub is_one_vector: bool,
+    /// The inputs that are taken to be 1.
+    pub ones: Vec<Value>,
     values: Vec<Shape>,
     variables: Vec<Option<Shape>>,
     divergent: HashSet<Target>,
@@ -155,16 +157,29 @@ pub(super) fn unnest(block: &mut Block) {
 
 /// The inputs of a kernel are uniform.
 pub(super) fn analyze(body: &Body, is_one_vector: bool) -> Shapes {
-    solve(body, is_one_vector, Shape::Uniform)
+    solve(body, is_one_vector, Shape::Uniform, Vec::new())
+}
+
+/// The shapes if the strides that are mostly 1, and along which lanes run, are 1.
+pub(super) fn analyze_dense(body: &Body, general: &Shapes) -> Shapes {
+    let is_mostly_one =
+        |value: Value| matches!(body[value].op, Op::Input(input) if body.inputs[input.index()].is_mostly_one);
+    let ones = body.values.iter().filter_map(|info| match info.op {
+        Op::Binary(Binary::Mul, a, b) if !general.is_uniform(a) || !general.is_uniform(b) => {
+            [a, b].into_iter().find(|&factor| is_mostly_one(factor))
+        }
+        _ => None,
+    });
+    solve(body, general.is_one_vector, Shape::Uniform, Vec::from_iter(BTreeSet::from_iter(ones)))
 }
 
 /// The inputs of a function vary.
 pub(super) fn analyze_function(body: &Body) -> Shapes {
-    solve(body, true, Shape::Varying)
+    solve(body, true, Shape::Varying, Vec::new())
 }
 
 /// Starts from the best case, and walks the body until nothing gets worse.
-fn solve(body: &Body, is_one_vector: bool, inputs: Shape) -> Shapes {
+fn solve(body: &Body, is_one_vector: bool, inputs: Shape, ones: Vec<Value>) -> Shapes {
     let values = body.values.iter().map(|info| match info.op {
         Op::Input(_) => inputs,
         Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X) | Builtin::SubgroupLane) => Shape::Linear(1),
@@ -172,6 +187,7 @@ fn solve(body: &Body, is_one_vector: bool, inputs: Shape) -> Shapes {
     });
     let mut shapes = Shapes {
         is_one_vector,
+        ones,
         values: values.collect(),
         variables: vec![None; body.variables.len()],
         divergent: HashSet::new(),
@@ -349,7 +365,9 @@ impl Solver<'_> {
     /// The stride of an operation that gives the same first lane if it is applied to first lanes alone.
     fn stride(&self, op: &Op) -> Option<u32> {
         let stride = |value| self.shapes.value(value).stride();
-        let literal = |value| self.body.constant(value).map(|bits| bits as u32);
+        let literal = |value| {
+            self.body.constant(value).map(|bits| bits as u32).or(self.shapes.ones.contains(&value).then_some(1))
+        };
         match *op {
             Op::Binary(Binary::Add, a, b) => Some(stride(a)?.wrapping_add(stride(b)?)),
             Op::Binary(Binary::Sub, a, b) => Some(stride(a)?.wrapping_sub(stride(b)?)),

@@ -33,6 +33,8 @@ pub(super) enum Active {
 pub(super) struct Writer<'a> {
     pub body: &'a Body,
     pub shapes: &'a Shapes,
+    /// Those of the copy for full vectors along rows.
+    pub dense_shapes: &'a Shapes,
     pub plan: &'a Plan<'a>,
     /// What runs once, before any thread.
     prelude: String,
@@ -72,6 +74,7 @@ impl<'a> Writer<'a> {
         Writer {
             body,
             shapes,
+            dense_shapes: shapes,
             plan,
             prelude: String::new(),
             bound: HashSet::new(),

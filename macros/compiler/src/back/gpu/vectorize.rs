@@ -136,7 +136,7 @@ fn streams(checked: &Checked) -> Option<Vec<Stream>> {
 fn one_element(kernel: &Kernel, streams: &[Stream]) -> Function {
     let mut body = kernel.body.clone();
     let mut input = |ty| {
-        body.inputs.push(InputInfo { name: String::new(), ty });
+        body.inputs.push(InputInfo { name: String::new(), ty, is_mostly_one: false });
         Op::Input(Input(body.inputs.len() as u32 - 1))
     };
     let (position, numbers): (Op, Vec<Op>) = (input(Ty::U32), streams.iter().map(|s| input(s.format.ty())).collect());

@@ -14,6 +14,7 @@ impl Lowering<'_> {
         );
         let strides =
             Vec::from_iter((0..shape.len()).map(|axis| self.builder.input(&format!("{name}_stride{axis}"), Ty::U32)));
+        strides.last().into_iter().for_each(|&last| self.builder.expect_one(last));
         let first = self.builder.input(&format!("{name}_first"), Ty::U32);
         if writable && self.grid_shape.is_empty() {
             self.grid_shape = shape.clone();

@@ -275,7 +275,11 @@ impl Rewriter<'_> {
             return known.0;
         }
         let input = Input(self.body.inputs.len() as u32);
-        self.body.inputs.push(InputInfo { name: format!("{}_capacity", self.body[memory].name), ty: Ty::U32 });
+        self.body.inputs.push(InputInfo {
+            name: format!("{}_capacity", self.body[memory].name),
+            ty: Ty::U32,
+            is_mostly_one: false,
+        });
         self.guards.capacities.push((input, memory, format));
         input
     }
