@@ -1,4 +1,4 @@
-"""Times SwiGLU through NumPy and PyTorch and from Rust, in turns, on the CPU. Each time includes dropping the results."""
+"""Times SwiGLU on the CPU, from Python and from Rust in turns. Each time includes dropping the results."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from kernova_swiglu import _native
 from kernova_swiglu import numpy as for_numpy
 from kernova_swiglu import torch as for_torch
 
-SECONDS_FOR_A_ROW = 3.0
+SECONDS_FOR_A_ROW = 4.0
 # The first calls of a turn bring its memory back into the caches.
 CALLS_IN_A_TURN = 5
 
@@ -25,11 +25,15 @@ def compare(size: int) -> None:
     baseline = _native.Baseline(*arrays)
     gate, up, grad = (torch.tensor(array) for array in arrays)
     leaves = gate.detach().requires_grad_(), up.detach().requires_grad_()
+    result = for_torch.swiglu(*leaves)
+    # This is how PyTorch's engine calls a node. The last row also starts the engine, which a model does once a step.
+    node = torch.no_grad()(result.grad_fn.apply)
     rows: list[tuple[str, bool, bool, Callable[[], object]]] = [
         ("NumPy, forward", True, False, lambda: for_numpy.swiglu(arrays[0], arrays[1])),
         ("NumPy, backward", False, True, lambda: for_numpy.swiglu_backward(*arrays)),
         ("PyTorch, inference", True, False, lambda: for_torch.swiglu(gate, up)),
         ("PyTorch, forward", True, False, lambda: for_torch.swiglu(*leaves)),
+        ("PyTorch, backward", False, True, lambda: node(grad)),
         ("PyTorch, both passes", True, True, lambda: torch.autograd.grad(for_torch.swiglu(*leaves), leaves, grad)),
     ]
     for name, forward, backward, call in rows:
