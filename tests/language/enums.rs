@@ -220,7 +220,7 @@ fn advance(extra: Cell, cells: &mut [Cell], tagged: &mut [Tagged]) {
 
 #[test]
 fn tensors_and_arguments_hold_enums() {
-    for device in crate::devices().into_iter().filter(|device| device.info().features.i64) {
+    for device in crate::devices().filter(|device| device.info().features.i64) {
         let mut host = (vec![Cell::Empty; 7], Vec::from_iter((0..7).map(Tagged::Byte)));
         host.0[1..4].copy_from_slice(&[
             Cell::Flag(false, 9, Code::Start),

@@ -287,7 +287,7 @@ fn tensors_and_arguments_hold_them() {
         Body { id: 7, spin: Quat::IDENTITY, at: DVec3::ONE, hit: bvec2(true, false) },
         Mat4::from_translation(Vec3::X),
     );
-    for device in crate::devices().into_iter().filter(|device| device.info().features.f64) {
+    for device in crate::devices().filter(|device| device.info().features.f64) {
         let mut bodies = Tensor::from_slice(&device, &[body; 2], [2]).unwrap();
         let mut points = Tensor::from_slice(&device, &[Vec4::ZERO, Vec4::ONE], [2]).unwrap();
         step(transform, dvec2(0.5, 0.25), &mut bodies, &mut points).unwrap();

@@ -17,7 +17,7 @@ fn stencil(image: &NdSlice<i32, 2>, out: &mut NdSlice<i32, 2>) {
 #[test]
 fn the_grid_is_the_shape() {
     for (device, shape) in
-        crate::devices().into_iter().flat_map(|device| [[3, 37], [70, 2], [0, 5]].map(|shape| (device.clone(), shape)))
+        crate::devices().flat_map(|device| [[3, 37], [70, 2], [0, 5]].map(|shape| (device.clone(), shape)))
     {
         let numbers = Vec::from_iter(0..(shape[0] * shape[1]) as i32);
         let (image, mut out) =

@@ -304,6 +304,6 @@ fn kernels_and_graphs_use_the_modules_of_another_crate() {
     }
 
     let expected = [1.0, 2.0].map(chains::bent);
-    assert_eq!(apply(|values| bend(values)).unwrap(), expected);
-    assert_eq!(apply(|values| bend_all(values)).unwrap(), expected);
+    assert_eq!(apply(bend).unwrap(), expected);
+    assert_eq!(apply(bend_all).unwrap(), expected);
 }
