@@ -26,6 +26,9 @@ const HUGE_PAGE: usize = 2 << 20;
 /// The places at which a large tensor may start: two pages and some lines apart.
 const SHIFTS: usize = 15;
 const SHIFT: usize = 8192 + 9 * ALIGNMENT;
+/// Other libraries' large arrays start just after a page does. This keeps every place some lines away from there, since
+/// streaming stores are slow beside loads from nearly the same place in another page.
+const FIRST_SHIFT: usize = 5 * ALIGNMENT;
 
 /// A launch with at most this many buffers lists them on the stack.
 const INLINE_BUFFERS: usize = 32;
@@ -111,7 +114,7 @@ unsafe fn allocate_uncleared(layout: Layout) -> *mut u8 {
 /// when a kernel walks them together. They take turns among several places instead.
 fn next_shift(bytes: usize) -> usize {
     static TURN: AtomicUsize = AtomicUsize::new(0);
-    if bytes < HUGE_PAGE { 0 } else { TURN.fetch_add(1, Relaxed) % SHIFTS * SHIFT }
+    if bytes < HUGE_PAGE { 0 } else { FIRST_SHIFT + TURN.fetch_add(1, Relaxed) % SHIFTS * SHIFT }
 }
 
 /// A large tensor then costs a 500th of the page faults, and walks along its columns stay in the TLB.
