@@ -105,7 +105,9 @@ class Crate:
         """Gives the CPU-seconds of all the processes that took part."""
         (self.folder / "src" / "main.rs").write_text(text, encoding="utf-8")
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(["cargo", "build", "--release", "--quiet", "--target-dir", "target"], cwd=self.folder, check=True)
+        subprocess.run(
+            ["cargo", "build", "--release", "--quiet", "--target-dir", "target"], cwd=self.folder, check=True
+        )
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
