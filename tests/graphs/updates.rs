@@ -154,7 +154,9 @@ fn a_refused_call_names_the_arguments_and_changes_nothing() {
             "train_step: dimension `In` is 784 in `x` but 768 in `w` (shapes [1, 784] and [768, 2])"
         );
         assert_eq!(refusal(&ones(&[768])), "train_step: `x` is declared as [B, In], with 2 axes, but has shape [768]");
-        assert!(refusal(&Tensor::zeros(&Device::cpu(), [1, 768]).unwrap()).contains("`x`"));
+        if !device.mixes_with(&Device::cpu()) {
+            assert!(refusal(&Tensor::zeros(&Device::cpu(), [1, 768]).unwrap()).contains("`x`"));
+        }
         let error = adamw(&mut ones(&[2, 3]), &mut ones(&[3, 2]), &mut b, &ones(&[2, 3]), 0.1, 0.0, 1).unwrap_err();
         assert_eq!(error.to_string(), "adamw: the leading shape `..` is [2, 3] in `w` but [3, 2] in `m`");
         assert_eq!(device.stats().launches, launches);

@@ -61,6 +61,11 @@ graph! {
 
 #[test]
 fn a_warm_launch_allocates_nothing_except_on_wgpu() {
+    if crate::child::role().is_none() {
+        // Launches on host memory share one queue with every other test.
+        crate::child::run("alone", &[]);
+        return;
+    }
     for device in ["cpu", "cuda", "hip", "opencl"].into_iter().filter_map(device) {
         let x = Tensor::from_slice(&device, &[1.0; 32], [32]).unwrap();
         let (indices, mut y) = (Tensor::zeros(&device, [32]).unwrap(), Tensor::zeros(&device, [32]).unwrap());

@@ -16,6 +16,10 @@ fn assert_refused(result: Result<impl Debug>, operation: &str, parts: &[&str]) {
     assert!(text.starts_with(&format!("{operation}: ")) && parts.iter().all(|part| text.contains(part)), "{text}");
 }
 
+fn gpus() -> impl Iterator<Item = Device> {
+    crate::devices::devices().filter(|device| !device.mixes_with(&Device::cpu()))
+}
+
 fn ones_on(device: &Device) -> impl Fn(&[usize]) -> Tensor<f32> {
     |shape| ops::full(device, shape, 1.0).unwrap()
 }
@@ -26,7 +30,7 @@ fn operations_refuse_shapes_that_do_not_fit() {
     let t = ones_on(&device);
     assert_refused(ops::add(&t(&[2, 3]), &t(&[2])), "add", &["[2, 3]", "[2]"]);
     assert_refused(ops::div(&t(&[1 << 16, 1]), &t(&[1 << 16])), "div", &["[65536, 65536]"]);
-    assert_refused(ops::mul(&t(&[2]), &ones_on(&Device::cpu())(&[2])), "mul", &["queue"]);
+    gpus().for_each(|gpu| assert_refused(ops::mul(&t(&[2]), &ones_on(&gpu)(&[2])), "mul", &["queue"]));
     assert_refused(ops::matmul(&t(&[2, 3]), &t(&[4, 5])), "matmul", &["[2, 3]", "[4, 5]"]);
     assert_refused(ops::matmul(&t(&[2, 1, 1]), &t(&[3, 1, 1])), "matmul", &["batch", "[2, 1, 1]", "[3, 1, 1]"]);
     assert_refused(ops::matmul(&t(&[]), &t(&[1])), "matmul", &["[]", "[1]"]);
@@ -81,7 +85,9 @@ fn a_refused_step_changes_nothing() -> Result<()> {
     let mut adam = Adam::new(&params, AdamOptions::default())?;
     assert_refused(adam.step(&mut params, &[t(&[2])]), "Adam", &["2 parameters", "1 gradient"]);
     assert_refused(adam.step(&mut params, &[t(&[2]), t(&[1, 3])]), "Adam", &["gradient 1", "[1, 3]", "[3]"]);
-    assert_refused(adam.step(&mut params, &[t(&[2]), ones_on(&Device::cpu())(&[3])]), "Adam", &["gradient 1", "queue"]);
+    for gpu in gpus() {
+        assert_refused(adam.step(&mut params, &[t(&[2]), ones_on(&gpu)(&[3])]), "Adam", &["gradient 1", "queue"]);
+    }
     let mut state = adam.state_dict()?;
     state.step = 9;
     state.buffers.insert("1.exp_avg".to_owned(), t(&[4]));

@@ -187,15 +187,16 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     }
 
     /// Whether a run of this many numbers, in a buffer that the kernel never reads, should be stored
-    /// past the caches. The ends of a run share lines with ordinary stores, which is slow.
+    /// past the caches. The ends of a run share lines with ordinary stores, which is slow, and so
+    /// are streams that leave lines half full between turns.
     pub fn streams<S: Simd, A: Active<S>>(self, active: A, first: u32, run: u32) -> bool {
         (const { S::LANES > 1 })
             && is_all!(A, active)
             && optimized!(S, {
-                let is_whole_lines = ((run as usize * size_of::<F>()) | self.start.addr()).is_multiple_of(LINE);
+                let is_whole_lines = (run as usize * size_of::<F>()).is_multiple_of(LINE);
                 let shortest = if is_whole_lines { SHORTEST_STREAM } else { SHORTEST_RAGGED_STREAM };
                 let is_worth_it = (self.len * size_of::<F>() >= LARGER_THAN_CACHES) & (run >= shortest);
-                is_worth_it && self.place(first, 0).addr().is_multiple_of(size_of::<S::Array<F>>().min(16))
+                is_worth_it && self.place(first, 0).addr().is_multiple_of(size_of::<S::Array<F>>().min(LINE))
             })
     }
 

@@ -29,24 +29,10 @@ racy_moves!("avx2", load_32, store_32, __m256, ymm_reg, "vmovups {value}, [{addr
 racy_moves!("avx2", stream_16, __m128, xmm_reg, "vmovntps [{address}], {value}");
 racy_moves!("avx2", stream_32, __m256, ymm_reg, "vmovntps [{address}], {value}");
 
-/// Allocators align a `Vec` to 16 bytes only.
-#[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn stream_pieces<T: Copy>(to: *mut T, values: [T; 8]) {
-    // SAFETY: the caller vouches for the lanes, which the pieces cover exactly.
-    unsafe {
-        if size_of::<T>() == 1 || !to.addr().is_multiple_of(16) {
-            return Avx2::store_racy(to, values);
-        }
-        for piece in 0..size_of::<T>() / 2 {
-            stream_16(to.byte_add(16 * piece), values.as_ptr().cast::<__m128>().add(piece).read_unaligned());
-        }
-    }
-}
-
 impl Simd for Avx2 {
     associated!(8, __m256i, "avx2,fma,f16c");
     racy_by_size!(load_8, load_16, load_32; store_8, store_16, store_32);
-    streaming_by_size!(stream_16, stream_32, stream_pieces);
+    streaming_by_size!(stream_16, stream_32, Self::store_racy);
 
     native! {
         i32_to_f32(a: I32) -> F32 = _mm256_cvtepi32_ps(a.0);
