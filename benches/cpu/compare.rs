@@ -10,8 +10,8 @@ const ROUNDS: usize = 11;
 
 pub type Rival<'a> = (&'a str, &'a mut dyn FnMut() -> Result<()>);
 
-/// Each round calls each rival `calls` times. The ratios are to the first rival.
-pub fn compare(title: &str, calls: u32, rivals: &mut [Rival<'_>]) -> Result<()> {
+/// The time of each rival in each round, shortest first. A round calls each rival `calls` times.
+pub fn times(calls: u32, rivals: &mut [Rival<'_>]) -> Result<Vec<Vec<Duration>>> {
     let mut times = vec![Vec::new(); rivals.len()];
     for _ in 0..ROUNDS {
         for ((_, work), times) in rivals.iter_mut().zip(&mut times) {
@@ -21,6 +21,12 @@ pub fn compare(title: &str, calls: u32, rivals: &mut [Rival<'_>]) -> Result<()> 
         }
     }
     times.iter_mut().for_each(|times| times.sort());
+    Ok(times)
+}
+
+/// The ratios are to the first rival.
+pub fn compare(title: &str, calls: u32, rivals: &mut [Rival<'_>]) -> Result<()> {
+    let times = times(calls, rivals)?;
     println!("\n{title}\n  {:<28}{:>12}{:>9}{:>12}{:>9}", "", "best", "speed", "median", "speed");
     for ((name, _), own) in rivals.iter().zip(&times) {
         let column = |rank: usize| {

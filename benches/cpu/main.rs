@@ -10,13 +10,16 @@ mod host_memory;
 mod launch;
 #[path = "../numbers.rs"]
 mod numbers;
+mod programs;
 mod softmax;
+mod suite;
 
 use kernova::{Device, Result};
 
 type Benchmark = fn(&Device) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
+    ("suite", suite::run),
     ("gelu", gelu::run),
     ("softmax", softmax::run),
     ("checks", checks::run),

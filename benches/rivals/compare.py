@@ -15,6 +15,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 RIVALS = "eager", "compiled", "candle", "cubecl"
+# Without these, the rivals pay for new pages on every call.
+KEEPS_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,14 @@ def build(folder: Path, package: str, *features: str) -> Path:
     return target / "release" / package
 
 
+def pytorch_rival(mode: str, device: str, folders: list[str]) -> Rival:
+    environment = KEEPS_PAGES | {"TORCHINDUCTOR_VEC_ISA_OK": "1"}
+    for sleef in Path(sys.prefix).glob("lib/libsleef.so"):
+        environment["LD_PRELOAD"] = str(sleef)
+    command: list[str | Path] = [sys.executable, HERE / "pytorch.py", mode, "mps" if device == "metal" else device]
+    return Rival(mode, [*command, *folders], environment)
+
+
 def start(names: list[str], device: str, needs_models: bool, ours: Path | None, earlier: Path | None) -> list[Rival]:
     folders = ["", ""]
     if needs_models:
@@ -143,36 +153,30 @@ def start(names: list[str], device: str, needs_models: bool, ours: Path | None, 
 
         models = "distilbert/distilgpt2", "timm/resnet18.a1_in1k"
         folders = [snapshot_download(model, allow_patterns=["config.json", "model.safetensors"]) for model in models]
-    # Without these, the rivals pay for new pages on every call.
-    keeps_pages = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
-    for_torch = keeps_pages | {"TORCHINDUCTOR_VEC_ISA_OK": "1"}
-    for sleef in Path(sys.prefix).glob("lib/libsleef.so"):
-        for_torch["LD_PRELOAD"] = str(sleef)
     features = [] if device == "cpu" else ["cuda" if device.startswith("cuda") else "wgpu"]
     rivals = [Rival("Kernova", [ours or build(HERE, "ours", *features), *folders], {"KERNOVA_DEVICE": device})]
     for name in names:
         if name == "earlier" and earlier:
             rivals.append(Rival(name, [earlier, *folders], {"KERNOVA_DEVICE": device}))
         elif name == "candle":
-            rivals.append(Rival(name, [build(HERE, name)], keeps_pages))
+            rivals.append(Rival(name, [build(HERE, name)], KEEPS_PAGES))
         elif name == "cubecl":
             rivals.append(Rival(name, [build(HERE / name, "cubecl-rival")], {}))
         else:
-            torch_device = "mps" if device == "metal" else device
-            rivals.append(Rival(name, [sys.executable, HERE / "pytorch.py", name, torch_device, *folders], for_torch))
+            rivals.append(pytorch_rival(name, device, folders))
     return rivals
 
 
 def measure(
-    rivals: list[Rival], work: Work, sizes: tuple[int, ...], rounds: int, turn_seconds: float
+    rivals: list[Rival], name: str, sizes: tuple[int, ...], rounds: int, turn_seconds: float, tolerance: float = 1e-4
 ) -> tuple[dict[str, float], float]:
     """The median seconds of each rival that has this work, and Kernova's peak bytes."""
-    results = {rival: result for rival in rivals if (result := rival.ask("prepare", work.name, *sizes))}
+    results = {rival: result for rival in rivals if (result := rival.ask("prepare", name, *sizes))}
     ours = results[rivals[0]]
     for rival, theirs in results.items():
         error = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
-        if not error <= 1e-4 * max(map(abs, theirs)):
-            sys.exit(f"{work.title}: {rival.name} and Kernova differ by {error}")
+        if not error <= tolerance * max(map(abs, theirs)):
+            sys.exit(f"{name}: {rival.name} and Kernova differ by {error}")
     calls = dict.fromkeys(results, 1)
     for rival in 3 * list(results):
         calls[rival] = max(1, round(turn_seconds / rival.ask("time", calls[rival])[0]))
@@ -231,7 +235,7 @@ def main() -> None:
 
     rates = {}
     for work in CEILINGS:
-        seconds = min(measure(rivals, work, work.sizes[which], given.rounds, given.turn)[0].values())
+        seconds = min(measure(rivals, work.name, work.sizes[which], given.rounds, given.turn)[0].values())
         rates[work.name] = work.amount(*work.sizes[which]) / seconds
     print(
         f"Ceilings: a copy moves {rates['copy'] / 1e9:.1f} GB/s, and multiply-adds do {rates['fma'] / 1e9:.0f} GFLOP/s.\n"
@@ -241,7 +245,7 @@ def main() -> None:
     speedups = {}
     for work in works:
         sizes = work.sizes[which]
-        seconds_of, peak = measure(rivals, work, sizes, given.rounds, given.turn)
+        seconds_of, peak = measure(rivals, work.name, sizes, given.rounds, given.turn)
         ours = seconds_of["Kernova"]
         share = work.amount(*sizes) / ours / rates[work.ceiling]
         cells = [

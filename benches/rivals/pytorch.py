@@ -5,15 +5,14 @@ Usage: pytorch.py eager|compiled DEVICE GPT2_FOLDER RESNET_FOLDER
 """
 
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy
 import torch
+from graphs import BF16, F64, FUNCTIONS
+from serving import described, numbers, serve
 from torch.nn import functional
 
-SAMPLES, PERIOD = 64, 1_000_003
 Call = Callable[[], torch.Tensor]
 
 
@@ -23,17 +22,22 @@ class Side:
         self.gpt2_folder, self.resnet_folder = gpt2_folder, resnet_folder
 
     def input(self, seed: int, *shape: int) -> torch.Tensor:
-        """The numbers of `numbers.rs`."""
-        mixed = numpy.arange(PERIOD, dtype=numpy.uint32) ^ numpy.uint32(seed * 0x632BE5AB % 2**32)
-        mixed *= numpy.uint32(0x9E3779B9)
-        mixed = ((mixed ^ (mixed >> 15)) * numpy.uint32(0x85EBCA6B)) >> 8
-        return (torch.from_numpy(numpy.resize(mixed, shape).astype(numpy.float32)) / 2**21 - 4).to(self.device)
+        return torch.from_numpy(numbers(seed, *shape)).to(self.device)
+
+    def typed(self, kind: int, values: Any) -> torch.Tensor:
+        tensor = torch.from_numpy(values)
+        if kind > BF16:
+            return ((tensor.double() + 1) / 2 * kind).long().to(self.device)
+        return tensor.to(self.device, {F64: torch.float64, BF16: torch.bfloat16}.get(kind, torch.float32))
 
     def bind(self, function: Callable[..., torch.Tensor], *arguments: torch.Tensor) -> Call:
         chosen = torch.compile(function, dynamic=False) if self.compiles else function
         return lambda: chosen(*arguments)
 
     def prepare(self, name: str, sizes: list[int]) -> Call | None:
+        torch.compiler.reset()
+        if name.startswith("suite/"):
+            return self.bind(FUNCTIONS[name.removeprefix("suite/")], *(self.typed(*each) for each in described(sizes)))
         match name, sizes:
             case "copy", [length]:
                 return self.bind(lambda y, x: y.copy_(x), self.input(2, length), self.input(1, length))
@@ -152,6 +156,10 @@ class Side:
         return self.bind(model, self.input(1, batch, 3, side, side))
 
 
+def flatten(results: Any) -> Any:
+    return torch.cat([each.flatten() for each in results]) if isinstance(results, tuple) else results.flatten()
+
+
 def main() -> None:
     mode, device, gpt2_folder, resnet_folder = sys.argv[1:]
     torch.set_grad_enabled(False)
@@ -163,24 +171,7 @@ def main() -> None:
         if not pick_vec_isa():
             sys.exit("torch.compile would emit scalar code here; docs/reference/performance.md says how to set it up")
     side = Side(mode == "compiled", device, gpt2_folder, resnet_folder)
-    call: Any = None
-    for line in sys.stdin:
-        match line.split():
-            case ["prepare", name, *sizes]:
-                call = None
-                torch.compiler.reset()
-                call = side.prepare(name, [int(size) for size in sizes])
-                result = call().flatten() if call else []
-                places = [at * (len(result) - 1) // (SAMPLES - 1) for at in range(SAMPLES)] if call else []
-                print(*(float(result[place]) for place in places), flush=True)
-                del result
-            case ["time", calls]:
-                start = time.perf_counter()
-                for _ in range(int(calls)):
-                    call()
-                if device != "cpu":
-                    torch.accelerator.synchronize()
-                print((time.perf_counter() - start) / int(calls), 0, flush=True)
+    serve(side.prepare, flatten, (lambda: None) if device == "cpu" else torch.accelerator.synchronize)
 
 
 if __name__ == "__main__":

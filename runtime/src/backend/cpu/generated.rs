@@ -19,6 +19,7 @@ pub use super::sanitizer::Site;
 pub use super::simd::convert::{Stored, bitcast, cast, is_finite, is_nan, literal, pack, round_to, unpack};
 pub use super::simd::one::One;
 pub use super::simd::{Integer, Mask, Number, Real, Scalar, Simd, each, first, has, lane};
+pub use super::speculation::{Backoff, lanes_before, lanes_in_period};
 pub use super::worker::Worker;
 pub use crate::{__kernova_with_vectors, bf16, f16};
 

@@ -20,6 +20,7 @@ mod records;
 mod sanitizer;
 mod scratch;
 mod simd;
+mod speculation;
 mod worker;
 
 use entry::{Entry, Instance};

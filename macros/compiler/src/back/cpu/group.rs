@@ -6,7 +6,6 @@
 
 use super::flow::Kind;
 use super::loops::Counted;
-use super::outline::Walk;
 use super::regions::{Home, Item, Region, Step};
 use super::shape::{Shape, Target};
 use super::value::reduction;
@@ -16,13 +15,8 @@ use super::writer::{
 use crate::ir::{Collective, GridKind, GroupSize, Kernel, Op, Size, Stmt, Ty, Value};
 
 impl Writer<'_> {
-    pub fn kernel(&mut self, kernel: &Kernel, walk: Walk) {
-        self.bind_arguments(kernel.group_size);
+    pub fn walk_groups(&mut self, kernel: &Kernel) {
         let plan = self.plan;
-        self.bind("checking".to_owned(), |_| "worker.checking()".to_owned());
-        if walk == Walk::Rows {
-            return self.walk_rows(&kernel.body.block);
-        }
         self.fills_vectors = kernel.grid == GridKind::Groups
             && match kernel.group_size {
                 GroupSize::Subgroup => true,
@@ -38,7 +32,7 @@ impl Writer<'_> {
         self.line("}");
     }
 
-    fn bind_arguments(&mut self, group_size: GroupSize) {
+    pub fn bind_arguments(&mut self, group_size: GroupSize) {
         let body = self.body;
         let counts = (body.inputs.len(), body.buffers().count());
         self.bind("(scalars, buffers)".to_owned(), |_| format!("worker.arguments::<{}, {}>()", counts.0, counts.1));
@@ -60,6 +54,7 @@ impl Writer<'_> {
             }
             GroupSize::Subgroup => ("[S::LANES as u32, 1, 1]".to_owned(), "S::LANES as u32"),
         };
+        self.bind("checking".to_owned(), |_| "worker.checking()".to_owned());
         self.bind("group_size".to_owned(), |_| size);
         self.bind("group_count".to_owned(), |_| "worker.launch().groups".to_owned());
         self.bind("subgroup_size".to_owned(), |_| subgroup_size.to_owned());

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::flow::Kind;
 use super::prefetch::{Ahead, Outer};
 use super::regions::Item;
-use super::shape::{Shape, Target};
+use super::shape::{Shape, Shapes, Target};
 use super::writer::{Active, Writer, emit, widen};
 use crate::ir::{Axis, Block, Builtin, Label, Op, Stmt, Ty, Value};
 
@@ -25,7 +25,7 @@ pub(super) struct Counted<'a> {
     pub body: &'a Block,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
     pub fn repeat(&mut self, stmt: &Stmt, label: Label, body: &Block) {
         self.loop_target(stmt, label, |writer| {
             writer.line("loop {");
@@ -107,28 +107,32 @@ impl Writer<'_> {
         emit!(self, "{name} = Number::add({name}, {});\n}}", self.shaped(step, shape));
     }
 
-    /// The walk along whole rows of the grid.
-    pub fn walk_rows(&mut self, body: &Block) {
-        self.run = Some(self.bind("row_len".to_owned(), |_| "worker.launch().threads[0]".to_owned()));
+    /// The walk along whole rows of the grid. One lane has a copy of its own, which is plain scalar code.
+    pub fn walk_rows(&mut self, body: &Block, one_lane: &'a Shapes, dense: &'a Shapes, speculative: Option<&'a Shapes>) {
         let threads = |writer: &mut Self| {
             writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body));
         };
+        let (general, start) = (self.shapes, "let global = [x, y, z];\nlet mut mask = worker.start_vector::<S>(global, end);");
         self.line("while let ::core::option::Option::Some(([mut x, y, z], end)) = worker.next_chunk() {");
-        self.active = Active::All;
+        emit!(self, "if const {{ S::LANES == 1 }} {{ while x < end {{\n{start}");
+        self.shapes = one_lane;
+        self.copy(Active::All, false, threads);
+        self.line("x += 1;\n} } else { __kernova_with_vectors!({");
+        self.run = Some(self.bind("row_len".to_owned(), |_| "worker.launch().threads[0]".to_owned()));
+        (self.active, self.shapes) = (Active::All, dense);
         let condition = self.full_copy_condition(body);
         if let Some(condition) = &condition {
-            let dense: String =
-                self.dense_shapes.ones.iter().map(|&one| format!(" && {} == 1", self.kept(one))).collect();
-            emit!(self, "__kernova_with_vectors!({{ if {condition}{dense} {{ while end - x >= S::LANES as u32 {{");
+            let ones: String = dense.ones.iter().map(|&one| format!(" && {} == 1", self.kept(one))).collect();
+            emit!(self, "if {condition}{ones} {{ while end - x >= S::LANES as u32 {{");
+            speculative.into_iter().for_each(|shapes| self.speculate(shapes, body));
             self.line("let global = [x, y, z];");
-            let general = std::mem::replace(&mut self.shapes, self.dense_shapes);
             self.full_copy(threads);
-            self.shapes = general;
-            self.line("x += S::LANES as u32;\n} } });");
+            self.line("x += S::LANES as u32;\n} }");
         }
-        self.line("while x < end {\nlet global = [x, y, z];\nlet mut mask = worker.start_vector::<S>(global, end);");
+        emit!(self, "while x < end {{\n{start}");
+        self.shapes = general;
         self.copy(Active::Masked, condition.is_some(), threads);
-        self.line("x = x.saturating_add(S::LANES as u32);\n} }");
+        self.line("x = x.saturating_add(S::LANES as u32);\n} }); } }");
     }
 
     /// A loop whose lanes start at consecutive numbers.
@@ -270,7 +274,7 @@ impl Writer<'_> {
         found && !self.is_proven
     }
 
-    fn full_copy(&mut self, inside: impl FnOnce(&mut Self)) {
+    pub fn full_copy(&mut self, inside: impl FnOnce(&mut Self)) {
         let was_proven = std::mem::replace(&mut self.is_proven, true);
         self.line("let mut mask = S::Mask::ALL;");
         self.copy(Active::All, false, inside);

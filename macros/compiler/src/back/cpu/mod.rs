@@ -19,6 +19,7 @@ mod prefetch;
 mod records;
 mod regions;
 mod shape;
+mod speculation;
 mod value;
 mod writer;
 
@@ -123,9 +124,14 @@ fn program(kernel: &Kernel) -> (String, String) {
     let plan = regions::plan(body, &shapes);
     let walk = Walk::of(kernel, &plan);
     let dense_shapes = body.inputs.iter().any(|input| input.is_mostly_one).then(|| shape::analyze_dense(body, &shapes));
+    let dense = dense_shapes.as_ref().unwrap_or(&shapes);
+    let rows = (walk == Walk::Rows).then(|| (shape::analyze_one_lane(body), speculation::analyze(body, dense)));
     let mut writer = Writer::new(body, &shapes, &plan);
-    writer.dense_shapes = dense_shapes.as_ref().unwrap_or(&shapes);
-    writer.kernel(kernel, walk);
+    writer.bind_arguments(kernel.group_size);
+    match &rows {
+        Some((one_lane, speculative)) => writer.walk_rows(&body.block, one_lane, dense, speculative.as_ref()),
+        None => writer.walk_groups(kernel),
+    }
 
     let params = 0..body.type_params.len();
     let generics: String =

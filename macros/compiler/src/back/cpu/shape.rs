@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::speculation::guessed_shape;
 use crate::ir::{
     Access, Axis, Binary, Block, Body, Builtin, Collective, Label, Op, Space, Stmt, Ty, Unary, Value, Variable,
 };
@@ -33,6 +34,8 @@ pub(super) struct Shapes {
     pub is_one_vector: bool,
     /// The inputs that are taken to be 1.
     pub ones: Vec<Value>,
+    /// The values whose shapes may be [guessed](super::speculation).
+    guessable: Option<HashSet<Value>>,
     values: Vec<Shape>,
     variables: Vec<Option<Shape>>,
     divergent: HashSet<Target>,
@@ -80,6 +83,14 @@ impl Target {
 impl Shapes {
     pub fn value(&self, value: Value) -> Shape {
         self.values[value.index()]
+    }
+
+    pub fn guesses(&self) -> bool {
+        self.guessable.is_some()
+    }
+
+    pub fn may_guess(&self, value: Value) -> bool {
+        self.guessable.as_ref().is_some_and(|guessable| guessable.contains(&value))
     }
 
     pub fn is_uniform(&self, value: Value) -> bool {
@@ -157,7 +168,16 @@ pub(super) fn unnest(block: &mut Block) {
 
 /// The inputs of a kernel are uniform.
 pub(super) fn analyze(body: &Body, is_one_vector: bool) -> Shapes {
-    solve(body, is_one_vector, Shape::Uniform, Vec::new())
+    solve(body, Given { is_one_vector, ..Given::default() })
+}
+
+/// With one lane, nothing varies.
+pub(super) fn analyze_one_lane(body: &Body) -> Shapes {
+    solve(body, Given { is_one_lane: true, ..Given::default() })
+}
+
+pub(super) fn analyze_guessing(body: &Body, general: &Shapes, guessable: HashSet<Value>) -> Shapes {
+    solve(body, Given { ones: general.ones.clone(), guessable: Some(guessable), ..Given::default() })
 }
 
 /// The shapes if the strides that are mostly 1, and along which lanes run, are 1.
@@ -170,24 +190,34 @@ pub(super) fn analyze_dense(body: &Body, general: &Shapes) -> Shapes {
         }
         _ => None,
     });
-    solve(body, general.is_one_vector, Shape::Uniform, Vec::from_iter(BTreeSet::from_iter(ones)))
+    solve(body, Given { ones: Vec::from_iter(BTreeSet::from_iter(ones)), ..Given::default() })
 }
 
 /// The inputs of a function vary.
 pub(super) fn analyze_function(body: &Body) -> Shapes {
-    solve(body, true, Shape::Varying, Vec::new())
+    solve(body, Given { is_one_vector: true, inputs_vary: true, ..Given::default() })
+}
+
+#[derive(Default)]
+struct Given {
+    is_one_vector: bool,
+    is_one_lane: bool,
+    inputs_vary: bool,
+    ones: Vec<Value>,
+    guessable: Option<HashSet<Value>>,
 }
 
 /// Starts from the best case, and walks the body until nothing gets worse.
-fn solve(body: &Body, is_one_vector: bool, inputs: Shape, ones: Vec<Value>) -> Shapes {
+fn solve(body: &Body, Given { is_one_vector, is_one_lane, inputs_vary, ones, guessable }: Given) -> Shapes {
     let values = body.values.iter().map(|info| match info.op {
-        Op::Input(_) => inputs,
-        Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X) | Builtin::SubgroupLane) => Shape::Linear(1),
+        Op::Input(_) if inputs_vary => Shape::Varying,
+        Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X) | Builtin::SubgroupLane) if !is_one_lane => Shape::Linear(1),
         _ => Shape::Uniform,
     });
     let mut shapes = Shapes {
         is_one_vector,
         ones,
+        guessable,
         values: values.collect(),
         variables: vec![None; body.variables.len()],
         divergent: HashSet::new(),
@@ -344,6 +374,9 @@ impl Solver<'_> {
 
     fn define(&mut self, value: Value) -> Shape {
         let op = &self.body[value].op;
+        if let Some(shape) = self.shapes.may_guess(value).then(|| guessed_shape(self.body, &self.shapes, value)).flatten() {
+            return shape;
+        }
         match *op {
             Op::Get(variable) => {
                 let last = &mut self.last_reads[variable.index()];

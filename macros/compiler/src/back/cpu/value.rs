@@ -10,7 +10,7 @@ impl Writer<'_> {
         let name = self.name(Item::Value(value));
         if self.plan.home(value) == Home::Launch {
             self.bind(name, |writer| writer.expression(value));
-        } else if !self.hoisted.contains(&value) {
+        } else if !self.hoisted.contains(&value) && !self.define_from_origins(value) {
             let expression = self.expression(value);
             self.name_value(value, &expression);
         }
@@ -26,7 +26,7 @@ impl Writer<'_> {
         }
     }
 
-    fn expression(&mut self, value: Value) -> String {
+    pub fn expression(&mut self, value: Value) -> String {
         let (ty, shape) = (self.body[value].ty, self.shapes.value(value));
         let simd = if shape == Shape::Varying { "S" } else { "One" };
         match self.body[value].op {
@@ -42,6 +42,12 @@ impl Writer<'_> {
                     _ => format!("{divisor}.{method}::<S>({})", self.vector(a)),
                 }
             }
+            // LLVM moves a multiplication out of a loop with guards, but not a division.
+            Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
+                if self.shapes.guesses() && shape != Shape::Varying && (ty == Ty::U32 || !self.shapes.is_uniform(a)) =>
+            {
+                format!("({} as {})", self.divide_scalars(op, a, b), scalar_type(ty))
+            }
             Op::Binary(op, a, b)
                 if shape != Shape::Varying && !matches!(ty, Ty::Param(_)) && plain(op, ty).is_some() =>
             {
@@ -52,11 +58,16 @@ impl Writer<'_> {
                 format!("{}({}, {})", binary(op, ty, simd), self.shaped(a, shape), self.shaped(b, shape))
             }
             Op::Compare(Compare::Lt, a, b) | Op::Compare(Compare::Gt, b, a)
-                if self.body[a].ty == Ty::U32
+                if shape == Shape::Varying
+                    && self.body[a].ty == Ty::U32
                     && self.shapes.value(a) == Shape::Linear(1)
                     && self.shapes.is_uniform(b) =>
             {
                 format!("below::<S>({}, {})", self.kept(a), self.kept(b))
+            }
+            Op::Compare(op, a, b) if shape == Shape::Uniform && !matches!(self.body[a].ty, Ty::Param(_)) => {
+                let sign = ["==", "!=", "<", "<=", ">", ">="][op as usize];
+                format!("({} {sign} {})", self.kept(a), self.kept(b))
             }
             Op::Compare(op, a, b) => compare(op, self.body[a].ty, &self.shaped(a, shape), &self.shaped(b, shape)),
             Op::Select(condition, a, b) => {
@@ -68,9 +79,12 @@ impl Writer<'_> {
                 }
             }
             Op::Cast(a) => {
+                let is_generic = [ty, self.body[a].ty].iter().any(|ty| matches!(ty, Ty::Param(_)));
                 let (to, a) = (scalar_type(ty), to_numeric(self.shaped(a, shape), self.body[a].ty, shape));
                 if shape == Shape::Varying {
                     format!("cast::<{to}, _>({a})")
+                } else if !is_generic {
+                    format!("({a} as {to})")
                 } else {
                     format!("Scalar::cast::<{to}>({a})")
                 }
@@ -91,9 +105,15 @@ impl Writer<'_> {
         }
     }
 
+    /// Of numbers that are not negative, as a `u32`.
+    pub fn divide_scalars(&mut self, op: Binary, a: Value, b: Value) -> String {
+        let method = if op == Binary::Div { "quotient" } else { "remainder" };
+        format!("{}.{method}::<One>({} as u32)", self.divisor(b), self.kept(a))
+    }
+
     /// Preparing a divisor costs a division, so that is done once if it can be.
     fn divisor(&mut self, value: Value) -> String {
-        let prepared = format!("Divisor::new({})", self.kept(value));
+        let prepared = format!("Divisor::new({} as u32)", self.kept(value));
         match self.plan.home(value) {
             Home::Launch => self.bind(format!("divisor{}", value.0), |_| prepared),
             Home::Group | Home::Vector => prepared,
@@ -173,6 +193,13 @@ fn plain(op: Binary, ty: Ty) -> Option<[&'static str; 3]> {
         (Binary::Add, Ty::U32) => ["u32::wrapping_add(", ", ", ")"],
         (Binary::Sub, Ty::U32) => ["u32::wrapping_sub(", ", ", ")"],
         (Binary::Mul, Ty::U32) => ["u32::wrapping_mul(", ", ", ")"],
+        (Binary::Add, Ty::I32) => ["i32::wrapping_add(", ", ", ")"],
+        (Binary::Sub, Ty::I32) => ["i32::wrapping_sub(", ", ", ")"],
+        (Binary::Mul, Ty::I32) => ["i32::wrapping_mul(", ", ", ")"],
+        (Binary::Add, Ty::F32 | Ty::F64) => ["(", " + ", ")"],
+        (Binary::Sub, Ty::F32 | Ty::F64) => ["(", " - ", ")"],
+        (Binary::Mul, Ty::F32 | Ty::F64) => ["(", " * ", ")"],
+        (Binary::Div, Ty::F32 | Ty::F64) => ["(", " / ", ")"],
         (Binary::And, _) => ["(", " & ", ")"],
         (Binary::Or, _) => ["(", " | ", ")"],
         _ => return None,

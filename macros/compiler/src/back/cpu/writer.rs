@@ -33,8 +33,8 @@ pub(super) enum Active {
 pub(super) struct Writer<'a> {
     pub body: &'a Body,
     pub shapes: &'a Shapes,
-    /// Those of the copy for full vectors along rows.
-    pub dense_shapes: &'a Shapes,
+    /// Linear values are named by their [origins](super::speculation).
+    pub at_origin: bool,
     pub plan: &'a Plan<'a>,
     /// What runs once, before any thread.
     prelude: String,
@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
         Writer {
             body,
             shapes,
-            dense_shapes: shapes,
+            at_origin: false,
             plan,
             prelude: String::new(),
             bound: HashSet::new(),
@@ -126,12 +126,16 @@ impl<'a> Writer<'a> {
 
     /// A value as it is kept: a vector if it is varying, and otherwise its first lane.
     pub fn kept(&self, value: Value) -> String {
-        match self.body[value].op {
+        let kept = match self.body[value].op {
             Op::Const(bits) => literal(self.body[value].ty, bits),
             Op::SpecConstant(spec_constant) => format!("spec_constant{}", spec_constant.0),
             Op::Input(input) => format!("input{}", input.0),
             Op::Builtin(builtin) => position(builtin),
             _ => self.name(Item::Value(value)),
+        };
+        match self.shapes.value(value) {
+            Shape::Linear(stride) if self.at_origin => self.origin(value, kept, stride),
+            _ => kept,
         }
     }
 
@@ -181,7 +185,7 @@ fn gathers(body: &Body, shapes: &Shapes) -> usize {
     count
 }
 
-fn loaded(body: &Body) -> HashSet<Memory> {
+pub(super) fn loaded(body: &Body) -> HashSet<Memory> {
     let mut loaded = HashSet::new();
     let mut visit = |stmt: &Stmt| {
         let stores = matches!(stmt, Stmt::Store { .. } | Stmt::StoreVector { .. });
