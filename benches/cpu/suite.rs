@@ -102,7 +102,8 @@ fn ispc_libraries() -> Vec<Library> {
 pub fn run(_: &Device) -> Result<()> {
     let (libraries, mut ratios) = (ispc_libraries(), [Vec::new(), Vec::new()]);
     println!("\n  {:<16}{:>12}{:>12}{:>9}", "", "Kernova", "plain Rust", "ISPC");
-    for Program { name, launch, plain, inputs } in all() {
+    let wanted = std::env::args().filter(|argument| !argument.starts_with('-')).nth(2).unwrap_or_default();
+    for Program { name, launch, plain, inputs } in all().into_iter().filter(|program| program.name.contains(&wanted)) {
         let Inputs { outputs, n, ref x, ref ids } = inputs;
         let (chunk, mut results) = (outputs / 64, vec![vec![0.0; outputs]; 2 + libraries.len()]);
         let mut works = Vec::from_iter(results.iter_mut().enumerate().map(|(rival, out)| {

@@ -14,8 +14,8 @@ use crate::descriptor::Launch;
 
 /// The code of a kernel.
 pub trait Program {
-    /// It waits for long chains of instructions, and has registers to spare for a second vector.
-    const DOUBLED: bool;
+    /// How many vectors it runs side by side: 1 or 2, or 0 if it is faster with one lane.
+    const VECTORS: u32;
 
     /// Runs threads until the worker has no more, or one faults.
     ///
@@ -131,7 +131,9 @@ macro_rules! instances {
                         }
 
                         let (width, is_detected) = ($simd::LANES as u32, $simd::is_detected);
-                        if P::DOUBLED {
+                        if P::VECTORS == 0 {
+                            Instance { lanes: 1, width: 1, run: $module::<P, One>, is_detected }
+                        } else if P::VECTORS == 2 {
                             Instance { lanes: <$doubled>::LANES as u32, width, run: $module::<P, $doubled>, is_detected }
                         } else {
                             Instance { lanes: width, width, run: $module::<P, $simd>, is_detected }

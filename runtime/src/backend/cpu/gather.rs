@@ -5,7 +5,7 @@
 use kernova_macros::inline_in_release;
 
 use super::active::{Active, All, Masked, is_all};
-use super::lanes::{linear, may_wrap, unlikely};
+use super::lanes::{linear, may_wrap, opaque, unlikely};
 use super::memory::{LINE, Memory, READ_ONLY, SHARED, UNWATCHED, WRITABLE, Watch};
 use super::simd::convert::{Stored, Wide, widen_one};
 use super::simd::{Mask, Number, Simd, array, first, item, lane, optimized, outlined, reinterpret};
@@ -58,6 +58,23 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
                     F::widen::<S>(array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at)))))
                 })
             }
+        }
+    }
+
+    /// The same without those tests, for an index that comes from data.
+    pub unsafe fn gather_apart<S: Simd, A: Active<S>>(self, active: A, index: S::U32, watch: Watch) -> Wide<F, S> {
+        // SAFETY: inactive lanes read the first number, which exists since some lane is active.
+        unsafe {
+            if const { S::LANES == 1 } {
+                return reinterpret(self.read::<S>(lane(index, 0), 0, watch));
+            }
+            self.debug_check_each::<S>(active.mask(), 0, index);
+            optimized!(S, {
+                let index = Number::select(active.mask(), index, Number::splat(0));
+                // Loading each lane from the stack is faster than extracting it, which LLVM would do if it saw the address.
+                let lanes = (&raw const index).map_addr(|address| opaque(address as u64) as usize).cast::<u32>();
+                F::widen::<S>(array::<S, _>(|at| self.get(*lanes.add(at))))
+            })
         }
     }
 

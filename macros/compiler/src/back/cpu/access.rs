@@ -42,12 +42,26 @@ impl Writer<'_> {
             (false, Shape::Linear(stride)) => {
                 (format!("load::<S, _, {stride}>({active}, {index}, {term}, {site})"), Shape::Varying)
             }
+            (false, Shape::Varying) if self.outlining().is_empty() && self.is_irregular(access.index, DEEPEST_SPLIT) => {
+                (format!("gather_apart::<S, _>({active}, {index}, {site})"), Shape::Varying)
+            }
             (false, Shape::Varying) => (
                 format!("gather{}::<S, _>({active}, {}, {site})", self.outlining(), self.spread(access, offset)),
                 Shape::Varying,
             ),
         };
         from_numeric(format!("{memory}.{call}"), access.format.ty(), result)
+    }
+
+    /// An index comes from the lanes' own data, so it is seldom consecutive.
+    fn is_irregular(&self, value: Value, depth: u32) -> bool {
+        self.shapes.value(value) == Shape::Varying
+            && match &self.body[value].op {
+                Op::Load(_) => true,
+                Op::Get(_) | Op::Bound => self.turn_start.is_some(),
+                Op::Cast(a) if !self.body[*a].ty.is_integer() && self.body[*a].ty != Ty::Bool => true,
+                op => depth > 0 && op.operands().iter().any(|&operand| self.is_irregular(operand, depth - 1)),
+            }
     }
 
     /// Each lane wants four numbers from a place of its own.

@@ -207,7 +207,10 @@ impl Writer<'_> {
         if block.is_empty() {
             return false;
         }
-        self.line("if Mask::any(mask) {");
+        // A bare jump only moves lanes between masks, which costs less than a branch that is hard to predict.
+        let is_bare = |target| self.scopes[self.depth_of(target)].kind != Kind::Group;
+        let is_jump = matches!(&block[..], [stmt] if Target::of(stmt).is_some_and(is_bare));
+        self.line(if is_jump { "{" } else { "if Mask::any(mask) {" });
         self.active = Active::Masked;
         let escapes = self.scope(None, Kind::Branch, |writer| writer.block(block));
         self.line("}");

@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The walk along whole rows of the grid. One lane has a copy of its own, which is plain scalar code.
-    pub fn walk_rows(&mut self, body: &Block, one_lane: &'a Shapes, dense: &'a Shapes, speculative: Option<&'a Shapes>) {
+    pub fn walk_rows(&mut self, body: &Block, one_lane: &'a Shapes, vectors: Option<(&'a Shapes, Option<&'a Shapes>)>) {
         let threads = |writer: &mut Self| {
             writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body));
         };
@@ -117,19 +117,23 @@ impl<'a> Writer<'a> {
         emit!(self, "if const {{ S::LANES == 1 }} {{ while x < end {{\n{start}");
         self.shapes = one_lane;
         self.copy(Active::All, false, threads);
-        self.line("x += 1;\n} } else { __kernova_with_vectors!({");
+        self.line("x += 1;\n} }");
+        let Some((dense, speculative)) = vectors else { return self.line("}") };
+        self.line("else { __kernova_with_vectors!({");
         self.run = Some(self.bind("row_len".to_owned(), |_| "worker.launch().threads[0]".to_owned()));
         (self.active, self.shapes) = (Active::All, dense);
         let condition = self.full_copy_condition(body);
+        self.line("while x < end {");
         if let Some(condition) = &condition {
             let ones: String = dense.ones.iter().map(|&one| format!(" && {} == 1", self.kept(one))).collect();
-            emit!(self, "if {condition}{ones} {{ while end - x >= S::LANES as u32 {{");
+            emit!(self, "if end - x >= S::LANES as u32{ones} {{");
             speculative.into_iter().for_each(|shapes| self.speculate(shapes, body));
-            self.line("let global = [x, y, z];");
+            emit!(self, "if {condition} {{ loop {{\nlet global = [x, y, z];");
             self.full_copy(threads);
-            self.line("x += S::LANES as u32;\n} }");
+            let is_last = if speculative.is_some() { "true" } else { "end - x < S::LANES as u32" };
+            emit!(self, "x += S::LANES as u32;\nif {is_last} {{ break; }}\n}} continue; }} }}");
         }
-        emit!(self, "while x < end {{\n{start}");
+        self.line(start);
         self.shapes = general;
         self.copy(Active::Masked, condition.is_some(), threads);
         self.line("x = x.saturating_add(S::LANES as u32);\n} }); } }");
@@ -274,7 +278,7 @@ impl<'a> Writer<'a> {
         found && !self.is_proven
     }
 
-    pub fn full_copy(&mut self, inside: impl FnOnce(&mut Self)) {
+    fn full_copy(&mut self, inside: impl FnOnce(&mut Self)) {
         let was_proven = std::mem::replace(&mut self.is_proven, true);
         self.line("let mut mask = S::Mask::ALL;");
         self.copy(Active::All, false, inside);
@@ -282,7 +286,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes code that has a `mask` of its own.
-    fn copy(&mut self, active: Active, is_cold: bool, inside: impl FnOnce(&mut Self)) {
+    pub fn copy(&mut self, active: Active, is_cold: bool, inside: impl FnOnce(&mut Self)) {
         let outer = (self.active, self.is_cold);
         (self.active, self.is_cold) = (active, is_cold || self.is_cold);
         inside(self);
@@ -290,7 +294,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn loop_depth(block: &Block) -> usize {
+pub(super) fn loop_depth(block: &Block) -> usize {
     let inside = |stmt: &Stmt| stmt.blocks().map(loop_depth).max().unwrap_or(0);
     let each =
         block.iter().map(|stmt| inside(stmt) + usize::from(matches!(stmt, Stmt::Loop { .. } | Stmt::For { .. })));

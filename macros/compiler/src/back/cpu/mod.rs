@@ -125,11 +125,14 @@ fn program(kernel: &Kernel) -> (String, String) {
     let walk = Walk::of(kernel, &plan);
     let dense_shapes = body.inputs.iter().any(|input| input.is_mostly_one).then(|| shape::analyze_dense(body, &shapes));
     let dense = dense_shapes.as_ref().unwrap_or(&shapes);
+    let vectors = outline::vectors(kernel, &shapes, walk);
     let rows = (walk == Walk::Rows).then(|| (shape::analyze_one_lane(body), speculation::analyze(body, dense)));
     let mut writer = Writer::new(body, &shapes, &plan);
     writer.bind_arguments(kernel.group_size);
     match &rows {
-        Some((one_lane, speculative)) => writer.walk_rows(&body.block, one_lane, dense, speculative.as_ref()),
+        Some((one_lane, speculative)) => {
+            writer.walk_rows(&body.block, one_lane, (vectors > 0).then_some((dense, speculative.as_ref())));
+        }
         None => writer.walk_groups(kernel),
     }
 
@@ -139,10 +142,9 @@ fn program(kernel: &Kernel) -> (String, String) {
     let formats: String = params.map(|n| format!("F{n}, ")).collect();
     let outline = outline::outline(kernel, walk, &writer.sites);
     let program = format!(
-        "impl<C: Constants{generics}> Program for KernovaProgram<C, ({formats})> {{\nconst DOUBLED: bool = {};\n\
+        "impl<C: Constants{generics}> Program for KernovaProgram<C, ({formats})> {{\nconst VECTORS: u32 = {vectors};\n\
          #[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
          unsafe fn run<S: Simd>(worker: &Worker<'_>) {{\nunsafe {{\n{}}}\n}}\n}}",
-        outline::is_worth_doubling(kernel),
         writer.finish()
     );
     (program, outline)

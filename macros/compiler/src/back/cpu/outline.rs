@@ -1,13 +1,19 @@
 //! What the runtime must know to run a kernel's code: how to walk its grid, and how costly it is.
 
 use super::access::Site;
+use super::loops::loop_depth;
 use super::regions::Plan;
+use super::shape::{Shape, Shapes};
 use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty};
 
 /// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
 /// threads, and too low a one leaves cores idle.
 const UNKNOWN_TURNS: u32 = 1024;
 const MATH_OPERATIONS: u32 = 20;
+/// In a loop whose lanes end at different turns, a gather costs what vectors save on this many operations.
+const GATHER_OPERATIONS: i64 = 10;
+/// The guess for the length of a thread's own list.
+const LIST_TURNS: i64 = 16;
 /// More float variables than this are a tile of accumulators that fills the registers as it is.
 const MOST_DOUBLED_VARIABLES: usize = 11;
 
@@ -47,12 +53,48 @@ pub(super) fn outline(kernel: &Kernel, walk: Walk, sites: &[Site]) -> String {
     )
 }
 
-/// Whether to run two vectors side by side. That hides the latency of math functions, but it halves
-/// the registers, and a program that asks about subgroups may expect one size on one device.
-pub(super) fn is_worth_doubling(kernel: &Kernel) -> bool {
+/// How many vectors to run side by side, or 0 for one lane.
+pub(super) fn vectors(kernel: &Kernel, shapes: &Shapes, walk: Walk) -> u32 {
     let body = &kernel.body;
-    let has_chains =
-        body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
+    if walk == Walk::Rows && gain_from_lanes(body, shapes, &body.block) < 0 {
+        return 0;
+    }
+    1 + u32::from(is_worth_doubling(kernel, walk))
+}
+
+/// By how many scalar operations a thread is faster in a lane than alone, but for a constant factor. Lanes gain little in
+/// a loop in which each walks a list of its own, since they gather its items one by one.
+fn gain_from_lanes(body: &Body, shapes: &Shapes, block: &Block) -> i64 {
+    let gain = |stmt: &Stmt| match *stmt {
+        Stmt::For { start, end, body: ref turn, .. } if !shapes.is_uniform(start) || !shapes.is_uniform(end) => {
+            let mut gathers = 0;
+            stmt.walk(&mut |inner| {
+                let access = inner.access(body).filter(|(access, _)| !matches!(body[access.memory].space, Space::Local { .. }));
+                gathers += i64::from(access.is_some_and(|(access, _)| !matches!(shapes.value(access.index), Shape::Uniform | Shape::Linear(1))));
+            });
+            (i64::from(operations(body, turn)) - GATHER_OPERATIONS * gathers) * LIST_TURNS
+        }
+        _ if stmt.blocks().any(has_lists(shapes)) => stmt.blocks().map(|inner| gain_from_lanes(body, shapes, inner)).sum(),
+        _ => operations(body, std::slice::from_ref(stmt)).into(),
+    };
+    block.iter().map(gain).sum()
+}
+
+fn has_lists(shapes: &Shapes) -> impl Fn(&Block) -> bool {
+    |block| {
+        let mut found = false;
+        let mut visit = |stmt: &Stmt| found |= matches!(*stmt, Stmt::For { start, end, .. } if !shapes.is_uniform(start) || !shapes.is_uniform(end));
+        block.iter().for_each(|stmt| stmt.walk(&mut visit));
+        found
+    }
+}
+
+/// A second vector hides the latency of math functions and of loops, but it halves the registers, and a program that asks
+/// about subgroups may expect one size on one device.
+fn is_worth_doubling(kernel: &Kernel, walk: Walk) -> bool {
+    let body = &kernel.body;
+    let has_chains = walk == Walk::Rows && loop_depth(&body.block) > 0
+        || body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
     let floats = body.variables.iter().filter(|info| !info.ty.is_integer() && info.ty != Ty::Bool).count();
     let mut multiplies = false;
     body.block.iter().for_each(|stmt| stmt.walk(&mut |stmt| multiplies |= matches!(stmt, Stmt::Native { .. })));
@@ -73,7 +115,7 @@ fn uses_subgroups(body: &Body) -> bool {
 }
 
 /// A guess at the operations of one thread.
-pub(super) fn operations(body: &Body, block: &Block) -> u32 {
+pub(super) fn operations(body: &Body, block: &[Stmt]) -> u32 {
     block.iter().fold(0, |total, stmt| {
         let inside = stmt.blocks().fold(1, |inside: u32, block| inside.saturating_add(operations(body, block)));
         let times = match *stmt {

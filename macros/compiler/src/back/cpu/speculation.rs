@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use super::flow::Kind;
 use super::regions::Item;
 use super::shape::{self, Shape, Shapes, Target};
-use super::writer::{Writer, emit, loaded};
+use super::writer::{Active, Writer, emit, loaded};
 use crate::ir::{Axis, Binary, Block, Body, Builtin, Compare, Memory, Op, Space, Stmt, Ty, Unary, Value};
 
 /// A shorter period leaves too few whole vectors between its ends.
@@ -120,9 +120,9 @@ impl<'a> Writer<'a> {
     pub fn speculate(&mut self, shapes: &'a Shapes, body: &Block) {
         self.bind("mut backoff".to_owned(), |_| "Backoff::default()".to_owned());
         self.line("if backoff.allows() {\nlet (origin, mut done) = (x, 0u32);\n'stretch: while end - x >= S::LANES as u32 {");
-        self.line("let global = [origin + done, y, z];");
+        self.line("let global = [origin + done, y, z];\nlet mut mask = S::Mask::ALL;");
         let general = std::mem::replace(&mut self.shapes, shapes);
-        self.full_copy(|writer| _ = writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body)));
+        self.copy(Active::All, false, |writer| _ = writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body)));
         self.shapes = general;
         self.line("done += S::LANES as u32;\nx = origin + done;\n}\nif backoff.note(done) { continue; }\n}");
     }
