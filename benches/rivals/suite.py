@@ -37,7 +37,8 @@ def main() -> None:
         print("|", " | ".join([graph.title, duration(ours), *cells]), "|", flush=True)
         speedups[graph.title] = min(seconds_of["eager"], seconds_of["compiled"]) / ours
     worst = min(speedups, key=speedups.__getitem__)
-    mean = statistics.geometric_mean(speedups.values())
+    # On a CPU without instructions for `bf16`, PyTorch is fifty times as slow, which would flatter the mean.
+    mean = statistics.geometric_mean([speedups[it.title] for it in graphs if it.numbers()[0] != BF16] or [1])
     print(f"\nAgainst the faster PyTorch, the geometric mean is {mean:.2f}×. The worst is {worst}, {speedups[worst]:.2f}×.")
 
 

@@ -99,6 +99,12 @@ impl Grid {
         Grid::split_within(problem, [rows, len], filling.min(len / shortest).max(len.div_ceil(longest)), MAX_PARTIALS)
     }
 
+    /// A group for each tile of some batches of matrices. The tuning's `batch` and `width` are its shape.
+    pub(crate) fn of_tiles([batches, rows, columns, _]: [u64; 4], [height, width]: [u64; 2]) -> Grid {
+        let grid = Grid::whole(batches * rows.div_ceil(height) * columns.div_ceil(width), 1);
+        Grid { tuning: Tuning { batch: height, width, ..grid.tuning }, ..grid }
+    }
+
     /// Has so many splits, whatever the length of a chunk.
     pub(crate) fn with_splits(self, splits: u64) -> Grid {
         Grid { tuning: Tuning { splits, active_splits: splits, ..self.tuning }, ..self }

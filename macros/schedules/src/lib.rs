@@ -87,6 +87,7 @@ schedules! {
 
     "vector_per_row" => reduce::VectorPerRow,
     "lane_per_row" => reduce::LanePerRow,
+    "all_pairs" => reduce::AllPairs,
     "looped_rows" => reduce::LoopedRows,
     "persistent_rows" => reduce::PersistentRows,
     "fused_column_sums" => reduce::FusedColumnSums,
@@ -99,6 +100,7 @@ schedules! {
     "halo_filter_gradient" => stencil::HaloFilterGradient,
 
     "packed_matmul" => matmul::PackedMatmul,
+    "grouped_matmul" => matmul::GroupedMatmul,
     "small_tile_matmul" => matmul::SmallTileMatmul,
     "large_tile_matmul" => matmul::LargeTileMatmul,
     "mma_matmul" => matmul::MmaMatmul,

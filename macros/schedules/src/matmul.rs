@@ -2,13 +2,15 @@
 //!
 //! On a GPU the tuning's `width` is the halves in the widest access that the buffers allow.
 
-use crate::grid::{count_tiles, volume};
+use crate::grid::{count_tiles, volume, whole_vectors};
 use crate::{Grid, MOST_LANES, Problem, Schedule};
 
 /// The multiprocessors of a large GPU. A split decides how sums round, so it may not depend on the device.
 const PROCESSORS: u64 = 132;
 /// One sum of more terms would lose accuracy.
 const DEEPEST_SPLIT: u64 = 1 << 14;
+/// The same for the CPU, which sums in blocks.
+const DEEPEST_ON_CPU: u64 = 1 << 18;
 /// The most partial sums on a GPU. In `f64`, they fit the least binding of WebGPU.
 const MAX_GPU_PARTIALS: u64 = 1 << 24;
 
@@ -54,7 +56,7 @@ impl Schedule for PackedMatmul {
     /// Each tile packs its own blocks of the factors, so tiles are as large as keeps the threads busy.
     fn grid(&self, problem: &Problem) -> Option<Grid> {
         let ([batches, rows, columns, depth], results) = (problem.extents, volume(problem.extents));
-        let mut grid = Grid::split(problem, [results, depth], 16 / results.div_ceil(1 << 11), [1 << 12, 1 << 18]);
+        let mut grid = Grid::split(problem, [results, depth], 16 / results.div_ceil(1 << 11), [1 << 12, DEEPEST_ON_CPU]);
         let threads = problem.cpu_groups(results.saturating_mul(depth) / 8).min(problem.cpu_threads());
         let (sides, units) = ([rows, columns], [Self::MICRO_ROWS, Self::MICRO_VECTORS * MOST_LANES].map(u64::from));
         let mut counts = [0, 1].map(|side| sides[side].div_ceil(Self::TILE[side].into()));
@@ -69,6 +71,31 @@ impl Schedule for PackedMatmul {
         }
         (grid.tuning.batch, grid.tuning.width) = (size(counts, 0), size(counts, 1));
         Some(grid.with_items(batches * rows.div_ceil(grid.tuning.batch) * columns.div_ceil(grid.tuning.width)))
+    }
+}
+
+/// On the CPU, for a factor that each row picks from a few. The extents are the rows, columns, depth and choices, and a
+/// group has one tile of `batch` rows and `width` columns.
+#[derive(Debug)]
+pub struct GroupedMatmul;
+
+impl GroupedMatmul {
+    /// The most rows of a tile.
+    pub const ROWS: u32 = 4096;
+}
+
+impl Schedule for GroupedMatmul {
+    /// Each choice is packed, which takes as long as a few rows do by themselves.
+    fn pays(&self, &Problem { extents: [rows, columns, _, choices], .. }: &Problem) -> bool {
+        rows.min(Self::ROWS.into()) >= 4 * choices && columns >= 8
+    }
+
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        let [rows, columns, depth, _] = problem.extents;
+        let threads = problem.cpu_groups(problem.work(rows * columns, depth) / 32).min(problem.cpu_threads());
+        let strips = columns.div_ceil(PackedMatmul::TILE[1].into()).next_multiple_of(threads);
+        let shape = [rows.div_ceil(rows.div_ceil(Self::ROWS.into())), whole_vectors(columns.div_ceil(strips))];
+        (1..=DEEPEST_ON_CPU).contains(&depth).then(|| Grid::of_tiles([1, rows, columns, 1], shape))
     }
 }
 

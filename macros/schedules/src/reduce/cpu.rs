@@ -1,8 +1,8 @@
 //! Row reductions on the CPU.
 
 use super::rows;
-use crate::grid::whole_vectors;
-use crate::{Grid, Problem, Schedule};
+use crate::grid::{volume, whole_vectors};
+use crate::{Grid, MOST_LANES, Problem, Schedule};
 
 /// The lanes of a vector share each row of a batch. The extents are those of [`rows`].
 #[derive(Debug)]
@@ -59,5 +59,34 @@ impl Schedule for LanePerRow {
         let [rows, columns, len, _] = problem.extents;
         let groups = problem.cpu_groups(problem.work(rows * columns, len));
         Some(Grid::whole(rows, len).with_batch(whole_vectors(rows.div_ceil(groups)).min(rows)))
+    }
+}
+
+/// A group has one tile of `batch` rows and `width` columns. The extents are those of a matmul.
+#[derive(Debug)]
+pub struct AllPairs;
+
+impl AllPairs {
+    pub const DEEPEST: u32 = 4096;
+    /// The packed numbers that stay in the first cache.
+    const PANEL: u64 = 4096;
+}
+
+impl Schedule for AllPairs {
+    fn pays(&self, &Problem { extents: [_, rows, columns, _], .. }: &Problem) -> bool {
+        rows >= 8 && columns >= 6
+    }
+
+    fn results(&self, extents: [u64; 4]) -> u64 {
+        volume(extents)
+    }
+
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        let [batches, rows, columns, depth] = problem.extents;
+        let widest = (Self::PANEL / depth.max(1) / u64::from(MOST_LANES)).max(1) * u64::from(MOST_LANES);
+        let width = whole_vectors(columns.div_ceil(columns.div_ceil(widest)));
+        let (strips, groups) = (batches * columns.div_ceil(width), problem.cpu_groups(problem.work(volume(problem.extents), depth)));
+        let height = rows.div_ceil(groups.div_ceil(strips)).next_multiple_of(64).min(rows);
+        (depth <= Self::DEEPEST.into()).then(|| Grid::of_tiles(problem.extents, [height, width]))
     }
 }

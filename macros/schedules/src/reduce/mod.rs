@@ -4,7 +4,7 @@ mod cpu;
 mod gpu_columns;
 mod gpu_rows;
 
-pub use cpu::{LanePerRow, VectorPerRow};
+pub use cpu::{AllPairs, LanePerRow, VectorPerRow};
 pub use gpu_columns::ColumnReduction;
 pub use gpu_rows::{FusedColumnSums, LoopedRows, PersistentRows};
 

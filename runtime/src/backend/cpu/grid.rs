@@ -89,21 +89,6 @@ impl Worker<'_> {
     }
 }
 
-#[inline_in_release]
-impl Worker<'_> {
-    /// Starts the vector at `first` of a chunk that ends at `end`, and gives its lanes.
-    pub fn start_vector<S: Simd>(&self, first: [u32; 3], end: u32) -> S::Mask {
-        if const { S::LANES > 1 } {
-            return first_lanes::<S>(end - first[0]);
-        }
-        if let Some(sanitizer) = self.sanitizer {
-            sanitizer.start_group();
-            sanitizer.switch_to(first);
-        }
-        Mask::ALL
-    }
-}
-
 /// How many vectors a group of this size takes.
 #[inline_in_release]
 pub fn vector_count<S: Simd>([width, height, depth]: [u32; 3]) -> usize {

@@ -32,6 +32,9 @@ const LARGER_THAN_CACHES: usize = 16 << 20;
 const SHORTEST_STREAM: u32 = 64;
 const SHORTEST_RAGGED_STREAM: u32 = 4096;
 pub(super) const LINE: usize = 64;
+/// A prime, so that it is seldom the distance between ids whose rows are read side by side.
+const IDS_AHEAD: usize = 19;
+const LONGEST_FETCHED_ROW: u32 = 1024;
 
 /// Numbers of the format `F`, in one of the three spaces above. With two fields it travels in registers.
 #[derive(Clone, Copy)]
@@ -88,6 +91,9 @@ pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<Encoded<W>, READ_ONLY
 /// A `term` is a part of the index that is constant, or a fixed step for each turn of a loop. It changes no result.
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
+    /// An unoptimised build accesses such numbers with no further calls.
+    const IS_PLAIN: bool = cfg!(debug_assertions) && size_of::<F>() == size_of::<F::Wide>();
+
     /// Asks for the line that is `ahead` of an index. Past the end that would be harmless but slow,
     /// since each request for an unmapped page walks the page tables.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
@@ -99,6 +105,10 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
 
     /// All lanes read one number.
     pub unsafe fn read<S: Simd>(self, index: u32, term: u32, watch: Watch) -> F::Wide {
+        if const { Self::IS_PLAIN && SPACE == READ_ONLY } && (index as usize) < self.len {
+            // SAFETY: in bounds.
+            return unsafe { *(self.start as *const F::Wide).wrapping_add(index as usize) };
+        }
         debug_check(self.len, 1, index, 0);
         self.watch::<S>(index, Use::Read, watch);
         // SAFETY: in bounds.
@@ -291,6 +301,19 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     pub(super) unsafe fn put_some<S: Simd>(self, mask: S::Mask, index: S::U32, values: Wide<F, S>) {
         // SAFETY: the caller makes the same promise.
         optimized!(S, unsafe { self.put_each::<S>(Mask::bits(mask), index, F::narrow::<S>(values)) });
+    }
+}
+
+#[inline_in_release]
+impl Memory<u32, READ_ONLY> {
+    /// How much a later id exceeds the one at `index`, if rows of this length are too short for the processor to fetch.
+    pub fn distance_to_later(self, index: u32, row_len: u32) -> u32 {
+        // SAFETY: a read-only buffer has this many numbers.
+        let ids = unsafe { std::slice::from_raw_parts(self.start, self.len) };
+        match (ids.get(index as usize), ids.get(index as usize + IDS_AHEAD)) {
+            (Some(&id), Some(later)) if row_len <= LONGEST_FETCHED_ROW => later.wrapping_sub(id),
+            _ => 0,
+        }
     }
 }
 

@@ -41,7 +41,9 @@ pub unsafe fn multiply_blocks<S: Simd, W: Scalar + Stored<Wide = W>, const ROW: 
         }
     }
     outlined!(S, {
-        let (width, depth) = (MICRO_VECTORS * S::LANES, depth as usize);
+        // A vector of 64-bit numbers is two registers, of which AVX2 has only sixteen.
+        let is_wide = const { size_of::<W>() == 8 && S::LANES == 8 };
+        let (width, depth) = (if is_wide { 1 } else { MICRO_VECTORS } * S::LANES, depth as usize);
         let (right_stride, sums_stride) = (right_stride as usize, sums_stride as usize);
         let (mut column, rows, columns) = (0, rows as usize, columns as usize);
         while column < columns && rows > 0 {
@@ -54,17 +56,15 @@ pub unsafe fn multiply_blocks<S: Simd, W: Scalar + Stored<Wide = W>, const ROW: 
             unsafe {
                 let right = (right.start.add(column), right_stride);
                 if columns - column < width {
-                    pad::<S, W>(right, columns - column, depth);
+                    pad::<S, W>(right, [columns - column, width], depth);
                 }
                 let mut row = 0;
                 while row < rows {
                     let sums = (sums.start.add(origin as usize + row * sums_stride + column), sums_stride);
                     let left = left.start.add(row * ROW);
-                    row += match rows - row {
-                        MICRO_ROWS.. => tile::<S, W, MICRO_ROWS, ROW, STEP>(left, right, sums, depth, is_first),
-                        4.. => tile::<S, W, 4, ROW, STEP>(left, right, sums, depth, is_first),
-                        2.. => tile::<S, W, 2, ROW, STEP>(left, right, sums, depth, is_first),
-                        _ => tile::<S, W, 1, ROW, STEP>(left, right, sums, depth, is_first),
+                    row += match is_wide {
+                        true => any_tile::<S, W, 1, ROW, STEP>(rows - row, left, right, sums, depth, is_first),
+                        false => any_tile::<S, W, MICRO_VECTORS, ROW, STEP>(rows - row, left, right, sums, depth, is_first),
                     };
                 }
             }
@@ -75,8 +75,8 @@ pub unsafe fn multiply_blocks<S: Simd, W: Scalar + Stored<Wide = W>, const ROW: 
 
 /// Zeroes a tile's columns from `columns` on. What an earlier launch left there may be subnormal, and so slow.
 #[inline_in_release]
-unsafe fn pad<S: Simd, W: Scalar>((right, stride): Rows<W>, columns: usize, depth: usize) {
-    for at in columns / S::LANES..MICRO_VECTORS {
+unsafe fn pad<S: Simd, W: Scalar>((right, stride): Rows<W>, [columns, width]: [usize; 2], depth: usize) {
+    for at in columns / S::LANES..width / S::LANES {
         let (kept, zero) = (first_lanes::<S>(columns.saturating_sub(at * S::LANES) as u32), W::from_wide_bits(0));
         for k in 0..depth {
             // SAFETY: the tile lies in its block.
@@ -93,30 +93,51 @@ fn check<W>(block: Memory<W, SHARED>, index: usize) {
     debug_check(block.len, 1, index as u32, 0);
 }
 
+/// The tallest tile that these rows fill.
+#[inline_in_release]
+unsafe fn any_tile<S: Simd, W: Scalar, const WIDTH: usize, const ROW: usize, const STEP: usize>(
+    rows: usize,
+    left: *const W,
+    right: Rows<W>,
+    sums: Rows<W>,
+    depth: usize,
+    is_first: bool,
+) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match rows {
+            MICRO_ROWS.. => tile::<S, W, MICRO_ROWS, WIDTH, ROW, STEP>(left, right, sums, depth, is_first),
+            4.. => tile::<S, W, 4, WIDTH, ROW, STEP>(left, right, sums, depth, is_first),
+            2.. => tile::<S, W, 2, WIDTH, ROW, STEP>(left, right, sums, depth, is_first),
+            _ => tile::<S, W, 1, WIDTH, ROW, STEP>(left, right, sums, depth, is_first),
+        }
+    }
+}
+
 /// Works out the sums that are in registers together, and gives their height.
 #[inline_in_release]
 #[expect(clippy::needless_range_loop, reason = "an index is also an offset in memory")]
-unsafe fn tile<S: Simd, W: Scalar, const HEIGHT: usize, const ROW: usize, const STEP: usize>(
+unsafe fn tile<S: Simd, W: Scalar, const HEIGHT: usize, const WIDTH: usize, const ROW: usize, const STEP: usize>(
     left: *const W,
     (right, right_stride): Rows<W>,
     (sums, sums_stride): Rows<W>,
     depth: usize,
     is_first: bool,
 ) -> usize {
-    let mut totals = [[W::In::<S>::splat(W::from_wide_bits(0)); MICRO_VECTORS]; HEIGHT];
+    let mut totals = [[W::In::<S>::splat(W::from_wide_bits(0)); WIDTH]; HEIGHT];
     // SAFETY: the tile lies in its blocks.
     unsafe {
         for k in 0..depth {
-            let vectors = right.add(k * right_stride).cast::<[W::In<S>; MICRO_VECTORS]>().read_unaligned();
+            let vectors = right.add(k * right_stride).cast::<[W::In<S>; WIDTH]>().read_unaligned();
             for row in 0..HEIGHT {
                 let number = Number::splat(*left.add(row * ROW + k * STEP));
-                for at in 0..MICRO_VECTORS {
+                for at in 0..WIDTH {
                     totals[row][at] = multiply_add(number, vectors[at], totals[row][at]);
                 }
             }
         }
         for row in 0..HEIGHT {
-            for at in 0..MICRO_VECTORS {
+            for at in 0..WIDTH {
                 let place = sums.add(row * sums_stride).cast::<W::In<S>>().add(at);
                 let total = totals[row][at];
                 place.write_unaligned(if is_first { total } else { Number::add(place.read_unaligned(), total) });

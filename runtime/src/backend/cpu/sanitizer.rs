@@ -76,6 +76,12 @@ impl Sanitizer {
         self.first_phase_of_group.set(self.phase.get());
     }
 
+    /// Starts a thread that is a group by itself.
+    pub fn start_thread(&self, global_id: [u32; 3]) {
+        self.start_group();
+        self.switch_to(global_id);
+    }
+
     pub(super) fn barrier(&self) {
         self.phase.set(self.phase.get() + 1);
     }

@@ -8,7 +8,7 @@
 
 use super::loops::Counted;
 use super::regions::Item;
-use super::shape::Target;
+use super::shape::{Shape, Target};
 use super::value::select;
 use super::writer::{Active, Writer, emit};
 use crate::ir::{Binary, Block, Condition, Message, Native, Op, Stmt, Ty, Value};
@@ -218,10 +218,13 @@ impl Writer<'_> {
     }
 
     fn check(&mut self, condition: Condition, message: Message, values: &[Value], hoisted: bool) {
+        let (guard, report) = (if hoisted { "checking && " } else { "" }, self.report(message, values));
+        let thread = "[u32::wrapping_add(global[0], which as u32), global[1], global[2]]";
+        let fault = format!("worker.fault({thread}, {report}); return;");
+        if let Some((fails, which)) = self.scalar_check(condition) {
+            return emit!(self, "if {guard}{fails} {{ let which = {which}; {fault} }}");
+        }
         let failing = match condition {
-            Condition::Holds(truth) if self.shapes.is_uniform(truth) => {
-                format!("if {} {{ 0 }} else {{ Mask::bits(mask) }}", self.kept(truth))
-            }
             Condition::Holds(truth) => format!("Mask::bits(Mask::without(mask, {}))", self.kept(truth)),
             Condition::Below { index, len } => match self.shapes.value(index).stride() {
                 Some(stride) if self.shapes.is_uniform(len) => {
@@ -234,10 +237,28 @@ impl Writer<'_> {
                 ),
             },
         };
-        let (guard, report) = (if hoisted { "if unlikely(checking) " } else { "" }, self.report(message, values));
-        emit!(self, "{guard}{{ let failing = {failing};");
-        let thread = "[u32::wrapping_add(global[0], which as u32), global[1], global[2]]";
-        emit!(self, "if failing != 0 {{ let which = first(failing); worker.fault({thread}, {report}); return; }} }}");
+        let guard = if hoisted { "if unlikely(checking) " } else { "" };
+        emit!(self, "{guard}{{ let failing = {failing};\nif failing != 0 {{ let which = first(failing); {fault} }} }}");
+    }
+
+    /// When some lane fails a check, and the first that does, if scalars can tell.
+    fn scalar_check(&self, condition: Condition) -> Option<(String, String)> {
+        let leader = || "first(Mask::bits(mask))".to_owned();
+        match condition {
+            Condition::Holds(truth) => self.shapes.is_uniform(truth).then(|| (format!("!{}", self.kept(truth)), leader())),
+            Condition::Below { index, len } if self.shapes.is_uniform(len) => {
+                let (first, len) = (self.kept(index), self.kept(len));
+                match (self.shapes.value(index), self.active) {
+                    (Shape::Uniform, _) => Some((format!("{first} >= {len}"), leader())),
+                    (Shape::Linear(1), Active::All) => Some((
+                        format!("{first} as u64 + S::LANES as u64 > {len} as u64"),
+                        format!("u32::saturating_sub({len}, {first}) as usize"),
+                    )),
+                    _ => None,
+                }
+            }
+            Condition::Below { .. } => None,
+        }
     }
 
     /// The arguments that report a message for the lane `which`.

@@ -112,9 +112,11 @@ impl<'a> Writer<'a> {
         let threads = |writer: &mut Self| {
             writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body));
         };
-        let (general, start) = (self.shapes, "let global = [x, y, z];\nlet mut mask = worker.start_vector::<S>(global, end);");
+        let general = self.shapes;
         self.line("while let ::core::option::Option::Some(([mut x, y, z], end)) = worker.next_chunk() {");
-        emit!(self, "if const {{ S::LANES == 1 }} {{ while x < end {{\n{start}");
+        self.bind("sanitizer".to_owned(), |_| "worker.sanitizer()".to_owned());
+        self.line("if const { S::LANES == 1 } { while x < end {\nlet (global, mut mask) = ([x, y, z], S::Mask::ALL);");
+        self.line("if let ::core::option::Option::Some(sanitizer) = sanitizer { sanitizer.start_thread(global); }");
         self.shapes = one_lane;
         self.copy(Active::All, false, threads);
         self.line("x += 1;\n} }");
@@ -133,7 +135,7 @@ impl<'a> Writer<'a> {
             let is_last = if speculative.is_some() { "true" } else { "end - x < S::LANES as u32" };
             emit!(self, "x += S::LANES as u32;\nif {is_last} {{ break; }}\n}} continue; }} }}");
         }
-        self.line(start);
+        self.line("let (global, mut mask) = ([x, y, z], first_lanes::<S>(end - x));");
         self.shapes = general;
         self.copy(Active::Masked, condition.is_some(), threads);
         self.line("x = x.saturating_add(S::LANES as u32);\n} }); } }");
@@ -154,12 +156,20 @@ impl<'a> Writer<'a> {
         };
         emit!(self, "{{ let mut {name}_next = {}({start} as u64);", if is_opaque { "opaque_here" } else { "" });
         let hoisted = self.hoist(counted);
+        self.look_up_ahead(counted);
         let steps_by_vectors =
             self.shapes.is_one_vector && self.body[counted.bounds[2]].op == Op::Builtin(Builtin::GroupSize(Axis::X));
         let condition = self.full_copy_condition(counted.body);
         if steps_by_vectors && self.active == Active::All && condition.is_some() && !self.has_due_checks(counted.body) {
+            // A whole last vector that overlaps the one before is faster than a mask.
+            let overlaps = self.is_repeatable(counted);
+            self.line(if overlaps { "loop {" } else { "{" });
             full_turns(self);
-            emit!(self, "__kernova_with_vectors!({{ if const {{ S::LANES > 1 }} && {name}_next < {end} as u64 {{");
+            if overlaps {
+                emit!(self, "if {name}_next >= {end} as u64 || {name}_next == {start} as u64 {{ break; }}");
+                emit!(self, "{name}_next = opaque({end} as u64 - S::LANES as u64);");
+            }
+            emit!(self, "}}\n__kernova_with_vectors!({{ if const {{ S::LANES > 1 }} && {name}_next < {end} as u64 {{");
             emit!(self, "let {name} = {name}_next as u32;\nlet mut mask = first_lanes::<S>({end} - {name});");
             self.copy(Active::Prefix, true, turn);
             self.line("} }); }");
@@ -172,6 +182,38 @@ impl<'a> Writer<'a> {
             self.any_turns(counted, condition, full_turns, turn);
         }
         hoisted.iter().for_each(|value| _ = self.hoisted.remove(value));
+        self.looked_up.clear();
+    }
+
+    /// A turn does the same in any lane, and nothing more if it is taken again.
+    fn is_repeatable(&self, Counted { index, body, .. }: Counted) -> bool {
+        let (mut values, mut variables, mut can) = (HashSet::from([index]), HashSet::new(), true);
+        let [mut loaded, mut stored] = [HashSet::new(), HashSet::new()];
+        let mut visit = |stmt: &Stmt| {
+            let operands = if let Stmt::Define(value) = *stmt { self.body[value].op.operands().to_vec() } else { stmt.operands() };
+            can &= operands.iter().all(|operand| values.contains(operand) || self.shapes.is_uniform(*operand));
+            let stores = matches!(stmt, Stmt::Store { .. } | Stmt::StoreVector { .. });
+            if stores { &mut stored } else { &mut loaded }.extend(stmt.access(self.body).map(|access| access.0.memory));
+            match *stmt {
+                Stmt::Define(value) | Stmt::For { index: value, .. } => {
+                    values.insert(value);
+                    can &= match self.body[value].op {
+                        Op::Get(variable) => variables.contains(&variable) || self.shapes.is_uniform(value),
+                        Op::Load(access) => !self.is_local(access),
+                        Op::Atomic(..) | Op::Collective(..) => false,
+                        _ => true,
+                    };
+                }
+                Stmt::LoadVector { values: ref own, .. } => values.extend(own),
+                Stmt::Declare(variable, _) => variables.extend([variable]),
+                Stmt::Set(variable, _) => can &= variables.contains(&variable),
+                Stmt::Store { access, .. } | Stmt::StoreVector { access, .. } => can &= !self.is_local(access),
+                Stmt::Print { .. } | Stmt::Native { .. } => can = false,
+                _ => {}
+            }
+        };
+        body.iter().for_each(|stmt| stmt.walk(&mut visit));
+        can && loaded.is_disjoint(&stored)
     }
 
     /// Defines ahead of a loop the scalars that are the same on each turn, so that its two copies do not repeat them.

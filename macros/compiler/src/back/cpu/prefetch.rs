@@ -1,15 +1,18 @@
 //! Asks for lines before a loop over consecutive numbers needs them. These are only hints, so a wrong
 //! guess costs time and nothing else.
 
+use super::loops::Counted;
 use super::outline::operations;
 use super::shape::Shape;
 use super::writer::{Writer, emit};
-use crate::ir::{Access, Binary, Block, Op, Space, Stmt, Value};
+use crate::ir::{Access, Binary, Block, Format, Op, Space, Stmt, Value};
 
 /// A turn of this many operations takes about as long as fetching its numbers from main memory.
 const HIDES_A_FETCH: u32 = 24;
 /// How far into an index the outer loop's counter is sought.
 const DEEPEST: u32 = 10;
+/// How many parts of an index are searched for an id.
+const MOST_PARTS: usize = 32;
 
 /// A `for` loop that all lanes take together.
 #[derive(Clone, Copy)]
@@ -45,6 +48,31 @@ impl Writer<'_> {
         }
     }
 
+    /// Before a loop over rows that ids have picked, finds how far off those are that later ids pick.
+    pub fn look_up_ahead(&mut self, Counted { index: counter, bounds: [start, end, _], body, .. }: Counted) {
+        for (access, _) in body.iter().filter_map(|stmt| stmt.access(self.body)) {
+            let is_row = self.is_input(access) && self.shapes.value(access.index) == Shape::Linear(1);
+            let mut parts = vec![access.index];
+            for at in 0..MOST_PARTS {
+                parts.extend(parts.get(at).into_iter().flat_map(|&part| self.body[part].op.operands().to_vec()).collect::<Vec<_>>());
+            }
+            parts.retain(|&part| self.shapes.is_uniform(part) && !self.body[part].op.is_free());
+            let id = parts.iter().find_map(|&part| match self.body[part].op {
+                Op::Load(ids) if ids.format == Format::U32 && self.is_input(ids) => Some((part, ids)),
+                _ => None,
+            });
+            if let Some((id, ids)) = id.filter(|_| is_row && !self.is_cold && !self.plan.is_cut)
+                && parts.iter().all(|part| *part < counter || self.hoisted.contains(part))
+                && let Some(Some(rate)) = self.rate(access.index, id, DEEPEST)
+                && self.looked_up.insert(access.index)
+            {
+                let (memory, [at, start, end]) = (self.memory(ids.memory, ids.format), [ids.index, start, end].map(|it| self.kept(it)));
+                let distance = format!("{memory}.distance_to_later({at}, u32::wrapping_sub({end}, {start}))");
+                emit!(self, "let later{} = u32::wrapping_mul({distance}, {rate});", access.index.0);
+            }
+        }
+    }
+
     /// The most vectors that a turn takes from one buffer, or one. Each needs its share of the work to hide its fetch.
     fn most_loads(&self, body: &Block) -> u32 {
         let mut loads = vec![0; self.body.memories.len()];
@@ -68,6 +96,9 @@ impl Writer<'_> {
     pub fn prefetch(&mut self, access: Access, memory: &str, index: &str, shape: Shape) {
         if !self.is_run_of_buffer(access, shape) {
             return;
+        }
+        if self.looked_up.contains(&access.index) {
+            return emit!(self, "{memory}.prefetch::<S>(u32::wrapping_add({index}, later{}), 0);", access.index.0);
         }
         match self.ahead.across.and_then(|counter| self.rate(access.index, counter, DEEPEST)) {
             Some(Some(rate)) => emit!(self, "{memory}.prefetch::<S>({index}, lines_ahead(loop_len, {rate}));"),

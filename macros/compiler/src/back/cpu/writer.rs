@@ -60,6 +60,8 @@ pub(super) struct Writer<'a> {
     /// The first value that the innermost loop of any kind defines.
     pub turn_start: Option<Value>,
     pub ahead: Ahead,
+    /// The indices of this loop that [follow some ids](Writer::look_up_ahead).
+    pub looked_up: HashSet<Value>,
     /// How many consecutive threads are sure to come here one after another, if that is known.
     pub run: Option<String>,
     /// The memories that the kernel loads from.
@@ -90,6 +92,7 @@ impl<'a> Writer<'a> {
             outer: None,
             turn_start: None,
             ahead: Ahead::default(),
+            looked_up: HashSet::new(),
             run: None,
             loaded: loaded(body),
             hoisted: HashSet::new(),

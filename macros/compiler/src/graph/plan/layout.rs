@@ -260,7 +260,7 @@ pub(crate) struct Factor {
 }
 
 impl Factor {
-    pub(super) fn of(graph: &Graph, stage: &Stage, slots: &[Slot], node: Node, own: &[Dim], depth: &[Dim]) -> Factor {
+    pub fn of(graph: &Graph, stage: &Stage, slots: &[Slot], node: Node, own: &[Dim], depth: &[Dim]) -> Factor {
         let footprint = Footprint::of(graph, stage, slots, [node].into_iter(), |_| false);
         let lane = footprint.lane(graph, &[footprint.order(own, None), footprint.order(depth, None)].concat(), true);
         Factor { node, footprint, along_depth: lane.is_some_and(|lane| depth.contains(&lane)), lane }

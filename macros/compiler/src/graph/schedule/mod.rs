@@ -50,7 +50,7 @@ fn schedules(work: Work, target: Target) -> &'static [fn(&mut Lowering)] {
             elementwise::gpu::lower,
         ],
 
-        (Work::Columns, Cpu) => &[stencil::cpu::lower, elementwise::cpu_flat::lower, elementwise::cpu::lower],
+        (Work::Columns, Cpu) => &[stencil::cpu::lower, matmul::cpu_grouped::lower, reduce::cpu_all_pairs::lower, elementwise::cpu_flat::lower, elementwise::cpu::lower],
         (Work::Columns, Gpu) => &[
             stencil::gpu_halo::lower,
             stencil::gpu_unrolled::lower,
@@ -59,6 +59,8 @@ fn schedules(work: Work, target: Target) -> &'static [fn(&mut Lowering)] {
         ],
 
         (Work::Rows, Cpu) => &[
+            matmul::cpu_grouped::lower,
+            reduce::cpu_all_pairs::lower,
             elementwise::cpu_flat::lower,
             reduce::cpu_short_rows::lower,
             stencil::cpu_filter_gradient::lower,

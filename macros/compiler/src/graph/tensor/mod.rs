@@ -339,7 +339,7 @@ impl Graph {
     }
 
     /// The factors of a sum of products if both run along the sum, and whether each has a dimension of its own.
-    fn summed_factors(&self, node: Node) -> Option<([Node; 2], [bool; 2])> {
+    pub fn summed_factors(&self, node: Node) -> Option<([Node; 2], [bool; 2])> {
         let info = &self[node];
         let (Op::Reduce(Reduction::Sum, over), true) = (&info.op, info.has_stage || info.on_chip) else { return None };
         let product = &self[info.operands[0]];

@@ -34,15 +34,21 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order) -> Variant {
     e.hoist(&passes.nodes(e), &Point::default());
     let (outer, inner, width) = (e.count(&outer_axes.concat()), e.count(axis), e.tuning.width);
     let strips = e.div_ceil(inner, width);
-    let items = e.eval(outer * strips);
-    e.each_item(items * e.tuning.active_splits, |e, item| {
-        let (split, item) = if over.is_empty() { (e.b.u32(0), item) } else { e.div_rem(item, items) };
-        let (line, strip) = if outer_axes.is_empty() { (e.b.u32(0), item) } else { e.div_rem(item, strips) };
-        let (fixed, origin, start) = (e.point(outer_axes, line), e.eval(line * inner), e.eval(strip * width));
-        let (left, count) = (e.eval(inner - start), e.count(&order.over));
-        let (len, range) = (e.eval(width.at_most(left)), e.share(split, count));
-        let map = Strip { over: &over, outer: fixed.clone(), axis, origin, start, len };
-        passes.emit(e, Share { map: &map, fixed, split, range, cache: None });
+    let (batch, count) = (e.batch_of(outer * strips * e.tuning.active_splits), e.count(&order.over));
+    // The innermost loop goes from line to line, so it needs no division, and can fetch ahead.
+    let (planes, down) = split_axes(outer_axes);
+    let height = e.count(down);
+    e.each_stretch(batch, height, |e, item, (top, bottom)| {
+        let (item, strip) = e.div_rem(item, strips);
+        let all = e.count(&planes.concat());
+        let (split, number) = if over.is_empty() { (e.b.u32(0), item) } else { e.div_rem(item, all) };
+        let (plane, start, range) = (e.point(planes, number), e.eval(strip * width), e.share(split, count));
+        let len = e.eval(width.at_most(inner - start));
+        e.each(top, bottom, 1, |e, line| {
+            let (fixed, origin) = (plane.and(&e.along(down, line)), e.eval((number * height + line) * inner));
+            let map = Strip { over: &over, outer: fixed.clone(), axis, origin, start, len };
+            passes.emit(e, Share { map: &map, fixed, split, range, cache: None });
+        });
     });
     passes.finish(e, GroupSize::Subgroup, Strips, [&outer_axes.concat(), axis, &order.over, &[]])
 }

@@ -268,7 +268,12 @@ impl Emitter<'_> {
         }
         let is_better = self.b.compare(if how == Reduction::Max { Compare::Gt } else { Compare::Lt }, b, a);
         let is_nan = self.b.unary(Unary::IsNan, b);
-        self.select(is_better | is_nan, b, a)
+        if self.target == Target::Gpu {
+            return self.select(is_better | is_nan, b, a);
+        }
+        // The first choice is one instruction.
+        let better = self.select(is_better, b, a);
+        self.select(is_nan, b, better)
     }
 
     pub fn accumulate(&mut self, how: Reduction, accumulator: Variable, value: impl Into<Expr>) {

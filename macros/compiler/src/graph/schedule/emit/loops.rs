@@ -167,6 +167,17 @@ impl Emitter<'_> {
         });
     }
 
+    /// Cuts a range at the multiples of `period`. `body` gets the quotient of each stretch, and its remainders.
+    pub fn each_stretch(&mut self, (start, end): Span, period: Value, body: impl FnOnce(&mut Self, Value, Span)) {
+        let (first, last) = (self.eval(start / period), self.div_ceil(end, period));
+        let is_single = self.b.body().constant(period) == Some(1);
+        self.each(first, last, 1, |e, quotient| {
+            let (origin, zero) = (e.eval(quotient * period), e.b.u32(0));
+            let (from, to) = (e.eval(start.at_least(origin) - origin), e.eval((end - origin).at_most(period)));
+            body(e, quotient, if is_single { (zero, period) } else { (from, to) });
+        });
+    }
+
     /// Cuts a range into chunks of at most `most`. `body` gets the start and the length of each.
     pub fn each_chunk(
         &mut self,

@@ -15,8 +15,8 @@ use crate::graph::tensor::Node;
 use crate::ir::{GroupSize, Value};
 
 const MAX_ROWS: u32 = PackedMatmul::TILE[0];
-const MAX_COLUMNS: u32 = PackedMatmul::TILE[1];
-const DEPTH: u32 = 256;
+pub(super) const MAX_COLUMNS: u32 = PackedMatmul::TILE[1];
+pub(super) const DEPTH: u32 = 256;
 /// The rows of the left factor that are in scratch memory at once.
 const SLAB: u32 = 72;
 /// The same two, where the right factor is windows.

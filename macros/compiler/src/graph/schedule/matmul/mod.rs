@@ -3,6 +3,7 @@
 //! A convolution is an implicit GEMM: its im2col operand is computed a block at a time, and never stored.
 
 pub(super) mod cpu;
+pub(super) mod cpu_grouped;
 pub(super) mod gpu;
 mod gpu_fetch;
 mod gpu_swizzle;

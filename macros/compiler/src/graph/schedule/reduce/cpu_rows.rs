@@ -77,15 +77,18 @@ fn batch_shape(e: &mut Emitter, len: Value) -> (Value, Value) {
 }
 
 /// Takes whole rows a few at a time, and gives the first that is left. Memory serves several streams faster than
-/// one, and one row's lanes are combined while another's are.
+/// one if they are far apart, and one row's lanes are combined while another's are.
 fn several_at_once(e: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, end]: [Value; 2], len: Value) -> Value {
     let (passes, count, is_whole) = (Passes::on_chip(e), e.eval(end - start), e.eval(e.tuning.splits.equals(1)));
     let zero = e.b.u32(0);
     let trips = e.select(is_whole, count / FEW, zero);
     let rest = e.eval(trips * FEW + start);
-    e.each(start, rest, FEW, |e, first| {
+    let is_pair = pair(e, dims).map_or(e.b.bool(false), |pair| pair.0);
+    let (apart, stride) = (e.select(is_pair, 1, trips), e.select(is_pair, FEW, 1));
+    e.up_to(trips, 1, |e, trip| {
+        let first = e.eval(trip * stride + start);
         let points = (0..FEW).map(|step| {
-            let number = e.eval(first + step);
+            let number = e.eval(apart * step + first);
             let row = row_of(e, dims, number);
             e.point(dims, row)
         });
@@ -97,10 +100,16 @@ fn several_at_once(e: &mut Emitter, [dims, over]: [&[Axis]; 2], [start, end]: [V
 
 /// The row that comes at this iteration. The two rows of a matmul alternate, so that their other factor is fetched once.
 fn row_of(e: &mut Emitter, dims: &[Axis], number: Value) -> Value {
-    let (Kind::Matmul(_), [outer, inner]) = (e.stage.kind, dims) else { return number };
-    let (outer, inner) = (e.count(outer), e.count(inner));
-    let ((column, row), is_pair) = (e.div_rem(number, 2), e.eval(outer.equals(2)));
+    let Some((is_pair, inner)) = pair(e, dims) else { return number };
+    let (column, row) = e.div_rem(number, 2);
     e.select(is_pair, row * inner + column, number)
+}
+
+/// For a matmul, whether it has two rows, and how many columns it has.
+fn pair(e: &mut Emitter, dims: &[Axis]) -> Option<(Value, Value)> {
+    let (Kind::Matmul(_), [outer, inner]) = (e.stage.kind, dims) else { return None };
+    let outer = e.count(outer);
+    Some((e.eval(outer.equals(2)), e.count(inner)))
 }
 
 impl ThreadMap for Vectors {

@@ -1,5 +1,6 @@
 //! Reductions in which several threads or lanes work on one row. The [passes](super::emit::Passes) are the same for all.
 
+pub(super) mod cpu_all_pairs;
 mod cpu_batches;
 pub(super) mod cpu_rows;
 pub(super) mod cpu_short_rows;

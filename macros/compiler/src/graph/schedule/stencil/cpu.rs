@@ -25,15 +25,11 @@ fn emit(e: &mut Emitter, footprint: &Footprint, order: &Order) -> Variant {
     let [outer @ .., down, across] = &axes[..] else { unreachable!("the stage has two axes") };
     let padded = Padded::new(e, &passes.work(e).concat(), [down, across], &order.over);
     let (height, count) = (e.count(down), e.count(&outer.concat()));
-    let (stacks, batch) = (e.div_ceil(height, STACK), e.tuning.batch);
-    let (start, all) = (e.eval(e.group * batch), e.eval(count * stacks));
-    let end = e.end_of(start, batch, all);
-    let (first, last) = (e.eval(start / stacks), e.div_ceil(end, stacks));
+    let stacks = e.div_ceil(height, STACK);
     let (lowest, step) = (e.eval(height - STACK), e.eval(padded.most[0] / STACK));
-    e.each_point(outer, first, last, |e, plane, number| {
-        let origin = e.eval(number * stacks);
-        let (from, to) = (e.eval(start.at_least(origin)), e.eval(end - origin));
-        let (from, to) = (e.eval(from - origin), e.eval(to.at_most(stacks)));
+    let batch = e.batch_of(count * stacks);
+    e.each_stretch(batch, stacks, |e, number, (from, to)| {
+        let plane = &e.point(outer, number);
         e.each(from, to, step, |e, stack| {
             let past = e.end_of(stack, step, to);
             let top = e.eval((stack * STACK).at_most(lowest));
