@@ -7,17 +7,19 @@ fn has_sides_of(problem: &Problem, shortest: u64) -> bool {
     problem.extents[1..3].iter().all(|&len| len >= shortest)
 }
 
-/// On the CPU, a group takes a batch of tiles, and turns them in registers.
+/// On the CPU, a group takes a batch of tiles, and turns them in registers. A tile has `width` of the inputs' last axis.
 #[derive(Debug)]
 pub struct SimdTranspose;
 
 impl SimdTranspose {
     pub const SIDE: u32 = 64;
+    /// With a last axis shorter than this, the output is stored lane by lane, and tiles are long.
+    pub const THIN: u32 = 8;
 }
 
 impl Schedule for SimdTranspose {
     fn pays(&self, problem: &Problem) -> bool {
-        has_sides_of(problem, 8)
+        has_sides_of(problem, 8) || problem.extents[1] >= 32 && problem.extents[2] > 1
     }
 
     fn results(&self, extents: [u64; 4]) -> u64 {
@@ -25,8 +27,9 @@ impl Schedule for SimdTranspose {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        let tiles = count_tiles(problem.extents, [Self::SIDE; 2]);
-        Some(Grid::whole(tiles, 1).batched(problem, problem.work(volume(problem.extents), 1)))
+        let width = Self::SIDE * if problem.extents[2] < Self::THIN.into() { 8 } else { 1 };
+        let tiles = count_tiles(problem.extents, [width, Self::SIDE]);
+        Some(Grid::whole(tiles, 1).with_width(width.into()).batched(problem, problem.work(volume(problem.extents), 1)))
     }
 }
 

@@ -5,20 +5,21 @@
 use kernova_macros::inline_in_release;
 
 use super::active::{Active, All, Masked, is_all};
-use super::lanes::{linear, may_wrap, opaque, unlikely};
+use super::lanes::{linear, opaque, unlikely};
 use super::memory::{LINE, Memory, READ_ONLY, SHARED, UNWATCHED, WRITABLE, Watch};
 use super::simd::convert::{Stored, Wide, widen_one};
 use super::simd::{Mask, Number, Simd, array, first, item, lane, optimized, outlined, reinterpret};
 
 /// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
 const NEAR_FETCH: u32 = 8192;
+const SCATTER_FETCH: u32 = 2048;
 /// The same for a gather of consecutive numbers, in bytes.
-const RUN_FETCH: usize = 4 * LINE;
+const RUN_FETCH: usize = 16 * LINE;
 
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
-    /// Indices such as `i % width` and `i / width` are mostly consecutive or equal, and testing for that costs far
-    /// less than reading lane by lane. No test depends on `base`, so they all leave a loop in which only that changes.
+    /// Indices such as `i % width` and `i / width` are mostly consecutive or close, and testing for that costs far less
+    /// than reading lane by lane. No vector test depends on `base` or on the mask, so they all leave a loop in which only those change.
     pub unsafe fn gather<S: Simd, A: Active<S>>(
         self,
         active: A,
@@ -26,37 +27,31 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
         offsets: S::U32,
         watch: Watch,
     ) -> Wide<F, S> {
-        // SAFETY: each path reads only the active lanes' numbers.
+        // SAFETY: each path reads inside the buffer, and where others may write, only the active lanes' numbers.
         unsafe {
             if const { S::LANES == 1 } {
                 return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), 0, watch));
             }
-            let mask = active.mask();
-            self.debug_check_each::<S>(mask, base, offsets);
-            // Where the vector would start, by the first active lane, if it were a run.
-            let (start, led, is_run) = optimized!(S, {
-                let (leader, starts) = (leader::<S, A>(active), Number::sub(offsets, linear(0, 1)));
-                let start = S::permute(starts, leader);
-                (lane(start, 0), Number::add(start, leader), agree::<S>(active.mask(), starts, start))
+            self.debug_check_each::<S>(active.mask(), base, offsets);
+            let (first, may_overread) = (base.wrapping_add(lane(offsets, 0)), const { SPACE != WRITABLE });
+            let has_room = |vectors: u32| first as usize + vectors as usize * S::LANES <= self.len;
+            let is_whole = if may_overread { A::IS_ALL || has_room(1) } else { is_all!(A, active) };
+            if !unlikely(!(is_run::<S>(offsets) & is_whole)) {
+                self.fetch_next::<S>(first);
+                return Self::get_all::<S>(self.place(first, 0));
+            }
+            let (steps, last, rise) = optimized!(S, {
+                let steps = Number::sub(offsets, Number::splat(lane(offsets, 0)));
+                let last = lane(steps, S::LANES - 1);
+                (steps, last, Mask::all(Number::less_equal(steps, Number::splat(last))))
             });
-            let first = base.wrapping_add(start);
-            if !unlikely(!is_run | !is_all!(A, active)) {
-                self.fetch_next::<S>(first);
-                Self::get_all::<S>(self.place(first, 0))
-            } else if const { !A::IS_ALL && size_of::<F>() == 4 } && is_run && !may_wrap::<S>(first) {
-                self.fetch_next::<S>(first);
-                Self::get_masked::<S>(self.place(first, 0), mask)
-            } else if optimized!(S, agree::<S>(active.mask(), offsets, led)) {
-                optimized!(S, Number::splat(widen_one(self.get(base.wrapping_add(lane(led, 0))))))
-            } else if const { SPACE == READ_ONLY && size_of::<F::Wide>() == 4 }
-                && optimized!(S, self.are_near::<S>(active.mask(), first, Number::sub(offsets, Number::splat(start))))
-            {
-                optimized!(S, self.near::<S>(first, Number::sub(offsets, Number::splat(start))))
+            let vectors = (last / S::LANES as u32 + 1).max(2);
+            if rise & (last == 0) {
+                optimized!(S, Number::splat(widen_one(self.get(first))))
+            } else if const { SPACE != WRITABLE && size_of::<F::Wide>() == 4 } && rise & (vectors <= 3) & has_room(vectors) {
+                optimized!(S, self.near::<S>(first, vectors, steps))
             } else {
-                optimized!(S, {
-                    let offsets = Number::select(active.mask(), offsets, led);
-                    F::widen::<S>(array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at)))))
-                })
+                self.gather_apart::<S, A>(active, Number::add(Number::splat(base), offsets), UNWATCHED)
             }
         }
     }
@@ -105,21 +100,20 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
         }
     }
 
-    /// Whether each lane's number is in the two vectors at `first`, as with a stride of two.
-    fn are_near<S: Simd>(self, mask: S::Mask, first: u32, steps: S::U32) -> bool {
-        let is_near = Number::less(steps, Number::splat(2 * S::LANES as u32));
-        !Mask::any(Mask::without(mask, is_near)) && first as usize + 2 * S::LANES <= self.len
-    }
-
-    /// Picks from those vectors. It reads the numbers between the lanes' too, so nothing may be writing those.
-    unsafe fn near<S: Simd>(self, first: u32, steps: S::U32) -> Wide<F, S> {
+    /// Picks from two or three vectors at `first`, as for a stride of two or three. It reads the numbers between the lanes' too.
+    unsafe fn near<S: Simd>(self, first: u32, vectors: u32, steps: S::U32) -> Wide<F, S> {
         self.prefetch::<S>(first, NEAR_FETCH);
-        // SAFETY: both vectors are inside the buffer, and the numbers of each have 32 bits.
+        // SAFETY: the vectors are inside the buffer, and the numbers of each have 32 bits.
         unsafe {
-            let low = reinterpret(Self::get_all::<S>(self.place(first, 0)));
-            let high = reinterpret(Self::get_all::<S>(self.place(first + S::LANES as u32, 0)));
-            let is_low = Number::less(steps, Number::splat(S::LANES as u32));
-            reinterpret(Number::select(is_low, S::permute(low, steps), S::permute(high, steps)))
+            let place = self.place(first, 0);
+            let low = S::permute(reinterpret(Self::get_all::<S>(place)), steps);
+            let high = S::permute(reinterpret(Self::get_all::<S>(place.add(S::LANES))), steps);
+            let mut picked = Number::select(Number::less(steps, Number::splat(S::LANES as u32)), low, high);
+            if vectors > 2 {
+                let third = S::permute(reinterpret(Self::get_all::<S>(place.add(2 * S::LANES))), steps);
+                picked = Number::select(Number::less(steps, Number::splat(2 * S::LANES as u32)), picked, third);
+            }
+            reinterpret(picked)
         }
     }
 
@@ -181,6 +175,7 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
             } else if is_run::<S>(offsets) {
                 Self::put_all::<S>(self.place(first, 0), values);
             } else {
+                self.prefetch::<S>(first, SCATTER_FETCH);
                 optimized!(S, {
                     let stored = F::narrow::<S>(values);
                     for at in 0..S::LANES {
@@ -219,9 +214,4 @@ fn leader<S: Simd, A: Active<S>>(active: A) -> S::U32 {
 #[inline_in_release]
 fn is_run<S: Simd>(offsets: S::U32) -> bool {
     optimized!(S, Mask::all(Number::equal(offsets, linear(lane(offsets, 0), 1))))
-}
-
-#[inline_in_release]
-fn agree<S: Simd>(mask: S::Mask, a: S::U32, b: S::U32) -> bool {
-    !Mask::any(Mask::without(mask, Number::equal(a, b)))
 }

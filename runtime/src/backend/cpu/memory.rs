@@ -94,12 +94,11 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     /// An unoptimised build accesses such numbers with no further calls.
     const IS_PLAIN: bool = cfg!(debug_assertions) && size_of::<F>() == size_of::<F::Wide>();
 
-    /// Asks for the line that is `ahead` of an index. Past the end that would be harmless but slow,
-    /// since each request for an unmapped page walks the page tables.
+    /// Asks for the line that is `ahead` of an index. Past the end that is harmless but slow, since each request for an
+    /// unmapped page walks the page tables. So it looks no further than a small part of the buffer.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
         if const { S::LANES > 1 } {
-            let index = (index as usize).wrapping_add(ahead as usize);
-            S::prefetch(self.start.wrapping_add(index.min(self.len.saturating_sub(1))).cast());
+            S::prefetch(self.start.wrapping_add((ahead as usize).min(self.len / 16)).wrapping_add(index as usize).cast());
         }
     }
 

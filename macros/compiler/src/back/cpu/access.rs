@@ -14,8 +14,8 @@ const LONGEST_ON_STACK: u32 = 256;
 const LONGEST_MOVED: u32 = 64;
 /// How far into an index constants are sought.
 const DEEPEST_SUM: u32 = 3;
-/// How far into an index its uniform part is sought: a product and a sum for each of three axes.
-const DEEPEST_SPLIT: u32 = 6;
+/// How far into an index its uniform part is sought: a product and a sum for each of three axes, and a window's terms.
+const DEEPEST_SPLIT: u32 = 9;
 
 /// An access that the sanitizer can name.
 #[derive(PartialEq)]
@@ -57,8 +57,8 @@ impl Writer<'_> {
     fn is_irregular(&self, value: Value, depth: u32) -> bool {
         self.shapes.value(value) == Shape::Varying
             && match &self.body[value].op {
-                Op::Load(_) => true,
-                Op::Get(_) | Op::Bound => self.turn_start.is_some(),
+                Op::Load(access) => matches!(self.body[access.memory].space, Space::Buffer { .. }),
+                Op::Get(_) | Op::Bound => self.turn_start.is_some() && !self.shapes.is_one_vector,
                 Op::Cast(a) if !self.body[*a].ty.is_integer() && self.body[*a].ty != Ty::Bool => true,
                 op => depth > 0 && op.operands().iter().any(|&operand| self.is_irregular(operand, depth - 1)),
             }
@@ -140,6 +140,10 @@ impl Writer<'_> {
             (&Op::Binary(Binary::Add, a, b), 1..) => {
                 let (a, b) = (self.split(a, depth - 1), self.split(b, depth - 1));
                 (sum(a.0, b.0), sum(a.1, b.1))
+            }
+            (&Op::Binary(Binary::Sub, a, b), 1..) if self.shapes.is_uniform(b) => {
+                let (scalar, vector) = self.split(a, depth - 1);
+                (Some(format!("Number::sub({}, {})", scalar.as_deref().unwrap_or("0u32"), self.kept(b))), vector)
             }
             (&Op::Binary(Binary::Mul, a, b), 1..) if self.shapes.is_uniform(a) || self.shapes.is_uniform(b) => {
                 let (varying, factor) = if self.shapes.is_uniform(a) { (b, a) } else { (a, b) };

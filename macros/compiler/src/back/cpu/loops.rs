@@ -146,30 +146,31 @@ impl<'a> Writer<'a> {
         let (name, [start, end, step]) = self.names(counted);
         let turn = |writer: &mut Self| writer.lanes_turn(counted, writer.shapes.is_one_vector);
         let is_opaque = self.shapes.is_one_vector && !self.is_constant(counted.bounds[1]);
+        let steps_by_vectors =
+            self.shapes.is_one_vector && self.body[counted.bounds[2]].op == Op::Builtin(Builtin::GroupSize(Axis::X));
+        // A whole last vector that overlaps the one before is faster than a mask.
+        let overlaps = steps_by_vectors && self.is_repeatable(counted);
         let full_turns = |writer: &mut Self| {
+            writer.line(if overlaps { "loop {" } else { "{" });
             emit!(
                 writer,
                 "while {name}_next as i64 <= {end} as i64 - S::LANES as i64 {{\nlet {name} = {name}_next as u32;"
             );
             writer.full_copy(turn);
             emit!(writer, "{name}_next = {}({name}_next + {step} as u64);\n}}", if is_opaque { "opaque" } else { "" });
+            if overlaps {
+                emit!(writer, "if {name}_next >= {end} as u64 || {name}_next == {start} as u64 {{ break; }}");
+                emit!(writer, "{name}_next = opaque({end} as u64 - S::LANES as u64);");
+            }
+            writer.line("}");
         };
         emit!(self, "{{ let mut {name}_next = {}({start} as u64);", if is_opaque { "opaque_here" } else { "" });
         let hoisted = self.hoist(counted);
         self.look_up_ahead(counted);
-        let steps_by_vectors =
-            self.shapes.is_one_vector && self.body[counted.bounds[2]].op == Op::Builtin(Builtin::GroupSize(Axis::X));
         let condition = self.full_copy_condition(counted.body);
         if steps_by_vectors && self.active == Active::All && condition.is_some() && !self.has_due_checks(counted.body) {
-            // A whole last vector that overlaps the one before is faster than a mask.
-            let overlaps = self.is_repeatable(counted);
-            self.line(if overlaps { "loop {" } else { "{" });
             full_turns(self);
-            if overlaps {
-                emit!(self, "if {name}_next >= {end} as u64 || {name}_next == {start} as u64 {{ break; }}");
-                emit!(self, "{name}_next = opaque({end} as u64 - S::LANES as u64);");
-            }
-            emit!(self, "}}\n__kernova_with_vectors!({{ if const {{ S::LANES > 1 }} && {name}_next < {end} as u64 {{");
+            emit!(self, "__kernova_with_vectors!({{ if const {{ S::LANES > 1 }} && {name}_next < {end} as u64 {{");
             emit!(self, "let {name} = {name}_next as u32;\nlet mut mask = first_lanes::<S>({end} - {name});");
             self.copy(Active::Prefix, true, turn);
             self.line("} }); }");

@@ -41,7 +41,9 @@ impl Writer<'_> {
         let whole = outer.filter(|outer| self.body[start].op.operands().contains(&outer.index));
         let (start, end, place) = whole.map_or((start, end, place), |outer| (outer.bounds[0], outer.bounds[1], "0"));
         let lines = outer.filter(|outer| whole.is_none() && self.body.constant(outer.bounds[2]) == Some(1));
-        let along = operations(self.body, body) >= HIDES_A_FETCH * self.most_loads(body);
+        // A stencil reads each line many times, and would ask for it as often.
+        let loads = self.most_loads(body);
+        let (lines, along) = (lines.filter(|_| loads <= 2), operations(self.body, body) >= HIDES_A_FETCH * loads);
         self.ahead = Ahead { along, is_in_blocks: whole.is_some(), across: lines.map(|outer| outer.index) };
         if self.ahead.along || self.ahead.across.is_some() {
             emit!(self, "let loop_len = {}.wrapping_sub({}).wrapping_add({place});", self.kept(end), self.kept(start));

@@ -25,19 +25,25 @@ fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
     let arrays = |&node: &Node| (e.shared_for("tile", node, SIDE * PITCH), e.shared_for("strip", node, STRIP * SIDE));
     let (tiles, strips): (Vec<_>, Vec<_>) = transpose.nodes.iter().map(arrays).unzip();
     let sizes = transpose.axes.each_ref().map(|axis| e.count(axis));
-    let count = sizes.iter().fold(e.count(&transpose.batch.concat()), |count, &len| {
-        let along = e.div_ceil(len, SIDE);
-        e.eval(count * along)
-    });
-    e.each_item(count, |e, number| {
-        let (tile, zero) = (transpose.tile(e, number, SIDE, &tiles), e.b.u32(0));
-        tile.each(e, 0, (zero, tile.extent[1]), &transpose.nodes, &|e, point, [line, place]| {
-            let index = e.eval(line * PITCH + place);
-            e.stash(&tiles, point, index);
+    let (shape, is_thin) = ([e.tuning.width, e.b.u32(SIDE)], e.eval(sizes[1].below(SimdTranspose::THIN)));
+    let [down, across] = [0, 1].map(|side| e.div_ceil(sizes[side], shape[side]));
+    let batches = e.count(&transpose.batch.concat());
+    e.each_item(batches * down * across, |e, number| {
+        let (tile, zero) = (transpose.tile(e, number, shape, &tiles), e.b.u32(0));
+        // The output's lines are shorter than a vector, so the lanes go across them and store one by one.
+        let scatter = |e: &mut Emitter| {
+            let write = |e: &mut Emitter, point: &Point, _| e.write(&e.stage.writes, std::slice::from_ref(point));
+            tile.each(e, 0, (zero, tile.extent[1]), &[], &write);
+        };
+        e.if_else(is_thin, scatter, |e| {
+            tile.each(e, 0, (zero, tile.extent[1]), &transpose.nodes, &|e, point, [line, place]| {
+                let index = e.eval(line * PITCH + place);
+                e.stash(&tiles, point, index);
+            });
+            e.b.barrier();
+            tile.write(e, &strips);
+            e.b.barrier();
         });
-        e.b.barrier();
-        tile.write(e, &strips);
-        e.b.barrier();
     });
     transpose.finish(e, GroupSize::Subgroup, SimdTranspose)
 }

@@ -20,7 +20,8 @@ pub(crate) fn lower(stage: &mut Lowering, moves: Moves) {
 fn emit(e: &mut Emitter, transpose: &Transpose, width: u32) -> Variant {
     // The odd length of a line puts the numbers of a column in different banks.
     let (arrays, number) = (transpose.arrays(e, "square", SIDE * (SIDE + 1)), e.group);
-    let tile = transpose.tile(e, number, SIDE, &arrays);
+    let side = e.b.u32(SIDE);
+    let tile = transpose.tile(e, number, [side; 2], &arrays);
     tile.each_run(e, 0, width, |e, elements| {
         arrays.chunks(1).for_each(|array| elements.iter().for_each(|(point, index)| e.stash(array, point, *index)));
     });

@@ -77,10 +77,10 @@ impl Transpose {
         self.nodes.iter().map(|&node| e.shared_for(name, node, len)).collect()
     }
 
-    /// The square tile with this number.
-    fn tile<'a>(&'a self, e: &mut Emitter, number: Value, side: u32, arrays: &'a [(Node, Memory)]) -> Tile<'a> {
-        let (sizes, side) = (self.axes.each_ref().map(|axis| e.count(axis)), e.b.u32(side));
-        let (rest, origin, extent) = e.tile_at(number, sizes, [side, side]);
+    /// The tile with this number.
+    fn tile<'a>(&'a self, e: &mut Emitter, number: Value, shape: [Value; 2], arrays: &'a [(Node, Memory)]) -> Tile<'a> {
+        let sizes = self.axes.each_ref().map(|axis| e.count(axis));
+        let (rest, origin, extent) = e.tile_at(number, sizes, shape);
         Tile { axes: &self.axes, batch: e.point(&self.batch, rest), origin, extent, arrays }
     }
 
