@@ -7,6 +7,9 @@
 //! condition for safety, and the kernel's checks, or the user's `unsafe`, establish it. A build with debug
 //! assertions checks it too, which is how tests watch the kernels of graphs, whose indices have no checks.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use kernova_macros::inline_in_release;
 
 use super::active::{Active, All, is_all};
@@ -88,12 +91,39 @@ pub fn table<W: Scalar>(entries: &'static [u64]) -> Memory<Encoded<W>, READ_ONLY
     Memory { start: entries.as_ptr().cast_mut().cast(), len: entries.len() }
 }
 
+/// Each call is slow in an unoptimised build, so there the commonest accesses make few.
+impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
+    const IS_DIRECT: bool = cfg!(debug_assertions) && size_of::<F>() == size_of::<F::Wide>();
+
+    /// All lanes read one number.
+    #[inline(always)]
+    pub unsafe fn read<S: Simd>(self, index: u32, term: u32, watch: Watch) -> F::Wide {
+        // SAFETY: in bounds.
+        unsafe {
+            if const { Self::IS_DIRECT && SPACE == READ_ONLY } && (index as usize) < self.len {
+                return *(self.start as *const F::Wide).wrapping_add(index as usize);
+            }
+            self.read_any::<S>(index, term, watch)
+        }
+    }
+
+    /// All lanes write one number.
+    #[inline_in_release]
+    pub unsafe fn write<S: Simd>(self, index: u32, term: u32, value: F::Wide, watch: Watch) {
+        // SAFETY: in bounds, and the atomic has the number's size.
+        unsafe {
+            if const { Self::IS_DIRECT && size_of::<F>() == 4 } && (index as usize) < self.len && matches!(watch, (None, _)) {
+                let place = (self.start as *const AtomicU32).wrapping_add(index as usize);
+                return (*place).store(*(&raw const value as *const u32), Relaxed);
+            }
+            self.write_any::<S>(index, term, value, watch);
+        }
+    }
+}
+
 /// A `term` is a part of the index that is constant, or a fixed step for each turn of a loop. It changes no result.
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
-    /// An unoptimised build accesses such numbers with no further calls.
-    const IS_PLAIN: bool = cfg!(debug_assertions) && size_of::<F>() == size_of::<F::Wide>();
-
     /// Asks for the line that is `ahead` of an index. Past the end that is harmless but slow, since each request for an
     /// unmapped page walks the page tables. So it looks no further than a small part of the buffer.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
@@ -102,20 +132,14 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
         }
     }
 
-    /// All lanes read one number.
-    pub unsafe fn read<S: Simd>(self, index: u32, term: u32, watch: Watch) -> F::Wide {
-        if const { Self::IS_PLAIN && SPACE == READ_ONLY } && (index as usize) < self.len {
-            // SAFETY: in bounds.
-            return unsafe { *(self.start as *const F::Wide).wrapping_add(index as usize) };
-        }
+    unsafe fn read_any<S: Simd>(self, index: u32, term: u32, watch: Watch) -> F::Wide {
         debug_check(self.len, 1, index, 0);
         self.watch::<S>(index, Use::Read, watch);
         // SAFETY: in bounds.
         widen_one(unsafe { Self::get_at(self.place(index, term)) })
     }
 
-    /// All lanes write one number.
-    pub unsafe fn write<S: Simd>(self, index: u32, term: u32, value: F::Wide, watch: Watch) {
+    unsafe fn write_any<S: Simd>(self, index: u32, term: u32, value: F::Wide, watch: Watch) {
         debug_check(self.len, 1, index, 0);
         self.watch::<S>(index, Use::Write, watch);
         // SAFETY: in bounds.

@@ -86,7 +86,7 @@ impl Writer<'_> {
             Stmt::Return => self.jump(Target::Return),
             // Only a group of one vector has a barrier inside a region.
             Stmt::Barrier(_) => {}
-            Stmt::Check { hoisted: true, .. } if self.is_proven => {}
+            Stmt::Check { hoisted, .. } if hoisted && self.is_proven || self.slice.checks.contains(&std::ptr::from_ref(stmt)) => {}
             Stmt::Check { condition, message, ref values, hoisted } => self.check(condition, message, values, hoisted),
             Stmt::Native { op: Native::MultiplyBlocks { blocks, left_strides }, ref operands, span, .. } => {
                 self.multiply_blocks(blocks, left_strides, operands, span);

@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 
+use super::shape::Shapes;
 use super::writer::{Active, Writer, emit, scalar_type, vector_type};
 use super::{parse, regions, shape};
 use crate::intrinsics::{Dialect, Implementation, Math};
@@ -36,7 +37,14 @@ fn instance(function: Math, ty: Ty) -> String {
     let body = match function.implementation(Dialect::Cpu, ty) {
         Implementation::Native(method) => format!("Real::{method}({})", list(function, "{}")),
         Implementation::EachLane => format!("from_fn(|at| f64::{name}({}))", list(function, "lane({}, at)")),
-        Implementation::Portable(portable) => portable_body(portable),
+        Implementation::Portable(mut portable) => {
+            shape::unnest(&mut portable.body.block);
+            let [scalar, vectors] = [shape::analyze(&portable.body, true), shape::analyze_function(&portable.body)];
+            // Unoptimised, plain scalar code is several times as fast as that for a vector of one lane.
+            let (names, numbers) = (list(function, "{}"), list(function, &format!("reinterpret::<_, {}>({{}})", scalar_type(ty))));
+            let [scalar, vectors] = [scalar, vectors].map(|shapes| portable_body(&portable, &shapes));
+            format!("#[cfg(debug_assertions)] if const {{ S::LANES == 1 }} {{ let ({names}) = ({numbers}); return {{ {scalar} }}; }} {vectors}")
+        }
     };
     let params = list(function, &format!("{{}}: {vector}"));
     format!("{INLINE} fn {name}_{}<S: Simd>({params}) -> {vector} {{\n{body}\n}}\n", scalar_type(ty))
@@ -48,12 +56,10 @@ fn list(function: Math, pattern: &str) -> String {
 }
 
 /// Every lane is computed, active in the caller or not, which is harmless as no function faults.
-fn portable_body(mut function: Function) -> String {
-    shape::unnest(&mut function.body.block);
+fn portable_body(function: &Function, shapes: &Shapes) -> String {
     let body = &function.body;
-    let shapes = shape::analyze_function(body);
-    let plan = regions::plan(body, &shapes);
-    let mut writer = Writer::new(body, &shapes, &plan);
+    let plan = regions::plan(body, shapes);
+    let mut writer = Writer::new(body, shapes, &plan);
     writer.active = Active::All;
     writer.block(&body.block);
     emit!(writer, "{}", writer.vector(function.results[0]));

@@ -20,6 +20,7 @@ mod records;
 mod regions;
 mod shape;
 mod speculation;
+mod stretch;
 mod value;
 mod writer;
 

@@ -3,7 +3,7 @@
 //! `i % width`, `x.clamp(0, last)` and `x == 0` vary from lane to lane only near a few places. This copy takes them to be
 //! linear or uniform, so its accesses need no gathers and its branches no masks. Each such value is worked out for the
 //! *origin*, the first lane of the stretch, and so is a guard: for how many lanes the guess holds. Neither changes along
-//! the stretch, so LLVM moves both out of its loop. The vector at which a guard fails starts again in the general copy,
+//! the stretch, so most guards are [tested ahead of it](super::stretch). The vector at which a guard fails starts again in the general copy,
 //! which is why only values ahead of any effect are guessed.
 
 use std::collections::HashSet;
@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use super::flow::Kind;
 use super::regions::Item;
 use super::shape::{self, Shape, Shapes, Target};
+use super::stretch::Slice;
 use super::writer::{Active, Writer, emit, loaded};
 use crate::ir::{Axis, Binary, Block, Body, Builtin, Compare, Memory, Op, Space, Stmt, Ty, Unary, Value};
 
@@ -119,11 +120,13 @@ impl<'a> Writer<'a> {
     /// Runs stretches from `x` on while they succeed, inside the loop over full vectors.
     pub fn speculate(&mut self, shapes: &'a Shapes, body: &Block) {
         self.bind("mut backoff".to_owned(), |_| "Backoff::default()".to_owned());
-        self.line("if backoff.allows() {\nlet (origin, mut done) = (x, 0u32);\n'stretch: while end - x >= S::LANES as u32 {");
-        self.line("let global = [origin + done, y, z];\nlet mut mask = S::Mask::ALL;");
+        self.line("if backoff.allows() {\nlet (origin, global, mut done, mut limit) = (x, [x, y, z], 0u32, end - x);");
         let general = std::mem::replace(&mut self.shapes, shapes);
+        self.write_slice(body);
+        self.line("'stretch: while limit - done >= S::LANES as u32 {");
+        self.line("let global = [origin + done, y, z];\nlet mut mask = S::Mask::ALL;");
         self.copy(Active::All, false, |writer| _ = writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body)));
-        self.shapes = general;
+        (self.shapes, self.slice) = (general, Slice::default());
         self.line("done += S::LANES as u32;\nx = origin + done;\n}\nif backoff.note(done) { continue; }\n}");
     }
 
@@ -134,8 +137,12 @@ impl<'a> Writer<'a> {
         let (name, expression) = (self.name(Item::Value(value)), self.expression(value));
         emit!(self, "let {name}_origin = {expression};");
         let guess = guess(self.body, self.shapes, value).filter(|_| self.shapes.may_guess(value));
-        if let Some(lanes) = guess.map(|guess| self.guard(guess)) {
-            emit!(self, "if ({lanes}) < done + S::LANES as u32 {{ break 'stretch; }}");
+        match guess.map(|guess| self.guard(guess)) {
+            Some(lanes) if self.slice.is_open => emit!(self, "limit = Number::min(limit, {lanes});"),
+            Some(lanes) if !self.slice.values.contains(&value) => {
+                emit!(self, "if ({lanes}) < done + S::LANES as u32 {{ break 'stretch; }}");
+            }
+            _ => {}
         }
         self.at_origin = false;
         match stride {

@@ -96,7 +96,11 @@ impl Writer<'_> {
             Op::Unpack(format, a) => format!("unpack::<{}, {simd}>({})", format_type(format), self.shaped(a, shape)),
             Op::Math(function, ref arguments) => {
                 let arguments: Vec<String> = arguments.iter().map(|&argument| self.shaped(argument, shape)).collect();
-                format!("math::{}::<{}>({})", function.name(), shaped_type(ty, shape), arguments.join(", "))
+                let (name, own, arguments) = (function.name(), shaped_type(ty, shape), arguments.join(", "));
+                match shape != Shape::Varying && !matches!(ty, Ty::Param(_)) && function.is_native_on_cpu() {
+                    true => format!("{own}::{name}({arguments})"),
+                    false => format!("math::{name}::<{own}>({arguments})"),
+                }
             }
             Op::Get(variable) => self.name(Item::Variable(variable)),
             Op::Load(access) => self.load(access, 0, self.body[value].span),

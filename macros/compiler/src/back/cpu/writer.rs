@@ -7,6 +7,7 @@ use super::flow::Scope;
 use super::prefetch::{Ahead, Outer};
 use super::regions::{Item, Plan};
 use super::shape::{Shape, Shapes};
+use super::stretch::Slice;
 use crate::ir::{Body, Builtin, Format, Memory, Op, Size, Space, Stmt, Ty, Value};
 
 /// Each has five paths, and takes LLVM as long as some fifty other operations.
@@ -35,6 +36,7 @@ pub(super) struct Writer<'a> {
     pub shapes: &'a Shapes,
     /// Linear values are named by their [origins](super::speculation).
     pub at_origin: bool,
+    pub slice: Slice,
     pub plan: &'a Plan<'a>,
     /// What runs once, before any thread.
     prelude: String,
@@ -77,6 +79,7 @@ impl<'a> Writer<'a> {
             body,
             shapes,
             at_origin: false,
+            slice: Slice::default(),
             plan,
             prelude: String::new(),
             bound: HashSet::new(),

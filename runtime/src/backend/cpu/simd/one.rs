@@ -158,9 +158,9 @@ macro_rules! scalar {
 /// One in place of zero.
 macro_rules! nonzero {
     ($number:ident) => {{
-        let number = $number | Self::from($number == 0);
+        let number = $number | ($number == 0) as Self;
         // SAFETY: a zero has had a bit set.
-        unsafe { std::num::NonZero::new_unchecked(number) }.get()
+        if const { cfg!(debug_assertions) } { number } else { unsafe { std::num::NonZero::new_unchecked(number) }.get() }
     }};
 }
 
