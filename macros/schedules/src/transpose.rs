@@ -13,8 +13,9 @@ pub struct SimdTranspose;
 
 impl SimdTranspose {
     pub const SIDE: u32 = 64;
-    /// With a last axis shorter than this, the output is stored lane by lane, and tiles are long.
-    pub const THIN: u32 = 8;
+    /// If the output's last axis is shorter than this, the tiles are thin, and have this width.
+    pub const THIN: u32 = 12;
+    pub const THIN_WIDTH: u32 = 256;
 }
 
 impl Schedule for SimdTranspose {
@@ -27,7 +28,7 @@ impl Schedule for SimdTranspose {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        let width = Self::SIDE * if problem.extents[2] < Self::THIN.into() { 8 } else { 1 };
+        let width = if problem.extents[2] < Self::THIN.into() { Self::THIN_WIDTH } else { Self::SIDE };
         let tiles = count_tiles(problem.extents, [width, Self::SIDE]);
         Some(Grid::whole(tiles, 1).with_width(width.into()).batched(problem, problem.work(volume(problem.extents), 1)))
     }

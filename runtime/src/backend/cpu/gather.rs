@@ -12,7 +12,6 @@ use super::simd::{Mask, Number, Simd, array, first, item, lane, optimized, outli
 
 /// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
 const NEAR_FETCH: u32 = 8192;
-const SCATTER_FETCH: u32 = 2048;
 /// The same for a gather of consecutive numbers, in bytes.
 const RUN_FETCH: usize = 16 * LINE;
 
@@ -175,7 +174,6 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
             } else if is_run::<S>(offsets) {
                 Self::put_all::<S>(self.place(first, 0), values);
             } else {
-                self.prefetch::<S>(first, SCATTER_FETCH);
                 optimized!(S, {
                     let stored = F::narrow::<S>(values);
                     for at in 0..S::LANES {

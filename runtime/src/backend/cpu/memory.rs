@@ -35,8 +35,8 @@ const LARGER_THAN_CACHES: usize = 16 << 20;
 const SHORTEST_STREAM: u32 = 64;
 const SHORTEST_RAGGED_STREAM: u32 = 4096;
 pub(super) const LINE: usize = 64;
-/// A prime, so that it is seldom the distance between ids whose rows are read side by side.
-const IDS_AHEAD: usize = 19;
+/// About how many numbers of the rows that ids pick are being fetched at a time.
+const ROWS_AHEAD: u32 = 2048;
 const LONGEST_FETCHED_ROW: u32 = 1024;
 
 /// Numbers of the format `F`, in one of the three spaces above. With two fields it travels in registers.
@@ -333,7 +333,8 @@ impl Memory<u32, READ_ONLY> {
     pub fn distance_to_later(self, index: u32, row_len: u32) -> u32 {
         // SAFETY: a read-only buffer has this many numbers.
         let ids = unsafe { std::slice::from_raw_parts(self.start, self.len) };
-        match (ids.get(index as usize), ids.get(index as usize + IDS_AHEAD)) {
+        let ahead = (ROWS_AHEAD >> row_len.max(128).ilog2()).max(4);
+        match (ids.get(index as usize), ids.get(index as usize + ahead as usize)) {
             (Some(&id), Some(later)) if row_len <= LONGEST_FETCHED_ROW => later.wrapping_sub(id),
             _ => 0,
         }

@@ -3,7 +3,7 @@
 use kernova_macros::inline_in_release;
 use kernova_schedules::matmul::PackedMatmul;
 
-use super::lanes::first_lanes;
+use super::lanes::{first_lanes, opaque};
 use super::memory::{Memory, SHARED, Watch, debug_check};
 use super::sanitizer::Use;
 use super::simd::convert::Stored;
@@ -82,7 +82,9 @@ unsafe fn pad<S: Simd, W: Scalar>((right, stride): Rows<W>, [columns, width]: [u
             // SAFETY: the tile lies in its block.
             unsafe {
                 let place = right.add(k * stride).cast::<W::In<S>>().add(at);
-                place.write_unaligned(Number::select(kept, place.read_unaligned(), Number::splat(zero)));
+                // If LLVM saw one address it would make a masked store of this, which is slow on AMD's processors.
+                let earlier = place.map_addr(|address| opaque(address as u64) as usize).read_unaligned();
+                place.write_unaligned(Number::select(kept, earlier, Number::splat(zero)));
             }
         }
     }

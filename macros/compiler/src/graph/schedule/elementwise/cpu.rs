@@ -7,7 +7,7 @@ use kernova_schedules::elementwise::Strips;
 use crate::graph::plan::{Footprint, Order};
 use crate::graph::schedule::emit::{
     Axis, EachElement, EachRow, Emitter, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap, Variant, each_few,
-    is_light, split_axes,
+    split_axes,
 };
 use crate::graph::tensor::{Dim, Node};
 use crate::ir::{GroupSize, Value};
@@ -79,8 +79,8 @@ impl ThreadMap for Strip<'_> {
         if self.over.len() > 1 {
             return e.each_point(self.over, start, end, |e, at, place| visit(e, &[(at.clone(), place)]));
         }
-        let (one, is_light) = (e.b.u32(1), is_light(e, nodes));
-        each_few(e, [start, end, one], is_light, |e, places| {
+        let one = e.b.u32(1);
+        each_few(e, [start, end, one], nodes, |e, places| {
             let positions: Vec<_> = places.iter().map(|&place| (e.point(self.over, place), place)).collect();
             visit(e, &positions);
         });

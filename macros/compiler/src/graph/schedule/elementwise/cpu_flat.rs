@@ -11,7 +11,7 @@ use kernova_schedules::elementwise::{FlatStrips, SHORT_LINE, SHORT_STRIP};
 use crate::graph::plan::Footprint;
 use crate::graph::schedule::emit::{
     EachElement, EachRow, Element, Emitter, Flattening, Lowering, Passes, Point, Rows, SUM_BLOCK, Share, ThreadMap,
-    Variant, each_few, is_light, walk,
+    Variant, each_few, walk,
 };
 use crate::graph::tensor::{Node, Reduction, overlap};
 use crate::ir::{GroupSize, Memory, Ty, Value};
@@ -140,8 +140,8 @@ impl ThreadMap for Strip<'_> {
         };
         e.cold(|e| e.when(start.equals(self.first_line), |e| e.each_of(self.lines * self.span, fill_tables)));
         let (dims, zero, exists) = (self.flattening.dims(), e.b.u32(0), e.b.bool(true));
-        let (skipped, is_light) = (e.eval(self.start * self.tail), is_light(e, nodes));
-        each_few(e, [start, end, self.lines], is_light, |e, firsts| {
+        let skipped = e.eval(self.start * self.tail);
+        each_few(e, [start, end, self.lines], nodes, |e, firsts| {
             e.each_of(self.lines.at_most(end - firsts[0]) * self.span, |e, place| {
                 let ((rows, step, point), rest) = (self.locate(e, place), e.eval(skipped + place));
                 let elements = firsts.iter().map(|&first| {

@@ -17,23 +17,24 @@ pub(crate) fn is_light(e: &Emitter, nodes: &[Node]) -> bool {
     !stores && nodes.iter().map(cost).fold(0, u32::saturating_add) <= LIGHT_COST
 }
 
-/// Gives `body` the steps of a range: several whole ones at a time for a [light](is_light) pass, and the rest singly.
+/// Gives `body` the steps of a range: several whole ones at a time if its nodes are [light](is_light), and the rest singly.
 pub(crate) fn each_few(
     e: &mut Emitter,
     [start, end, step]: [Value; 3],
-    is_light: bool,
+    nodes: &[Node],
     mut body: impl FnMut(&mut Emitter, &[Value]),
 ) {
     let mut rest = start;
-    if is_light {
+    if is_light(e, nodes) {
         let (len, stride) = (e.eval(end - start), e.eval(step * FEW));
         let trips = e.eval(len / stride);
-        // Steps that are far apart make streams that the processor can follow.
-        let (apart, whole) = (e.eval(trips * step), e.eval(trips * stride));
+        // Steps that are far apart make streams that the processor can follow. Gathered rows are fetched in order.
+        let gathers = nodes.iter().any(|&node| e.may_fault(node));
+        let (apart, whole) = (if gathers { step } else { e.eval(trips * step) }, e.eval(trips * stride));
         let zero = e.b.u32(0);
         rest = e.eval(start + whole);
         e.each(zero, whole, stride, |e, done| {
-            let first = e.eval(start + done / FEW);
+            let first = e.eval(start + done / if gathers { 1 } else { FEW });
             let steps: Vec<Value> = (0..FEW).map(|at| e.eval(apart * at + first)).collect();
             body(e, &steps);
         });

@@ -5,11 +5,13 @@ use kernova_schedules::transpose::SimdTranspose;
 use super::{Tile, Transpose};
 use crate::graph::schedule::emit::{Emitter, Lowering, Point, Span, Variant};
 use crate::graph::tensor::Node;
-use crate::ir::{GroupSize, Memory, Value};
+use crate::ir::{GroupSize, Memory, Ty, Value};
 
 const SIDE: u32 = SimdTranspose::SIDE;
 /// One cache line more, so that the numbers of a column fall in different cache sets.
-const PITCH: u32 = SIDE + 16;
+const PADDING: u32 = 16;
+const PITCH: u32 = SIDE + PADDING;
+const _: () = assert!(SimdTranspose::THIN * (SimdTranspose::THIN_WIDTH + PADDING) <= SIDE * PITCH);
 const STRIP: u32 = 4;
 
 type EachPlace<'f> = &'f dyn Fn(&mut Emitter, &Point, [Value; 2]);
@@ -27,28 +29,43 @@ fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
     let sizes = transpose.axes.each_ref().map(|axis| e.count(axis));
     let (shape, is_thin) = ([e.tuning.width, e.b.u32(SIDE)], e.eval(sizes[1].below(SimdTranspose::THIN)));
     let [down, across] = [0, 1].map(|side| e.div_ceil(sizes[side], shape[side]));
-    let batches = e.count(&transpose.batch.concat());
+    let (batches, pitch) = (e.count(&transpose.batch.concat()), e.eval(shape[0] + PADDING));
+    // For each place in a thin tile's output, its column and where it waits.
+    let tables = ["columns", "sources"].map(|name| e.shared(name, Ty::U32, SimdTranspose::THIN * SimdTranspose::THIN_WIDTH));
+    let (places, zero) = (e.select(is_thin, shape[0].at_most(sizes[0]) * sizes[1], 0), e.b.u32(0));
+    let fill_tables = |e: &mut Emitter, place| {
+        let (column, line) = e.div_rem(place, sizes[1]);
+        e.store(tables[0], place, column);
+        e.store(tables[1], place, line * pitch + column);
+    };
+    e.cold(|e| e.each_of(places, fill_tables));
     e.each_item(batches * down * across, |e, number| {
-        let (tile, zero) = (transpose.tile(e, number, shape, &tiles), e.b.u32(0));
-        // The output's lines are shorter than a vector, so the lanes go across them and store one by one.
-        let scatter = |e: &mut Emitter| {
-            let write = |e: &mut Emitter, point: &Point, _| e.write(&e.stage.writes, std::slice::from_ref(point));
-            tile.each(e, 0, (zero, tile.extent[1]), &[], &write);
-        };
-        e.if_else(is_thin, scatter, |e| {
-            tile.each(e, 0, (zero, tile.extent[1]), &transpose.nodes, &|e, point, [line, place]| {
-                let index = e.eval(line * PITCH + place);
-                e.stash(&tiles, point, index);
-            });
-            e.b.barrier();
-            tile.write(e, &strips);
-            e.b.barrier();
+        let tile = transpose.tile(e, number, shape, &tiles);
+        tile.each(e, 0, (zero, tile.extent[1]), &transpose.nodes, &|e, point, [line, place]| {
+            let index = e.eval(line * pitch + place);
+            e.stash(&tiles, point, index);
         });
+        e.b.barrier();
+        e.if_else(is_thin, |e| tile.write_thin(e, tables), |e| tile.write(e, &strips));
+        e.b.barrier();
     });
     transpose.finish(e, GroupSize::Subgroup, SimdTranspose)
 }
 
 impl Tile<'_> {
+    /// The tile has whole lines of the output, which are short, so the lanes run on across their ends.
+    fn write_thin(&self, e: &mut Emitter, [columns, sources]: [Memory; 2]) {
+        e.each_of(self.extent[0] * self.extent[1], |e, place| {
+            let (column, source) = (e.load(columns, place), e.load(sources, place));
+            let line = self.at(e, &self.batch, 0, column);
+            let point = line.and(&e.along(&self.axes[1], place - column * self.extent[1]));
+            let flat = e.along(&self.axes[0], self.origin[0]).and(&e.along(&self.axes[1], place));
+            e.alias(&self.axes.concat(), &point, flat);
+            e.recall(self.arrays, &point, source);
+            e.write(&e.stage.writes, &[point]);
+        });
+    }
+
     /// A lane reads back only the part of a strip that it has stored itself.
     fn write(&self, e: &mut Emitter, strips: &[(Node, Memory)]) {
         let (outputs, zero): (Vec<Node>, _) = (e.stage.writes.iter().map(|write| write.0).collect(), e.b.u32(0));
