@@ -51,7 +51,9 @@ fn all() -> impl IntoIterator<Item = Program> {
     let inputs = |outputs, n, len| Inputs { outputs, n, x: numbers(len, 1), ids: Vec::new() };
     let image = |side: usize| inputs(side * side, side, (side + 2) * side);
     let below = |len, bound: &dyn Fn(usize) -> usize| {
-        Vec::from_iter(numbers(len, 2).iter().enumerate().map(|(at, x)| (f64::from(x + 4.0) / 8.0 * bound(at) as f64) as u32))
+        Vec::from_iter(
+            numbers(len, 2).iter().enumerate().map(|(at, x)| (f64::from(x + 4.0) / 8.0 * bound(at) as f64) as u32),
+        )
     };
     let mut rows = vec![count as u32 + 1];
     below(count, &|_| 32).iter().for_each(|len| rows.push(rows[rows.len() - 1] + len));
@@ -123,22 +125,34 @@ pub fn run(_: &Device) -> Result<()> {
                 Ok(())
             }
         }));
-        let best = Vec::from_iter(times(3, &mut Vec::from_iter(works.iter_mut().map(|work| -> Rival { (name, work) })))?.iter().map(|own| own[0]));
+        let best = Vec::from_iter(
+            times(3, &mut Vec::from_iter(works.iter_mut().map(|work| -> Rival { (name, work) })))?
+                .iter()
+                .map(|own| own[0]),
+        );
         assert_close(&results[0], &results[1], 1e-4);
         for theirs in &results[2..] {
             // ISPC fuses products with sums, which changes a few of Mandelbrot's counts.
-            let apart = results[0].iter().zip(theirs).filter(|(ours, theirs)| (*ours - *theirs).abs() > 1e-3 * (1.0 + ours.abs()));
+            let apart = results[0]
+                .iter()
+                .zip(theirs)
+                .filter(|(ours, theirs)| (*ours - *theirs).abs() > 1e-3 * (1.0 + ours.abs()));
             assert!(apart.count() < outputs / 100, "ISPC differs on {name}");
         }
         print!("  {name:<16}{:>12}", format!("{:.2?}", best[0]));
         for ((theirs, width), ratios) in [(best.get(1), 11), (best[2..].iter().min(), 8)].into_iter().zip(&mut ratios) {
-            ratios.extend(theirs.map(|theirs| theirs.div_duration_f64(best[0])).inspect(|ratio| print!("{ratio:>width$.2}x")));
+            ratios.extend(
+                theirs.map(|theirs| theirs.div_duration_f64(best[0])).inspect(|ratio| print!("{ratio:>width$.2}x")),
+            );
         }
         println!();
     }
     for (rival, ratios) in ["plain Rust", "ISPC"].iter().zip(ratios).filter(|(_, ratios)| !ratios.is_empty()) {
         let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
-        println!("  against {rival}: geometric mean {mean:.2}x, worst {:.2}x", ratios.into_iter().fold(f64::MAX, f64::min));
+        println!(
+            "  against {rival}: geometric mean {mean:.2}x, worst {:.2}x",
+            ratios.into_iter().fold(f64::MAX, f64::min)
+        );
     }
     Ok(())
 }

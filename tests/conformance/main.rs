@@ -3,6 +3,7 @@
 mod arguments;
 mod atomics;
 mod divergence;
+mod edges;
 mod elements;
 mod exits;
 mod faults;

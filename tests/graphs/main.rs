@@ -16,6 +16,7 @@ mod indexing;
 mod matmul;
 mod matmul_tiles;
 mod memory_bound;
+mod pairs;
 mod reductions;
 mod rows;
 mod scalars;

@@ -36,7 +36,7 @@ const SIZES: [[usize; 3]; 4] = [[1, 1, 1], [5, 3, 7], [24, 16, 8], [9, 72, 40]];
 
 type Check = fn(&Device, [usize; 3]);
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 13] = [
     (plan!(shift), |device, [a, b, _]| {
         let (x, by) = (random(device, 1, &[a, b]), random(device, 2, &[b]));
         assert_close(&shift(&x.1, &by.1).unwrap(), &table([a, b], |[i, j]| x.0[i * b + j] + by.0[j]));
@@ -66,6 +66,8 @@ const CHECKS: [(&str, Check); 11] = [
     (plan!(matmul::<f16>), check_matmul::<f16>),
     (plan!(attention::<f32>), |device, sizes| check_attention::<f32>(device, sizes, 2e-5)),
     (plan!(attention::<f16>), |device, sizes| check_attention::<f16>(device, sizes, 1e-3)),
+    (crate::pairs::PLANS[0], crate::pairs::check_min_plus),
+    (crate::pairs::PLANS[1], crate::pairs::check_route),
     (crate::stencils::PLANS[0], check_stencils),
     (crate::stencils::PLANS[1], check_stencils),
 ];

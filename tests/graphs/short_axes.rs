@@ -219,3 +219,35 @@ fn the_number_of_threads_changes_no_bit() {
     }
     println!("sums: {sums:?}");
 }
+
+graph! {
+    #[max_stages(1)]
+    fn to_channels_last<T: Float>(x: T[N, C, S], mean: T[C], other: T[N, S, C], total: &mut T[S, N, C]) -> T[N, S, C] {
+        *total += x;
+        x - mean + other + (S.index() % 3) as T
+    }
+
+    fn to_channels_first<T: Float>(x: T[N, S, C]) -> T[N, C, S] {
+        x
+    }
+}
+
+fn check_channels<T: Float>(device: &Device) {
+    for [c, s] in [[1, 40], [2, 33], [3, 31], [3, 530], [4, 256], [7, 261], [8, 70]] {
+        let (x, mean, other) =
+            (eighths::<T>(device, 1, &[2, c, s]), eighths(device, 2, &[c]), eighths(device, 3, &[2, s, c]));
+        let mut total = eighths::<T>(device, 4, &[s, 2, c]);
+        let found = to_channels_last(&x.1, &mean.1, &other.1, &mut total.1).unwrap();
+        let (first, last) = (|n, i, j| x.0[(n * c + j) * s + i], |n, i, j| other.0[(n * s + i) * c + j]);
+        assert_rounded(
+            &found,
+            &table([2, s, c], |[n, i, j]| first(n, i, j) - mean.0[j] + last(n, i, j) + (i % 3) as f64),
+        );
+        assert_rounded(&total.1, &table([s, 2, c], |[i, n, j]| total.0[(i * 2 + n) * c + j] + first(n, i, j)));
+        assert_rounded(&to_channels_first(&other.1).unwrap(), &table([2, c, s], |[n, j, i]| last(n, i, j)));
+    }
+}
+
+for_each_float! {
+    a_few_channels_move_to_either_end: check_channels,
+}

@@ -56,7 +56,8 @@ impl Schedule for PackedMatmul {
     /// Each tile packs its own blocks of the factors, so tiles are as large as keeps the threads busy.
     fn grid(&self, problem: &Problem) -> Option<Grid> {
         let ([batches, rows, columns, depth], results) = (problem.extents, volume(problem.extents));
-        let mut grid = Grid::split(problem, [results, depth], 16 / results.div_ceil(1 << 11), [1 << 12, DEEPEST_ON_CPU]);
+        let mut grid =
+            Grid::split(problem, [results, depth], 16 / results.div_ceil(1 << 11), [1 << 12, DEEPEST_ON_CPU]);
         let threads = problem.cpu_groups(results.saturating_mul(depth) / 8).min(problem.cpu_threads());
         let (sides, units) = ([rows, columns], [Self::MICRO_ROWS, Self::MICRO_VECTORS * MOST_LANES].map(u64::from));
         let mut counts = [0, 1].map(|side| sides[side].div_ceil(Self::TILE[side].into()));

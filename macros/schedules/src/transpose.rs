@@ -14,7 +14,7 @@ pub struct SimdTranspose;
 impl SimdTranspose {
     pub const SIDE: u32 = 64;
     /// If the output's last axis is shorter than this, the tiles are thin, and have this width.
-    pub const THIN: u32 = 12;
+    pub const THIN: u32 = 8;
     pub const THIN_WIDTH: u32 = 256;
 }
 

@@ -29,7 +29,9 @@ impl Inputs {
                 0 => inputs.singles.push(tensor(device, shape, seed, |x| x)?),
                 1 => inputs.doubles.push(tensor(device, shape, seed, f64::from)?),
                 2 => inputs.halves.push(tensor(device, shape, seed, bf16::from_f32)?),
-                _ => inputs.ids.push(tensor(device, shape, seed, |x| ((f64::from(x) + 1.0) / 2.0 * kind as f64) as u32)?),
+                _ => {
+                    inputs.ids.push(tensor(device, shape, seed, |x| ((f64::from(x) + 1.0) / 2.0 * kind as f64) as u32)?)
+                }
             }
         }
         Ok(inputs)
@@ -133,6 +135,11 @@ impl Work for Prepared {
 fn main() -> Result<()> {
     protocol::serve(|name, numbers| {
         let device = Device::best()?;
-        Ok(Some(Prepared { inputs: Inputs::new(&device, numbers)?, device, name: name.trim_start_matches("suite/").to_owned(), last: None }))
+        Ok(Some(Prepared {
+            inputs: Inputs::new(&device, numbers)?,
+            device,
+            name: name.trim_start_matches("suite/").to_owned(),
+            last: None,
+        }))
     })
 }

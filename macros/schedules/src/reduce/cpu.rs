@@ -85,7 +85,8 @@ impl Schedule for AllPairs {
         let [batches, rows, columns, depth] = problem.extents;
         let widest = (Self::PANEL / depth.max(1) / u64::from(MOST_LANES)).max(1) * u64::from(MOST_LANES);
         let width = whole_vectors(columns.div_ceil(columns.div_ceil(widest)));
-        let (strips, groups) = (batches * columns.div_ceil(width), problem.cpu_groups(problem.work(volume(problem.extents), depth)));
+        let (strips, groups) =
+            (batches * columns.div_ceil(width), problem.cpu_groups(problem.work(volume(problem.extents), depth)));
         let height = rows.div_ceil(groups.div_ceil(strips)).next_multiple_of(64).min(rows);
         (depth <= Self::DEEPEST.into()).then(|| Grid::of_tiles(problem.extents, [height, width]))
     }

@@ -47,7 +47,9 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
             let vectors = (last / S::LANES as u32 + 1).max(2);
             if rise & (last == 0) {
                 optimized!(S, Number::splat(widen_one(self.get(first))))
-            } else if const { SPACE != WRITABLE && size_of::<F::Wide>() == 4 } && rise & (vectors <= 3) & has_room(vectors) {
+            } else if const { SPACE != WRITABLE && size_of::<F::Wide>() == 4 }
+                && rise & (vectors <= 3) & has_room(vectors)
+            {
                 optimized!(S, self.near::<S>(first, vectors, steps))
             } else {
                 self.gather_apart::<S, A>(active, Number::add(Number::splat(base), offsets), UNWATCHED)

@@ -112,7 +112,10 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     pub unsafe fn write<S: Simd>(self, index: u32, term: u32, value: F::Wide, watch: Watch) {
         // SAFETY: in bounds, and the atomic has the number's size.
         unsafe {
-            if const { Self::IS_DIRECT && size_of::<F>() == 4 } && (index as usize) < self.len && matches!(watch, (None, _)) {
+            if const { Self::IS_DIRECT && size_of::<F>() == 4 }
+                && (index as usize) < self.len
+                && matches!(watch, (None, _))
+            {
                 let place = (self.start as *const AtomicU32).wrapping_add(index as usize);
                 return (*place).store(*(&raw const value as *const u32), Relaxed);
             }
@@ -128,7 +131,9 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
     /// unmapped page walks the page tables. So it looks no further than a small part of the buffer.
     pub fn prefetch<S: Simd>(self, index: u32, ahead: u32) {
         if const { S::LANES > 1 } {
-            S::prefetch(self.start.wrapping_add((ahead as usize).min(self.len / 16)).wrapping_add(index as usize).cast());
+            S::prefetch(
+                self.start.wrapping_add((ahead as usize).min(self.len / 16)).wrapping_add(index as usize).cast(),
+            );
         }
     }
 

@@ -64,7 +64,9 @@ pub unsafe fn multiply_blocks<S: Simd, W: Scalar + Stored<Wide = W>, const ROW: 
                     let left = left.start.add(row * ROW);
                     row += match is_wide {
                         true => any_tile::<S, W, 1, ROW, STEP>(rows - row, left, right, sums, depth, is_first),
-                        false => any_tile::<S, W, MICRO_VECTORS, ROW, STEP>(rows - row, left, right, sums, depth, is_first),
+                        false => {
+                            any_tile::<S, W, MICRO_VECTORS, ROW, STEP>(rows - row, left, right, sums, depth, is_first)
+                        }
                     };
                 }
             }

@@ -57,11 +57,16 @@ mod tests {
         for (&first, stride) in numbers.iter().flat_map(|first| [1, 3, -1, -2].map(|stride| (first, stride))) {
             let lanes = |count: u32| (0..count.min(40) as i32).map(|at| first.checked_add_signed(at * stride).unwrap());
             for &bound in &numbers {
-                assert!(lanes(lanes_before(first, stride, bound, false)).all(|lane| lane.cmp(&bound) == first.cmp(&bound)));
+                assert!(
+                    lanes(lanes_before(first, stride, bound, false)).all(|lane| lane.cmp(&bound) == first.cmp(&bound))
+                );
                 let side = |lane: u32| if stride > 0 { lane < bound } else { lane > bound };
                 assert!(lanes(lanes_before(first, stride, bound, true)).all(|lane| side(lane) == side(first)));
                 if bound > 0 {
-                    assert!(lanes(lanes_in_period(first, stride, first % bound, bound)).all(|lane| lane / bound == first / bound));
+                    assert!(
+                        lanes(lanes_in_period(first, stride, first % bound, bound))
+                            .all(|lane| lane / bound == first / bound)
+                    );
                 }
             }
         }

@@ -42,7 +42,11 @@ impl Writer<'_> {
             (false, Shape::Linear(stride)) => {
                 (format!("load::<S, _, {stride}>({active}, {index}, {term}, {site})"), Shape::Varying)
             }
-            (false, Shape::Varying) if self.outlining().is_empty() && (matches!(self.body[access.index].op, Op::Load(_)) || self.is_irregular(access.index, DEEPEST_SPLIT)) => {
+            (false, Shape::Varying)
+                if self.outlining().is_empty()
+                    && (matches!(self.body[access.index].op, Op::Load(_))
+                        || self.is_irregular(access.index, DEEPEST_SPLIT)) =>
+            {
                 (format!("gather_apart::<S, _>({active}, {index}, {site})"), Shape::Varying)
             }
             (false, Shape::Varying) => (

@@ -86,7 +86,8 @@ impl Writer<'_> {
             Stmt::Return => self.jump(Target::Return),
             // Only a group of one vector has a barrier inside a region.
             Stmt::Barrier(_) => {}
-            Stmt::Check { hoisted, .. } if hoisted && self.is_proven || self.slice.checks.contains(&std::ptr::from_ref(stmt)) => {}
+            Stmt::Check { hoisted, .. }
+                if hoisted && self.is_proven || self.slice.checks.contains(&std::ptr::from_ref(stmt)) => {}
             Stmt::Check { condition, message, ref values, hoisted } => self.check(condition, message, values, hoisted),
             Stmt::Native { op: Native::MultiplyBlocks { blocks, left_strides }, ref operands, span, .. } => {
                 self.multiply_blocks(blocks, left_strides, operands, span);
@@ -245,7 +246,9 @@ impl Writer<'_> {
     fn scalar_check(&self, condition: Condition) -> Option<(String, String)> {
         let leader = || "first(Mask::bits(mask))".to_owned();
         match condition {
-            Condition::Holds(truth) => self.shapes.is_uniform(truth).then(|| (format!("!{}", self.kept(truth)), leader())),
+            Condition::Holds(truth) => {
+                self.shapes.is_uniform(truth).then(|| (format!("!{}", self.kept(truth)), leader()))
+            }
             Condition::Below { index, len } if self.shapes.is_uniform(len) => {
                 let (first, len) = (self.kept(index), self.kept(len));
                 match (self.shapes.value(index), self.active) {

@@ -41,9 +41,12 @@ fn instance(function: Math, ty: Ty) -> String {
             shape::unnest(&mut portable.body.block);
             let [scalar, vectors] = [shape::analyze(&portable.body, true), shape::analyze_function(&portable.body)];
             // Unoptimised, plain scalar code is several times as fast as that for a vector of one lane.
-            let (names, numbers) = (list(function, "{}"), list(function, &format!("reinterpret::<_, {}>({{}})", scalar_type(ty))));
+            let (names, numbers) =
+                (list(function, "{}"), list(function, &format!("reinterpret::<_, {}>({{}})", scalar_type(ty))));
             let [scalar, vectors] = [scalar, vectors].map(|shapes| portable_body(&portable, &shapes));
-            format!("#[cfg(debug_assertions)] if const {{ S::LANES == 1 }} {{ let ({names}) = ({numbers}); return {{ {scalar} }}; }} {vectors}")
+            format!(
+                "#[cfg(debug_assertions)] if const {{ S::LANES == 1 }} {{ let ({names}) = ({numbers}); return {{ {scalar} }}; }} {vectors}"
+            )
         }
     };
     let params = list(function, &format!("{{}}: {vector}"));

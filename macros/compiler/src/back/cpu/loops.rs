@@ -191,7 +191,8 @@ impl<'a> Writer<'a> {
         let (mut values, mut variables, mut can) = (HashSet::from([index]), HashSet::new(), true);
         let [mut loaded, mut stored] = [HashSet::new(), HashSet::new()];
         let mut visit = |stmt: &Stmt| {
-            let operands = if let Stmt::Define(value) = *stmt { self.body[value].op.operands().to_vec() } else { stmt.operands() };
+            let operands =
+                if let Stmt::Define(value) = *stmt { self.body[value].op.operands().to_vec() } else { stmt.operands() };
             can &= operands.iter().all(|operand| values.contains(operand) || self.shapes.is_uniform(*operand));
             let stores = matches!(stmt, Stmt::Store { .. } | Stmt::StoreVector { .. });
             if stores { &mut stored } else { &mut loaded }.extend(stmt.access(self.body).map(|access| access.0.memory));

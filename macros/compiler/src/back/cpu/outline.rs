@@ -4,7 +4,7 @@ use super::access::Site;
 use super::loops::loop_depth;
 use super::regions::Plan;
 use super::shape::{Shape, Shapes};
-use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty};
+use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty, ValueInfo};
 
 /// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
 /// threads, and too low a one leaves cores idle.
@@ -69,12 +69,17 @@ fn gain_from_lanes(body: &Body, shapes: &Shapes, block: &Block) -> i64 {
         Stmt::For { start, end, body: ref turn, .. } if !shapes.is_uniform(start) || !shapes.is_uniform(end) => {
             let mut gathers = 0;
             stmt.walk(&mut |inner| {
-                let access = inner.access(body).filter(|(access, _)| !matches!(body[access.memory].space, Space::Local { .. }));
-                gathers += i64::from(access.is_some_and(|(access, _)| !matches!(shapes.value(access.index), Shape::Uniform | Shape::Linear(1))));
+                let access =
+                    inner.access(body).filter(|(access, _)| !matches!(body[access.memory].space, Space::Local { .. }));
+                gathers += i64::from(access.is_some_and(|(access, _)| {
+                    !matches!(shapes.value(access.index), Shape::Uniform | Shape::Linear(1))
+                }));
             });
             (i64::from(operations(body, turn)) - GATHER_OPERATIONS * gathers) * LIST_TURNS
         }
-        _ if stmt.blocks().any(has_lists(shapes)) => stmt.blocks().map(|inner| gain_from_lanes(body, shapes, inner)).sum(),
+        _ if stmt.blocks().any(has_lists(shapes)) => {
+            stmt.blocks().map(|inner| gain_from_lanes(body, shapes, inner)).sum()
+        }
         _ => operations(body, std::slice::from_ref(stmt)).into(),
     };
     block.iter().map(gain).sum()
@@ -83,17 +88,21 @@ fn gain_from_lanes(body: &Body, shapes: &Shapes, block: &Block) -> i64 {
 fn has_lists(shapes: &Shapes) -> impl Fn(&Block) -> bool {
     |block| {
         let mut found = false;
-        let mut visit = |stmt: &Stmt| found |= matches!(*stmt, Stmt::For { start, end, .. } if !shapes.is_uniform(start) || !shapes.is_uniform(end));
+        let mut visit = |stmt: &Stmt| {
+            found |=
+                matches!(*stmt, Stmt::For { start, end, .. } if !shapes.is_uniform(start) || !shapes.is_uniform(end))
+        };
         block.iter().for_each(|stmt| stmt.walk(&mut visit));
         found
     }
 }
 
-/// A second vector hides the latency of math functions and of loops, but it halves the registers, and a program that asks
+/// A second vector hides the latency of math functions, loops and indices from floats, but it halves the registers, and a program that asks
 /// about subgroups may expect one size on one device.
 fn is_worth_doubling(kernel: &Kernel, walk: Walk) -> bool {
     let body = &kernel.body;
-    let has_chains = walk == Walk::Rows && loop_depth(&body.block) > 0
+    let is_index = |info: &ValueInfo| matches!(info.op, Op::Cast(a) if info.ty.is_integer() && body[a].ty == Ty::F32);
+    let has_chains = walk == Walk::Rows && (loop_depth(&body.block) > 0 || body.values.iter().any(is_index))
         || body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
     let floats = body.variables.iter().filter(|info| !info.ty.is_integer() && info.ty != Ty::Bool).count();
     let mut multiplies = false;

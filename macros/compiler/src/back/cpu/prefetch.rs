@@ -56,7 +56,13 @@ impl Writer<'_> {
             let is_row = self.is_input(access) && self.shapes.value(access.index) == Shape::Linear(1);
             let mut parts = vec![access.index];
             for at in 0..MOST_PARTS {
-                parts.extend(parts.get(at).into_iter().flat_map(|&part| self.body[part].op.operands().to_vec()).collect::<Vec<_>>());
+                parts.extend(
+                    parts
+                        .get(at)
+                        .into_iter()
+                        .flat_map(|&part| self.body[part].op.operands().to_vec())
+                        .collect::<Vec<_>>(),
+                );
             }
             parts.retain(|&part| self.shapes.is_uniform(part) && !self.body[part].op.is_free());
             let id = parts.iter().find_map(|&part| match self.body[part].op {
@@ -68,7 +74,8 @@ impl Writer<'_> {
                 && let Some(Some(rate)) = self.rate(access.index, id, DEEPEST)
                 && self.looked_up.insert(access.index)
             {
-                let (memory, [at, start, end]) = (self.memory(ids.memory, ids.format), [ids.index, start, end].map(|it| self.kept(it)));
+                let (memory, [at, start, end]) =
+                    (self.memory(ids.memory, ids.format), [ids.index, start, end].map(|it| self.kept(it)));
                 let distance = format!("{memory}.distance_to_later({at}, u32::wrapping_sub({end}, {start}))");
                 emit!(self, "let later{} = u32::wrapping_mul({distance}, {rate});", access.index.0);
             }

@@ -211,7 +211,9 @@ struct Given {
 fn solve(body: &Body, Given { is_one_vector, is_one_lane, inputs_vary, ones, guessable }: Given) -> Shapes {
     let values = body.values.iter().map(|info| match info.op {
         Op::Input(_) if inputs_vary => Shape::Varying,
-        Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X) | Builtin::SubgroupLane) if !is_one_lane => Shape::Linear(1),
+        Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X) | Builtin::SubgroupLane) if !is_one_lane => {
+            Shape::Linear(1)
+        }
         _ => Shape::Uniform,
     });
     let mut shapes = Shapes {
@@ -374,7 +376,9 @@ impl Solver<'_> {
 
     fn define(&mut self, value: Value) -> Shape {
         let op = &self.body[value].op;
-        if let Some(shape) = self.shapes.may_guess(value).then(|| guessed_shape(self.body, &self.shapes, value)).flatten() {
+        if let Some(shape) =
+            self.shapes.may_guess(value).then(|| guessed_shape(self.body, &self.shapes, value)).flatten()
+        {
             return shape;
         }
         match *op {

@@ -32,8 +32,13 @@ pub(super) fn analyze(body: &Body, general: &Shapes) -> Option<Shapes> {
     let shapes = (len <= LONGEST).then(|| shape::analyze_guessing(body, general, candidates))?;
     let mut gains = false;
     let mut visit = |stmt: &Stmt| {
-        let decider = if let Stmt::If { condition, .. } = *stmt { Some(condition) } else { stmt.access(body).map(|it| it.0.index) };
-        gains |= decider.is_some_and(|value| general.value(value) == Shape::Varying && shapes.value(value) != Shape::Varying);
+        let decider = if let Stmt::If { condition, .. } = *stmt {
+            Some(condition)
+        } else {
+            stmt.access(body).map(|it| it.0.index)
+        };
+        gains |= decider
+            .is_some_and(|value| general.value(value) == Shape::Varying && shapes.value(value) != Shape::Varying);
     };
     body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
     gains.then_some(shapes)
@@ -112,7 +117,9 @@ fn guess(body: &Body, shapes: &Shapes, value: Value) -> Option<Guess> {
 pub(super) fn guessed_shape(body: &Body, shapes: &Shapes, value: Value) -> Option<Shape> {
     Some(match guess(body, shapes, value)? {
         Guess::Agree(..) | Guess::Period(Binary::Div | Binary::Shr, ..) => Shape::Uniform,
-        Guess::Within(_, a, _) | Guess::NotNegative(a) | Guess::Period(_, a, _) | Guess::Picks(_, _, a) => shapes.value(a),
+        Guess::Within(_, a, _) | Guess::NotNegative(a) | Guess::Period(_, a, _) | Guess::Picks(_, _, a) => {
+            shapes.value(a)
+        }
     })
 }
 
@@ -125,14 +132,18 @@ impl<'a> Writer<'a> {
         self.write_slice(body);
         self.line("'stretch: while limit - done >= S::LANES as u32 {");
         self.line("let global = [origin + done, y, z];\nlet mut mask = S::Mask::ALL;");
-        self.copy(Active::All, false, |writer| _ = writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body)));
+        self.copy(Active::All, false, |writer| {
+            _ = writer.scope(Some(Target::Return), Kind::Branch, |writer| writer.block(body))
+        });
         (self.shapes, self.slice) = (general, Slice::default());
         self.line("done += S::LANES as u32;\nx = origin + done;\n}\nif backoff.note(done) { continue; }\n}");
     }
 
     /// Defines a value that is not varying from the origins of its operands, if it is pure.
     pub fn define_from_origins(&mut self, value: Value) -> bool {
-        let Some(stride) = self.shapes.value(value).stride().filter(|_| self.is_from_origins(value)) else { return false };
+        let Some(stride) = self.shapes.value(value).stride().filter(|_| self.is_from_origins(value)) else {
+            return false;
+        };
         self.at_origin = true;
         let (name, expression) = (self.name(Item::Value(value)), self.expression(value));
         emit!(self, "let {name}_origin = {expression};");
@@ -172,8 +183,14 @@ impl<'a> Writer<'a> {
         let stride = |value| shapes.value(value).stride().unwrap_or(0).cast_signed();
         let flip = |value: Value| if body[value].ty == Ty::I32 { " ^ 0x8000_0000" } else { "" };
         let before = |writer: &Self, op: Compare, a: Value, bound: String| {
-            let may_leave = if stride(a) > 0 { [Compare::Lt, Compare::Ge] } else { [Compare::Gt, Compare::Le] }.contains(&op);
-            format!("lanes_before({} as u32{1}, {2}, {bound} as u32{1}, {may_leave})", writer.kept(a), flip(a), stride(a))
+            let may_leave =
+                if stride(a) > 0 { [Compare::Lt, Compare::Ge] } else { [Compare::Gt, Compare::Le] }.contains(&op);
+            format!(
+                "lanes_before({} as u32{1}, {2}, {bound} as u32{1}, {may_leave})",
+                writer.kept(a),
+                flip(a),
+                stride(a)
+            )
         };
         let only_if = |holds: String, lanes: String| format!("if {holds} {{ {lanes} }} else {{ 0 }}");
         match guess {
@@ -182,13 +199,20 @@ impl<'a> Writer<'a> {
                 let sign = if op == Compare::Le { "<=" } else { ">=" };
                 only_if(format!("{} {sign} {}", self.kept(a), self.kept(b)), before(self, op, a, self.kept(b)))
             }
-            Guess::NotNegative(a) => only_if(format!("{} >= 0", self.kept(a)), before(self, Compare::Ge, a, "0".to_owned())),
-            Guess::Picks(condition, is_first, _) => only_if(format!("{} == {is_first}", self.kept(condition)), "u32::MAX".to_owned()),
+            Guess::NotNegative(a) => {
+                only_if(format!("{} >= 0", self.kept(a)), before(self, Compare::Ge, a, "0".to_owned()))
+            }
+            Guess::Picks(condition, is_first, _) => {
+                only_if(format!("{} == {is_first}", self.kept(condition)), "u32::MAX".to_owned())
+            }
             Guess::Period(op, a, b) => {
                 let (first, other) = (format!("({} as u32)", self.kept(a)), format!("({} as u32)", self.kept(b)));
                 let (period, holds) = match op {
                     Binary::Shr => (format!("u32::wrapping_shl(1, {other})"), "true".to_owned()),
-                    Binary::And => (format!("u32::wrapping_add({other}, 1)"), format!("{other} & u32::wrapping_add({other}, 1) == 0")),
+                    Binary::And => (
+                        format!("u32::wrapping_add({other}, 1)"),
+                        format!("{other} & u32::wrapping_add({other}, 1) == 0"),
+                    ),
                     _ if body[a].ty == Ty::I32 => (other.clone(), format!("({first} | {other}) as i32 >= 0")),
                     _ => (other.clone(), "true".to_owned()),
                 };

@@ -34,7 +34,8 @@ impl Writer<'_> {
 
     fn slice_stmt(&mut self, stmt: &Stmt) -> bool {
         let has = |value: &Value| {
-            self.shapes.value(*value) != Shape::Varying && (self.body[*value].op.is_free() || self.slice.values.contains(value))
+            self.shapes.value(*value) != Shape::Varying
+                && (self.body[*value].op.is_free() || self.slice.values.contains(value))
         };
         if !stmt.operands().iter().all(has) && !matches!(stmt, Stmt::Check { .. }) {
             return !stmt.may_jump_out();
@@ -52,10 +53,14 @@ impl Writer<'_> {
                 emit!(self, "if !{} {{ limit = 0; }}", self.kept(truth));
                 self.slice.checks.insert(stmt);
             }
-            Stmt::Check { condition: Condition::Below { index, len }, .. } if has(&index) && has(&len) && self.shapes.is_uniform(len) => {
+            Stmt::Check { condition: Condition::Below { index, len }, .. }
+                if has(&index) && has(&len) && self.shapes.is_uniform(len) =>
+            {
                 let ([first, len], stride) = ([index, len].map(|it| self.kept(it)), self.shapes.value(index).stride());
                 let lanes = match stride.map(u32::cast_signed) {
-                    Some(stride) if stride != 0 => format!("Number::min(limit, lanes_before({first}, {stride}, {len}, true))"),
+                    Some(stride) if stride != 0 => {
+                        format!("Number::min(limit, lanes_before({first}, {stride}, {len}, true))")
+                    }
                     _ => "limit".to_owned(),
                 };
                 emit!(self, "limit = if {first} < {len} {{ {lanes} }} else {{ 0 }};");
@@ -74,10 +79,13 @@ impl Writer<'_> {
                 self.line("}");
             }
             Stmt::For { index, start, end, step, ref body, .. }
-                if [start, end, step].iter().all(|&bound| self.shapes.is_uniform(bound)) && !body.iter().any(Stmt::may_jump_out) =>
+                if [start, end, step].iter().all(|&bound| self.shapes.is_uniform(bound))
+                    && !body.iter().any(Stmt::may_jump_out) =>
             {
                 self.slice.values.insert(index);
-                self.count_together(index, [start, end, step].map(|bound| self.kept(bound)), false, |writer| _ = writer.slice_block(body));
+                self.count_together(index, [start, end, step].map(|bound| self.kept(bound)), false, |writer| {
+                    _ = writer.slice_block(body)
+                });
             }
             Stmt::Break(label) => emit!(self, "break 'slice{};", label.0),
             Stmt::Return => self.line("break 'slice;"),

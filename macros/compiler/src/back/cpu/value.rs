@@ -44,7 +44,9 @@ impl Writer<'_> {
             }
             // LLVM moves a multiplication out of a loop with guards, but not a division.
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
-                if self.shapes.guesses() && shape != Shape::Varying && (ty == Ty::U32 || !self.shapes.is_uniform(a)) =>
+                if self.shapes.guesses()
+                    && shape != Shape::Varying
+                    && (ty == Ty::U32 || !self.shapes.is_uniform(a)) =>
             {
                 format!("({} as {})", self.divide_scalars(op, a, b), scalar_type(ty))
             }

@@ -50,7 +50,13 @@ fn schedules(work: Work, target: Target) -> &'static [fn(&mut Lowering)] {
             elementwise::gpu::lower,
         ],
 
-        (Work::Columns, Cpu) => &[stencil::cpu::lower, matmul::cpu_grouped::lower, reduce::cpu_all_pairs::lower, elementwise::cpu_flat::lower, elementwise::cpu::lower],
+        (Work::Columns, Cpu) => &[
+            stencil::cpu::lower,
+            matmul::cpu_grouped::lower,
+            reduce::cpu_all_pairs::lower,
+            elementwise::cpu_flat::lower,
+            elementwise::cpu::lower,
+        ],
         (Work::Columns, Gpu) => &[
             stencil::gpu_halo::lower,
             stencil::gpu_unrolled::lower,

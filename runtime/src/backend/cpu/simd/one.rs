@@ -160,7 +160,11 @@ macro_rules! nonzero {
     ($number:ident) => {{
         let number = $number | ($number == 0) as Self;
         // SAFETY: a zero has had a bit set.
-        if const { cfg!(debug_assertions) } { number } else { unsafe { std::num::NonZero::new_unchecked(number) }.get() }
+        if const { cfg!(debug_assertions) } {
+            number
+        } else {
+            unsafe { std::num::NonZero::new_unchecked(number) }.get()
+        }
     }};
 }
 

@@ -46,7 +46,8 @@ fn only_gather(Job { graph, stage, .. }: Job, factor: Node) -> Option<(Dim, Node
     });
     let &(dim, ids) = gathers.first()?;
     let is_apart = |&node: &Node| !overlap(&graph[node].dims, &graph[ids].dims);
-    (gathers.iter().all(|other| other.1 == ids) && others.iter().all(is_apart) && !graph[ids].faults).then_some((dim, ids))
+    (gathers.iter().all(|other| other.1 == ids) && others.iter().all(is_apart) && !graph[ids].faults)
+        .then_some((dim, ids))
 }
 
 impl Grouped {
@@ -70,7 +71,8 @@ impl Grouped {
         let has_sides = !rows.is_empty() && !columns.is_empty() && includes(&stage.dims, &rows);
         (stage.kind == Kind::Reduce && sums.len() <= MAX_PRODUCTS && are_alike && is_narrow && has_sides).then(|| {
             let factor = |node, own: &[Dim]| Factor::of(graph, stage, &plan.slots, node, own, &stage.over);
-            let products = pairs.iter().map(|&(sum, plain, gathered, _)| (sum, [factor(plain, &[]), factor(gathered, &columns)]));
+            let products =
+                pairs.iter().map(|&(sum, plain, gathered, _)| (sum, [factor(plain, &[]), factor(gathered, &columns)]));
             Grouped { ids, choices, products: products.collect(), rows, columns }
         })
     }
@@ -81,9 +83,12 @@ impl Grouped {
         let ([height, width, len], zero) = ([&self.rows, &self.columns, over].map(|dims| e.count(dims)), e.b.u32(0));
         let (_, origin, extent) = e.tile_at(e.group, [height, width], [e.tuning.batch, e.tuning.width]);
         let ty = e.graph[self.products[0].0].prim.ty();
-        let (left, right) = (PackedBlock::left(e, ty, [SLAB, DEPTH], true), PackedBlock::right(e, "right", ty, [MAX_COLUMNS, DEPTH]));
-        let sums: Vec<_> = self.products.iter().map(|_| PackedBlock::right(e, "sums", ty, [MAX_COLUMNS, SLAB])).collect();
-        let [ids, done, slab] = [("ids", GroupedMatmul::ROWS), ("done", GroupedMatmul::ROWS), ("slab", SLAB)].map(|(name, len)| e.shared(name, Ty::U32, len));
+        let (left, right) =
+            (PackedBlock::left(e, ty, [SLAB, DEPTH], true), PackedBlock::right(e, "right", ty, [MAX_COLUMNS, DEPTH]));
+        let sums: Vec<_> =
+            self.products.iter().map(|_| PackedBlock::right(e, "sums", ty, [MAX_COLUMNS, SLAB])).collect();
+        let [ids, done, slab] = [("ids", GroupedMatmul::ROWS), ("done", GroupedMatmul::ROWS), ("slab", SLAB)]
+            .map(|(name, len)| e.shared(name, Ty::U32, len));
         let row_at = |e: &mut Emitter, row: Value| e.point(&rows, origin[0] + row);
         let start_row = |e: &mut Emitter, row| {
             let point = row_at(e, row);
@@ -107,7 +112,10 @@ impl Grouped {
                 for ((_, [plain, gathered]), &sums) in self.products.iter().zip(&sums) {
                     e.each_chunk((zero, len), DEPTH, |e, start, depth| {
                         let (dims, first) = ([&self.columns, over], [origin[1], start]);
-                        right.pack(e, &Operand { factor: gathered, dims, batch: &batch, start: first, count: [extent[1], depth] });
+                        right.pack(
+                            e,
+                            &Operand { factor: gathered, dims, batch: &batch, start: first, count: [extent[1], depth] },
+                        );
                         each_row(e, &|e, row, line| {
                             e.each_of(depth, |e, step| {
                                 let point = row.and(&e.point(&footprint.axes(over), start + step));
@@ -122,7 +130,10 @@ impl Grouped {
                 each_row(e, &|e, row, line| {
                     e.each_of(extent[1], |e, column| {
                         let point = row.and(&e.point(&columns, origin[1] + column));
-                        self.products.iter().zip(&sums).for_each(|(product, sums)| e.remember(product.0, &point, sums.at(column, line)));
+                        self.products
+                            .iter()
+                            .zip(&sums)
+                            .for_each(|(product, sums)| e.remember(product.0, &point, sums.at(column, line)));
                         e.write(&e.stage.writes, &[point]);
                     });
                 });

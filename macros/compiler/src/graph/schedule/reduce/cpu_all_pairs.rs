@@ -43,7 +43,8 @@ impl Pairs {
         let (graph, stage, e) = (job.graph, job.stage, Emitter::probe(job, target));
         let passes = Passes::on_chip(&e);
         let lane = *job.plan.slots[stage.writes.first()?.1].axes.last()?;
-        if stage.kind != Kind::Reduce || unit.is_some() || !passes.wide.is_empty() || has_window(footprint, &order.over) {
+        if stage.kind != Kind::Reduce || unit.is_some() || !passes.wide.is_empty() || has_window(footprint, &order.over)
+        {
             return None;
         }
         let (terms, mut sources) = (passes.work(&e).concat(), Vec::new());
@@ -87,13 +88,17 @@ impl Pairs {
         e.b.barrier();
         e.up_to(extent[0], ROWS, |e, top| {
             // The last row is repeated to fill a block. All of a block's results are computed before any is stored.
-            let lines = (0..ROWS).map(|step| batch.and(&e.point(&row_axes, (top + step).at_most(extent[0] - 1) + origin[0])));
+            let lines =
+                (0..ROWS).map(|step| batch.and(&e.point(&row_axes, (top + step).at_most(extent[0] - 1) + origin[0])));
             let lines: Vec<Point> = lines.collect();
             e.each_of(extent[1], |e, place| {
                 let column = e.along(&self.columns, origin[1] + place);
                 let rows = Rows { points: lines.iter().map(|line| line.and(&column)).collect(), first: zero, place };
                 let map = Block { rows, over: &over_axes, panels: &panels };
-                passes.emit(e, Share { map: &map, fixed: Point::default(), split: zero, range: (zero, depth), cache: None });
+                passes.emit(
+                    e,
+                    Share { map: &map, fixed: Point::default(), split: zero, range: (zero, depth), cache: None },
+                );
             });
         });
         passes.finish(e, GroupSize::Subgroup, AllPairs, [&self.batch, &self.rows, &self.columns, over])

@@ -31,7 +31,8 @@ fn emit(e: &mut Emitter, transpose: &Transpose) -> Variant {
     let [down, across] = [0, 1].map(|side| e.div_ceil(sizes[side], shape[side]));
     let (batches, pitch) = (e.count(&transpose.batch.concat()), e.eval(shape[0] + PADDING));
     // For each place in a thin tile's output, its column and where it waits.
-    let tables = ["columns", "sources"].map(|name| e.shared(name, Ty::U32, SimdTranspose::THIN * SimdTranspose::THIN_WIDTH));
+    let tables =
+        ["columns", "sources"].map(|name| e.shared(name, Ty::U32, SimdTranspose::THIN * SimdTranspose::THIN_WIDTH));
     let (places, zero) = (e.select(is_thin, shape[0].at_most(sizes[0]) * sizes[1], 0), e.b.u32(0));
     let fill_tables = |e: &mut Emitter, place| {
         let (column, line) = e.div_rem(place, sizes[1]);
