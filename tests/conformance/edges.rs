@@ -110,8 +110,8 @@ fn an_index_that_leaves_its_slice_between_edges_faults_in_its_own_thread() {
 
     for (device, len) in devices().flat_map(|device| [LEN - 70, LEN - 9, LEN].map(|len| (device.clone(), len))) {
         let (x, mut y) = (Tensor::zeros(&device, [len]).unwrap(), Tensor::zeros(&device, [LEN]).unwrap());
-        let Err(Error::Fault(fault)) = read(300, &x, &mut y).and_then(|()| y.to_vec()) else { panic!("no fault") };
-        let thread = fault.thread as usize;
-        assert!(thread >= len - 1 && fault.message.ends_with(&format!("the index is {}", thread + 1)), "{fault}");
+        let result = read(300, &x, &mut y).and_then(|()| y.to_vec());
+        let Err(Error::Fault { thread, message, .. }) = result else { panic!("{result:?}") };
+        assert!(thread[0] >= len - 1 && message.ends_with(&format!("the index is {}", thread[0] + 1)), "{message}");
     }
 }

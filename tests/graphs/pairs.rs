@@ -119,6 +119,6 @@ fn an_id_without_weights_is_a_fault() {
         let (x, w) = (random(&device, 1, &[20, 4]).1, random(&device, 2, &[2, 4, 16]).1);
         let (ids, mut total) = (Vec::from_iter((0..20).map(|row| row / 9)), random(&device, 3, &[20, 16]).1);
         let result = route(&x, &w, &tensor(&device, &ids, &[20]), &mut total).and_then(|()| total.to_vec());
-        assert!(matches!(result, Err(Error::Fault(_))), "{result:?}");
+        assert!(matches!(result, Err(Error::Fault { .. })), "{result:?}");
     }
 }

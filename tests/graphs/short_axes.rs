@@ -232,7 +232,7 @@ graph! {
     }
 }
 
-fn check_channels<T: Float>(device: &Device) {
+fn check_layouts<T: Float>(device: &Device) {
     for [c, s] in [[1, 40], [2, 33], [3, 31], [3, 530], [4, 256], [7, 261], [8, 70]] {
         let (x, mean, other) =
             (eighths::<T>(device, 1, &[2, c, s]), eighths(device, 2, &[c]), eighths(device, 3, &[2, s, c]));
@@ -249,5 +249,5 @@ fn check_channels<T: Float>(device: &Device) {
 }
 
 for_each_float! {
-    a_few_channels_move_to_either_end: check_channels,
+    a_few_channels_move_to_either_end: check_layouts,
 }
