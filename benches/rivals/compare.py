@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Kernova in turns with PyTorch, candle and CubeCL. docs/reference/performance.md has the set-up."""
+"""Times Kernova in turns with PyTorch, candle, CubeCL and ONNX Runtime. docs/reference/performance.md has the set-up."""
 
 import argparse
 import atexit
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-RIVALS = "eager", "compiled", "candle", "cubecl"
+RIVALS = "eager", "compiled", "candle", "cubecl", "onnxruntime"
 # Without these, the rivals pay for new pages on every call.
 KEEPS_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
@@ -160,6 +160,8 @@ def start(names: list[str], device: str, needs_models: bool, ours: Path | None, 
             rivals.append(Rival(name, [earlier, *folders], {"KERNOVA_DEVICE": device}))
         elif name == "candle":
             rivals.append(Rival(name, [build(HERE, name)], KEEPS_PAGES))
+        elif name == "onnxruntime":
+            rivals.append(Rival(name, [sys.executable, HERE / "onnx_runtime.py", *folders], KEEPS_PAGES))
         elif name == "cubecl":
             rivals.append(Rival(name, [build(HERE / name, "cubecl-rival")], {}))
         else:
