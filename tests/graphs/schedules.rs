@@ -26,6 +26,10 @@ graph! {
         (table.gather(V, ids) * rows).sum().grad(table)
     }
 
+    fn scatter_columns(table: f32[D, V], ids: u32[N], columns: f32[D, N]) -> f32[D, V] {
+        (table.gather(V, ids) * columns).sum().grad(table)
+    }
+
     fn matmul<T: Float>(a: T[M, K], b: T[K, N]) -> T[M, N] { (a * b).sum(K) }
 
     fn attention<T: Float>(q: T[Q, D], k: T[K, D], v: T[K, E]) -> T[Q, E] { ((q * k).sum(D).softmax(K) * v).sum(K) }
@@ -36,7 +40,7 @@ const SIZES: [[usize; 3]; 4] = [[1, 1, 1], [5, 3, 7], [24, 16, 8], [9, 72, 40]];
 
 type Check = fn(&Device, [usize; 3]);
 
-const CHECKS: [(&str, Check); 13] = [
+const CHECKS: [(&str, Check); 14] = [
     (plan!(shift), |device, [a, b, _]| {
         let (x, by) = (random(device, 1, &[a, b]), random(device, 2, &[b]));
         assert_close(&shift(&x.1, &by.1).unwrap(), &table([a, b], |[i, j]| x.0[i * b + j] + by.0[j]));
@@ -61,6 +65,12 @@ const CHECKS: [(&str, Check); 13] = [
         let found = scatter_rows(&random(device, 2, &[v, d]).1, &tensor(device, &ids, &[n]), &rows.1).unwrap();
         let term = |at: usize, [id, j]: [usize; 2]| if ids[at] as usize == id { rows.0[at * d + j] } else { 0.0 };
         assert_close(&found, &table([v, d], |place| sum(n, |at| term(at, place))));
+    }),
+    (plan!(scatter_columns), |device, [v, n, d]| {
+        let (ids, columns) = (Vec::from_iter((0..n).map(|at| (at * at % v) as u32)), random(device, 1, &[d, n]));
+        let found = scatter_columns(&random(device, 2, &[d, v]).1, &tensor(device, &ids, &[n]), &columns.1).unwrap();
+        let term = |at: usize, [j, id]: [usize; 2]| if ids[at] as usize == id { columns.0[j * n + at] } else { 0.0 };
+        assert_close(&found, &table([d, v], |place| sum(n, |at| term(at, place))));
     }),
     (plan!(matmul::<f32>), check_matmul::<f32>),
     (plan!(matmul::<f16>), check_matmul::<f16>),

@@ -117,6 +117,7 @@ schedules! {
     "simd_scan" => scan::SimdScan,
     "group_scan" => scan::GroupScan,
 
+    "strip_scatter" => scatter::StripScatter,
     "serial_scatter" => scatter::SerialScatter,
     "atomic_scatter" => scatter::AtomicScatter,
 }

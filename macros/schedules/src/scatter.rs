@@ -1,6 +1,22 @@
-//! Scatters that add. The first extent counts the threads.
+//! Scatters that add. Unless a schedule says otherwise, the first extent counts the threads.
 
+use crate::grid::whole_vectors;
 use crate::{Grid, Problem, Schedule};
+
+/// On the CPU, a group adds all that lands in a strip of `width` of the output's last axis, at `batch` positions along its
+/// other axes. The extents are those axes, the last, one, and the values for each element of them.
+#[derive(Debug)]
+pub struct StripScatter;
+
+impl Schedule for StripScatter {
+    /// Memory is fastest in long strips, so there are only as many as there are threads.
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        let [lines, len, _, count] = problem.extents;
+        let groups = problem.cpu_groups(problem.work(lines * len, count));
+        let strips = if groups > lines { groups.min(problem.cpu_threads()).div_ceil(lines) } else { 1 };
+        Some(Grid::of_tiles([1, lines, len, 1], [lines.div_ceil(groups), whole_vectors(len.div_ceil(strips)).min(len)]))
+    }
+}
 
 /// A thread adds all that lands in its own line of the output. The last extent counts those values.
 #[derive(Debug)]

@@ -53,7 +53,7 @@ impl Writer<'_> {
     /// Before a loop over rows that ids have picked, finds how far off those are that later ids pick.
     pub fn look_up_ahead(&mut self, Counted { index: counter, bounds: [start, end, _], body, .. }: Counted) {
         for (access, _) in body.iter().filter_map(|stmt| stmt.access(self.body)) {
-            let is_row = self.is_input(access) && self.shapes.value(access.index) == Shape::Linear(1);
+            let is_row = self.is_run_of_buffer(access, self.shapes.value(access.index));
             let mut parts = vec![access.index];
             for at in 0..MOST_PARTS {
                 parts.extend(

@@ -109,7 +109,7 @@ fn schedules(work: Work, target: Target) -> &'static [fn(&mut Lowering)] {
 
         (Work::Scatter, Cpu) => &[elementwise::cpu::lower],
         (Work::Scatter, Gpu) => &[elementwise::gpu::lower],
-        (Work::ScatterAdd, Cpu) => &[scatter::serial::lower],
+        (Work::ScatterAdd, Cpu) => &[scatter::cpu_strips::lower, scatter::serial::lower],
         (Work::ScatterAdd, Gpu) => &[scatter::gpu_atomic::lower, scatter::serial::lower],
     }
 }

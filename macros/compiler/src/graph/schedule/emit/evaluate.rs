@@ -264,6 +264,8 @@ impl Emitter<'_> {
 
     pub fn combine(&mut self, how: Reduction, a: Value, b: Value) -> Value {
         if !self.keeps_nan(how, a) {
+            // Where LLVM sees that a stored accumulator may stay as it is, it makes a masked store, which is slow.
+            let [a, b] = if self.target == Target::Cpu && how == Reduction::Peak { [b, a] } else { [a, b] };
             return self.b.binary(operator(how), a, b);
         }
         let is_better = self.b.compare(if how == Reduction::Max { Compare::Gt } else { Compare::Lt }, b, a);

@@ -1,5 +1,6 @@
 //! Scatters that add, as the gradient of a gather does. One that replaces is element-wise work.
 
+pub(super) mod cpu_strips;
 pub(super) mod gpu_atomic;
 pub(super) mod serial;
 
