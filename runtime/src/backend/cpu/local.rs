@@ -71,6 +71,17 @@ impl<V: Number> Local<V> {
         unsafe { *self.0.add(index as usize) = V::select(mask, values, self.load(index)) }
     }
 
+    /// These two are for an array that is the same in all lanes.
+    pub unsafe fn read(self, index: u32) -> V::Scalar {
+        // SAFETY: in bounds.
+        unsafe { *(self.0.wrapping_add(index as usize) as *const V::Scalar) }
+    }
+
+    pub unsafe fn write(self, index: u32, values: V) {
+        // SAFETY: in bounds.
+        unsafe { *self.0.wrapping_add(index as usize) = values }
+    }
+
     pub unsafe fn gather(self, mask: MaskOf<V>, index: U32Of<V>) -> V {
         // An array that an active lane can index has a first number.
         // SAFETY: in bounds.

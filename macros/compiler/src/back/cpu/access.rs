@@ -33,6 +33,7 @@ impl Writer<'_> {
         let (index, shape) = self.index(access, offset);
         self.prefetch(access, &memory, &index, shape);
         let (call, result) = match (self.is_local(access), shape) {
+            (true, Shape::Uniform) if !self.shapes.varies(access.memory) => (format!("read({index})"), Shape::Uniform),
             (true, Shape::Uniform) => (format!("load({index})"), Shape::Varying),
             (true, _) => (format!("gather(mask, {})", widen(&index, Ty::U32, shape)), Shape::Varying),
             (false, Shape::Uniform) => (format!("read::<S>({index}, {term}, {site})"), Shape::Uniform),
@@ -100,6 +101,7 @@ impl Writer<'_> {
             self.prefetch(access, &memory, &index, shape);
         }
         let call = match (self.is_local(access), shape) {
+            (true, _) if !self.shapes.varies(access.memory) => format!("write({index}, {values})"),
             (true, Shape::Uniform) => format!("store(mask, {index}, {values})"),
             (true, _) => format!("scatter(mask, {}, {values})", widen(&index, Ty::U32, shape)),
             (false, Shape::Uniform) => {

@@ -16,6 +16,8 @@ const GATHER_OPERATIONS: i64 = 10;
 const LIST_TURNS: i64 = 16;
 /// More float variables than this are a tile of accumulators that fills the registers as it is.
 const MOST_DOUBLED_VARIABLES: usize = 11;
+/// The values of straight code that is worth compiling for two vectors.
+const LONGEST_DOUBLED: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Walk {
@@ -102,7 +104,8 @@ fn has_lists(shapes: &Shapes) -> impl Fn(&Block) -> bool {
 fn is_worth_doubling(kernel: &Kernel, walk: Walk) -> bool {
     let body = &kernel.body;
     let is_index = |info: &ValueInfo| matches!(info.op, Op::Cast(a) if info.ty.is_integer() && body[a].ty == Ty::F32);
-    let has_chains = walk == Walk::Rows && (loop_depth(&body.block) > 0 || body.values.iter().any(is_index))
+    let has_chains = walk == Walk::Rows
+        && (loop_depth(&body.block) > 0 || body.values.len() <= LONGEST_DOUBLED && body.values.iter().any(is_index))
         || body.values.iter().any(|info| matches!(info.op, Op::Math(function, _) if !function.is_native_on_cpu()));
     let floats = body.variables.iter().filter(|info| !info.ty.is_integer() && info.ty != Ty::Bool).count();
     let mut multiplies = false;

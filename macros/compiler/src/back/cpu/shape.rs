@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::speculation::guessed_shape;
 use crate::ir::{
-    Access, Axis, Binary, Block, Body, Builtin, Collective, Label, Op, Space, Stmt, Ty, Unary, Value, Variable,
+    Access, Axis, Binary, Block, Body, Builtin, Collective, Label, Memory, Op, Stmt, Ty, Unary, Value, Variable,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub(super) struct Shapes {
     guessable: Option<HashSet<Value>>,
     values: Vec<Shape>,
     variables: Vec<Option<Shape>>,
+    varying_arrays: HashSet<Memory>,
     divergent: HashSet<Target>,
     /// The `Set`s that must leave inactive lanes as they are.
     blended: HashSet<*const Stmt>,
@@ -99,6 +100,11 @@ impl Shapes {
 
     pub fn variable(&self, variable: Variable) -> Shape {
         self.variables[variable.index()].unwrap_or(Shape::Uniform)
+    }
+
+    /// It is a local array whose lanes may hold different numbers.
+    pub fn varies(&self, memory: Memory) -> bool {
+        self.varying_arrays.contains(&memory)
     }
 
     pub fn is_divergent(&self, target: Target) -> bool {
@@ -222,6 +228,7 @@ fn solve(body: &Body, Given { is_one_vector, is_one_lane, inputs_vary, ones, gue
         guessable,
         values: values.collect(),
         variables: vec![None; body.variables.len()],
+        varying_arrays: HashSet::new(),
         divergent: HashSet::new(),
         blended: HashSet::new(),
         meetings: HashSet::new(),
@@ -237,6 +244,7 @@ fn solve(body: &Body, Given { is_one_vector, is_one_lane, inputs_vary, ones, gue
         ends: HashMap::new(),
         last_reads: vec![0; body.variables.len()],
         depths: vec![0; body.variables.len()],
+        array_depths: HashMap::new(),
         changed: false,
     };
     // The first walk only learns where scopes end and where variables are last read.
@@ -261,6 +269,7 @@ struct Solver<'a> {
     last_reads: Vec<u32>,
     /// How many scopes were open at each variable's declaration.
     depths: Vec<usize>,
+    array_depths: HashMap<Memory, usize>,
     changed: bool,
 }
 
@@ -335,7 +344,15 @@ impl Solver<'_> {
                     self.diverge(target);
                 }
             }
-            Stmt::DeclareArray(_) | Stmt::Store { .. } | Stmt::StoreVector { .. } => {}
+            Stmt::DeclareArray(memory) => _ = self.array_depths.insert(memory, self.scopes.len()),
+            Stmt::Store { access, .. } | Stmt::StoreVector { access, .. } => {
+                if let Some(&depth) = self.array_depths.get(&access.memory)
+                    && (self.scopes[depth..].iter().any(|scope| scope.is_divergent)
+                        || !stmt.operands().iter().all(|&operand| self.shapes.is_uniform(operand)))
+                {
+                    self.changed |= self.shapes.varying_arrays.insert(access.memory);
+                }
+            }
             Stmt::Barrier(_) | Stmt::Check { .. } | Stmt::Print { .. } | Stmt::Native { .. } => {}
         }
     }
@@ -370,8 +387,11 @@ impl Solver<'_> {
     }
 
     fn load(&self, access: Access) -> Shape {
-        let is_own = matches!(self.body[access.memory].space, Space::Local { .. });
-        if self.shapes.is_uniform(access.index) && !is_own { Shape::Uniform } else { Shape::Varying }
+        if self.shapes.is_uniform(access.index) && !self.shapes.varies(access.memory) {
+            Shape::Uniform
+        } else {
+            Shape::Varying
+        }
     }
 
     fn define(&mut self, value: Value) -> Shape {

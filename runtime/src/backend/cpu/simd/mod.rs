@@ -109,11 +109,8 @@ pub trait Simd: Sized + 'static {
 
     fn f32_to_u32(a: Self::F32) -> Self::U32 {
         let (zero, half_range) = (Self::F32::splat(0.0), Self::F32::splat(2_147_483_648.0));
-        let (large, positive) = (Number::less_equal(half_range, a), Number::select(Number::less(zero, a), a, zero));
-        if !super::lanes::unlikely(Mask::any(large)) {
-            return reinterpret(Self::f32_to_i32(positive));
-        }
-        let rest = Number::select(large, Number::sub(a, half_range), positive);
+        let large = Number::less_equal(half_range, a);
+        let rest = Number::select(large, Number::sub(a, half_range), Number::select(Number::less(zero, a), a, zero));
         let top_bit = Self::U32::select(large, Number::splat(1 << 31), Number::splat(0));
         Integer::or(reinterpret(Self::f32_to_i32(rest)), top_bit)
     }

@@ -92,10 +92,11 @@ macro_rules! associated {
             code()
         }
 
+        // rustc drops `inline(never)` from a function that has target features.
         #[inline(never)]
-        #[target_feature(enable = $features)]
         unsafe fn call_outlined<R>(code: impl FnOnce() -> R) -> R {
-            code()
+            // SAFETY: the caller's promise.
+            unsafe { Self::call(code) }
         }
     };
 }
