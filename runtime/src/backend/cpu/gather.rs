@@ -13,7 +13,7 @@ use super::simd::{Mask, Number, Simd, array, first, item, lane, optimized, outli
 /// How far ahead a strided read fetches: past the band of an image that is being read down its columns.
 const NEAR_FETCH: u32 = 8192;
 /// The same for a gather of consecutive numbers, in bytes.
-const RUN_FETCH: usize = 16 * LINE;
+const RUN_FETCH: usize = 4 * LINE;
 
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
@@ -32,10 +32,9 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
                 return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), 0, watch));
             }
             self.debug_check_each::<S>(active.mask(), base, offsets);
-            let (first, may_overread) = (base.wrapping_add(lane(offsets, 0)), const { SPACE != WRITABLE });
+            let (first, is_run) = (base.wrapping_add(lane(offsets, 0)), is_run::<S>(offsets));
             let has_room = |vectors: u32| first as usize + vectors as usize * S::LANES <= self.len;
-            let is_whole = if may_overread { A::IS_ALL || has_room(1) } else { is_all!(A, active) };
-            if !unlikely(!(is_run::<S>(offsets) & is_whole)) {
+            if !unlikely(!is_run | !is_all!(A, active)) {
                 self.fetch_next::<S>(first);
                 return Self::get_all::<S>(self.place(first, 0));
             }
@@ -45,12 +44,17 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
                 (steps, last, Mask::all(Number::less_equal(steps, Number::splat(last))))
             });
             let vectors = (last / S::LANES as u32 + 1).max(2);
-            if rise & (last == 0) {
+            if const { SPACE != WRITABLE && !A::IS_ALL } && is_run & has_room(1) {
+                self.fetch_next::<S>(first);
+                Self::get_all::<S>(self.place(first, 0))
+            } else if rise & (last == 0) {
                 optimized!(S, Number::splat(widen_one(self.get(first))))
             } else if const { SPACE != WRITABLE && size_of::<F::Wide>() == 4 }
                 && rise & (vectors <= 3) & has_room(vectors)
             {
                 optimized!(S, self.near::<S>(first, vectors, steps))
+            } else if const { A::IS_ALL } {
+                optimized!(S, F::widen::<S>(array::<S, _>(|at| self.get(base.wrapping_add(lane(offsets, at))))))
             } else {
                 self.gather_apart::<S, A>(active, Number::add(Number::splat(base), offsets), UNWATCHED)
             }
