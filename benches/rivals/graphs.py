@@ -162,7 +162,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         b.log_softmax(1), a.log_softmax(1), reduction="batchmean", log_target=True
     ),
     "cross_entropy_gradient": lambda logits, labels: torch.func.grad(functional.cross_entropy)(logits, labels),
-    "layer_norm_gradients": gradients(lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias), 0, 1),
+    "layer_norm_gradients": gradients(
+        lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias), 0, 1
+    ),
     "embedding_bag": lambda table, ids: functional.embedding_bag(ids, table, mode="sum"),
     "embedding": lambda table, positions, ids: functional.embedding(ids, table) + positions,
     "embedding_gradient": lambda table, upstream, ids: torch.zeros_like(table).index_add_(0, ids, upstream),

@@ -47,7 +47,12 @@ def gpt2(prompt: int, tokens: int) -> Callable[[], Any]:
         end = cached[0].shape[2] + ids.shape[1]
         positions = numpy.arange(end - ids.shape[1], end)
         mask = numpy.where(numpy.arange(end) > positions[:, None], -1e30, 0).astype(numpy.float32)
-        return {"ids": ids, "positions": positions[None], "mask": mask[None, None], **dict(zip(names, cached, strict=True))}
+        return {
+            "ids": ids,
+            "positions": positions[None],
+            "mask": mask[None, None],
+            **dict(zip(names, cached, strict=True)),
+        }
 
     def zeros(length: int) -> list[Any]:
         return [numpy.zeros((1, heads, length, model.config.n_embd // heads), numpy.float32) for _ in names]

@@ -39,7 +39,9 @@ def main() -> None:
     worst = min(speedups, key=speedups.__getitem__)
     # On a CPU without instructions for `bf16`, PyTorch is fifty times as slow, which would flatter the mean.
     mean = statistics.geometric_mean([speedups[it.title] for it in graphs if it.numbers()[0] != BF16] or [1])
-    print(f"\nAgainst the faster PyTorch, the geometric mean is {mean:.2f}×. The worst is {worst}, {speedups[worst]:.2f}×.")
+    print(
+        f"\nAgainst the faster PyTorch, the geometric mean is {mean:.2f}×. The worst is {worst}, {speedups[worst]:.2f}×."
+    )
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ fn an_index_that_leaves_its_slice_between_edges_faults_in_its_own_thread() {
     #[kernel]
     fn read(n: usize, x: &[u32], y: &mut [u32]) {
         let i = global_id();
-        y[i] = if i % n == 0 { 0 } else { x[i + 1] };
+        y[i] = if i % n < 1 { 0 } else { x[i + 1] };
     }
 
     for (device, len) in devices().flat_map(|device| [LEN - 70, LEN - 9, LEN].map(|len| (device.clone(), len))) {

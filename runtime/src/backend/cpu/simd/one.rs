@@ -159,10 +159,10 @@ macro_rules! scalar {
 macro_rules! nonzero {
     ($number:ident) => {{
         let number = $number | ($number == 0) as Self;
-        // SAFETY: a zero has had a bit set.
         if const { cfg!(debug_assertions) } {
             number
         } else {
+            // SAFETY: a zero has had a bit set.
             unsafe { std::num::NonZero::new_unchecked(number) }.get()
         }
     }};
