@@ -11,10 +11,11 @@ use crate::compare::{Rival, assert_close, numbers, times};
 use crate::programs::*;
 
 type Ispc = unsafe extern "C" fn(i32, i32, i32, *const f32, *const u32, *mut f32);
+type Launch = fn(usize, &[f32], &[u32], &mut [f32]) -> Result<()>;
 
 struct Program {
     name: &'static str,
-    launch: fn(usize, &[f32], &[u32], &mut [f32]) -> Result<()>,
+    launch: Launch,
     /// Fills the outputs from the given one on.
     plain: fn(usize, &Inputs, &mut [f32]),
     inputs: Inputs,

@@ -101,6 +101,20 @@ fn a_thread_that_meets_an_edge_late_updates_once() {
 }
 
 #[test]
+fn a_loop_without_a_step_faults_although_its_indices_have_edges() {
+    #[kernel]
+    fn add(n: usize, step: usize, x: &[u32], y: &mut [u32]) {
+        y[global_id()] = (0..4).step_by(step).map(|k| x[global_id() % n + k]).sum();
+    }
+
+    for device in devices() {
+        let (x, mut y) = (Tensor::zeros(&device, [LEN]).unwrap(), Tensor::zeros(&device, [LEN]).unwrap());
+        let result = add(300, 0, &x, &mut y).and_then(|()| y.to_vec());
+        assert!(matches!(&result, Err(Error::Fault { message, .. }) if message.contains("step")), "{result:?}");
+    }
+}
+
+#[test]
 fn an_index_that_leaves_its_slice_between_edges_faults_in_its_own_thread() {
     #[kernel]
     fn read(n: usize, x: &[u32], y: &mut [u32]) {

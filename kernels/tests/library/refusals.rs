@@ -30,7 +30,7 @@ fn operations_refuse_shapes_that_do_not_fit() {
     let t = ones_on(&device);
     assert_refused(ops::add(&t(&[2, 3]), &t(&[2])), "add", &["[2, 3]", "[2]"]);
     assert_refused(ops::div(&t(&[1 << 16, 1]), &t(&[1 << 16])), "div", &["[65536, 65536]"]);
-    gpus().for_each(|gpu| assert_refused(ops::mul(&t(&[2]), &ones_on(&gpu)(&[2])), "mul", &["queue"]));
+    gpus().for_each(|gpu| assert_refused(ops::mul(&t(&[2]), &ones_on(&gpu)(&[2])), "mul", &["cpu", "to_device"]));
     assert_refused(ops::matmul(&t(&[2, 3]), &t(&[4, 5])), "matmul", &["[2, 3]", "[4, 5]"]);
     assert_refused(ops::matmul(&t(&[2, 1, 1]), &t(&[3, 1, 1])), "matmul", &["batch", "[2, 1, 1]", "[3, 1, 1]"]);
     assert_refused(ops::matmul(&t(&[]), &t(&[1])), "matmul", &["[]", "[1]"]);

@@ -4,7 +4,7 @@ use super::rows;
 use crate::grid::{volume, whole_vectors};
 use crate::{Grid, MOST_LANES, Problem, Schedule};
 
-/// The lanes of a vector share each row of a batch. The extents are those of [`rows`].
+/// The lanes of a vector share each row of a batch. The extents are those of `rows`.
 #[derive(Debug)]
 pub struct VectorPerRow {
     /// A row may be the few taps of a window, for which a later schedule is better.

@@ -26,7 +26,7 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
         offsets: S::U32,
         watch: Watch,
     ) -> Wide<F, S> {
-        // SAFETY: each path reads inside the buffer, and where others may write, only the active lanes' numbers.
+        // SAFETY: each path reads inside the buffer. Where others may write, it reads only the active lanes' numbers and the first.
         unsafe {
             if const { S::LANES == 1 } {
                 return reinterpret(self.read::<S>(base.wrapping_add(lane(offsets, 0)), 0, watch));

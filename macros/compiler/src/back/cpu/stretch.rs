@@ -84,7 +84,9 @@ impl Writer<'_> {
             {
                 self.slice.values.insert(index);
                 self.count_together(index, [start, end, step].map(|bound| self.kept(bound)), false, |writer| {
-                    _ = writer.slice_block(body)
+                    // After a check has failed, the kernel would not come here, and the bounds may be anything.
+                    writer.line("if limit < S::LANES as u32 { break 'slice; }");
+                    writer.slice_block(body);
                 });
             }
             Stmt::Break(label) => emit!(self, "break 'slice{};", label.0),
