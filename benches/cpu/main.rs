@@ -7,6 +7,8 @@ mod checks;
 mod compare;
 mod gelu;
 mod host_memory;
+#[cfg(feature = "cuda-import")]
+mod imported;
 mod launch;
 #[path = "../numbers.rs"]
 mod numbers;
@@ -18,13 +20,15 @@ use kernova::{Device, Result};
 
 type Benchmark = fn(&Device) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
+const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("suite", suite::run),
     ("gelu", gelu::run),
     ("softmax", softmax::run),
     ("checks", checks::run),
     ("launch", launch::run),
     ("host memory", host_memory::run),
+    #[cfg(feature = "cuda-import")]
+    ("imported", imported::run),
 ];
 
 fn main() -> Result<()> {

@@ -57,6 +57,14 @@ pub fn graph(input: TokenStream) -> TokenStream {
     kernova_compiler::expand::graph(input.into()).into()
 }
 
+/// The compiler behind `kernova::include_cuda!`.
+#[cfg(feature = "cuda-import")]
+#[doc(hidden)]
+#[proc_macro]
+pub fn include_cuda(input: TokenStream) -> TokenStream {
+    kernova_compiler::expand::include_cuda(input.into()).into()
+}
+
 /// The last step of linking.
 #[doc(hidden)]
 #[proc_macro]

@@ -205,6 +205,8 @@ pub mod __private {
     pub use ::std::{self, format};
 
     pub use half::{bf16, f16};
+    #[cfg(feature = "cuda-import")]
+    pub use kernova_macros::include_cuda;
     pub use kernova_macros::{describe, graph, link};
     pub use kernova_schedules as schedules;
 

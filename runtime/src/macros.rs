@@ -65,6 +65,26 @@ macro_rules! graph {
     ($($functions:tt)*) => { $crate::__private::graph! { { $crate } $($functions)* } };
 }
 
+/// Defines a safe launcher for each `__global__` function of a CUDA file. They run on every device.
+///
+/// The path is relative to the crate's manifest. A launcher's const parameters are the block's size, then the bytes of
+/// dynamic shared memory if the kernel has any, and then its template's parameters. Its first argument is the grid.
+/// A pointer takes a tensor, by `&mut` if the kernel may write through it.
+///
+/// ```ignore
+/// kernova::include_cuda!("kernels.cu");
+///
+/// // __global__ void blur(const float* x, float* y, int n), launched as <<<blocks, 256>>>
+/// blur::<256, 1, 1>([blocks, 1, 1], &x, &mut y, n)?;
+/// ```
+///
+/// `docs/guide/cuda-kernels.md` in the repository says what can be translated.
+#[cfg(feature = "cuda-import")]
+#[macro_export]
+macro_rules! include_cuda {
+    ($path:literal $(,)?) => { $crate::__private::include_cuda! { { $crate } $path } };
+}
+
 /// The CUDA C of an entry point or a graph, as a constant `&'static str`.
 ///
 /// `docs/reference/calling-convention.md` in the repository says how to launch it yourself.

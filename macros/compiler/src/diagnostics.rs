@@ -1,5 +1,6 @@
 //! Compile errors. Each says what is wrong and how to mend it, on the user's own tokens.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 
 use proc_macro2::Span;
@@ -11,6 +12,26 @@ pub type Result<T> = syn::Result<T>;
 /// Fails with `message` at `span`.
 pub fn fail<T>(span: Span, message: impl Display) -> Result<T> {
     Err(Error::new(span, message))
+}
+
+type Origin = (String, u32);
+
+thread_local! {
+    /// The name of a text that was translated from other files, and the origin of each of its lines.
+    static ORIGINS: OnceCell<(String, Vec<Origin>)> = const { OnceCell::new() };
+}
+
+/// Says where the lines of the text that has this span come from.
+#[cfg(feature = "cuda-import")]
+pub fn set_origins(text: Span, lines: Vec<Origin>) {
+    ORIGINS.with(|origins| _ = origins.set((text.file(), lines)));
+}
+
+/// The file and the line that the user wrote.
+pub fn origin(span: Span) -> Origin {
+    let (file, line) = (span.file(), span.start().line);
+    let translated = ORIGINS.with(|origins| origins.get().filter(|own| own.0 == file)?.1.get(line.checked_sub(1)?).cloned());
+    translated.unwrap_or((file, line as u32))
 }
 
 /// Why an item was not compiled. One mistake should give one error, so this says whose error it is.

@@ -120,6 +120,9 @@ builtins! {
     /// Like [`shared`], for a slice whose length is any constant expression:
     /// `let mut ring = shared_slice::<f32>(N * (N + 1));`.
     fn shared_slice<T>(len: usize) -> &'static mut [T];
+    /// A thread's own array of zeros, for a length that Rust allows in no array's type:
+    /// `let sums = local_slice::<f32>(ROWS * COLUMNS);`.
+    fn local_slice<T>(len: usize) -> &'static mut [T];
     /// Waits for all threads of the group, and orders their accesses to shared memory and tensors.
     ///
     /// Every thread of the group must reach it, or the build fails. The same goes for group and subgroup

@@ -5,7 +5,7 @@ use quote::quote;
 
 use crate::analysis::Checked;
 use crate::back::{self, Context};
-use crate::diagnostics::Result;
+use crate::diagnostics::{Result, origin};
 use crate::ir::{CallSite, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
 
 /// The devices that a kernel is built for.
@@ -140,13 +140,13 @@ fn size(numbers: &TokenStream, size: Size) -> TokenStream {
 }
 
 fn message(info: &MessageInfo, private: &TokenStream) -> TokenStream {
-    let (file, line) = (info.span.file(), info.span.start().line as u32);
+    let (file, line) = origin(info.span);
     let text = match &info.text {
         Text::Template(template) => quote!(Template(#template)),
         Text::Render(render) => quote!(Render(#render)),
     };
     let calls = info.calls.iter().rev().map(|CallSite { function, span }| {
-        let (function, file, line) = (function.trim_start_matches("r#"), span.file(), span.start().line as u32);
+        let (function, (file, line)) = (function.trim_start_matches("r#"), origin(*span));
         quote!(#private::CallSite { function: #function, file: #file, line: #line })
     });
     let to_stderr = info.to_stderr;

@@ -39,6 +39,19 @@ pub(super) struct Expansion {
 
 /// Expands `#[kernel(arguments)] tokens`.
 pub fn kernel(arguments: TokenStream, tokens: TokenStream) -> TokenStream {
+    kernel_with(arguments, tokens, Batch::start_or_abandon)
+}
+
+/// The same with the last step of linking done too, for an item that names no other.
+#[cfg(feature = "cuda-import")]
+pub(super) fn link_at_once(arguments: TokenStream, tokens: TokenStream) -> TokenStream {
+    kernel_with(arguments, tokens, |batch| {
+        let cache = front::Cache::default();
+        crate::link::finish_batch(batch, |program| super::publish_with(program, &cache))
+    })
+}
+
+fn kernel_with(arguments: TokenStream, tokens: TokenStream, link: fn(Batch) -> TokenStream) -> TokenStream {
     let (krate, item, mut expansion) = match expand(arguments, tokens.clone()) {
         Ok(expanded) => expanded,
         Err(error) => return [error.into_compile_error(), tokens].into_iter().collect(),
@@ -50,7 +63,7 @@ pub fn kernel(arguments: TokenStream, tokens: TokenStream) -> TokenStream {
         claims.append(&mut marked.claims);
     }
     inside.extend(front::confirm(&krate, &claims));
-    inside.extend(expansion.into_batch(&krate).start_or_abandon());
+    inside.extend(link(expansion.into_batch(&krate)));
     match item {
         syn::Item::Mod(mut module) => {
             module.content.iter_mut().for_each(|content| content.1 = vec![syn::Item::Verbatim(inside.clone())]);
@@ -283,7 +296,7 @@ impl VisitMut for SharedLints {
         visit_mut::visit_local_mut(self, local);
         if let Some(syn::Expr::Call(call)) = local.init.as_ref().map(|init| &*init.expr)
             && let syn::Expr::Path(callee) = &*call.func
-            && callee.path.segments.last().is_some_and(|last| last.ident == "shared" || last.ident == "shared_slice")
+            && callee.path.segments.last().is_some_and(|last| ["shared", "shared_slice", "local_slice"].iter().any(|name| last.ident == name))
         {
             let span = call.span();
             local.attrs.push(syn::parse_quote_spanned!(span=> #[allow(unused_mut)]));

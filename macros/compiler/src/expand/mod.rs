@@ -7,6 +7,8 @@ mod entry;
 mod file;
 mod grid;
 mod impls;
+#[cfg(feature = "cuda-import")]
+mod import;
 mod kernel;
 mod launcher;
 mod module;
@@ -17,6 +19,8 @@ mod sources;
 pub(crate) use descriptor::descriptor_where;
 pub use descriptor::{Targets, descriptor};
 pub use file::{link_file, lower_file};
+#[cfg(feature = "cuda-import")]
+pub use import::include_cuda;
 pub use kernel::kernel;
 use proc_macro2::{TokenStream, TokenTree};
 pub use sources::describe;

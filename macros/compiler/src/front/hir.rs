@@ -195,10 +195,11 @@ pub(super) enum ExprKind {
     Library(Family, String, Vec<Type>),
     /// A function, except for `None`.
     Variant(Variant),
-    /// `shared::<T>()`, or with `slice` a reference to the array `T`.
+    /// `shared::<T>()`, or with `slice` a reference to the array `T`. With `is_local` it is a `local_slice`.
     Shared {
         ty: Type,
         slice: bool,
+        is_local: bool,
     },
 
     Call(Box<Expr>, Vec<Expr>),

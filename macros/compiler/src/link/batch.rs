@@ -13,6 +13,8 @@ use crate::diagnostics::{Failure, Result, fail};
 /// Each carrier costs one level of rustc's default recursion limit of 128.
 const MAX_WANTED: usize = 100;
 
+type Compiled = std::result::Result<TokenStream, Failure>;
+
 pub struct Batch {
     /// The path of the runtime crate.
     pub krate: TokenStream,
@@ -122,14 +124,11 @@ impl Batch {
 }
 
 /// The last step. `compile` gives the impls that publish a program's root; `KernovaMarker` is in scope.
-pub fn finish(
-    tokens: TokenStream,
-    mut compile: impl FnMut(&Program) -> std::result::Result<TokenStream, Failure>,
-) -> TokenStream {
-    let mut batch = match record::batch(tokens) {
-        Ok(batch) => batch,
-        Err(error) => return error.into_compile_error(),
-    };
+pub fn finish(tokens: TokenStream, compile: impl FnMut(&Program) -> Compiled) -> TokenStream {
+    record::batch(tokens).map_or_else(|error| error.into_compile_error(), |batch| finish_batch(batch, compile))
+}
+
+pub fn finish_batch(mut batch: Batch, mut compile: impl FnMut(&Program) -> Compiled) -> TokenStream {
     let mut published = BTreeMap::new();
     // An entry point would report again what is wrong with the functions that it inlines.
     for entries in [false, true] {

@@ -22,7 +22,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-pub use batch::{Batch, Root, finish};
+pub use batch::{Batch, Root, finish, finish_batch};
 pub use bounds::{bound_paths, bounds, trait_paths};
 pub use identity::mention;
 pub use keys::{const_argument, generic_arguments};

@@ -5,6 +5,7 @@ use proc_macro2::Span;
 use super::regions::Item;
 use super::shape::Shape;
 use super::writer::{Writer, emit, format_type, from_numeric, numeric, scalar_type, to_numeric, vector_type, widen};
+use crate::diagnostics::origin;
 use crate::ir::{Access, AtomicOp, Binary, Builtin, Format, Memory, Op, Size, Space, Ty, Value};
 
 /// The longest local array that lives on the stack.
@@ -22,7 +23,7 @@ const DEEPEST_SPLIT: u32 = 9;
 pub(super) struct Site {
     pub memory: Memory,
     pub file: String,
-    pub line: usize,
+    pub line: u32,
 }
 
 impl Writer<'_> {
@@ -321,7 +322,8 @@ impl Writer<'_> {
             return "UNWATCHED".to_owned();
         }
         self.bind("sanitizer".to_owned(), |_| "worker.sanitizer()".to_owned());
-        let site = Site { memory, file: span.file(), line: span.start().line };
+        let (file, line) = origin(span);
+        let site = Site { memory, file, line };
         if self.sites.last() != Some(&site) {
             self.sites.push(site);
         }

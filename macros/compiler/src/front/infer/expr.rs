@@ -256,8 +256,8 @@ impl<'a> Inference<'a> {
                     Variant::Err => Type::function([value.clone()], Con::Result.of([other, value])),
                 }
             }
-            ExprKind::Shared { ty, slice: false } => self.written(ty)?,
-            ExprKind::Shared { ty, slice: true } => Con::Ref.of([self.written(ty)?]),
+            ExprKind::Shared { ty, slice: false, .. } => self.written(ty)?,
+            ExprKind::Shared { ty, slice: true, .. } => Con::Ref.of([self.written(ty)?]),
             ExprKind::Discard => self.table.fresh(),
             _ => return Err(Failure::ours(expr.span, "this expression has no typing rule; this is a bug in Kernova")),
         })

@@ -26,8 +26,8 @@ impl Lowering<'_> {
             self.at(pattern.span);
             return self.allocate_locals(pattern);
         };
-        if let ExprKind::Shared { ty, slice } = &value.kind {
-            return self.share(pattern, value, slice.then_some(ty));
+        if let ExprKind::Shared { ty, slice, is_local } = &value.kind {
+            return self.share(pattern, value, slice.then_some(ty), *is_local);
         }
         let place = self.place(value)?;
         if let Some(otherwise) = otherwise {
@@ -39,16 +39,19 @@ impl Lowering<'_> {
     }
 
     /// `slice` is the written type of the array behind a `shared_slice`.
-    fn share(&mut self, pattern: &Pattern, value: &Expr, slice: Option<&crate::front::types::Type>) -> Flow<()> {
+    fn share(&mut self, pattern: &Pattern, value: &Expr, slice: Option<&crate::front::types::Type>, is_local: bool) -> Flow<()> {
         self.at(value.span);
         let PatternKind::Bind { local, by_ref: false, inner: None } = pattern.untyped().kind else {
             return self.unsupported("give shared memory one plain name");
         };
-        self.use_builtin("shared", true);
+        self.use_builtin(if is_local { "local_slice" } else { "shared" }, !is_local);
         let (ty, name) = (self.type_of(value), self.local_name(local));
         if let Some(written) = slice {
             let array = Con::Array.of([ty.args[0].args[0].clone(), self.written(&written.args[1])?]);
-            let place = self.allocate_in(Home::Group, &array, &name, &[])?;
+            let place = match is_local {
+                true => self.filled(&array, |this| this.default(&array.args[0]))?,
+                false => self.allocate_in(Home::Group, &array, &name, &[])?,
+            };
             return self.bind(pattern, place.reference(), false);
         }
         let place = self.allocate_in(Home::Group, &ty, &name, &[])?;

@@ -13,7 +13,7 @@ use crate::front::types::{Con, Type};
 use crate::scalar::{self, Prim};
 
 pub(super) fn is_builtin(name: &Ident) -> bool {
-    name == "shared" || name == "shared_slice" || Family::Builtin.has(&name.to_string())
+    name == "shared" || name == "shared_slice" || name == "local_slice" || Family::Builtin.has(&name.to_string())
 }
 
 /// The names of the last two segments; the first is empty if there is only one.
@@ -224,12 +224,13 @@ impl Resolver {
         builtin
     }
 
-    /// The value of a `let`, if it is `shared::<T>()` or `shared_slice::<T>(LEN)`.
+    /// The value of a `let`, if it is `shared::<T>()`, `shared_slice::<T>(LEN)` or `local_slice::<T>(LEN)`.
     pub(super) fn shared(&mut self, value: &syn::Expr) -> Result<Option<Expr>> {
         let syn::Expr::Call(call) = value else { return Ok(None) };
         let syn::Expr::Path(callee) = &*call.func else { return Ok(None) };
         let Some(last) = callee.path.segments.last() else { return Ok(None) };
-        let slice = last.ident == "shared_slice";
+        let is_local = last.ident == "local_slice";
+        let slice = is_local || last.ident == "shared_slice";
         if !slice && last.ident != "shared"
             || self.find_local(&last.ident).is_some()
             || !self.names_builtin(&callee.path)
@@ -238,10 +239,10 @@ impl Resolver {
         }
         let mut ty = self.arguments(&last.arguments, false)?.pop().unwrap_or(Con::Infer.into());
         if slice {
-            let Some(len) = call.args.first() else { return fail(last.ident.span(), "`shared_slice` needs a length") };
+            let Some(len) = call.args.first() else { return fail(last.ident.span(), format!("`{}` needs a length", last.ident)) };
             ty = Con::Array.of([ty, self.length(len)?]);
         }
-        Ok(Some(self.node(last.ident.span(), ExprKind::Shared { ty, slice })))
+        Ok(Some(self.node(last.ident.span(), ExprKind::Shared { ty, slice, is_local })))
     }
 
     fn constant(&mut self, expr: &syn::ExprPath, name: &Ident) -> Result<ExprKind> {

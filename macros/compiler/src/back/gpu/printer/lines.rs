@@ -36,11 +36,11 @@ impl Lines {
         for (text, span) in self.lines.iter().filter(|(text, _)| !text.is_empty()) {
             if text.starts_with('}') {
                 depth -= 1;
-            } else if let Some(span) = span.filter(|span| directives && span.start().line != line) {
-                line = span.start().line;
+            } else if let Some(own) = span.filter(|_| directives).map(crate::diagnostics::origin).filter(|own| own.1 != line) {
+                line = own.1;
                 out += &format!("#line {}", line.max(1));
-                if span.file() != file {
-                    file = span.file();
+                if own.0 != file {
+                    file = own.0;
                     out += &format!(" \"{}\"", file.replace('\\', "/").replace(['"', '$', '\n'], "_"));
                 }
                 out.push('\n');

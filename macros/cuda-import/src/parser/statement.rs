@@ -1,0 +1,96 @@
+//! Statements.
+
+use super::Parser;
+use crate::syntax::{Expr, Loop, Stmt, StmtKind};
+use crate::{Result, fail};
+
+impl Parser<'_> {
+    fn scoped<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let locals = self.locals.len();
+        let parsed = self.nested(parse);
+        self.locals.truncate(locals);
+        parsed
+    }
+
+    /// A block's statements, or one by itself.
+    pub(super) fn body(&mut self) -> Result<Vec<Stmt>> {
+        self.scoped(|parser| {
+            if !parser.eat("{") {
+                return Ok(vec![parser.statement()?]);
+            }
+            let mut body = Vec::new();
+            while !parser.eat("}") {
+                body.push(parser.statement()?);
+            }
+            Ok(body)
+        })
+    }
+
+    fn condition(&mut self) -> Result<Expr> {
+        self.expect("(")?;
+        let condition = self.expression()?;
+        self.expect(")").map(|()| condition)
+    }
+
+    fn optional(&mut self, end: &str) -> Result<Option<Expr>> {
+        let expr = if self.peek(0) == end { None } else { Some(self.expression()?) };
+        self.expect(end).map(|()| expr)
+    }
+
+    fn statement(&mut self) -> Result<Stmt> {
+        let at = self.here();
+        let kind = match self.peek(0) {
+            "{" => StmtKind::Block(self.body()?),
+            "goto" => return fail(at, "`goto` cannot be translated; use `break`, `continue` or `return`"),
+            "asm" | "__asm__" | "__asm" => return fail(at, "inline PTX cannot be translated"),
+            "case" | "default" => return fail(at, "a `case` must stand directly in its `switch`"),
+            _ if self.eat("if") => {
+                self.eat("constexpr");
+                StmtKind::If(self.condition()?, self.body()?, if self.eat("else") { self.body()? } else { Vec::new() })
+            }
+            _ if self.eat("while") => StmtKind::Loop(Box::new(Loop { condition: Some(self.condition()?), body: self.body()?, ..Loop::default() })),
+            _ if self.eat("do") => {
+                let body = self.body()?;
+                self.expect("while")?;
+                let condition = Some(self.condition()?);
+                self.expect(";")?;
+                StmtKind::Loop(Box::new(Loop { condition, body, tests_last: true, ..Loop::default() }))
+            }
+            _ if self.eat("for") => self.scoped(|parser| {
+                parser.expect("(")?;
+                let (start, condition, step) = (vec![parser.statement()?], parser.optional(";")?, parser.optional(")")?);
+                Ok(StmtKind::Loop(Box::new(Loop { start, condition, step, body: parser.body()?, tests_last: false })))
+            })?,
+            _ if self.eat("switch") => self.scoped(Self::switch)?,
+            _ if self.eat("break") => self.expect(";").map(|()| StmtKind::Break)?,
+            _ if self.eat("continue") => self.expect(";").map(|()| StmtKind::Continue)?,
+            _ if self.eat("return") => StmtKind::Return(self.optional(";")?),
+            // An attribute, such as `[[fallthrough]]`.
+            "[" if self.peek(1) == "[" && self.peek(4) == "]" => {
+                (0..5).for_each(|_| self.skip());
+                StmtKind::Block(Vec::new())
+            }
+            word if word == "using" || self.has_type(0) && self.peek(1) != "=" => StmtKind::Declare(self.declarations()?),
+            _ if self.has_name(0) && self.has_name(self.qualifiers(0) + 1) => return self.unknown_type(),
+            _ if self.has_name(0) && self.peek(1) == ":" => return fail(at, "`goto` and its labels cannot be translated"),
+            _ => self.optional(";")?.map_or(StmtKind::Block(Vec::new()), StmtKind::Expr),
+        };
+        Ok(Stmt { at, kind })
+    }
+
+    fn switch(&mut self) -> Result<StmtKind> {
+        let (value, mut sections) = (self.condition()?, Vec::new());
+        self.expect("{")?;
+        while !self.eat("}") {
+            let (mut labels, mut body) = (Vec::new(), Vec::new());
+            while self.eat("case") || self.eat("default") {
+                labels.push(self.optional(":")?);
+            }
+            while !["case", "default", "}"].contains(&self.peek(0)) {
+                body.push(self.statement()?);
+            }
+            sections.push((labels, body));
+        }
+        Ok(StmtKind::Switch(value, sections))
+    }
+}

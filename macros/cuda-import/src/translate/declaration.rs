@@ -1,0 +1,247 @@
+//! Names, and the variables, tables and shared memory behind them.
+
+use std::iter::Peekable;
+use std::mem::take;
+use std::slice::Iter;
+
+use super::expression::Operand;
+use super::memory::{Place, Root, Space};
+use super::types::Type;
+use super::value::{Known, Value};
+use super::{Id, Line, Symbol, Translator, snake_case};
+use crate::Result;
+use crate::syntax::{Declaration, Expr, ExprKind, Name, Written};
+
+/// The most elements of an array whose values are written out.
+const MAX_LISTED: i128 = 1 << 16;
+
+impl Translator<'_> {
+    pub fn bind(&mut self, name: &Name, symbol: Symbol) {
+        self.body.symbols.push((name.clone(), symbol));
+    }
+
+    pub fn lookup(&mut self, name: &Name) -> Result<Symbol> {
+        if let Some(local) = self.body.symbols.iter().rfind(|local| local.0 == *name) {
+            return Ok(local.1.clone());
+        }
+        let declaration = match (self.program.globals.get(name).map(Vec::as_slice), self.globals.get(name)) {
+            (_, Some(Some(symbol))) => return Ok(symbol.clone()),
+            (_, Some(None)) => return self.fail(format!("`{name}` is defined in terms of itself")),
+            (Some([only]), _) => only,
+            (Some([first, rest @ ..]), _) if rest.iter().all(|other| format!("{:?}", (&other.ty, &other.value)) == format!("{:?}", (&first.ty, &first.value))) => first,
+            (Some(_), _) => return self.fail(format!("`{name}` has several definitions; namespaces cannot tell them apart here")),
+            (None, _) => return self.builtin_variable(name),
+        };
+        let (locals, at) = (take(&mut self.body.symbols), std::mem::replace(&mut self.at, declaration.at));
+        self.globals.insert(name.clone(), None);
+        let symbol = if self.globals.values().filter(|symbol| symbol.is_none()).count() > 1024 { self.fail("this depends on too long a chain of constants") } else { self.global(declaration) };
+        (self.body.symbols, self.at) = (locals, at);
+        match &symbol {
+            Ok(symbol) if !self.belongs_to_kernel(declaration) => self.globals.insert(name.clone(), Some(symbol.clone())),
+            _ => self.globals.remove(name),
+        };
+        symbol
+    }
+
+    /// It is shared memory, or a variable that the launcher must pass.
+    pub fn belongs_to_kernel(&self, declaration: &Declaration) -> bool {
+        let is_variable = declaration.value.is_none() || self.facts.written.contains(&Id::of(declaration));
+        declaration.storage.is_shared || declaration.storage.is_device && is_variable
+    }
+
+    fn global(&mut self, declaration: &Declaration) -> Result<Symbol> {
+        if declaration.storage.is_typedef {
+            return Ok(Symbol::Type(self.resolve(&declaration.ty)?));
+        } else if self.belongs_to_kernel(declaration) {
+            return self.kernel_static(declaration).map(Symbol::Variable);
+        }
+        let (lines, value) = self.capture(|translator| translator.initial(declaration))?;
+        if !lines.is_empty() || value.known < Known::Constant || declaration.value.is_none() || matches!(value.ty, Type::Pointer(_)) {
+            return self.fail(format!("`{}` must be a constant, with no call in its value", declaration.name));
+        } else if value.ty.scalar().is_some() && declaration.storage.is_const {
+            return Ok(Symbol::Constant(value));
+        }
+        let name = self.item_name(&snake_case(&declaration.name).to_uppercase());
+        self.add_item([Line(format!("const {name}: {} = {};", value.ty.rust(), value.bare()), self.at)]);
+        Ok(Symbol::Variable(Root::new(Id::of(declaration), name, &value.ty, Space::Table).place(value.ty)))
+    }
+
+    /// The name of something that is declared at the start of the kernel.
+    pub fn lasting_name(&mut self, name: &str) -> String {
+        let name = self.unused(&snake_case(name));
+        self.body.lasting.insert(name.clone());
+        name
+    }
+
+    pub fn element_text(&self, root: &Root) -> String {
+        if self.is_atomic(root) { format!("Atomic<{}>", root.element.rust()) } else { root.element.rust() }
+    }
+
+    fn kernel_static(&mut self, declaration: &Declaration) -> Result<Place> {
+        if let Some(place) = self.body.statics.get(&Id::of(declaration)) {
+            return Ok(place.clone());
+        }
+        let place = match &declaration.ty {
+            Written::Array(inner, None) if declaration.storage.is_shared => {
+                let inner = self.resolve(inner)?;
+                let ty = Type::Array(inner.clone().into(), Value::offset(0).into());
+                let memory = match self.body.dynamic.clone() {
+                    Some(memory) => memory,
+                    None => {
+                        let element = self.facts.dynamic.get(&self.body.name).unwrap_or(inner.element()).clone();
+                        let root = Root::new(Id::of(declaration), self.lasting_name(&declaration.name), &element, Space::DynamicShared);
+                        let (name, bytes) = (&root.text, element.element_bytes());
+                        let text = format!("let {name} = shared_slice::<{}>(SHARED_BYTES / {bytes});", self.element_text(&root));
+                        self.body.head.push(Line(text, declaration.at));
+                        self.body.dynamic.insert(root.place(element)).clone()
+                    }
+                };
+                let pointer = self.address(memory)?;
+                let pointer = self.retype(pointer, ty)?;
+                self.dereference(pointer)?
+            }
+            written => {
+                let ty = self.resolve(written)?;
+                if matches!(ty, Type::Pointer(_) | Type::Void) {
+                    return self.fail("a pointer can be only a parameter or a thread's own variable");
+                }
+                let space = if declaration.storage.is_shared { Space::Shared } else { Space::Tensor };
+                let place = Root::new(Id::of(declaration), self.lasting_name(&declaration.name), &ty, space).place(ty);
+                let (name, element, len) = (&place.root.text, self.element_text(&place.root), place.ty.count());
+                match (space, len.constant) {
+                    (Space::Tensor, _) => self.body.passed.push((declaration.at, place.clone())),
+                    (_, Some(len)) => self.body.head.push(Line(format!("let mut {name} = shared::<[{element}; {len}]>();"), declaration.at)),
+                    (_, None) => self.body.head.push(Line(format!("let {name} = shared_slice::<{element}>({});", len.text), declaration.at)),
+                }
+                place
+            }
+        };
+        self.body.statics.insert(Id::of(declaration), place.clone());
+        Ok(place)
+    }
+
+    /// The first value of a variable, which has its type.
+    fn initial(&mut self, declaration: &Declaration) -> Result<Value> {
+        let ty = match (&declaration.ty, &declaration.value) {
+            (Written::Auto, Some(value)) => return self.value(value),
+            (Written::Pointer(inner), Some(value)) if matches!(**inner, Written::Auto) => return self.value(value),
+            (Written::Array(inner, None), Some(Expr { kind: ExprKind::List(items), .. })) if !items.is_empty() => {
+                Type::Array(self.resolve(inner)?.into(), Value::offset(items.len() as i128).into())
+            }
+            (written, _) => self.resolve(written)?,
+        };
+        match &declaration.value {
+            _ if ty == Type::Void => self.fail("a variable cannot be `void`"),
+            Some(value) => self.initializer(&ty, value),
+            None => Ok(ty.zero()),
+        }
+    }
+
+    /// `is_counter` if a loop's step changes it, which is not noted as a write.
+    pub fn declare(&mut self, declaration: &Declaration, is_counter: bool) -> Result<()> {
+        self.at = declaration.at;
+        let symbol = match (&declaration.ty, &declaration.value) {
+            (written, _) if declaration.storage.is_typedef => Symbol::Type(self.resolve(written)?),
+            _ if declaration.storage.is_shared => Symbol::Variable(self.kernel_static(declaration)?),
+            _ if declaration.storage.is_static && !declaration.storage.is_const => {
+                return self.fail("a `static` variable cannot be translated; pass a pointer");
+            }
+            (Written::Reference(inner), Some(value)) => {
+                let operand = self.settled_operand(value, true)?;
+                let ty = if matches!(**inner, Written::Auto) { operand.ty().clone() } else { self.resolve(inner)? };
+                self.refer(declaration, &ty, operand)?
+            }
+            _ => {
+                declaration.value.iter().try_for_each(|value| self.run_warp_calls(value))?;
+                let value = self.settle(|translator| translator.initial(declaration))?;
+                self.variable(declaration, value, is_counter)?
+            }
+        };
+        self.bind(&declaration.name, symbol);
+        Ok(())
+    }
+
+    /// A reference is its place. One to a mere value is a variable.
+    pub fn refer(&mut self, declaration: &Declaration, ty: &Type, operand: Operand) -> Result<Symbol> {
+        match operand {
+            Operand::Place(place) if place.ty == *ty => Ok(Symbol::Variable(self.pin(place))),
+            other => {
+                let value = self.settle(|translator| translator.read_as(other, ty))?;
+                self.variable(declaration, value, false)
+            }
+        }
+    }
+
+    pub fn variable(&mut self, declaration: &Declaration, value: Value, is_counter: bool) -> Result<Symbol> {
+        let (ty, is_written) = (value.ty.clone(), self.facts.written.contains(&Id::of(declaration)));
+        if declaration.storage.is_const && value.known == Known::Constant && ty.scalar().is_some() {
+            return Ok(Symbol::Constant(value));
+        }
+        let is_fixed = !is_written && !is_counter && matches!(ty, Type::Pointer(_)) && value.constant.is_some();
+        let name = if is_fixed { String::new() } else { self.local_name(&declaration.name) };
+        if ty.count().constant.is_none() {
+            self.line(format!("let {name} = local_slice::<{}>({});", ty.element().rust(), ty.count().text));
+        } else if !is_fixed {
+            self.line(format!("let {}{name}: {} = {};", if is_written || is_counter { "mut " } else { "" }, ty.rust(), value.bare()));
+        }
+        let known = if is_written { Known::Nothing } else { value.known.clamp(Known::Invariant, Known::Uniform) };
+        let root = Root { known, fixed: is_fixed.then(|| value.clone()), ..Root::new(Id::of(declaration), name, &ty, Space::Local) };
+        self.aim(&root, &value)?;
+        Ok(Symbol::Variable(root.place(ty)))
+    }
+
+    pub fn initializer(&mut self, ty: &Type, expr: &Expr) -> Result<Value> {
+        let ExprKind::List(items) = &expr.kind else {
+            let operand = self.operand(expr)?;
+            return self.read_as(operand, ty);
+        };
+        let is_zero = |part: &Expr| matches!(part.kind, ExprKind::List(_) | ExprKind::Integer(0, _) | ExprKind::Float(0.0, _));
+        if !expr.any(&mut |part| !is_zero(part)) {
+            return Ok(ty.zero());
+        }
+        let leaves = self.listed(ty, items)?;
+        Ok(gathered(ty, leaves))
+    }
+
+    /// The elements of an array, or else the one value, that all these items make.
+    fn listed(&mut self, ty: &Type, items: &[Expr]) -> Result<Vec<Value>> {
+        let mut items = items.iter().peekable();
+        let leaves = self.fill(ty, &mut items)?;
+        items.next().map_or(Ok(leaves), |extra| crate::fail(extra.at, "this list has too many items"))
+    }
+
+    /// The same from as many items as it takes, since inner braces may be left out.
+    fn fill(&mut self, ty: &Type, items: &mut Peekable<Iter<Expr>>) -> Result<Vec<Value>> {
+        self.step(1)?;
+        let parts = match ty {
+            Type::Array(inner, len) => match len.constant.filter(|_| ty.count().constant.is_some_and(|count| count <= MAX_LISTED)) {
+                Some(len) => vec![(**inner).clone(); len as usize],
+                None => return self.fail(format!("an array with values must have a fixed length, of at most {MAX_LISTED}")),
+            },
+            &Type::Vector(scalar, len) => vec![Type::Scalar(scalar); len as usize],
+            Type::Struct(record) => record.fields.iter().map(|field| field.1.clone()).collect(),
+            _ => return Ok(vec![items.next().map_or_else(|| Ok(ty.zero()), |item| self.initializer(ty, item))?]),
+        };
+        let mut all = Vec::new();
+        for part in &parts {
+            let leaves = match items.peek().copied() {
+                Some(Expr { kind: ExprKind::List(own), .. }) => items.next().map_or(Ok(Vec::new()), |_| self.listed(part, own))?,
+                Some(item) if part.scalar().is_none() && self.type_of(item)? == *part => {
+                    items.next();
+                    vec![self.initializer(part, item)?]
+                }
+                _ => self.fill(part, items)?,
+            };
+            all.extend(if matches!(ty, Type::Array(..)) { leaves } else { vec![gathered(part, leaves)] });
+        }
+        Ok(match ty {
+            Type::Array(..) => all,
+            Type::Struct(record) => vec![record.literal(all)],
+            _ => vec![Value::array(&all, ty.clone())],
+        })
+    }
+}
+
+fn gathered(ty: &Type, mut leaves: Vec<Value>) -> Value {
+    leaves.pop_if(|_| !matches!(ty, Type::Array(..))).unwrap_or_else(|| Value::array(&leaves, ty.clone()))
+}

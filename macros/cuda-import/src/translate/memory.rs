@@ -1,0 +1,290 @@
+//! Places and pointers, and the loads and stores of those that see an array as another type.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::types::Type;
+use super::value::{Known, POSTFIX, Value};
+use super::{Id, Translator, identifier};
+use crate::Result;
+use crate::syntax::Scalar::{self, *};
+
+/// A variable or an array of Rust.
+#[derive(Clone, Debug)]
+pub(super) struct Root {
+    pub id: Id,
+    pub text: String,
+    pub element: Type,
+    pub shape: Shape,
+    pub space: Space,
+    /// Of what is loaded from it.
+    pub known: Known,
+    /// The value of a pointer variable that needs no Rust variable.
+    pub fixed: Option<Value>,
+    /// What a pointer variable points into.
+    pub target: RefCell<Option<Rc<Root>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    Single,
+    Array,
+    /// An array of vectors of this length, seen as their numbers.
+    Split(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub(super) enum Space {
+    Local,
+    Table,
+    Tensor,
+    Shared,
+    DynamicShared,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub root: Rc<Root>,
+    /// In the root's elements.
+    pub offset: Value,
+    /// The fields that lead from that element to the place.
+    pub path: String,
+    pub ty: Type,
+}
+
+impl Root {
+    pub fn new(id: Id, text: String, ty: &Type, space: Space) -> Root {
+        let shape = if space >= Space::Tensor || matches!(ty, Type::Array(..)) { Shape::Array } else { Shape::Single };
+        Root { id, text, element: ty.element().clone(), shape, space, known: Known::Nothing, fixed: None, target: RefCell::default() }
+    }
+
+    pub fn place(self, ty: Type) -> Place {
+        Place { root: Rc::new(self), offset: Value::offset(0), path: String::new(), ty }
+    }
+
+    pub fn is(&self, other: &Root) -> bool {
+        (&self.text, self.shape) == (&other.text, other.shape)
+    }
+
+    pub fn at(&self, offset: &Value) -> String {
+        let part = |sign, len: u32| offset.times(&Value::offset(1)).operate(sign, &Value::offset(len.into()));
+        match self.shape {
+            Shape::Single if offset.constant == Some(0) => self.text.clone(),
+            // Any other offset is out of bounds.
+            Shape::Single => format!("*{{ assert!({} == 0, \"a pointer has left its variable\"); &mut {} }}", offset.within(POSTFIX), self.text),
+            Shape::Array => format!("{}[{}]", self.text, offset.bare()),
+            Shape::Split(len) => format!("{}[{}][{}]", self.text, part("/", len).bare(), part("%", len).bare()),
+        }
+    }
+}
+
+impl Place {
+    pub fn text(&self) -> String {
+        self.root.at(&self.offset) + &self.path
+    }
+
+    /// Rust has a place of this very type.
+    pub fn is_native(&self) -> bool {
+        !self.path.is_empty() || self.ty == self.root.element
+    }
+
+    /// The number of this type that lies so many of the root's elements further on.
+    fn part(&self, step: u32, ty: Scalar) -> Place {
+        Place { offset: self.offset.plus(&Value::offset(step.into())), ty: Type::Scalar(ty), ..self.clone() }
+    }
+}
+
+impl Translator<'_> {
+    /// Gives a value a name, so that it stays as it is now.
+    pub fn spill(&mut self, value: Value, name: &str) -> Value {
+        if value.known >= Known::Invariant && value.is_simple() || value.ty == Type::Void {
+            return value;
+        }
+        let name = self.local_name(name);
+        self.line(format!("let {name} = {};", value.text));
+        Value { root: value.root, ..Value::new(name, value.ty, value.known.clamp(Known::Invariant, Known::Uniform)) }
+    }
+
+    pub fn pin(&mut self, place: Place) -> Place {
+        Place { offset: self.spill(place.offset.clone(), "at"), ..place }
+    }
+
+    /// An integer as an offset. One that does not fit stays out of bounds.
+    pub fn index(&self, value: Value) -> Result<Value> {
+        Ok(match (value.ty.scalar().filter(|scalar| !scalar.is_float()), value.constant) {
+            (None, _) => return self.fail(format!("an index must be an integer, and this is {}", value.ty.describe())),
+            (_, Some(number)) => Value::offset(number.clamp(-(1 << 31), u32::MAX.into())),
+            (Some(I64), _) if value.known < Known::Constant => value.apply("{}.clamp(-0x8000_0000, 0xffff_ffff)", I64).cast(Type::Offset),
+            (Some(U64), _) if value.known < Known::Constant => value.apply("{}.min(0xffff_ffff)", U64).cast(Type::Offset),
+            _ => match value.text.strip_suffix("() as u32").filter(|name| !name.contains([' ', '('])) {
+                Some(builtin) => Value::new(format!("{builtin}()"), Type::Offset, value.known),
+                None => value.cast(Type::Offset),
+            },
+        })
+    }
+
+    pub fn target(&self, pointer: &Value) -> Result<(Rc<Root>, Type)> {
+        match (&pointer.ty, &pointer.root) {
+            (Type::Pointer(ty), Some(root)) => Ok((root.clone(), (**ty).clone())),
+            (Type::Pointer(_), None) => self.fail("this pointer is null, or has no value yet"),
+            (other, _) => self.fail(format!("expected a pointer or an array, found {}", other.describe())),
+        }
+    }
+
+    /// `pointer + count`, or `pointer - count`.
+    pub fn advance(&mut self, pointer: Value, sign: &str, count: Value) -> Result<Value> {
+        let ((root, ty), count) = (self.target(&pointer)?, self.index(count)?);
+        let (bytes, unit) = (i128::from(ty.element_bytes()), i128::from(root.element.element_bytes()));
+        let mut distance = count.times(&ty.count());
+        if bytes % unit == 0 {
+            distance = distance.times(&Value::offset(bytes / unit));
+        } else {
+            let (all, unit) = (self.spill(distance.times(&Value::offset(bytes)), "bytes"), Value::offset(unit));
+            let rest = all.operate("%", &unit).text;
+            self.line(format!("assert!({rest} == 0, \"a pointer lies within a number of its array\");"));
+            distance = all.cast(Type::Scalar(I32)).operate("/", &unit.cast(Type::Scalar(I32))).cast(Type::Offset);
+        }
+        let offset = if sign == "+" { pointer.plus(&distance) } else { pointer.times(&Value::offset(1)).operate("-", &distance) };
+        Ok(Value { ty: pointer.ty, root: Some(root), ..offset })
+    }
+
+    pub fn dereference(&self, pointer: Value) -> Result<Place> {
+        let (root, ty) = self.target(&pointer)?;
+        Ok(Place { root, offset: pointer.times(&Value::offset(1)), path: String::new(), ty })
+    }
+
+    pub fn address(&mut self, mut place: Place) -> Result<Value> {
+        if matches!(place.ty, Type::Pointer(_)) {
+            return self.fail("a pointer to a pointer cannot be translated");
+        } else if !place.path.is_empty() {
+            place = self.pin(place);
+            let shape = if matches!(place.ty, Type::Array(..)) { Shape::Array } else { Shape::Single };
+            let root = Root { text: place.text(), element: place.ty.element().clone(), shape, ..(*place.root).clone() };
+            place = root.place(place.ty);
+        }
+        Ok(Value { ty: Type::Pointer(place.ty.into()), root: Some(place.root), ..place.offset })
+    }
+
+    /// A pointer as one to another type.
+    pub fn retype(&mut self, pointer: Value, ty: Type) -> Result<Value> {
+        let mut result = Value { ty: Type::Pointer(ty.clone().into()), ..pointer.clone() };
+        let Some(root) = pointer.root.as_ref().filter(|root| root.element != *ty.element() && ty != Type::Void) else { return Ok(result) };
+        if root.space == Space::DynamicShared && root.element.element_bytes() == 1 {
+            let element = if let Type::Vector(scalar, _) = *ty.element() { Type::Scalar(scalar) } else { ty.element().clone() };
+            self.facts.dynamic.entry(self.body.name.clone()).or_insert(element);
+        }
+        if let Type::Vector(scalar, len) = root.element {
+            let shape = if root.shape == Shape::Single { Shape::Array } else { Shape::Split(len) };
+            let numbers = Root { element: Type::Scalar(scalar), shape, ..(**root).clone() };
+            result = Value { ty: result.ty, root: Some(Rc::new(numbers)), ..pointer.times(&Value::offset(len.into())) };
+        }
+        Ok(result)
+    }
+
+    pub fn member(&self, place: Place, name: &str) -> Result<Place> {
+        let component = |len: u32| ["x", "y", "z", "w"].iter().take(len as usize).position(|own| *own == name);
+        let found = match &place.ty {
+            &Type::Vector(scalar, len) if place.is_native() => component(len).map(|at| (format!("[{at}]"), Type::Scalar(scalar))),
+            &Type::Vector(scalar, len) => match component(len) {
+                Some(at) => return Ok(place.part(at as u32 * self.parts(&place, scalar)?, scalar)),
+                None => None,
+            },
+            Type::Struct(_) if !place.is_native() => return self.mismatch(&place),
+            Type::Struct(record) => record.fields.iter().find(|field| &*field.0 == name).map(|field| (format!(".{}", identifier(name)), field.1.clone())),
+            _ => None,
+        };
+        let Some((path, ty)) = found else { return self.fail(format!("{} has no field `{name}`", place.ty.describe())) };
+        Ok(Place { path: place.path + &path, ty, ..place })
+    }
+
+    fn mismatch<T>(&self, place: &Place) -> Result<T> {
+        self.fail(format!("an array of {} cannot be accessed as {}", place.root.element.describe(), place.ty.describe()))
+    }
+
+    /// How many of the root's numbers one of this type spans.
+    fn parts(&self, place: &Place, scalar: Scalar) -> Result<u32> {
+        match place.root.element.scalar() {
+            Some(unit) if unit.bytes() <= scalar.bytes() && unit != Bool && scalar != Bool => Ok(scalar.bytes() / unit.bytes()),
+            _ => self.mismatch(place),
+        }
+    }
+
+    pub fn is_atomic(&self, root: &Root) -> bool {
+        self.facts.atomic.contains(&root.id)
+    }
+
+    pub fn load(&mut self, place: Place) -> Result<Value> {
+        let known = if place.offset.constant.is_some() { place.root.known } else { Known::Nothing };
+        Ok(match (place.ty.clone(), place.root.element.scalar()) {
+            (Type::Array(inner, _), _) => Value { ty: Type::Pointer(inner), ..self.address(place)? },
+            (ty @ Type::Pointer(_), _) if place.is_native() => {
+                let offset = place.root.fixed.clone().unwrap_or_else(|| Value::new(place.text(), Type::Offset, known));
+                Value { ty, root: place.root.target.borrow().clone(), ..offset }
+            }
+            (ty, _) if place.is_native() => {
+                let text = place.text() + if self.is_atomic(&place.root) { ".load()" } else { "" };
+                Value { level: if text.starts_with('*') { 0 } else { POSTFIX }, ..Value::new(text, ty, known) }
+            }
+            (ty @ Type::Vector(scalar, len), _) => {
+                let (parts, place) = (self.parts(&place, scalar)?, self.pin(place));
+                let numbers: Result<Vec<Value>> = (0..len).map(|at| self.load(place.part(at * parts, scalar))).collect();
+                Value::array(&numbers?, ty)
+            }
+            (Type::Scalar(scalar), Some(unit)) => {
+                let (parts, place) = (self.parts(&place, scalar)?, self.pin(place));
+                let mut bits = self.load(place.part(0, unit))?.reinterpret(unit.bits()).convert(scalar.bits());
+                for at in 1..parts {
+                    let part = self.load(place.part(at, unit))?.reinterpret(unit.bits()).convert(scalar.bits());
+                    bits = bits.operate("|", &part.operate("<<", &Value::integer((8 * unit.bytes() * at).into(), U32)));
+                }
+                bits.reinterpret(scalar)
+            }
+            _ => return self.mismatch(&place),
+        })
+    }
+
+    /// Notes a write.
+    pub fn touch(&mut self, root: &Root) -> Result<()> {
+        if self.body.stepping != Some(root.id) {
+            self.facts.written.insert(root.id);
+        }
+        if root.space == Space::Table { self.fail(format!("`{}` is a constant", root.text)) } else { Ok(()) }
+    }
+
+    /// The value has the place's type.
+    pub fn store(&mut self, place: &Place, value: Value) -> Result<()> {
+        self.touch(&place.root)?;
+        match (&place.ty, place.root.element.scalar()) {
+            _ if place.is_native() && self.is_atomic(&place.root) => self.line(format!("{}.store({});", place.text(), value.bare())),
+            _ if place.is_native() => {
+                self.aim(&place.root, &value)?;
+                self.line(format!("{} = {};", place.text(), value.bare()));
+            }
+            (&Type::Vector(scalar, len), _) => {
+                let (parts, place, value) = (self.parts(place, scalar)?, self.pin(place.clone()), self.spill(value, "vector"));
+                (0..len).try_for_each(|at| self.store(&place.part(at * parts, scalar), value.apply(&format!("{{}}[{at}]"), scalar)))?;
+            }
+            (&Type::Scalar(scalar), Some(unit)) => {
+                let (parts, place) = (self.parts(place, scalar)?, self.pin(place.clone()));
+                let bits = self.spill(value.reinterpret(scalar.bits()), "bits");
+                for at in 0..parts {
+                    let part = if at == 0 { bits.clone() } else { bits.operate(">>", &Value::integer((8 * unit.bytes() * at).into(), U32)) };
+                    self.store(&place.part(at, unit), part.convert(unit.bits()).reinterpret(unit))?;
+                }
+            }
+            _ => return self.mismatch(place),
+        }
+        Ok(())
+    }
+
+    /// Notes the array into which a pointer variable points.
+    pub fn aim(&self, variable: &Root, value: &Value) -> Result<()> {
+        let Some(root) = &value.root else { return Ok(()) };
+        let earlier = variable.target.borrow_mut().get_or_insert_with(|| root.clone()).clone();
+        if earlier.is(root) { Ok(()) } else { self.two_arrays(&earlier, root) }
+    }
+
+    pub fn two_arrays<T>(&self, a: &Root, b: &Root) -> Result<T> {
+        self.fail(format!("a pointer must stay within one array, and this one meets both `{}` and `{}`; use one array and two offsets", a.text, b.text))
+    }
+}

@@ -1,0 +1,7 @@
+//! CUDA files that `include_cuda!` has translated.
+
+mod checks;
+mod oracle;
+
+use test_support::child;
+use test_support::devices::{self, devices};
