@@ -17,6 +17,8 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     guide_coming_from: "../docs/guide/coming-from.md",
+    #[cfg(feature = "cuda-import")]
+    guide_cuda_kernels: "../docs/guide/cuda-kernels.md",
     guide_debugging: "../docs/guide/debugging.md",
     guide_first_kernel: "../docs/guide/first-kernel.md",
     guide_gradients: "../docs/guide/gradients.md",

@@ -103,8 +103,18 @@ pub fn run(_: &Device) -> Result<()> {
     const SQUARE: [usize; 3] = [SIDE / 16, SIDE / 16, 1];
     let pairs: [(&str, u32, Launch, Launch); 8] = [
         ("saxpy", 200, |x, y| rust::saxpy(2.0, x, y, LEN), |x, y| saxpy::<256, 1, 1>(LINE, 2.0, x, y, LEN as i32)),
-        ("saxpy with size_t", 200, |x, y| rust::saxpy(2.0, x, y, LEN), |x, y| saxpy_wide::<256, 1, 1>(LINE, 2.0, x, y, LEN as u64)),
-        ("GELU in a grid-stride loop", 30, |x, y| rust::gelu(x, y, LEN), |x, y| gelu::<256, 1, 1>([64, 1, 1], x, y, LEN as i32)),
+        (
+            "saxpy with size_t",
+            200,
+            |x, y| rust::saxpy(2.0, x, y, LEN),
+            |x, y| saxpy_wide::<256, 1, 1>(LINE, 2.0, x, y, LEN as u64),
+        ),
+        (
+            "GELU in a grid-stride loop",
+            30,
+            |x, y| rust::gelu(x, y, LEN),
+            |x, y| gelu::<256, 1, 1>([64, 1, 1], x, y, LEN as i32),
+        ),
         ("Jacobi stencil", 100, |x, y| rust::jacobi(x, y, SIDE), |x, y| jacobi::<16, 16, 1>(SQUARE, x, y, SIDE as i32)),
         ("naive matmul", 1, |x, y| rust::naive(x, y, SIDE), |x, y| naive::<16, 16, 1>(SQUARE, x, y, SIDE as i32)),
         ("tiled matmul", 1, |x, y| rust::tiled(x, y, SIDE), |x, y| tiled::<16, 16, 1>(SQUARE, x, y, SIDE as i32)),
@@ -118,7 +128,10 @@ pub fn run(_: &Device) -> Result<()> {
         imported(&x, &mut y)?;
         assert_close(&y, &expected, 1e-4);
         let y = RefCell::new(y);
-        let [written, imported] = [written, imported].map(|launch| { let (x, y) = (&x, &y); move || launch(x, &mut y.borrow_mut()) });
+        let [written, imported] = [written, imported].map(|launch| {
+            let (x, y) = (&x, &y);
+            move || launch(x, &mut y.borrow_mut())
+        });
         compare(name, calls, &mut [("in Rust", &mut { written }), ("imported", &mut { imported })])?;
     }
     Ok(())

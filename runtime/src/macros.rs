@@ -82,7 +82,9 @@ macro_rules! graph {
 #[cfg(feature = "cuda-import")]
 #[macro_export]
 macro_rules! include_cuda {
-    ($path:literal $(,)?) => { $crate::__private::include_cuda! { { $crate } $path } };
+    ($path:literal $(,)?) => {
+        $crate::__private::include_cuda! { { $crate } $path }
+    };
 }
 
 /// The CUDA C of an entry point or a graph, as a constant `&'static str`.

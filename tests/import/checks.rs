@@ -35,7 +35,10 @@ fn an_access_out_of_bounds_names_its_line() {
 #[test]
 fn the_sanitizer_names_both_lines_of_a_race() {
     let (_, _, message) = fault(race::<4, 1, 1>([1; 3], &mut tensor(&Device::open("sanitizer").unwrap(), &[0.0; 4])));
-    assert!(["data race on `line`", "checks.cu:17", "checks.cu:18"].iter().all(|part| message.contains(part)), "{message}");
+    assert!(
+        ["data race on `line`", "checks.cu:17", "checks.cu:18"].iter().all(|part| message.contains(part)),
+        "{message}"
+    );
 }
 
 #[test]
@@ -53,15 +56,21 @@ fn kernels_print_and_assert() {
 fn structs_are_elements_and_globals_are_the_last_arguments() {
     for device in devices() {
         let (mut points, mut calls) = (tensor(&device, &[Point { x: 2.0, Count: 5 }; 3]), tensor(&device, &[1]));
-        weigh::<3, 1, 1>([1; 3], &mut points, Point { x: 0.5, Count: 2 }, &tensor(&device, &[10.0, 1.0]), &mut calls).unwrap();
-        assert_eq!((points.to_vec().unwrap(), calls.to_vec().unwrap()), (vec![Point { x: 21.5, Count: 6 }; 3], vec![7]));
+        weigh::<3, 1, 1>([1; 3], &mut points, Point { x: 0.5, Count: 2 }, &tensor(&device, &[10.0, 1.0]), &mut calls)
+            .unwrap();
+        assert_eq!(
+            (points.to_vec().unwrap(), calls.to_vec().unwrap()),
+            (vec![Point { x: 21.5, Count: 6 }; 3], vec![7])
+        );
     }
 }
 
 #[test]
 fn halves_round_after_each_operation() {
     let x = [0.3, -1.7, 2.1, 0.9].map(f16::from_f32);
-    let expected = Vec::from_iter(x.chunks(2).flat_map(|x| [x[0] + x[1] * x[1], f16::from_f32((x[0] * x[0]).to_f32().sqrt()) + x[0] * x[0]]));
+    let expected = Vec::from_iter(
+        x.chunks(2).flat_map(|x| [x[0] + x[1] * x[1], f16::from_f32((x[0] * x[0]).to_f32().sqrt()) + x[0] * x[0]]),
+    );
     for device in devices() {
         let mut y = tensor(&device, &x);
         halves::<2, 1, 1>([1; 3], &tensor(&device, &x), &mut y).unwrap();

@@ -35,7 +35,8 @@ fn numbers<T: Element + std::fmt::Debug>(tensor: &Tensor<T>) -> Result<Vec<Strin
 
 fn agree(found: &str, expected: &str) -> bool {
     let floats = found.parse::<f64>().ok().zip(expected.parse::<f64>().ok()).filter(|_| expected.contains(['.', 'e']));
-    found == expected || floats.is_some_and(|(found, expected)| (found - expected).abs() <= 2e-5 * expected.abs().max(1.0))
+    found == expected
+        || floats.is_some_and(|(found, expected)| (found - expected).abs() <= 2e-5 * expected.abs().max(1.0))
 }
 
 /// `run` launches the original if it is given one.
@@ -59,16 +60,36 @@ fn compare(entry: &str, run: impl Fn(&Device, Option<&CudaKernel>) -> Result<Vec
 
 /// What becomes of an argument that is read, written or passed by value.
 macro_rules! argument {
-    (upload val $device:ident $value:expr) => { $value };
-    (upload $kind:ident $device:ident $value:expr) => { Tensor::from_slice($device, &$value, [$value.len()])? };
-    (ours val $name:ident) => { $name };
-    (ours read $name:ident) => { &$name };
-    (ours write $name:ident) => { &mut $name };
-    (theirs val $name:ident) => { KernelArgument::value(&$name) };
-    (theirs read $name:ident) => { KernelArgument::input(&$name) };
-    (theirs write $name:ident) => { KernelArgument::output(&mut $name) };
-    (result write $name:ident) => { numbers(&$name)? };
-    (result $kind:ident $name:ident) => { Vec::new() };
+    (upload val $device:ident $value:expr) => {
+        $value
+    };
+    (upload $kind:ident $device:ident $value:expr) => {
+        Tensor::from_slice($device, &$value, [$value.len()])?
+    };
+    (ours val $name:ident) => {
+        $name
+    };
+    (ours read $name:ident) => {
+        &$name
+    };
+    (ours write $name:ident) => {
+        &mut $name
+    };
+    (theirs val $name:ident) => {
+        KernelArgument::value(&$name)
+    };
+    (theirs read $name:ident) => {
+        KernelArgument::input(&$name)
+    };
+    (theirs write $name:ident) => {
+        KernelArgument::output(&mut $name)
+    };
+    (result write $name:ident) => {
+        numbers(&$name)?
+    };
+    (result $kind:ident $name:ident) => {
+        Vec::new()
+    };
 }
 
 macro_rules! cases {

@@ -30,7 +30,8 @@ pub fn set_origins(text: Span, lines: Vec<Origin>) {
 /// The file and the line that the user wrote.
 pub fn origin(span: Span) -> Origin {
     let (file, line) = (span.file(), span.start().line);
-    let translated = ORIGINS.with(|origins| origins.get().filter(|own| own.0 == file)?.1.get(line.checked_sub(1)?).cloned());
+    let translated =
+        ORIGINS.with(|origins| origins.get().filter(|own| own.0 == file)?.1.get(line.checked_sub(1)?).cloned());
     translated.unwrap_or((file, line as u32))
 }
 

@@ -25,7 +25,9 @@ impl Program {
             let opens = |len: usize| tokens.get(len).is_some_and(|brace| brace.is("{")).then_some(len + 1);
             let skipped = match &*first.text {
                 ";" | "}" => Some(1),
-                "namespace" => opens(1 + rest.iter().take_while(|token| token.kind == Kind::Name || token.is("::")).count()),
+                "namespace" => {
+                    opens(1 + rest.iter().take_while(|token| token.kind == Kind::Name || token.is("::")).count())
+                }
                 "extern" if rest.first().is_some_and(|language| language.kind == Kind::String) => opens(2),
                 _ => None,
             };
@@ -49,8 +51,22 @@ impl Program {
             parser.whole(Parser::function).map(|function| self.functions.push(function))
         } else if is_function || outside.get(head).is_some_and(|open| open.is("(")) && !has(&["typedef"]) {
             return Ok(len);
-        } else if has(&["typedef", "using", "struct", "class", "union", "enum", "const", "constexpr", "texture", "__constant__", "__device__", "__shared__"]) {
-            let add = |declaration: Declaration| self.globals.entry(declaration.name.clone()).or_default().push(declaration);
+        } else if has(&[
+            "typedef",
+            "using",
+            "struct",
+            "class",
+            "union",
+            "enum",
+            "const",
+            "constexpr",
+            "texture",
+            "__constant__",
+            "__device__",
+            "__shared__",
+        ]) {
+            let add =
+                |declaration: Declaration| self.globals.entry(declaration.name.clone()).or_default().push(declaration);
             parser.whole(Parser::declarations).map(|all| all.into_iter().for_each(add))
         } else {
             Ok(())
@@ -60,11 +76,13 @@ impl Program {
             Err(error) => {
                 let declared = outside.iter().enumerate().filter_map(|(at, token)| {
                     let follows = |words: &[&str]| at > 0 && words.contains(&&*outside[at - 1].text);
-                    let is_last = outside.get(at + 1).is_some_and(|next| ["(", "=", "[", ";", "<"].contains(&&*next.text));
+                    let is_last =
+                        outside.get(at + 1).is_some_and(|next| ["(", "=", "[", ";", "<"].contains(&&*next.text));
                     if follows(&["operator"]) {
                         return Some(format!("operator{}", token.text).into());
                     }
-                    (token.kind == Kind::Name && (is_last || follows(&["struct", "class", "union"]))).then(|| token.text.clone())
+                    (token.kind == Kind::Name && (is_last || follows(&["struct", "class", "union"])))
+                        .then(|| token.text.clone())
                 });
                 names.failures.extend(declared.map(|name| (name, error.clone())));
             }
@@ -87,7 +105,10 @@ fn measure(tokens: &[Token]) -> Result<(usize, Vec<&Token>, bool)> {
         match &*token.text {
             "(" | "[" | "{" => open.push(token),
             ")" | "]" | "}" => {
-                if !open.pop().is_some_and(|opener| ["()", "[]", "{}"].contains(&&*format!("{}{}", opener.text, token.text))) {
+                if !open
+                    .pop()
+                    .is_some_and(|opener| ["()", "[]", "{}"].contains(&&*format!("{}{}", opener.text, token.text)))
+                {
                     return fail(token.at, format!("this `{}` closes nothing of its kind", token.text));
                 } else if open.is_empty() && token.is("}") && has_params {
                     return Ok((at + 1, outside, true));

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use crate::{Position, Result, fail};
 
 const PUNCTUATION: [&str; 24] = [
-    "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=",
-    "&=", "|=", "^=", "##", "::",
+    "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=",
+    "%=", "&=", "|=", "^=", "##", "::",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,10 +90,15 @@ fn next(text: &str, first: char) -> (Kind, usize) {
             letter == '\n' || letter == first && !is_escaped
         };
         match text[1..].find(ends) {
-            Some(end) if text[end + 1..].starts_with(first) => (if first == '"' { Kind::String } else { Kind::Character }, end + 2),
+            Some(end) if text[end + 1..].starts_with(first) => {
+                (if first == '"' { Kind::String } else { Kind::Character }, end + 2)
+            }
             end => (Kind::Other, end.map_or(text.len(), |end| end + 1)),
         }
     } else {
-        (Kind::Other, PUNCTUATION.iter().find(|sign| text.starts_with(**sign)).map_or(first.len_utf8(), |sign| sign.len()))
+        (
+            Kind::Other,
+            PUNCTUATION.iter().find(|sign| text.starts_with(**sign)).map_or(first.len_utf8(), |sign| sign.len()),
+        )
     }
 }

@@ -10,6 +10,7 @@ fn main() -> ExitCode {
     };
     let translation = kernova_cuda_import::translate("".as_ref(), path.as_ref());
     translation.errors.iter().for_each(|error| eprintln!("{error}"));
-    let is_written = !translation.exports.is_empty() && std::io::stdout().write_all(translation.rust.as_bytes()).is_ok();
+    let is_written =
+        !translation.exports.is_empty() && std::io::stdout().write_all(translation.rust.as_bytes()).is_ok();
     if is_written && translation.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -15,8 +15,9 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_EXPANDED_BYTES: usize = 8 << 20;
 const MAX_DEPTH: usize = 64;
 /// Headers that begin so are passed over even in quotes, unless they lie beside the file.
-const SYSTEM_HEADERS: [&str; 12] =
-    ["cuda", "cublas", "curand", "device_", "helper_", "vector_", "sm_", "math", "std", "assert.h", "float.h", "time.h"];
+const SYSTEM_HEADERS: [&str; 12] = [
+    "cuda", "cublas", "curand", "device_", "helper_", "vector_", "sm_", "math", "std", "assert.h", "float.h", "time.h",
+];
 
 struct Macro {
     /// A variadic macro's last one is `__VA_ARGS__`.
@@ -53,7 +54,16 @@ pub(crate) struct Preprocessor<'a> {
 impl<'a> Preprocessor<'a> {
     pub fn new(root: &'a Path) -> Self {
         let (macros, expanding, once, output) = Default::default();
-        Preprocessor { root, names: vec!["<prelude>".into()], macros, expanding, once, bytes_read: 0, bytes_expanded: 0, output }
+        Preprocessor {
+            root,
+            names: vec!["<prelude>".into()],
+            macros,
+            expanding,
+            once,
+            bytes_read: 0,
+            bytes_expanded: 0,
+            output,
+        }
     }
 
     pub fn run(&mut self, path: &Path) -> Result<Vec<Token>> {
@@ -73,9 +83,11 @@ impl<'a> Preprocessor<'a> {
             return Ok(());
         }
         let mut bytes = Vec::new();
-        let read = std::fs::File::open(self.root.join(name)).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        let read = std::fs::File::open(self.root.join(name))
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
         // An empty file counts too, since it takes time.
-        self.bytes_read += read.or_else(|error| fail(at, format!("cannot read `{}`: {error}", self.root.join(name).display())))? + 256;
+        self.bytes_read +=
+            read.or_else(|error| fail(at, format!("cannot read `{}`: {error}", self.root.join(name).display())))? + 256;
         if self.bytes_read > MAX_BYTES {
             return fail(at, format!("the file and its includes have more than {} MiB", MAX_BYTES >> 20));
         } else if bytes.contains(&0) {
@@ -139,14 +151,17 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn define(&mut self, rest: &[Token], at: Position) -> Result<()> {
-        let [name @ Token { kind: Kind::Name, .. }, body @ ..] = rest else { return fail(at, "`#define` needs a name") };
+        let [name @ Token { kind: Kind::Name, .. }, body @ ..] = rest else {
+            return fail(at, "`#define` needs a name");
+        };
         let (mut params, mut body) = (None, body);
         if body.first().is_some_and(|open| open.is("(") && !open.follows_space) {
             let Some(close) = body.iter().position(|token| token.is(")")) else {
                 return fail(at, "this macro's parameters have no `)`");
             };
             let names = body[1..close].iter().filter(|token| !token.is(","));
-            params = Some(names.map(|name| if name.is("...") { "__VA_ARGS__".into() } else { name.text.clone() }).collect());
+            params =
+                Some(names.map(|name| if name.is("...") { "__VA_ARGS__".into() } else { name.text.clone() }).collect());
             body = &body[close + 1..];
         }
         self.macros.insert(name.text.clone(), Rc::new(Macro { params, body: body.to_vec() }));
@@ -154,7 +169,8 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn condition(&mut self, directive: &Token, mut rest: &[Token]) -> Result<bool> {
-        let truth = |holds: bool| Token { kind: Kind::Number, text: u8::from(holds).to_string().into(), ..directive.clone() };
+        let truth =
+            |holds: bool| Token { kind: Kind::Number, text: u8::from(holds).to_string().into(), ..directive.clone() };
         if directive.text.ends_with("def") {
             let Some(name) = rest.first() else { return fail(directive.at, "a macro's name is missing") };
             return Ok(self.macros.contains_key(&name.text) == directive.is("ifdef"));
@@ -162,7 +178,9 @@ impl<'a> Preprocessor<'a> {
         let mut tokens = Vec::new();
         while let [first, later @ ..] = rest {
             let (token, later) = match later {
-                [open, name, _, later @ ..] if first.is("defined") && open.is("(") => (truth(self.macros.contains_key(&name.text)), later),
+                [open, name, _, later @ ..] if first.is("defined") && open.is("(") => {
+                    (truth(self.macros.contains_key(&name.text)), later)
+                }
                 [name, later @ ..] if first.is("defined") => (truth(self.macros.contains_key(&name.text)), later),
                 _ => (first.clone(), later),
             };
@@ -170,15 +188,19 @@ impl<'a> Preprocessor<'a> {
             rest = later;
         }
         let expanded = self.expand(tokens, 0)?.into_iter();
-        let tokens = Vec::from_iter(expanded.map(|token| if token.kind == Kind::Name { truth(token.is("true")) } else { token }));
+        let tokens = Vec::from_iter(
+            expanded.map(|token| if token.kind == Kind::Name { truth(token.is("true")) } else { token }),
+        );
         let condition = Parser::new(&tokens, directive.at, &mut Names::default()).whole(Parser::expression)?;
-        evaluate(&condition).map_or_else(|| fail(directive.at, "this condition is no integer constant"), |value| Ok(value != 0))
+        evaluate(&condition)
+            .map_or_else(|| fail(directive.at, "this condition is no integer constant"), |value| Ok(value != 0))
     }
 
     fn expand(&mut self, tokens: Vec<Token>, depth: usize) -> Result<Vec<Token>> {
         let (mut pending, mut output) = (Vec::from_iter(tokens.into_iter().rev().map(Pending::Token)), Vec::new());
         while let Some(mut token) = self.take(&mut pending) {
-            let definition = self.macros.get(&token.text).filter(|_| token.kind == Kind::Name && !token.is_final).cloned();
+            let definition =
+                self.macros.get(&token.text).filter(|_| token.kind == Kind::Name && !token.is_final).cloned();
             let Some(definition) = definition else {
                 if token.is("__LINE__") {
                     (token.kind, token.text) = (Kind::Number, token.at.line.to_string().into());
@@ -211,7 +233,9 @@ impl<'a> Preprocessor<'a> {
         loop {
             match pending.pop()? {
                 Pending::End(name) => _ = self.expanding.remove(&name),
-                Pending::Token(token) => return Some(Token { is_final: token.is_final || self.expanding.contains(&token.text), ..token }),
+                Pending::Token(token) => {
+                    return Some(Token { is_final: token.is_final || self.expanding.contains(&token.text), ..token });
+                }
             }
         }
     }
@@ -226,7 +250,9 @@ impl<'a> Preprocessor<'a> {
             self.count(&token)?;
             match &*token.text {
                 ")" if depth == 0 => break,
-                "," if depth == 0 && !(is_variadic && arguments.len() + 1 == params.len()) => arguments.push(std::mem::take(&mut current)),
+                "," if depth == 0 && !(is_variadic && arguments.len() + 1 == params.len()) => {
+                    arguments.push(std::mem::take(&mut current))
+                }
                 text => {
                     depth += i32::from(text == "(") - i32::from(text == ")");
                     current.push(token);
@@ -236,7 +262,10 @@ impl<'a> Preprocessor<'a> {
         arguments.extend((!params.is_empty() || !current.is_empty()).then_some(current));
         arguments.extend((is_variadic && arguments.len() + 1 == params.len()).then(Vec::new));
         if arguments.len() != params.len() {
-            return fail(name.at, format!("`{}` takes {} arguments, and has {}", name.text, params.len(), arguments.len()));
+            return fail(
+                name.at,
+                format!("`{}` takes {} arguments, and has {}", name.text, params.len(), arguments.len()),
+            );
         }
         Ok(arguments)
     }
@@ -249,7 +278,13 @@ impl<'a> Preprocessor<'a> {
         Ok(())
     }
 
-    fn substitute(&mut self, name: &Token, definition: &Macro, arguments: &[Vec<Token>], depth: usize) -> Result<Vec<Token>> {
+    fn substitute(
+        &mut self,
+        name: &Token,
+        definition: &Macro,
+        arguments: &[Vec<Token>],
+        depth: usize,
+    ) -> Result<Vec<Token>> {
         let params = definition.params.as_deref().unwrap_or_default();
         let argument = |token: &Token| params.iter().position(|param| *param == token.text).map(|at| &arguments[at]);
         let (mut output, mut body) = (Vec::<Token>::new(), definition.body.iter().peekable());
@@ -264,7 +299,9 @@ impl<'a> Preprocessor<'a> {
             let here = Token { at: name.at, ..token.clone() };
             let quoted = body.next_if(|next| token.is("#") && argument(next).is_some()).and_then(argument);
             let mut tokens = match (quoted, argument(token)) {
-                (Some(tokens), _) => vec![Token { kind: Kind::String, text: format!("{:?}", spelling(tokens)).into(), ..here }],
+                (Some(tokens), _) => {
+                    vec![Token { kind: Kind::String, text: format!("{:?}", spelling(tokens)).into(), ..here }]
+                }
                 (_, Some(tokens)) if pastes || body.peek().is_some_and(|next| next.is("##")) => tokens.clone(),
                 (_, Some(tokens)) => self.expand(tokens.clone(), depth + 1)?,
                 (None, None) => vec![here],
@@ -285,7 +322,8 @@ impl<'a> Preprocessor<'a> {
 }
 
 fn spelling(tokens: &[Token]) -> String {
-    let text: String = tokens.iter().flat_map(|token| [if token.follows_space { " " } else { "" }, &token.text]).collect();
+    let text: String =
+        tokens.iter().flat_map(|token| [if token.follows_space { " " } else { "" }, &token.text]).collect();
     text.trim_start().to_owned()
 }
 

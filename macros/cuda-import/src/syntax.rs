@@ -169,7 +169,10 @@ impl Stmt {
     pub fn any_expr(&self, test: &mut dyn FnMut(&Expr) -> bool) -> bool {
         self.any(&mut |stmt| {
             let own: Vec<&Expr> = match &stmt.kind {
-                StmtKind::Expr(expr) | StmtKind::If(expr, ..) | StmtKind::Switch(expr, _) | StmtKind::Return(Some(expr)) => vec![expr],
+                StmtKind::Expr(expr)
+                | StmtKind::If(expr, ..)
+                | StmtKind::Switch(expr, _)
+                | StmtKind::Return(Some(expr)) => vec![expr],
                 StmtKind::Declare(all) => all.iter().flat_map(|each| &each.value).collect(),
                 StmtKind::Loop(repeated) => repeated.condition.iter().chain(&repeated.step).collect(),
                 _ => Vec::new(),

@@ -53,7 +53,11 @@ pub fn include_cuda(tokens: TokenStream) -> TokenStream {
 /// The text of the expanded module, and its errors. A thread of its own keeps the two kinds of tokens out of each other's caches.
 fn compile(translation: &Translation) -> (String, Vec<String>) {
     let expand = || {
-        let rust = translation.rust.replacen("#[kernova::kernel]", "", 1).replacen("use kernova::", "use super::kernova; use kernova::", 1);
+        let rust = translation.rust.replacen("#[kernova::kernel]", "", 1).replacen(
+            "use kernova::",
+            "use super::kernova; use kernova::",
+            1,
+        );
         let tokens: TokenStream = match rust.parse() {
             Ok(tokens) => tokens,
             Err(error) => return (String::new(), vec![format!("the translation is not Rust: {error}")]),
@@ -66,7 +70,9 @@ fn compile(translation: &Translation) -> (String, Vec<String>) {
         (module.to_string(), errors)
     };
     fallback::force();
-    let compiled = std::thread::scope(|scope| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, expand).map(|thread| thread.join()));
+    let compiled = std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, expand).map(|thread| thread.join())
+    });
     fallback::unforce();
     match compiled {
         Ok(compiled) => compiled.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -81,13 +87,34 @@ fn without_errors(tokens: TokenStream, errors: &mut Vec<String>) -> TokenStream 
         match token {
             TokenTree::Ident(name) if name == "compile_error" => {
                 let ((file, line), text) = (crate::diagnostics::origin(name.span()), tokens.nth(1));
-                let text = text.and_then(|text| if let TokenTree::Group(group) = text { syn::parse2::<syn::LitStr>(group.stream()).ok() } else { None });
+                let text = text.and_then(|text| {
+                    if let TokenTree::Group(group) = text {
+                        syn::parse2::<syn::LitStr>(group.stream()).ok()
+                    } else {
+                        None
+                    }
+                });
                 errors.push(format!("{file}:{line}: {}", text.map(|text| text.value()).unwrap_or_default()));
                 kept.truncate(kept.len().saturating_sub(quote!(::core::).into_iter().count()));
             }
-            TokenTree::Group(group) => kept.push(proc_macro2::Group::new(group.delimiter(), without_errors(group.stream(), errors)).into()),
+            TokenTree::Group(group) => {
+                kept.push(proc_macro2::Group::new(group.delimiter(), without_errors(group.stream(), errors)).into())
+            }
             other => kept.push(other),
         }
     }
     kept.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn errors_of_the_translator_and_of_the_front_end_name_their_lines() {
+        let output =
+            super::include_cuda(quote::quote!({ kernova } "../../tests/import/kernels/refused.cu")).to_string();
+        let errors = Vec::from_iter(output.split("compile_error").skip(1).filter_map(|rest| rest.split('"').nth(1)));
+        for (place, reason) in [("refused.cu:8: ", "PTX"), ("refused.cu:3: ", "barrier")] {
+            assert!(errors.iter().any(|error| error.contains(place) && error.contains(reason)), "{errors:?}");
+        }
+    }
 }

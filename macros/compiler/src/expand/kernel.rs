@@ -296,7 +296,11 @@ impl VisitMut for SharedLints {
         visit_mut::visit_local_mut(self, local);
         if let Some(syn::Expr::Call(call)) = local.init.as_ref().map(|init| &*init.expr)
             && let syn::Expr::Path(callee) = &*call.func
-            && callee.path.segments.last().is_some_and(|last| ["shared", "shared_slice", "local_slice"].iter().any(|name| last.ident == name))
+            && callee
+                .path
+                .segments
+                .last()
+                .is_some_and(|last| ["shared", "shared_slice", "local_slice"].iter().any(|name| last.ident == name))
         {
             let span = call.span();
             local.attrs.push(syn::parse_quote_spanned!(span=> #[allow(unused_mut)]));

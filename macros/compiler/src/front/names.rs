@@ -166,7 +166,9 @@ impl Claim {
                 _ => same("constant", quote!(#path), quote!(::core::cmp::Ordering::#name)),
             },
             Claim::Builtin(path) => {
-                let is_generic = ["shared", "local_slice", "_sum", "_min", "_max", "_shuffle"].iter().any(|part| text.contains(part));
+                let is_generic = ["shared", "local_slice", "_sum", "_min", "_max", "_shuffle"]
+                    .iter()
+                    .any(|part| text.contains(part));
                 let instance = is_generic.then(|| quote!(::<::core::primitive::u32>));
                 let instance = instance.or((text == "global_index").then(|| quote!(::<1>)));
                 same("function", quote!(#path), quote!(#krate::#name #instance))

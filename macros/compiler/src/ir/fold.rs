@@ -3,7 +3,7 @@
 //! A rule may return an operand of an operand: whatever a visible value reads is visible too.
 
 use super::evaluate::{Number, all_ones, evaluate};
-use super::{Binary, Builder, Compare, Condition, Op, Ty, Unary, Value};
+use super::{Binary, Body, Builder, Builtin, Compare, Condition, Op, Ty, Unary, Value};
 
 impl Builder {
     /// A simpler value that equals `op`, if there is one.
@@ -24,6 +24,13 @@ impl Builder {
             Op::Cast(a) | Op::Bitcast(a) if body[a].ty == ty => Some(a),
             Op::Cast(a) => match body[a].op {
                 Op::Cast(inner) if body[inner].ty == ty && holds_all_bits(body[a].ty, ty) => Some(inner),
+                _ if !(is_32_bits(ty) && matches!(body[a].ty, Ty::I64 | Ty::U64)) => None,
+                Op::Cast(inner) if is_32_bits(body[inner].ty) => Some(self.cast(inner, ty)),
+                // The low half needs only the operands' low halves, and so an index stays one that the analyses follow.
+                Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), x, y) if is_shallow(body, a, 6) => {
+                    let (x, y) = (self.cast(x, ty), self.cast(y, ty));
+                    Some(self.binary(op, x, y))
+                }
                 _ => None,
             },
             Op::Bitcast(a) => match body[a].op {
@@ -150,6 +157,15 @@ impl Builder {
         if body.constant(a).is_some() {
             return Some(self.compare(op.swapped(), b, a));
         }
+        // A position in the grid is below `u32::MAX`.
+        if let (Op::Cast(position), Ty::U64) = (&body[a].op, ty)
+            && matches!(body[*position].op, Op::Builtin(Builtin::GlobalId(_)))
+        {
+            let (position, most) = (*position, self.constant(ty, u32::MAX.into()));
+            let limit = self.binary(Binary::Min, b, most);
+            let limit = self.cast(limit, Ty::U32);
+            return Some(self.compare(op, position, limit));
+        }
         let number = Number::decode(ty, body.constant(b)?)?.integer()?;
         let ones = i128::from(all_ones(ty));
         let (least, most) = if ty.is_signed_integer() { (-(ones / 2) - 1, ones / 2) } else { (0, ones) };
@@ -186,6 +202,20 @@ impl Builder {
         };
         let condition = if negate { self.unary(Unary::Not, condition) } else { condition };
         Some(self.binary(op, condition, other))
+    }
+}
+
+fn is_32_bits(ty: Ty) -> bool {
+    matches!(ty, Ty::I32 | Ty::U32)
+}
+
+/// Its sums and products are nested at most so deep.
+fn is_shallow(body: &Body, value: Value, depth: u32) -> bool {
+    match body[value].op {
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, a, b) => {
+            depth > 0 && [a, b].iter().all(|&each| is_shallow(body, each, depth - 1))
+        }
+        _ => true,
     }
 }
 

@@ -80,6 +80,8 @@ fn a_cast_and_its_inverse_fold_only_if_no_bit_is_lost() {
             ("f as f64 as f32", "f"),
             ("f32::from_bits(f.to_bits())", "f"),
             ("n as f32 as u32", "u32(f32(n))"),
+            ("(n as u64 * m as u64 + 1) as u32", "(n * m) + 1"),
+            ("((n as u64 * m as u64) >> 1) as u32", "u32((u64(n) * u64(m)) >> 1)"),
         ],
     );
 }

@@ -9,8 +9,23 @@ use crate::{Result, fail};
 
 const WORDS: [&str; 9] = ["void", "auto", "char", "short", "int", "long", "signed", "unsigned", "double"];
 const QUALIFIERS: [&str; 17] = [
-    "const", "constexpr", "static", "extern", "inline", "register", "typedef", "typename", "volatile", "struct", "class",
-    "union", "enum", "__shared__", "__device__", "__constant__", "__global__",
+    "const",
+    "constexpr",
+    "static",
+    "extern",
+    "inline",
+    "register",
+    "typedef",
+    "typename",
+    "volatile",
+    "struct",
+    "class",
+    "union",
+    "enum",
+    "__shared__",
+    "__device__",
+    "__constant__",
+    "__global__",
 ];
 /// The most variables of one function that are in scope at once.
 const MAX_LOCALS: usize = 4096;
@@ -36,7 +51,10 @@ pub(crate) fn builtin_type(name: &str) -> Option<Written> {
         })
     };
     let vector = |len: u32| Some(Written::Vector(scalar(name.strip_suffix(char::from_digit(len, 10)?)?)?, len));
-    scalar(name).map(Written::Scalar).or_else(|| (2..=4).find_map(vector)).or((name == "dim3").then_some(Written::Vector(U32, 3)))
+    scalar(name)
+        .map(Written::Scalar)
+        .or_else(|| (2..=4).find_map(vector))
+        .or((name == "dim3").then_some(Written::Vector(U32, 3)))
 }
 
 impl Parser<'_> {
@@ -56,7 +74,11 @@ impl Parser<'_> {
         } else if is_type {
             self.names.types.insert(name.clone());
         }
-        if self.locals.len() > MAX_LOCALS { fail(self.at, format!("a function has over {MAX_LOCALS} variables")) } else { Ok(()) }
+        if self.locals.len() > MAX_LOCALS {
+            fail(self.at, format!("a function has over {MAX_LOCALS} variables"))
+        } else {
+            Ok(())
+        }
     }
 
     /// The error for a name that stands where a type must.
@@ -86,7 +108,10 @@ impl Parser<'_> {
                 "__global__" => storage.is_kernel = true,
                 "inline" | "register" | "typename" => {}
                 "volatile" => {
-                    return fail(self.here(), "`volatile` relies on threads that run in step; use `__syncwarp()` or `__syncthreads()` in its place");
+                    return fail(
+                        self.here(),
+                        "`volatile` relies on threads that run in step; use `__syncwarp()` or `__syncthreads()` in its place",
+                    );
                 }
                 "union" | "class" => return fail(self.here(), format!("a `{}` cannot be translated", self.peek(0))),
                 "template" => return fail(self.here(), "only functions can be templates"),
@@ -95,7 +120,11 @@ impl Parser<'_> {
                     continue;
                 }
                 word if WORDS.contains(&word) => words.push(word),
-                _ if ty.is_none() && words.is_empty() && self.has_type(0) && self.names_type(self.peek(self.qualifiers(0))) => {
+                _ if ty.is_none()
+                    && words.is_empty()
+                    && self.has_type(0)
+                    && self.names_type(self.peek(self.qualifiers(0))) =>
+                {
                     let name = self.name()?;
                     let is_own = self.names.types.contains(&name) || self.locals.iter().any(|local| local.0 == name);
                     ty = Some(builtin_type(&name).filter(|_| !is_own).unwrap_or(Written::Named(name)));
@@ -139,16 +168,28 @@ impl Parser<'_> {
                 let (name, expr) = (parser.name()?, |kind| Expr { at, kind });
                 let value = match previous.replace(name.clone()) {
                     _ if parser.eat("=") => parser.assignment()?,
-                    Some(earlier) => expr(ExprKind::Binary("+", expr(ExprKind::Name(earlier)).into(), expr(ExprKind::Integer(1, I32)).into())),
+                    Some(earlier) => expr(ExprKind::Binary(
+                        "+",
+                        expr(ExprKind::Name(earlier)).into(),
+                        expr(ExprKind::Integer(1, I32)).into(),
+                    )),
                     None => expr(ExprKind::Integer(0, I32)),
                 };
-                Ok(Declaration { at, name, ty: ty.clone(), storage: Storage { is_const: true, ..Storage::default() }, value: Some(value) })
+                Ok(Declaration {
+                    at,
+                    name,
+                    ty: ty.clone(),
+                    storage: Storage { is_const: true, ..Storage::default() },
+                    value: Some(value),
+                })
             })?);
         } else {
             let (mut fields, locals) = (Vec::new(), self.locals.len());
             while !self.eat("}") {
                 let own = self.declarations();
-                fields.extend(own.map_err(|error| crate::Error(error.0, format!("{}; a struct can have only plain fields", error.1)))?);
+                fields.extend(own.map_err(|error| {
+                    crate::Error(error.0, format!("{}; a struct can have only plain fields", error.1))
+                })?);
             }
             self.locals.truncate(locals);
             let own = tag.clone().or_else(|| self.has_name(0).then(|| self.peek(0).into()));
@@ -172,7 +213,9 @@ impl Parser<'_> {
             self.skip();
         }
         // As in `float (*rows)[16]`.
-        let inner = (self.peek(0) == "(" && ["*", "&"].contains(&self.peek(1)) && [self.peek(3), self.peek(4)].contains(&"[")).then(|| self.peek(1));
+        let inner =
+            (self.peek(0) == "(" && ["*", "&"].contains(&self.peek(1)) && [self.peek(3), self.peek(4)].contains(&"["))
+                .then(|| self.peek(1));
         (0..2 * usize::from(inner.is_some())).for_each(|_| self.skip());
         let (at, mut name) = (self.here(), if self.has_name(0) { self.name()? } else { "".into() });
         if &*name == "operator" {
@@ -227,7 +270,10 @@ impl Parser<'_> {
                 return parser.unexpected("a name");
             }
             parser.declare(&declaration.name, storage.is_typedef)?;
-            if parser.eat("=") || parser.peek(0) == "{" || parser.peek(0) == "(" && parser.peek(1) != ")" && !parser.has_type(1) {
+            if parser.eat("=")
+                || parser.peek(0) == "{"
+                || parser.peek(0) == "(" && parser.peek(1) != ")" && !parser.has_type(1)
+            {
                 declaration.value = Some(parser.assignment()?);
             }
             Ok(declaration)
@@ -249,7 +295,13 @@ impl Parser<'_> {
         let mut declaration = if self.eat("typename") || self.eat("class") {
             let (at, name) = (self.here(), self.name()?);
             self.declare(&name, true)?;
-            Declaration { at, name, ty: Written::Auto, storage: Storage { is_typedef: true, ..Storage::default() }, value: None }
+            Declaration {
+                at,
+                name,
+                ty: Written::Auto,
+                storage: Storage { is_typedef: true, ..Storage::default() },
+                value: None,
+            }
         } else {
             self.parameter()?
         };
@@ -259,11 +311,17 @@ impl Parser<'_> {
 
     pub fn function(&mut self) -> Result<Function> {
         self.is_in_function = true;
-        let template = if self.eat("template") && self.eat("<") { self.list(">", Self::template_parameter)? } else { Vec::new() };
+        let template =
+            if self.eat("template") && self.eat("<") { self.list(">", Self::template_parameter)? } else { Vec::new() };
         let (ty, storage) = self.specifiers(&mut Vec::new())?;
         let head = self.declarator(ty, storage)?;
-        if self.peek(0) == "<" {
-            return fail(head.at, "a template's specialization cannot be translated; use `if constexpr` or an overload");
+        if head.name.is_empty() {
+            return self.unexpected("the function's name");
+        } else if self.peek(0) == "<" {
+            return fail(
+                head.at,
+                "a template's specialization cannot be translated; use `if constexpr` or an overload",
+            );
         }
         self.names.templates.extend((!template.is_empty()).then(|| head.name.clone()));
         self.expect("(")?;

@@ -7,8 +7,18 @@ use crate::syntax::{Expr, ExprKind, Written};
 use crate::{Result, fail};
 
 /// From the loosest to the tightest.
-const LEVELS: [&[&str]; 10] =
-    [&["||"], &["&&"], &["|"], &["^"], &["&"], &["==", "!="], &["<", ">", "<=", ">="], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+const LEVELS: [&[&str]; 10] = [
+    &["||"],
+    &["&&"],
+    &["|"],
+    &["^"],
+    &["&"],
+    &["==", "!="],
+    &["<", ">", "<=", ">="],
+    &["<<", ">>"],
+    &["+", "-"],
+    &["*", "/", "%"],
+];
 const SHIFTS: usize = 7;
 const COMPOUND: [&str; 11] = ["", "+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"];
 
@@ -44,12 +54,18 @@ impl Parser<'_> {
     }
 
     pub(super) fn template_argument(&mut self) -> Result<Expr> {
-        if self.has_type(0) { Ok(Expr { at: self.here(), kind: ExprKind::Type(self.type_name()?) }) } else { self.binary(SHIFTS) }
+        if self.has_type(0) {
+            Ok(Expr { at: self.here(), kind: ExprKind::Type(self.type_name()?) })
+        } else {
+            self.binary(SHIFTS)
+        }
     }
 
     fn binary(&mut self, loosest: usize) -> Result<Expr> {
         let (depth, mut left) = (self.depth, self.unary()?);
-        let find = |word: &str| (loosest..LEVELS.len()).find_map(|level| Some((level, *LEVELS[level].iter().find(|sign| **sign == word)?)));
+        let find = |word: &str| {
+            (loosest..LEVELS.len()).find_map(|level| Some((level, *LEVELS[level].iter().find(|sign| **sign == word)?)))
+        };
         while let Some((level, sign)) = find(self.peek(0)) {
             if sign == "<<" && self.peek(1) == "<" {
                 return fail(self.here(), "a kernel that launches another (dynamic parallelism) cannot be translated");
@@ -65,7 +81,8 @@ impl Parser<'_> {
     /// A bracket opens a type, and not an expression such as `(float(x) + 1)`.
     fn has_cast(&self) -> bool {
         let after = self.qualifiers(1) + 1;
-        let is_call = self.peek(after) == "{" || self.peek(after) == "(" && [self.peek(after + 1), self.peek(after + 2)] != ["*", ")"];
+        let is_call = self.peek(after) == "{"
+            || self.peek(after) == "(" && [self.peek(after + 1), self.peek(after + 2)] != ["*", ")"];
         self.peek(0) == "(" && self.has_type(1) && !is_call
     }
 
@@ -79,14 +96,21 @@ impl Parser<'_> {
         let at = self.here();
         let sign = ["-", "+", "!", "~", "*", "&", "++", "--", "sizeof"].into_iter().find(|sign| self.eat(sign));
         let kind = match sign {
-            Some("sizeof") if self.has_cast() => ExprKind::Unary("sizeof", Expr { at, kind: ExprKind::Type(self.bracketed_type(")")?) }.into()),
-            Some(sign @ ("++" | "--")) => {
-                ExprKind::Assign(&sign[1..], self.nested(Self::unary)?.into(), Expr { at, kind: ExprKind::Integer(1, I32) }.into())
+            Some("sizeof") if self.has_cast() => {
+                ExprKind::Unary("sizeof", Expr { at, kind: ExprKind::Type(self.bracketed_type(")")?) }.into())
             }
+            Some(sign @ ("++" | "--")) => ExprKind::Assign(
+                &sign[1..],
+                self.nested(Self::unary)?.into(),
+                Expr { at, kind: ExprKind::Integer(1, I32) }.into(),
+            ),
             Some(sign) => ExprKind::Unary(sign, self.nested(Self::unary)?.into()),
             None if self.has_cast() => {
                 let ty = self.bracketed_type(")")?;
-                ExprKind::Cast(ty, self.nested(if self.peek(0) == "{" { Self::assignment } else { Self::unary })?.into())
+                ExprKind::Cast(
+                    ty,
+                    self.nested(if self.peek(0) == "{" { Self::assignment } else { Self::unary })?.into(),
+                )
             }
             None => return self.nested(Self::postfix),
         };
@@ -120,7 +144,8 @@ impl Parser<'_> {
     fn primary(&mut self) -> Result<ExprKind> {
         let Some(token) = self.tokens.first() else { return self.unexpected("a value") };
         let kind = match (token.kind, &*token.text) {
-            (Kind::Number, text) => number(text).map_or_else(|| fail(token.at, format!("`{text:.40}` is no number that can be translated")), Ok)?,
+            (Kind::Number, text) => number(text)
+                .map_or_else(|| fail(token.at, format!("`{text:.40}` is no number that can be translated")), Ok)?,
             (Kind::Character, text) => match unescape(text).as_deref().map(str::as_bytes) {
                 Some(&[byte]) => ExprKind::Integer(byte.into(), I8),
                 _ => return fail(token.at, "this is no single ASCII character"),
@@ -128,7 +153,8 @@ impl Parser<'_> {
             (Kind::String, _) => {
                 let mut text = String::new();
                 while let Some(part) = self.tokens.first().filter(|token| token.kind == Kind::String) {
-                    text += &unescape(&part.text).map_or_else(|| fail(part.at, "this string has an escape that cannot be translated"), Ok)?;
+                    text += &unescape(&part.text)
+                        .map_or_else(|| fail(part.at, "this string has an escape that cannot be translated"), Ok)?;
                     self.skip();
                 }
                 return Ok(ExprKind::String(text));
@@ -144,7 +170,9 @@ impl Parser<'_> {
             (_, cast @ ("static_cast" | "reinterpret_cast" | "const_cast")) if self.peek(1) == "<" => {
                 self.skip();
                 let ty = self.bracketed_type(">")?;
-                if cast == "reinterpret_cast" && !matches!(ty, Written::Pointer(_) | Written::Reference(_) | Written::Named(_)) {
+                if cast == "reinterpret_cast"
+                    && !matches!(ty, Written::Pointer(_) | Written::Reference(_) | Written::Named(_))
+                {
                     return fail(token.at, "`reinterpret_cast` can give only a pointer or a reference");
                 }
                 return Ok(ExprKind::Cast(ty, Expr { at: token.at, kind: self.nested(Self::primary)? }.into()));
@@ -154,7 +182,10 @@ impl Parser<'_> {
                 let close = if self.eat("{") { "}" } else { self.expect("(").map(|()| ")")? };
                 let mut items = self.list(close, Self::assignment)?;
                 let only = if items.len() == 1 && close == ")" { items.pop() } else { None };
-                return Ok(ExprKind::Cast(ty, only.unwrap_or(Expr { at: token.at, kind: ExprKind::List(items) }).into()));
+                return Ok(ExprKind::Cast(
+                    ty,
+                    only.unwrap_or(Expr { at: token.at, kind: ExprKind::List(items) }).into(),
+                ));
             }
             (Kind::Name, _) | (_, "::") => return self.name_or_call(),
             _ => return self.unexpected("a value"),
@@ -174,7 +205,11 @@ impl Parser<'_> {
             let unknown = || crate::Error(self.at, format!("the template `{name}` is not known"));
             return Err(self.names.failures.get(&name).cloned().unwrap_or_else(unknown));
         }
-        Ok(if self.eat("(") { ExprKind::Call(name, template, self.list(")", Self::assignment)?) } else { ExprKind::Name(name) })
+        Ok(if self.eat("(") {
+            ExprKind::Call(name, template, self.list(")", Self::assignment)?)
+        } else {
+            ExprKind::Name(name)
+        })
     }
 }
 
@@ -196,7 +231,9 @@ fn number(text: &str) -> Option<ExprKind> {
     // The first type that the suffix allows and the value fits.
     let (is_unsigned, may_be_unsigned) = (suffix.contains('u'), suffix.contains('u') || radix != 10);
     let types = [(I32, 31, !is_unsigned), (U32, 32, may_be_unsigned), (I64, 63, !is_unsigned), (U64, 64, true)];
-    let fits = |&(_, bits, is_allowed): &(_, u32, bool)| is_allowed && u128::from(value) >> bits == 0 && (bits > 32 || !suffix.contains('l'));
+    let fits = |&(_, bits, is_allowed): &(_, u32, bool)| {
+        is_allowed && u128::from(value) >> bits == 0 && (bits > 32 || !suffix.contains('l'))
+    };
     Some(ExprKind::Integer(value.into(), types.into_iter().find(fits)?.0))
 }
 

@@ -97,7 +97,11 @@ impl<'a> Parser<'a> {
 
     fn deepen(&mut self, by: usize) -> Result<()> {
         self.depth += by;
-        if self.depth > MAX_DEPTH { fail(self.here(), "this is nested too deeply, or has too many operators") } else { Ok(()) }
+        if self.depth > MAX_DEPTH {
+            fail(self.here(), "this is nested too deeply, or has too many operators")
+        } else {
+            Ok(())
+        }
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

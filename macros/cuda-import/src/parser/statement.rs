@@ -48,7 +48,11 @@ impl Parser<'_> {
                 self.eat("constexpr");
                 StmtKind::If(self.condition()?, self.body()?, if self.eat("else") { self.body()? } else { Vec::new() })
             }
-            _ if self.eat("while") => StmtKind::Loop(Box::new(Loop { condition: Some(self.condition()?), body: self.body()?, ..Loop::default() })),
+            _ if self.eat("while") => StmtKind::Loop(Box::new(Loop {
+                condition: Some(self.condition()?),
+                body: self.body()?,
+                ..Loop::default()
+            })),
             _ if self.eat("do") => {
                 let body = self.body()?;
                 self.expect("while")?;
@@ -58,7 +62,8 @@ impl Parser<'_> {
             }
             _ if self.eat("for") => self.scoped(|parser| {
                 parser.expect("(")?;
-                let (start, condition, step) = (vec![parser.statement()?], parser.optional(";")?, parser.optional(")")?);
+                let (start, condition, step) =
+                    (vec![parser.statement()?], parser.optional(";")?, parser.optional(")")?);
                 Ok(StmtKind::Loop(Box::new(Loop { start, condition, step, body: parser.body()?, tests_last: false })))
             })?,
             _ if self.eat("switch") => self.scoped(Self::switch)?,
@@ -70,9 +75,13 @@ impl Parser<'_> {
                 (0..5).for_each(|_| self.skip());
                 StmtKind::Block(Vec::new())
             }
-            word if word == "using" || self.has_type(0) && self.peek(1) != "=" => StmtKind::Declare(self.declarations()?),
+            word if word == "using" || self.has_type(0) && self.peek(1) != "=" => {
+                StmtKind::Declare(self.declarations()?)
+            }
             _ if self.has_name(0) && self.has_name(self.qualifiers(0) + 1) => return self.unknown_type(),
-            _ if self.has_name(0) && self.peek(1) == ":" => return fail(at, "`goto` and its labels cannot be translated"),
+            _ if self.has_name(0) && self.peek(1) == ":" => {
+                return fail(at, "`goto` and its labels cannot be translated");
+            }
             _ => self.optional(";")?.map_or(StmtKind::Block(Vec::new()), StmtKind::Expr),
         };
         Ok(Stmt { at, kind })

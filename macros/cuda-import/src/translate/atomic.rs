@@ -10,7 +10,9 @@ use crate::syntax::Scalar::*;
 impl Translator<'_> {
     /// `operation` is what follows `atomic` in the name.
     pub fn atomic(&mut self, operation: &str, arguments: Vec<Value>) -> Result<Value> {
-        let Some((pointer, operands)) = arguments.split_first().filter(|_| arguments.len() == 2 + usize::from(operation == "CAS")) else {
+        let Some((pointer, operands)) =
+            arguments.split_first().filter(|_| arguments.len() == 2 + usize::from(operation == "CAS"))
+        else {
             return self.fail(format!("`atomic{operation}` has the wrong number of arguments"));
         };
         let place = self.dereference(pointer.clone())?;
@@ -25,7 +27,8 @@ impl Translator<'_> {
         }
         self.facts.atomic.insert(root.id);
         self.touch(&root)?;
-        let operands: Result<Vec<Value>> = operands.iter().map(|operand| self.convert(operand.clone(), &Type::Scalar(ty))).collect();
+        let operands: Result<Vec<Value>> =
+            operands.iter().map(|operand| self.convert(operand.clone(), &Type::Scalar(ty))).collect();
         let (operands, atomic) = (operands?, self.pin(place).text());
         let old = Value::new(self.local_name("old"), Type::Scalar(stored), Known::Invariant);
         let call = match operation {
@@ -45,7 +48,10 @@ impl Translator<'_> {
         let (zero, one) = (Type::Scalar(ty).zero(), Value::integer(1, I32).convert(ty));
         let new = match operation {
             "Inc" => seen.operate(">=", &operand).choose(&zero, &seen.operate("+", &one)),
-            "Dec" => seen.operate("==", &zero).operate("||", &seen.operate(">", &operand)).choose(&operand, &seen.operate("-", &one)),
+            "Dec" => seen
+                .operate("==", &zero)
+                .operate("||", &seen.operate(">", &operand))
+                .choose(&operand, &seen.operate("-", &one)),
             "Min" => seen.operate("<", &operand).choose(&seen, &operand),
             "Max" => seen.operate(">", &operand).choose(&seen, &operand),
             "Add" => seen.operate("+", &operand),
@@ -56,7 +62,10 @@ impl Translator<'_> {
         };
         let (name, other) = (&old.text, self.local_name("other"));
         self.line(format!("let mut {name} = {atomic}.load();"));
-        self.line(format!("while let Err({other}) = {atomic}.compare_exchange({name}, {}) {{", new.reinterpret(stored).text));
+        self.line(format!(
+            "while let Err({other}) = {atomic}.compare_exchange({name}, {}) {{",
+            new.reinterpret(stored).text
+        ));
         self.line(format!("{name} = {other};"));
         self.line("}");
         Ok(seen)

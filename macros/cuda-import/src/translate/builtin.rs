@@ -33,24 +33,29 @@ pub(super) fn component(vector: &Value, name: &str) -> Option<Value> {
 /// `blockIdx.x * blockDim.x + threadIdx.x` in any order, as the built-in that Kernova optimizes best.
 pub(super) fn global_id(sum: &Value) -> Option<Value> {
     AXES.into_iter().filter(|_| sum.text.contains("local_id")).find_map(|(_, suffix)| {
-        let [thread, block, size] = [0, 1, 2].map(|at| position(POSITIONS[at].1, suffix, sum.known));
+        let ty = sum.ty.scalar().filter(|ty| [U32, I64, U64].contains(ty))?;
+        let [thread, block, size] = [0, 1, 2].map(|at| position(POSITIONS[at].1, suffix, sum.known).convert(ty));
         let products = [block.operate("*", &size), size.operate("*", &block)];
         let is_same = |product: &Value| [product.operate("+", &thread), thread.operate("+", product)].contains(sum);
-        products.iter().any(is_same).then(|| position("global_id", suffix, Known::Invariant))
+        products.iter().any(is_same).then(|| position("global_id", suffix, Known::Invariant).convert(ty))
     })
 }
 
 /// The types and the Rust of a function, and the float that its name asks for.
 fn row(name: &str) -> Option<([&'static str; 3], Option<Scalar>)> {
     let find = |name: &str| {
-        let mut rows = include_str!("functions.txt").lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        let mut rows =
+            include_str!("functions.txt").lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
         let (params, rest) = rows.next()?.split_once(' ')?;
         rest.split_once(' ').map(|(result, rust)| [params.trim_matches('-'), result, rust])
     };
     let generic = |name: Option<&str>| find(name?).filter(|row| row[0].starts_with('x'));
     let plain = name.trim_start_matches("__");
     let single = || generic(plain.strip_suffix('f')).map(|row| (row, Some(F32)));
-    find(name).map(|row| (row, None)).or_else(single).or_else(|| generic(plain.strip_prefix('h')).map(|row| (row, None)))
+    find(name)
+        .map(|row| (row, None))
+        .or_else(single)
+        .or_else(|| generic(plain.strip_prefix('h')).map(|row| (row, None)))
 }
 
 pub(super) fn is_builtin(name: &str) -> bool {
@@ -61,7 +66,9 @@ impl Translator<'_> {
     pub fn unknown(&self, name: &Name) -> Error {
         let reason = match &**name {
             "malloc" | "free" | "new" => "a kernel cannot allocate".to_owned(),
-            _ if name.starts_with("__threadfence") => "fences cannot be translated, since blocks cannot wait for each other on every device".to_owned(),
+            _ if name.starts_with("__threadfence") => {
+                "fences cannot be translated, since blocks cannot wait for each other on every device".to_owned()
+            }
             _ => format!("`{name}` is not known in device code, or cannot be translated"),
         };
         self.program.failures.get(name).cloned().unwrap_or(Error(self.at, reason))
@@ -69,7 +76,10 @@ impl Translator<'_> {
 
     pub fn builtin_variable(&self, name: &Name) -> Result<Symbol> {
         let found = POSITIONS.into_iter().find(|own| own.0 == &**name).map(|own| positions(own.1, own.2));
-        found.or((&**name == "warpSize").then(|| Value::integer(32, I32))).map(Symbol::Constant).ok_or_else(|| self.unknown(name))
+        found
+            .or((&**name == "warpSize").then(|| Value::integer(32, I32)))
+            .map(Symbol::Constant)
+            .ok_or_else(|| self.unknown(name))
     }
 
     /// For the functions whose arguments are not plain values.
@@ -79,10 +89,16 @@ impl Translator<'_> {
             ("assert" | "static_assert", [condition, rest @ ..]) => {
                 // `assert(holds && "text")` is a custom.
                 let (condition, rest) = match &condition.kind {
-                    ExprKind::Binary("&&", holds, text) if matches!(text.kind, ExprKind::String(_)) => (&**holds, Some(&**text)),
+                    ExprKind::Binary("&&", holds, text) if matches!(text.kind, ExprKind::String(_)) => {
+                        (&**holds, Some(&**text))
+                    }
                     _ => (condition, rest.first()),
                 };
-                let text = if let Some(Expr { kind: ExprKind::String(text), .. }) = rest { format!(": {text}") } else { String::new() };
+                let text = if let Some(Expr { kind: ExprKind::String(text), .. }) = rest {
+                    format!(": {text}")
+                } else {
+                    String::new()
+                };
                 let (holds, message) = (self.truth(condition)?, format!("assertion failed{text}"));
                 match holds.constant {
                     Some(0) if name == "static_assert" => return self.fail(message),
@@ -97,11 +113,15 @@ impl Translator<'_> {
 
     pub fn builtin(&mut self, name: &Name, arguments: Vec<Value>) -> Result<Value> {
         let vector = name.strip_prefix("make_").and_then(crate::parser::builtin_type);
-        let atomic = name.strip_prefix("atomic").map(|rest| rest.trim_end_matches("_block")).filter(|rest| ATOMICS.contains(rest));
+        let atomic = name
+            .strip_prefix("atomic")
+            .map(|rest| rest.trim_end_matches("_block"))
+            .filter(|rest| ATOMICS.contains(rest));
         match (&**name, &arguments[..], vector, atomic) {
             (.., Some(operation)) => self.atomic(operation, arguments),
             (_, _, Some(crate::syntax::Written::Vector(scalar, len)), _) if arguments.len() == len as usize => {
-                let numbers: Result<Vec<Value>> = arguments.into_iter().map(|each| self.convert(each, &Type::Scalar(scalar))).collect();
+                let numbers: Result<Vec<Value>> =
+                    arguments.into_iter().map(|each| self.convert(each, &Type::Scalar(scalar))).collect();
                 Ok(Value::array(&numbers?, Type::Vector(scalar, len)))
             }
             ("__builtin_inff", [], ..) => Ok(Value::float(f64::INFINITY, F32)),
@@ -113,7 +133,10 @@ impl Translator<'_> {
             ("sincos" | "sincosf" | "__sincosf", [angle, sine, cosine], ..) => {
                 let (angle, suffix) = (self.spill(angle.clone(), "angle"), if name.ends_with('f') { "f" } else { "" });
                 for (function, pointer) in [("sin", sine), ("cos", cosine)] {
-                    let (place, value) = (self.dereference(pointer.clone())?, self.builtin(&format!("{function}{suffix}").into(), vec![angle.clone()])?);
+                    let (place, value) = (
+                        self.dereference(pointer.clone())?,
+                        self.builtin(&format!("{function}{suffix}").into(), vec![angle.clone()])?,
+                    );
                     self.convert(value, &place.ty).and_then(|value| self.store(&place, value))?;
                 }
                 Ok(Type::Void.zero())
@@ -136,9 +159,14 @@ impl Translator<'_> {
             'v' => Type::Void,
             'H' => Type::Vector(F16, 2),
             'F' => Type::Vector(F32, 2),
-            _ => Type::Scalar("xnfdhbiulUSt".find(letter).map_or(I32, |at| [float, common, F32, F64, F16, BF16, I32, U32, I64, U64, U16, Bool][at])),
+            _ => Type::Scalar(
+                "xnfdhbiulUSt"
+                    .find(letter)
+                    .map_or(I32, |at| [float, common, F32, F64, F16, BF16, I32, U32, I64, U64, U16, Bool][at]),
+            ),
         };
-        let (mut text, mut known) = (rust.replace("{10}", &Value::integer(10, I32).convert(float).text), Known::Uniform);
+        let (mut text, mut known) =
+            (rust.replace("{10}", &Value::integer(10, I32).convert(float).text), Known::Uniform);
         let mut converted = Vec::new();
         for ((at, letter), argument) in params.chars().enumerate().zip(arguments) {
             let (mut value, hole) = (self.convert(argument, &type_of(letter))?, format!("{{{at}}}"));
@@ -151,12 +179,15 @@ impl Translator<'_> {
             converted.push(value);
         }
         let ty = type_of(result.chars().next().unwrap_or('v'));
-        if let ([Some(a), Some(b)], "n", Some(scalar)) = (&Vec::from_iter(converted.iter().map(|each| each.constant))[..], result, ty.scalar()) {
+        if let ([Some(a), Some(b)], "n", Some(scalar)) =
+            (&Vec::from_iter(converted.iter().map(|each| each.constant))[..], result, ty.scalar())
+        {
             return Ok(Value::integer(if &**name == "min" { *a.min(b) } else { *a.max(b) }, scalar));
         }
         for (at, value) in converted.iter().enumerate() {
             let hole = char::from(at as u8);
-            text = text.replace(&format!("({hole})"), &format!("({})", value.text)).replace(hole, &value.within(POSTFIX));
+            text =
+                text.replace(&format!("({hole})"), &format!("({})", value.text)).replace(hole, &value.within(POSTFIX));
         }
         let is_call = rust.ends_with([')', ']']) && !rust.starts_with('(');
         let value = Value { level: if is_call { POSTFIX } else { 0 }, ..Value::new(text, ty, known) };
@@ -171,7 +202,8 @@ impl Translator<'_> {
         let (mut text, mut values, mut arguments) = (String::new(), String::new(), arguments.iter());
         while let Some((before, after)) = format.split_once('%') {
             text += &escaped(before);
-            let (spec, rest) = after.split_at(after.find(|letter: char| !"-+0123456789.hlz".contains(letter)).unwrap_or(after.len()));
+            let (spec, rest) =
+                after.split_at(after.find(|letter: char| !"-+0123456789.hlz".contains(letter)).unwrap_or(after.len()));
             let conversion = rest.chars().next().unwrap_or(' ');
             format = rest.get(conversion.len_utf8()..).unwrap_or_default();
             if conversion == '%' {
@@ -181,8 +213,11 @@ impl Translator<'_> {
             let (shape, size) = spec.split_at(spec.find(['h', 'l', 'z']).unwrap_or(spec.len()));
             let (flags, shape) = shape.split_at(shape.find(|letter| !"-+0".contains(letter)).unwrap_or(shape.len()));
             let flag = |letter: char, rust: &'static str| if flags.contains(letter) { rust } else { "" };
-            let flags = [flag('-', "<"), flag('+', "+"), if flags.contains('-') { "" } else { flag('0', "0") }].concat();
-            let is_plain = shape.len() <= 5 && shape.chars().all(|letter| letter.is_ascii_digit() || letter == '.' && conversion == 'f') && shape.matches('.').count() <= 1;
+            let flags =
+                [flag('-', "<"), flag('+', "+"), if flags.contains('-') { "" } else { flag('0', "0") }].concat();
+            let is_plain = shape.len() <= 5
+                && shape.chars().all(|letter| letter.is_ascii_digit() || letter == '.' && conversion == 'f')
+                && shape.matches('.').count() <= 1;
             let Some(argument) = arguments.next() else { return self.fail("`printf` has too few arguments") };
             if let ('s', "", ExprKind::String(string)) = (conversion, spec, &argument.kind) {
                 text += &escaped(string);

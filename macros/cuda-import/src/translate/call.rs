@@ -13,7 +13,8 @@ use crate::Result;
 use crate::syntax::{Declaration, Expr, ExprKind, Function, Name, Scalar, Stmt, StmtKind, Written};
 
 const MAX_CALL_DEPTH: usize = 64;
-const OPERATORS: [(&str, &str); 7] = [("+", "add"), ("-", "sub"), ("*", "mul"), ("/", "div"), ("=", "_eq"), ("<", "less"), (">", "greater")];
+const OPERATORS: [(&str, &str); 7] =
+    [("+", "add"), ("-", "sub"), ("*", "mul"), ("/", "div"), ("=", "_eq"), ("<", "less"), (">", "greater")];
 
 type Bindings = Vec<(Name, Symbol)>;
 
@@ -29,7 +30,11 @@ struct Instance<'a> {
 
 impl<'a> Translator<'a> {
     pub fn overloads(&self, name: &str) -> Vec<&'a Function> {
-        self.program.functions.iter().filter(|function| &*function.head.name == name && !function.head.storage.is_kernel).collect()
+        self.program
+            .functions
+            .iter()
+            .filter(|function| &*function.head.name == name && !function.head.storage.is_kernel)
+            .collect()
     }
 
     pub fn call(&mut self, name: &Name, template: &[Expr], arguments: &[Expr]) -> Result<Value> {
@@ -39,17 +44,28 @@ impl<'a> Translator<'a> {
         let overloads = self.overloads(name);
         let may_write = |param: &Declaration| matches!(param.ty, Written::Reference(_)) && !param.storage.is_const;
         let is_referred = |at: usize| overloads.iter().any(|function| function.params.get(at).is_some_and(may_write));
-        let operands = arguments.iter().enumerate().map(|(at, argument)| self.settled_operand(argument, is_referred(at)));
+        let operands =
+            arguments.iter().enumerate().map(|(at, argument)| self.settled_operand(argument, is_referred(at)));
         let operands: Vec<Operand> = operands.collect::<Result<_>>()?;
         let mut given = Vec::new();
         for argument in template {
-            given.push(if let ExprKind::Type(written) = &argument.kind { Symbol::Type(self.resolve(written)?) } else { Symbol::Constant(self.value(argument)?) });
+            given.push(if let ExprKind::Type(written) = &argument.kind {
+                Symbol::Type(self.resolve(written)?)
+            } else {
+                Symbol::Constant(self.value(argument)?)
+            });
         }
         let instance = self.select(name, &given, &operands)?;
         let has_numbers = operands.iter().all(|operand| operand.ty().scalar().is_some());
-        if let Some(instance) = instance.filter(|instance| instance.cost <= 1 || !(builtin::is_builtin(name) && has_numbers)) {
+        if let Some(instance) =
+            instance.filter(|instance| instance.cost <= 1 || !(builtin::is_builtin(name) && has_numbers))
+        {
             return self.enter(instance, operands);
-        } else if !self.overloads(name).is_empty() && !builtin::is_builtin(name) && !name.starts_with("atomic") && !name.starts_with("make_") {
+        } else if !self.overloads(name).is_empty()
+            && !builtin::is_builtin(name)
+            && !name.starts_with("atomic")
+            && !name.starts_with("make_")
+        {
             return self.fail(format!("no function `{name}` takes these arguments"));
         }
         let values = operands.into_iter().map(|operand| self.read(operand)).collect::<Result<_>>()?;
@@ -59,9 +75,14 @@ impl<'a> Translator<'a> {
     pub fn operator(&mut self, sign: &str, operands: Vec<Operand>) -> Result<Value> {
         let name: Name = format!("operator{sign}").into();
         match self.select(&name, &[], &operands)? {
-            Some(_) if self.calls_warp(&name) => self.fail("an operator that uses a warp's functions cannot be translated"),
+            Some(_) if self.calls_warp(&name) => {
+                self.fail("an operator that uses a warp's functions cannot be translated")
+            }
             Some(instance) => self.enter(instance, operands),
-            None => self.fail(format!("there is no `{sign}` for {}", Vec::from_iter(operands.iter().map(|each| each.ty().describe())).join(" and "))),
+            None => self.fail(format!(
+                "there is no `{sign}` for {}",
+                Vec::from_iter(operands.iter().map(|each| each.ty().describe())).join(" and ")
+            )),
         }
     }
 
@@ -78,18 +99,28 @@ impl<'a> Translator<'a> {
         }
         viable.sort_by_key(|instance| instance.cost);
         match &viable[..] {
-            [a, b, ..] if a.cost == b.cost => self.fail(format!("several functions `{name}` take these arguments equally well")),
+            [a, b, ..] if a.cost == b.cost => {
+                self.fail(format!("several functions `{name}` take these arguments equally well"))
+            }
             _ => Ok(viable.into_iter().next()),
         }
     }
 
-    fn instantiate(&mut self, function: &'a Function, given: &[Symbol], operands: &[Operand]) -> Result<Option<Instance<'a>>> {
+    fn instantiate(
+        &mut self,
+        function: &'a Function,
+        given: &[Symbol],
+        operands: &[Operand],
+    ) -> Result<Option<Instance<'a>>> {
         let Function { template, params, .. } = function;
-        if given.len() > template.len() || params.get(operands.len()..).is_none_or(|rest| rest.iter().any(|param| param.value.is_none())) {
+        if given.len() > template.len()
+            || params.get(operands.len()..).is_none_or(|rest| rest.iter().any(|param| param.value.is_none()))
+        {
             return Ok(None);
         }
         for (at, param) in template.iter().enumerate() {
-            let deduced = params.iter().zip(operands).find_map(|(own, operand)| deduce(&own.ty, operand.ty(), &param.name));
+            let deduced =
+                params.iter().zip(operands).find_map(|(own, operand)| deduce(&own.ty, operand.ty(), &param.name));
             let symbol = match (given.get(at).cloned().or(deduced), &param.value) {
                 (Some(symbol), _) => symbol,
                 (None, Some(Expr { kind: ExprKind::Type(written), .. })) => Symbol::Type(self.resolve(written)?),
@@ -108,9 +139,15 @@ impl<'a> Translator<'a> {
         let types: Vec<Type> = params.iter().map(|param| self.parameter_type(param)).collect::<Result<_>>()?;
         let costs = types.iter().zip(operands).map(|(ty, operand)| match (operand.ty(), ty) {
             (from, to) if from == to => Some(0),
-            (Type::Array(from, _) | Type::Pointer(from), Type::Pointer(to)) => (from == to).then_some(0).or([from, to].iter().any(|ty| ***ty == Type::Void).then_some(4)),
-            (&Type::Scalar(from), &Type::Scalar(to)) => Some(if from.common(from) == to || (from, to) == (Scalar::F32, Scalar::F64) { 2 } else { 4 }),
-            (Type::Scalar(_), Type::Pointer(_)) => matches!(operand, Operand::Value(value) if value.constant == Some(0)).then_some(4),
+            (Type::Array(from, _) | Type::Pointer(from), Type::Pointer(to)) => {
+                (from == to).then_some(0).or([from, to].iter().any(|ty| ***ty == Type::Void).then_some(4))
+            }
+            (&Type::Scalar(from), &Type::Scalar(to)) => {
+                Some(if from.common(from) == to || (from, to) == (Scalar::F32, Scalar::F64) { 2 } else { 4 })
+            }
+            (Type::Scalar(_), Type::Pointer(_)) => {
+                matches!(operand, Operand::Value(value) if value.constant == Some(0)).then_some(4)
+            }
             _ => None,
         });
         let cost = costs.sum::<Option<usize>>().map(|cost| cost + usize::from(!template.is_empty()));
@@ -131,7 +168,9 @@ impl<'a> Translator<'a> {
 
     /// Some function that it reaches uses what only a kernel can declare.
     fn needs_kernel(&self, function: &'a Function, seen: &mut HashSet<Id>) -> bool {
-        let is_global = |name: &Name| self.program.globals.get(name).is_some_and(|all| all.iter().any(|each| self.belongs_to_kernel(each)));
+        let is_global = |name: &Name| {
+            self.program.globals.get(name).is_some_and(|all| all.iter().any(|each| self.belongs_to_kernel(each)))
+        };
         let mut pending = vec![function];
         while let Some(function) = pending.pop() {
             let mut uses = |expr: &Expr| match &expr.kind {
@@ -160,13 +199,21 @@ impl<'a> Translator<'a> {
         self.calls.push(Id::of(head));
         let (outer, at) = (replace(&mut self.body.symbols, instance.bindings.clone()), self.at);
         for (param, ty) in params.iter().zip(&instance.types).skip(operands.len()) {
-            operands.extend(param.value.as_ref().map(|default| self.initializer(ty, default)).transpose()?.map(Operand::Value));
+            operands.extend(
+                param.value.as_ref().map(|default| self.initializer(ty, default)).transpose()?.map(Operand::Value),
+            );
         }
-        let (result, is_fixed) = (self.resolve(&head.ty)?, |symbol: &Symbol| !matches!(symbol, Symbol::Constant(value) if value.constant.is_none()));
+        let (result, is_fixed) = (
+            self.resolve(&head.ty)?,
+            |symbol: &Symbol| !matches!(symbol, Symbol::Constant(value) if value.constant.is_none()),
+        );
         let is_plain = |ty: &Type| !matches!(ty, Type::Pointer(_) | Type::Void | Type::Array(..));
         let is_by_value = |param: &Declaration| !matches!(param.ty, Written::Reference(_)) || param.storage.is_const;
-        let are_constants = operands.iter().all(|operand| matches!(operand, Operand::Value(value) if value.known == Known::Constant));
-        let value = if let ([Stmt { kind: StmtKind::Return(Some(only)), .. }], true) = (&body[..], head.storage.is_const && are_constants) {
+        let are_constants =
+            operands.iter().all(|operand| matches!(operand, Operand::Value(value) if value.known == Known::Constant));
+        let value = if let ([Stmt { kind: StmtKind::Return(Some(only)), .. }], true) =
+            (&body[..], head.storage.is_const && are_constants)
+        {
             for ((param, ty), operand) in params.iter().zip(&instance.types).zip(operands) {
                 self.read_as(operand, ty).map(|value| self.bind(&param.name, Symbol::Constant(value)))?;
             }
@@ -176,8 +223,12 @@ impl<'a> Translator<'a> {
             && instance.bindings.iter().all(|binding| is_fixed(&binding.1))
             && !self.needs_kernel(instance.function, &mut HashSet::new())
         {
-            let arguments = operands.into_iter().zip(&instance.types).map(|(operand, ty)| Ok(self.read_as(operand, ty)?.bare().to_owned()));
-            let (arguments, name) = (arguments.collect::<Result<Vec<_>>>()?.join(", "), self.define(&instance, &result)?);
+            let arguments = operands
+                .into_iter()
+                .zip(&instance.types)
+                .map(|(operand, ty)| Ok(self.read_as(operand, ty)?.bare().to_owned()));
+            let (arguments, name) =
+                (arguments.collect::<Result<Vec<_>>>()?.join(", "), self.define(&instance, &result)?);
             // It may print or fault, so it is called here and once.
             self.at = at;
             self.spill(Value::new(format!("{name}({arguments})"), result, Known::Nothing), &format!("{name}_result"))
@@ -189,7 +240,12 @@ impl<'a> Translator<'a> {
         Ok(value)
     }
 
-    fn inline(&mut self, Instance { function, types, .. }: &Instance, operands: Vec<Operand>, ty: Type) -> Result<Value> {
+    fn inline(
+        &mut self,
+        Instance { function, types, .. }: &Instance,
+        operands: Vec<Operand>,
+        ty: Type,
+    ) -> Result<Value> {
         let name = rust_name(function);
         let result = (ty != Type::Void).then(|| self.temporary(&format!("{name}_result"), &ty));
         // Results are kept by their expressions, and another call of this function has the same ones.
@@ -224,7 +280,9 @@ impl<'a> Translator<'a> {
         let name = self.item_name(&rust_name(function));
         let outer = replace(&mut self.body, Body { symbols: bindings.clone(), ..Body::default() });
         self.at = function.head.at;
-        let params = Vec::from_iter(function.params.iter().zip(types).map(|(param, ty)| self.value_parameter(param, ty, Known::Invariant)));
+        let params = Vec::from_iter(
+            function.params.iter().zip(types).map(|(param, ty)| self.value_parameter(param, ty, Known::Invariant)),
+        );
         self.function_body(&name, &function.body, Returning::Value(result.clone()))?;
         let (at, body) = (function.head.at, replace(&mut self.body, outer));
         let opening = Line(format!("fn {name}({}) -> {} {{", params.join(", "), result.rust()), at);
@@ -236,7 +294,10 @@ impl<'a> Translator<'a> {
     /// Binds a parameter of a Rust function, and gives its declaration.
     pub fn value_parameter(&mut self, param: &Declaration, ty: &Type, known: Known) -> String {
         let (name, is_written) = (self.local_name(&param.name), self.facts.written.contains(&Id::of(param)));
-        let root = Root { known: if is_written { Known::Nothing } else { known }, ..Root::new(Id::of(param), name.clone(), ty, Space::Local) };
+        let root = Root {
+            known: if is_written { Known::Nothing } else { known },
+            ..Root::new(Id::of(param), name.clone(), ty, Space::Local)
+        };
         self.bind(&param.name, Symbol::Variable(root.place(ty.clone())));
         format!("{}{name}: {}", if is_written { "mut " } else { "" }, ty.rust())
     }
@@ -254,9 +315,14 @@ fn deduce(written: &Written, ty: &Type, name: &Name) -> Option<Symbol> {
         (Written::Named(own), _) if own == name => Some(Symbol::Type(ty.clone())),
         (Written::Reference(inner), _) => deduce(inner, ty, name),
         (Written::Array(_, Some(len)), Type::Array(_, own)) if matches!(&len.kind, ExprKind::Name(len) if len == name) => {
-            Some(Symbol::Constant(own.constant.map_or_else(|| own.cast(Type::Scalar(Scalar::U32)), |len| Value::integer(len, Scalar::U32))))
+            Some(Symbol::Constant(
+                own.constant
+                    .map_or_else(|| own.cast(Type::Scalar(Scalar::U32)), |len| Value::integer(len, Scalar::U32)),
+            ))
         }
-        (Written::Pointer(inner) | Written::Array(inner, _), Type::Pointer(target) | Type::Array(target, _)) => deduce(inner, target, name),
+        (Written::Pointer(inner) | Written::Array(inner, _), Type::Pointer(target) | Type::Array(target, _)) => {
+            deduce(inner, target, name)
+        }
         _ => None,
     }
 }

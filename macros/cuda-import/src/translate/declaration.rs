@@ -28,16 +28,30 @@ impl Translator<'_> {
             (_, Some(Some(symbol))) => return Ok(symbol.clone()),
             (_, Some(None)) => return self.fail(format!("`{name}` is defined in terms of itself")),
             (Some([only]), _) => only,
-            (Some([first, rest @ ..]), _) if rest.iter().all(|other| format!("{:?}", (&other.ty, &other.value)) == format!("{:?}", (&first.ty, &first.value))) => first,
-            (Some(_), _) => return self.fail(format!("`{name}` has several definitions; namespaces cannot tell them apart here")),
+            (Some([first, rest @ ..]), _)
+                if rest.iter().all(|other| {
+                    format!("{:?}", (&other.ty, &other.value)) == format!("{:?}", (&first.ty, &first.value))
+                }) =>
+            {
+                first
+            }
+            (Some(_), _) => {
+                return self.fail(format!("`{name}` has several definitions; namespaces cannot tell them apart here"));
+            }
             (None, _) => return self.builtin_variable(name),
         };
         let (locals, at) = (take(&mut self.body.symbols), std::mem::replace(&mut self.at, declaration.at));
         self.globals.insert(name.clone(), None);
-        let symbol = if self.globals.values().filter(|symbol| symbol.is_none()).count() > 1024 { self.fail("this depends on too long a chain of constants") } else { self.global(declaration) };
+        let symbol = if self.globals.values().filter(|symbol| symbol.is_none()).count() > 1024 {
+            self.fail("this depends on too long a chain of constants")
+        } else {
+            self.global(declaration)
+        };
         (self.body.symbols, self.at) = (locals, at);
         match &symbol {
-            Ok(symbol) if !self.belongs_to_kernel(declaration) => self.globals.insert(name.clone(), Some(symbol.clone())),
+            Ok(symbol) if !self.belongs_to_kernel(declaration) => {
+                self.globals.insert(name.clone(), Some(symbol.clone()))
+            }
             _ => self.globals.remove(name),
         };
         symbol
@@ -56,7 +70,11 @@ impl Translator<'_> {
             return self.kernel_static(declaration).map(Symbol::Variable);
         }
         let (lines, value) = self.capture(|translator| translator.initial(declaration))?;
-        if !lines.is_empty() || value.known < Known::Constant || declaration.value.is_none() || matches!(value.ty, Type::Pointer(_)) {
+        if !lines.is_empty()
+            || value.known < Known::Constant
+            || declaration.value.is_none()
+            || matches!(value.ty, Type::Pointer(_))
+        {
             return self.fail(format!("`{}` must be a constant, with no call in its value", declaration.name));
         } else if value.ty.scalar().is_some() && declaration.storage.is_const {
             return Ok(Symbol::Constant(value));
@@ -89,9 +107,17 @@ impl Translator<'_> {
                     Some(memory) => memory,
                     None => {
                         let element = self.facts.dynamic.get(&self.body.name).unwrap_or(inner.element()).clone();
-                        let root = Root::new(Id::of(declaration), self.lasting_name(&declaration.name), &element, Space::DynamicShared);
+                        let root = Root::new(
+                            Id::of(declaration),
+                            self.lasting_name(&declaration.name),
+                            &element,
+                            Space::DynamicShared,
+                        );
                         let (name, bytes) = (&root.text, element.element_bytes());
-                        let text = format!("let {name} = shared_slice::<{}>(SHARED_BYTES / {bytes});", self.element_text(&root));
+                        let text = format!(
+                            "let {name} = shared_slice::<{}>(SHARED_BYTES / {bytes});",
+                            self.element_text(&root)
+                        );
                         self.body.head.push(Line(text, declaration.at));
                         self.body.dynamic.insert(root.place(element)).clone()
                     }
@@ -110,8 +136,14 @@ impl Translator<'_> {
                 let (name, element, len) = (&place.root.text, self.element_text(&place.root), place.ty.count());
                 match (space, len.constant) {
                     (Space::Tensor, _) => self.body.passed.push((declaration.at, place.clone())),
-                    (_, Some(len)) => self.body.head.push(Line(format!("let mut {name} = shared::<[{element}; {len}]>();"), declaration.at)),
-                    (_, None) => self.body.head.push(Line(format!("let {name} = shared_slice::<{element}>({});", len.text), declaration.at)),
+                    (_, Some(len)) => self
+                        .body
+                        .head
+                        .push(Line(format!("let mut {name} = shared::<[{element}; {len}]>();"), declaration.at)),
+                    (_, None) => self
+                        .body
+                        .head
+                        .push(Line(format!("let {name} = shared_slice::<{element}>({});", len.text), declaration.at)),
                 }
                 place
             }
@@ -182,10 +214,19 @@ impl Translator<'_> {
         if ty.count().constant.is_none() {
             self.line(format!("let {name} = local_slice::<{}>({});", ty.element().rust(), ty.count().text));
         } else if !is_fixed {
-            self.line(format!("let {}{name}: {} = {};", if is_written || is_counter { "mut " } else { "" }, ty.rust(), value.bare()));
+            self.line(format!(
+                "let {}{name}: {} = {};",
+                if is_written || is_counter { "mut " } else { "" },
+                ty.rust(),
+                value.bare()
+            ));
         }
         let known = if is_written { Known::Nothing } else { value.known.clamp(Known::Invariant, Known::Uniform) };
-        let root = Root { known, fixed: is_fixed.then(|| value.clone()), ..Root::new(Id::of(declaration), name, &ty, Space::Local) };
+        let root = Root {
+            known,
+            fixed: is_fixed.then(|| value.clone()),
+            ..Root::new(Id::of(declaration), name, &ty, Space::Local)
+        };
         self.aim(&root, &value)?;
         Ok(Symbol::Variable(root.place(ty)))
     }
@@ -195,7 +236,8 @@ impl Translator<'_> {
             let operand = self.operand(expr)?;
             return self.read_as(operand, ty);
         };
-        let is_zero = |part: &Expr| matches!(part.kind, ExprKind::List(_) | ExprKind::Integer(0, _) | ExprKind::Float(0.0, _));
+        let is_zero =
+            |part: &Expr| matches!(part.kind, ExprKind::List(_) | ExprKind::Integer(0, _) | ExprKind::Float(0.0, _));
         if !expr.any(&mut |part| !is_zero(part)) {
             return Ok(ty.zero());
         }
@@ -214,10 +256,15 @@ impl Translator<'_> {
     fn fill(&mut self, ty: &Type, items: &mut Peekable<Iter<Expr>>) -> Result<Vec<Value>> {
         self.step(1)?;
         let parts = match ty {
-            Type::Array(inner, len) => match len.constant.filter(|_| ty.count().constant.is_some_and(|count| count <= MAX_LISTED)) {
-                Some(len) => vec![(**inner).clone(); len as usize],
-                None => return self.fail(format!("an array with values must have a fixed length, of at most {MAX_LISTED}")),
-            },
+            Type::Array(inner, len) => {
+                match len.constant.filter(|_| ty.count().constant.is_some_and(|count| count <= MAX_LISTED)) {
+                    Some(len) => vec![(**inner).clone(); len as usize],
+                    None => {
+                        return self
+                            .fail(format!("an array with values must have a fixed length, of at most {MAX_LISTED}"));
+                    }
+                }
+            }
             &Type::Vector(scalar, len) => vec![Type::Scalar(scalar); len as usize],
             Type::Struct(record) => record.fields.iter().map(|field| field.1.clone()).collect(),
             _ => return Ok(vec![items.next().map_or_else(|| Ok(ty.zero()), |item| self.initializer(ty, item))?]),
@@ -225,7 +272,9 @@ impl Translator<'_> {
         let mut all = Vec::new();
         for part in &parts {
             let leaves = match items.peek().copied() {
-                Some(Expr { kind: ExprKind::List(own), .. }) => items.next().map_or(Ok(Vec::new()), |_| self.listed(part, own))?,
+                Some(Expr { kind: ExprKind::List(own), .. }) => {
+                    items.next().map_or(Ok(Vec::new()), |_| self.listed(part, own))?
+                }
                 Some(item) if part.scalar().is_none() && self.type_of(item)? == *part => {
                     items.next();
                     vec![self.initializer(part, item)?]

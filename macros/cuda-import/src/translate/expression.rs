@@ -107,7 +107,9 @@ impl Translator<'_> {
                 let pointer = self.advance(base, "+", index)?;
                 return self.dereference(pointer).map(Operand::Place);
             }
-            ExprKind::Unary("*", pointer) => return self.value(pointer).and_then(|it| self.dereference(it)).map(Operand::Place),
+            ExprKind::Unary("*", pointer) => {
+                return self.value(pointer).and_then(|it| self.dereference(it)).map(Operand::Place);
+            }
             ExprKind::Unary("&", place) => self.place(place).and_then(|place| self.address(place))?,
             ExprKind::Unary("sizeof", measured) => {
                 let ty = self.type_of(measured)?;
@@ -118,7 +120,8 @@ impl Translator<'_> {
             ExprKind::Unary(sign, operand) => self.value(operand).and_then(|value| self.unary(sign, value))?,
             ExprKind::Postfix(sign, target) => {
                 let place = self.place(target).map(|place| self.pin(place))?;
-                let old = self.load(place.clone()).map(|old| self.spill(Value { known: Known::Nothing, ..old }, "old"))?;
+                let old =
+                    self.load(place.clone()).map(|old| self.spill(Value { known: Known::Nothing, ..old }, "old"))?;
                 self.update(&place, sign, Value::integer(1, I32))?;
                 old
             }
@@ -144,7 +147,9 @@ impl Translator<'_> {
     /// Only for its effects.
     pub fn discard(&mut self, expr: &Expr) -> Result<()> {
         match &expr.kind {
-            ExprKind::Postfix(sign, target) => self.place(target).and_then(|place| self.update(&place, sign, Value::integer(1, I32))),
+            ExprKind::Postfix(sign, target) => {
+                self.place(target).and_then(|place| self.update(&place, sign, Value::integer(1, I32)))
+            }
             ExprKind::Binary(",", first, second) => self.discard(first).and_then(|()| self.discard(second)),
             _ => self.operand(expr).map(drop),
         }
@@ -158,7 +163,8 @@ impl Translator<'_> {
                     return Ok(Operand::Value(position));
                 }
                 let value = self.spill(Value { known: Known::Nothing, ..value }, "whole");
-                self.member(Root::new(Id::TEMPORARY, value.text, &value.ty, Space::Local).place(value.ty), name).map(Operand::Place)
+                self.member(Root::new(Id::TEMPORARY, value.text, &value.ty, Space::Local).place(value.ty), name)
+                    .map(Operand::Place)
             }
         }
     }
@@ -184,7 +190,9 @@ impl Translator<'_> {
 
     fn update(&mut self, place: &Place, sign: &str, value: Value) -> Result<()> {
         if matches!(place.ty, Type::Vector(..) | Type::Struct(_)) {
-            return self.operator(&format!("{sign}="), vec![Operand::Place(place.clone()), Operand::Value(value)]).map(drop);
+            return self
+                .operator(&format!("{sign}="), vec![Operand::Place(place.clone()), Operand::Value(value)])
+                .map(drop);
         }
         // A pointer that is taken to be fixed is translated again.
         self.touch(&place.root)?;
@@ -192,14 +200,18 @@ impl Translator<'_> {
         self.convert(new, &place.ty).and_then(|new| self.store(place, new))?;
         // Where nothing was converted, Rust has the same compound assignment.
         let (text, last) = (place.text(), self.body.lines.last_mut());
-        if let Some((rest, last)) = last.and_then(|last| Some((last.0.strip_prefix(&format!("{text} = {text} {sign} "))?.to_owned(), last))) {
+        if let Some((rest, last)) =
+            last.and_then(|last| Some((last.0.strip_prefix(&format!("{text} = {text} {sign} "))?.to_owned(), last)))
+        {
             last.0 = format!("{text} {sign}= {rest}");
         }
         Ok(())
     }
 
     fn unary(&mut self, sign: &str, value: Value) -> Result<Value> {
-        let Some(ty) = value.ty.scalar().map(|ty| ty.common(ty)) else { return self.operator(sign, vec![Operand::Value(value)]) };
+        let Some(ty) = value.ty.scalar().map(|ty| ty.common(ty)) else {
+            return self.operator(sign, vec![Operand::Value(value)]);
+        };
         let value = value.convert(ty);
         Ok(match (sign, value.constant, value.float) {
             ("+", ..) => value,
@@ -243,8 +255,10 @@ impl Translator<'_> {
         if !root.is(&other) {
             return self.two_arrays(&root, &other);
         }
-        let distance = left.times(&Value::offset(1)).operate("-", &right.times(&Value::offset(1))).cast(Type::Scalar(I32));
-        let [unit, bytes] = [&root.element, &ty].map(|ty| ty.count().times(&Value::offset(ty.element_bytes().into())).cast(Type::Scalar(I64)));
+        let distance =
+            left.times(&Value::offset(1)).operate("-", &right.times(&Value::offset(1))).cast(Type::Scalar(I32));
+        let [unit, bytes] = [&root.element, &ty]
+            .map(|ty| ty.count().times(&Value::offset(ty.element_bytes().into())).cast(Type::Scalar(I64)));
         match sign {
             "-" if unit == bytes => Ok(distance.convert(I64)),
             "-" => Ok(distance.convert(I64).operate("*", &unit).operate("/", &bytes)),
@@ -262,7 +276,9 @@ impl Translator<'_> {
 
     /// These statements, and then the store of their value.
     pub fn ending_in(&mut self, mut lines: Vec<Line>, result: &Place, value: Value) -> Result<Vec<Line>> {
-        lines.extend(self.capture(|translator| if value.ty == Type::Void { Ok(()) } else { translator.store(result, value) })?.0);
+        lines.extend(
+            self.capture(|translator| if value.ty == Type::Void { Ok(()) } else { translator.store(result, value) })?.0,
+        );
         Ok(lines)
     }
 
@@ -298,12 +314,15 @@ impl Translator<'_> {
         }
         match (&then.1.root, &otherwise.1.root) {
             (Some(a), Some(b)) if !a.is(b) => return self.two_arrays(a, b),
-            (Some(_), None) | (None, Some(_)) => return self.fail("a pointer that is null only sometimes cannot be translated"),
+            (Some(_), None) | (None, Some(_)) => {
+                return self.fail("a pointer that is null only sometimes cannot be translated");
+            }
             _ if then.0.is_empty() && otherwise.0.is_empty() => return Ok(condition.choose(&then.1, &otherwise.1)),
             _ => {}
         }
         let result = self.temporary("chosen", &ty);
-        let (then, otherwise) = (self.ending_in(then.0, &result, then.1)?, self.ending_in(otherwise.0, &result, otherwise.1)?);
+        let (then, otherwise) =
+            (self.ending_in(then.0, &result, then.1)?, self.ending_in(otherwise.0, &result, otherwise.1)?);
         self.if_else(&condition, then, otherwise);
         self.load(result)
     }

@@ -32,12 +32,21 @@ impl Translator<'_> {
         let kernels = Vec::from_iter(self.program.functions.iter().filter(|function| function.head.storage.is_kernel));
         self.output.errors.clone_from(&self.program.errors);
         self.items.extend(kernels.iter().map(|kernel| identifier(&kernel.head.name)));
-        let opening = ["#[kernova::kernel]", LINTS, &format!("pub mod {name} {{"), "use kernova::local_slice;", "use kernova::prelude::*;"];
+        let opening = [
+            "#[kernova::kernel]",
+            LINTS,
+            &format!("pub mod {name} {{"),
+            "use kernova::local_slice;",
+            "use kernova::prelude::*;",
+        ];
         self.output.lines.extend(opening.map(|text| Line(text.to_owned(), Position::default())));
         for kernel in &kernels {
             let name = identifier(&kernel.head.name);
             let written = match self.output.exports.contains(&name) {
-                true => crate::fail(kernel.head.at, format!("there is a kernel `{name}` already, and launchers cannot be overloaded")),
+                true => crate::fail(
+                    kernel.head.at,
+                    format!("there is a kernel `{name}` already, and launchers cannot be overloaded"),
+                ),
                 false => self.kernel(kernel, &name),
             };
             match written {
@@ -75,8 +84,14 @@ impl Translator<'_> {
     }
 
     /// Starts a function, with the template's parameters bound.
-    fn generics(&mut self, kernel: &Function, name: &str, mut types: impl FnMut(&str) -> Type) -> Result<Vec<(String, String, bool)>> {
-        (self.body, self.calls, self.at) = (Body { name: name.to_owned(), ..Body::default() }, Vec::new(), kernel.head.at);
+    fn generics(
+        &mut self,
+        kernel: &Function,
+        name: &str,
+        mut types: impl FnMut(&str) -> Type,
+    ) -> Result<Vec<(String, String, bool)>> {
+        (self.body, self.calls, self.at) =
+            (Body { name: name.to_owned(), ..Body::default() }, Vec::new(), kernel.head.at);
         let mut generics = Vec::new();
         for param in &kernel.template {
             let name = self.unused(&snake_case(&param.name).to_uppercase());
@@ -105,9 +120,16 @@ impl Translator<'_> {
     fn parameter(&mut self, param: &Declaration) -> Result<(String, (String, Option<bool>))> {
         self.at = param.at;
         match self.parameter_type(param)? {
-            Type::Pointer(target) if *target == Type::Void => self.fail("a kernel cannot take `void*`; give the pointer its type"),
+            Type::Pointer(target) if *target == Type::Void => {
+                self.fail("a kernel cannot take `void*`; give the pointer its type")
+            }
             Type::Pointer(target) => {
-                let root = Root::new(Id::target_of(param), self.lasting_name(if param.name.is_empty() { "unused" } else { &param.name }), &target, Space::Tensor);
+                let root = Root::new(
+                    Id::target_of(param),
+                    self.lasting_name(if param.name.is_empty() { "unused" } else { &param.name }),
+                    &target,
+                    Space::Tensor,
+                );
                 let declared = self.tensor(&root);
                 let pointer = self.address(root.place(*target))?;
                 self.variable(param, pointer, false).map(|variable| self.bind(&param.name, variable))?;
@@ -128,34 +150,55 @@ impl Translator<'_> {
         let mut body = take(&mut self.body);
         body.passed.sort_by_key(|passed| (passed.0.file, passed.0.line));
         params.extend(body.passed.iter().map(|passed| self.tensor(&passed.1.root)));
-        let sizes = ["BLOCK_X", "BLOCK_Y", "BLOCK_Z", "SHARED_BYTES"].into_iter().take(3 + usize::from(body.dynamic.is_some()));
-        let generics = Vec::from_iter(sizes.map(|size| (size.to_owned(), format!("const {size}: usize"), false)).chain(template));
+        let sizes =
+            ["BLOCK_X", "BLOCK_Y", "BLOCK_Z", "SHARED_BYTES"].into_iter().take(3 + usize::from(body.dynamic.is_some()));
+        let generics =
+            Vec::from_iter(sizes.map(|size| (size.to_owned(), format!("const {size}: usize"), false)).chain(template));
         let (declared, params): (Vec<_>, _) = params.into_iter().unzip();
         let opening = [
             "#[kernel(groups = [grid[0], grid[1], grid[2]], group_size = [BLOCK_X, BLOCK_Y, BLOCK_Z])]".to_owned(),
-            format!("pub fn {name}<{}>(grid: [usize; 3], {}) {{", joined(generics.iter().filter(|it| !it.2).map(|it| &it.1)), declared.join(", ")),
+            format!(
+                "pub fn {name}<{}>(grid: [usize; 3], {}) {{",
+                joined(generics.iter().filter(|it| !it.2).map(|it| &it.1)),
+                declared.join(", ")
+            ),
         ];
         let line = |text| Line(text, kernel.head.at);
         self.add_item(opening.map(line).into_iter().chain(body.head).chain(body.lines).chain([line("}".to_owned())]));
-        Ok(Signature { generics, params, passed: body.passed.iter().map(|passed| passed.1.root.element.clone()).collect() })
+        Ok(Signature {
+            generics,
+            params,
+            passed: body.passed.iter().map(|passed| passed.1.root.element.clone()).collect(),
+        })
     }
 
     /// The parameters of a launcher, for these types.
-    fn launcher(&mut self, kernel: &Function, signature: &Signature, types: impl FnMut(&str) -> Type) -> Result<String> {
+    fn launcher(
+        &mut self,
+        kernel: &Function,
+        signature: &Signature,
+        types: impl FnMut(&str) -> Type,
+    ) -> Result<String> {
         self.generics(kernel, "", types)?;
         let own: Vec<Type> = kernel.params.iter().map(|param| self.parameter_type(param)).collect::<Result<_>>()?;
-        let params = signature.params.iter().zip(own.iter().chain(&signature.passed)).map(|((name, is_written), ty)| {
-            let element = if let Type::Pointer(target) = ty { target.element().rust() } else { ty.rust() };
-            match is_written {
-                None => format!("{name}: {element}"),
-                Some(false) => format!("{name}: &(impl kernova::AsView<{element}> + ?Sized)"),
-                Some(true) => format!("{name}: &mut (impl kernova::AsViewMut<{element}> + ?Sized)"),
-            }
-        });
+        let params =
+            signature.params.iter().zip(own.iter().chain(&signature.passed)).map(|((name, is_written), ty)| {
+                let element = if let Type::Pointer(target) = ty { target.element().rust() } else { ty.rust() };
+                match is_written {
+                    None => format!("{name}: {element}"),
+                    Some(false) => format!("{name}: &(impl kernova::AsView<{element}> + ?Sized)"),
+                    Some(true) => format!("{name}: &mut (impl kernova::AsViewMut<{element}> + ?Sized)"),
+                }
+            });
         Ok(format!("(grid: [usize; 3], {}) -> kernova::Result<()>", Vec::from_iter(params).join(", ")))
     }
 
-    fn dispatcher(&mut self, kernel: &Function, name: &str, instances: &[(String, Vec<Scalar>, Signature)]) -> Result<()> {
+    fn dispatcher(
+        &mut self,
+        kernel: &Function,
+        name: &str,
+        instances: &[(String, Vec<Scalar>, Signature)],
+    ) -> Result<()> {
         let (signature, choice) = (&instances[0].2, self.item_name(&format!("Types_of_{name}")));
         let Signature { generics, params, .. } = signature;
         let names = |is_type: bool| joined(generics.iter().filter(|it| it.2 == is_type).map(|it| &it.0));
@@ -174,11 +217,17 @@ impl Translator<'_> {
             format!("<() as {bound}>::launch{call}"),
             "}".to_owned(),
         ];
-        for (own, types, _) in instances.iter().filter(|other| (&other.2.generics, other.2.params.len()) == (generics, params.len())) {
+        for (own, types, _) in
+            instances.iter().filter(|other| (&other.2.generics, other.2.params.len()) == (generics, params.len()))
+        {
             let mut each = types.iter().copied().map(Type::Scalar);
             let concrete = self.launcher(kernel, signature, |_| each.next().unwrap_or(Type::Void))?;
             let types = Vec::from_iter(types.iter().map(|ty| ty.rust())).join(", ");
-            lines.extend(["#[host]".to_owned(), format!("impl {choice}<{types}> for () {{"), format!("fn launch<{}>{concrete} {{", declared(false))]);
+            lines.extend([
+                "#[host]".to_owned(),
+                format!("impl {choice}<{types}> for () {{"),
+                format!("fn launch<{}>{concrete} {{", declared(false)),
+            ]);
             lines.extend([format!("{own}{call}"), "}".to_owned(), "}".to_owned()]);
         }
         self.add_item(lines.into_iter().map(|text| Line(text, kernel.head.at)));

@@ -55,7 +55,16 @@ pub(super) struct Place {
 impl Root {
     pub fn new(id: Id, text: String, ty: &Type, space: Space) -> Root {
         let shape = if space >= Space::Tensor || matches!(ty, Type::Array(..)) { Shape::Array } else { Shape::Single };
-        Root { id, text, element: ty.element().clone(), shape, space, known: Known::Nothing, fixed: None, target: RefCell::default() }
+        Root {
+            id,
+            text,
+            element: ty.element().clone(),
+            shape,
+            space,
+            known: Known::Nothing,
+            fixed: None,
+            target: RefCell::default(),
+        }
     }
 
     pub fn place(self, ty: Type) -> Place {
@@ -71,7 +80,11 @@ impl Root {
         match self.shape {
             Shape::Single if offset.constant == Some(0) => self.text.clone(),
             // Any other offset is out of bounds.
-            Shape::Single => format!("*{{ assert!({} == 0, \"a pointer has left its variable\"); &mut {} }}", offset.within(POSTFIX), self.text),
+            Shape::Single => format!(
+                "*{{ assert!({} == 0, \"a pointer has left its variable\"); &mut {} }}",
+                offset.within(POSTFIX),
+                self.text
+            ),
             Shape::Array => format!("{}[{}]", self.text, offset.bare()),
             Shape::Split(len) => format!("{}[{}][{}]", self.text, part("/", len).bare(), part("%", len).bare()),
         }
@@ -109,13 +122,22 @@ impl Translator<'_> {
         Place { offset: self.spill(place.offset.clone(), "at"), ..place }
     }
 
-    /// An integer as an offset. One that does not fit stays out of bounds.
-    pub fn index(&self, value: Value) -> Result<Value> {
+    /// An integer as an offset. One that does not fit is a fault.
+    pub fn index(&mut self, value: Value) -> Result<Value> {
         Ok(match (value.ty.scalar().filter(|scalar| !scalar.is_float()), value.constant) {
             (None, _) => return self.fail(format!("an index must be an integer, and this is {}", value.ty.describe())),
             (_, Some(number)) => Value::offset(number.clamp(-(1 << 31), u32::MAX.into())),
-            (Some(I64), _) if value.known < Known::Constant => value.apply("{}.clamp(-0x8000_0000, 0xffff_ffff)", I64).cast(Type::Offset),
-            (Some(U64), _) if value.known < Known::Constant => value.apply("{}.min(0xffff_ffff)", U64).cast(Type::Offset),
+            (Some(ty @ (I64 | U64)), _) if value.known < Known::Constant => {
+                let value = if value.is_simple() { value } else { self.spill(value, "index") };
+                let (index, least) = (
+                    &value.text,
+                    if ty == I64 { format!("{} >= -0x8000_0000 && ", value.text) } else { String::new() },
+                );
+                self.line(format!(
+                    "assert!({least}{index} <= 0xffff_ffff, \"index out of bounds: the index is {{}}\", {index});"
+                ));
+                value.cast(Type::Offset)
+            }
             _ => match value.text.strip_suffix("() as u32").filter(|name| !name.contains([' ', '('])) {
                 Some(builtin) => Value::new(format!("{builtin}()"), Type::Offset, value.known),
                 None => value.cast(Type::Offset),
@@ -144,7 +166,11 @@ impl Translator<'_> {
             self.line(format!("assert!({rest} == 0, \"a pointer lies within a number of its array\");"));
             distance = all.cast(Type::Scalar(I32)).operate("/", &unit.cast(Type::Scalar(I32))).cast(Type::Offset);
         }
-        let offset = if sign == "+" { pointer.plus(&distance) } else { pointer.times(&Value::offset(1)).operate("-", &distance) };
+        let offset = if sign == "+" {
+            pointer.plus(&distance)
+        } else {
+            pointer.times(&Value::offset(1)).operate("-", &distance)
+        };
         Ok(Value { ty: pointer.ty, root: Some(root), ..offset })
     }
 
@@ -168,9 +194,12 @@ impl Translator<'_> {
     /// A pointer as one to another type.
     pub fn retype(&mut self, pointer: Value, ty: Type) -> Result<Value> {
         let mut result = Value { ty: Type::Pointer(ty.clone().into()), ..pointer.clone() };
-        let Some(root) = pointer.root.as_ref().filter(|root| root.element != *ty.element() && ty != Type::Void) else { return Ok(result) };
+        let Some(root) = pointer.root.as_ref().filter(|root| root.element != *ty.element() && ty != Type::Void) else {
+            return Ok(result);
+        };
         if root.space == Space::DynamicShared && root.element.element_bytes() == 1 {
-            let element = if let Type::Vector(scalar, _) = *ty.element() { Type::Scalar(scalar) } else { ty.element().clone() };
+            let element =
+                if let Type::Vector(scalar, _) = *ty.element() { Type::Scalar(scalar) } else { ty.element().clone() };
             self.facts.dynamic.entry(self.body.name.clone()).or_insert(element);
         }
         if let Type::Vector(scalar, len) = root.element {
@@ -184,27 +213,41 @@ impl Translator<'_> {
     pub fn member(&self, place: Place, name: &str) -> Result<Place> {
         let component = |len: u32| ["x", "y", "z", "w"].iter().take(len as usize).position(|own| *own == name);
         let found = match &place.ty {
-            &Type::Vector(scalar, len) if place.is_native() => component(len).map(|at| (format!("[{at}]"), Type::Scalar(scalar))),
+            &Type::Vector(scalar, len) if place.is_native() => {
+                component(len).map(|at| (format!("[{at}]"), Type::Scalar(scalar)))
+            }
             &Type::Vector(scalar, len) => match component(len) {
                 Some(at) => return Ok(place.part(at as u32 * self.parts(&place, scalar)?, scalar)),
                 None => None,
             },
             Type::Struct(_) if !place.is_native() => return self.mismatch(&place),
-            Type::Struct(record) => record.fields.iter().find(|field| &*field.0 == name).map(|field| (format!(".{}", identifier(name)), field.1.clone())),
+            Type::Struct(record) => record
+                .fields
+                .iter()
+                .find(|field| &*field.0 == name)
+                .map(|field| (format!(".{}", identifier(name)), field.1.clone())),
             _ => None,
         };
-        let Some((path, ty)) = found else { return self.fail(format!("{} has no field `{name}`", place.ty.describe())) };
+        let Some((path, ty)) = found else {
+            return self.fail(format!("{} has no field `{name}`", place.ty.describe()));
+        };
         Ok(Place { path: place.path + &path, ty, ..place })
     }
 
     fn mismatch<T>(&self, place: &Place) -> Result<T> {
-        self.fail(format!("an array of {} cannot be accessed as {}", place.root.element.describe(), place.ty.describe()))
+        self.fail(format!(
+            "an array of {} cannot be accessed as {}",
+            place.root.element.describe(),
+            place.ty.describe()
+        ))
     }
 
     /// How many of the root's numbers one of this type spans.
     fn parts(&self, place: &Place, scalar: Scalar) -> Result<u32> {
         match place.root.element.scalar() {
-            Some(unit) if unit.bytes() <= scalar.bytes() && unit != Bool && scalar != Bool => Ok(scalar.bytes() / unit.bytes()),
+            Some(unit) if unit.bytes() <= scalar.bytes() && unit != Bool && scalar != Bool => {
+                Ok(scalar.bytes() / unit.bytes())
+            }
             _ => self.mismatch(place),
         }
     }
@@ -227,7 +270,8 @@ impl Translator<'_> {
             }
             (ty @ Type::Vector(scalar, len), _) => {
                 let (parts, place) = (self.parts(&place, scalar)?, self.pin(place));
-                let numbers: Result<Vec<Value>> = (0..len).map(|at| self.load(place.part(at * parts, scalar))).collect();
+                let numbers: Result<Vec<Value>> =
+                    (0..len).map(|at| self.load(place.part(at * parts, scalar))).collect();
                 Value::array(&numbers?, ty)
             }
             (Type::Scalar(scalar), Some(unit)) => {
@@ -255,20 +299,29 @@ impl Translator<'_> {
     pub fn store(&mut self, place: &Place, value: Value) -> Result<()> {
         self.touch(&place.root)?;
         match (&place.ty, place.root.element.scalar()) {
-            _ if place.is_native() && self.is_atomic(&place.root) => self.line(format!("{}.store({});", place.text(), value.bare())),
+            _ if place.is_native() && self.is_atomic(&place.root) => {
+                self.line(format!("{}.store({});", place.text(), value.bare()))
+            }
             _ if place.is_native() => {
                 self.aim(&place.root, &value)?;
                 self.line(format!("{} = {};", place.text(), value.bare()));
             }
             (&Type::Vector(scalar, len), _) => {
-                let (parts, place, value) = (self.parts(place, scalar)?, self.pin(place.clone()), self.spill(value, "vector"));
-                (0..len).try_for_each(|at| self.store(&place.part(at * parts, scalar), value.apply(&format!("{{}}[{at}]"), scalar)))?;
+                let (parts, place, value) =
+                    (self.parts(place, scalar)?, self.pin(place.clone()), self.spill(value, "vector"));
+                (0..len).try_for_each(|at| {
+                    self.store(&place.part(at * parts, scalar), value.apply(&format!("{{}}[{at}]"), scalar))
+                })?;
             }
             (&Type::Scalar(scalar), Some(unit)) => {
                 let (parts, place) = (self.parts(place, scalar)?, self.pin(place.clone()));
                 let bits = self.spill(value.reinterpret(scalar.bits()), "bits");
                 for at in 0..parts {
-                    let part = if at == 0 { bits.clone() } else { bits.operate(">>", &Value::integer((8 * unit.bytes() * at).into(), U32)) };
+                    let part = if at == 0 {
+                        bits.clone()
+                    } else {
+                        bits.operate(">>", &Value::integer((8 * unit.bytes() * at).into(), U32))
+                    };
                     self.store(&place.part(at, unit), part.convert(unit.bits()).reinterpret(unit))?;
                 }
             }

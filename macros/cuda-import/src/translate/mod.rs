@@ -37,7 +37,8 @@ const KEYWORDS: &str = "_ abstract as async await become box break const continu
 const RESERVED: &str = "grid scalars slots attribute divisor barrier shared shared_slice local_slice kernel kernova graph bool \
     f16 bf16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 usize isize Atomic Device Element Float NdSlice Tensor Option Some None Result \
     Ok Err BLOCK_X BLOCK_Y BLOCK_Z SHARED_BYTES";
-const RESERVED_STARTS: [&str; 7] = ["staged", "global_id", "global_index", "local_id", "group_", "subgroup_", "Kernova"];
+const RESERVED_STARTS: [&str; 7] =
+    ["staged", "global_id", "global_index", "local_id", "group_", "subgroup_", "Kernova"];
 
 /// A line of Rust, and where it comes from.
 pub(crate) struct Line(String, pub Position);
@@ -128,7 +129,20 @@ pub(crate) fn module(program: &Program, name: &str) -> Output {
         let known = count(&facts);
         let (at, body, output, items, globals, records, instances, calls, has_warps) = Default::default();
         let facts = &mut facts;
-        let mut translator = Translator { program, facts, at, steps: 0, body, output, items, globals, records, instances, calls, has_warps };
+        let mut translator = Translator {
+            program,
+            facts,
+            at,
+            steps: 0,
+            body,
+            output,
+            items,
+            globals,
+            records,
+            instances,
+            calls,
+            has_warps,
+        };
         translator.module(name);
         let (output, is_spent) = (translator.output, translator.steps > MAX_STEPS);
         if count(facts) == known || is_spent && !output.errors.is_empty() {
@@ -150,10 +164,11 @@ pub(crate) fn identifier(name: &str) -> String {
 
 fn snake_case(name: &str) -> String {
     let previous = [' '].into_iter().chain(name.chars());
-    let parts = name.chars().zip(previous).map(|(letter, previous)| match letter.is_uppercase() && previous.is_lowercase() {
-        true => format!("_{letter}"),
-        false => letter.to_string(),
-    });
+    let parts =
+        name.chars().zip(previous).map(|(letter, previous)| match letter.is_uppercase() && previous.is_lowercase() {
+            true => format!("_{letter}"),
+            false => letter.to_string(),
+        });
     parts.collect::<String>().to_lowercase()
 }
 
@@ -181,7 +196,11 @@ impl Translator<'_> {
 
     fn step(&mut self, by: usize) -> Result<()> {
         self.steps += by;
-        if self.steps > MAX_STEPS { self.fail("the file has too much code, once its calls are inlined") } else { Ok(()) }
+        if self.steps > MAX_STEPS {
+            self.fail("the file has too much code, once its calls are inlined")
+        } else {
+            Ok(())
+        }
     }
 
     fn line(&mut self, text: impl Into<String>) {
@@ -214,12 +233,15 @@ impl Translator<'_> {
     /// Like this name, but one that nothing in scope has.
     fn unused(&mut self, name: &str) -> String {
         let mut name = identifier(name);
-        if RESERVED_STARTS.iter().any(|start| name.starts_with(start)) || RESERVED.split_whitespace().any(|word| word == name) {
+        if RESERVED_STARTS.iter().any(|start| name.starts_with(start))
+            || RESERVED.split_whitespace().any(|word| word == name)
+        {
             name.insert_str(0, if name.starts_with(char::is_uppercase) { "Own" } else { "own_" });
         }
         self.steps += self.body.live.len() / 64;
         let taken: HashSet<&String> = self.body.live.iter().filter(|other| other.starts_with(&name)).collect();
-        let is_free = |name: &String| !taken.contains(name) && !self.body.lasting.contains(name) && !self.items.contains(name);
+        let is_free =
+            |name: &String| !taken.contains(name) && !self.body.lasting.contains(name) && !self.items.contains(name);
         [name.clone()].into_iter().chain((2..).map(|number| format!("{name}_{number}"))).find(is_free).unwrap_or(name)
     }
 

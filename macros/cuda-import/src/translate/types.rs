@@ -145,7 +145,8 @@ impl Type {
 
 impl Record {
     pub fn literal(self: &Rc<Self>, values: Vec<Value>) -> Value {
-        let fields = self.fields.iter().zip(&values).map(|(field, value)| format!("{}: {}", identifier(&field.0), value.bare()));
+        let fields =
+            self.fields.iter().zip(&values).map(|(field, value)| format!("{}: {}", identifier(&field.0), value.bare()));
         let text = format!("{} {{ {} }}", self.name, Vec::from_iter(fields).join(", "));
         // In a condition, it would need brackets.
         Value { level: 0, ..Value::new(text, Type::Struct(self.clone()), Known::of(&values)) }
@@ -165,7 +166,9 @@ impl Translator<'_> {
             },
             Written::Struct(definition) => self.record(definition)?,
             Written::Pointer(target) => match self.resolve(target)? {
-                target if matches!(target.element(), Type::Pointer(_)) => return self.fail("a pointer to a pointer cannot be translated"),
+                target if matches!(target.element(), Type::Pointer(_)) => {
+                    return self.fail("a pointer to a pointer cannot be translated");
+                }
                 target => Type::Pointer(target.into()),
             },
             Written::Array(inner, Some(len)) => {
@@ -192,15 +195,22 @@ impl Translator<'_> {
         for field in definition.fields.iter().filter(|field| !field.storage.is_typedef) {
             let ty = self.resolve(&field.ty)?;
             if matches!(ty, Type::Pointer(_) | Type::Void) {
-                return crate::fail(field.at, "a struct that holds a pointer cannot be translated; pass the pointer by itself");
+                return crate::fail(
+                    field.at,
+                    "a struct that holds a pointer cannot be translated; pass the pointer by itself",
+                );
             } else if field.value.is_some() || field.storage.is_static {
                 return crate::fail(field.at, "a field that is `static` or has a default cannot be translated");
             }
             let own = ty.count().constant.map(|count| count * i128::from(ty.element_bytes()));
             let Some(own) = own.filter(|own| own + i128::from(bytes) <= MAX_STRUCT_BYTES.into()) else {
-                return crate::fail(field.at, format!("a struct must have a fixed size, of at most {MAX_STRUCT_BYTES} bytes"));
+                return crate::fail(
+                    field.at,
+                    format!("a struct must have a fixed size, of at most {MAX_STRUCT_BYTES} bytes"),
+                );
             };
-            (bytes, alignment) = (u32::next_multiple_of(bytes, ty.alignment()) + own as u32, ty.alignment().max(alignment));
+            (bytes, alignment) =
+                (u32::next_multiple_of(bytes, ty.alignment()) + own as u32, ty.alignment().max(alignment));
             fields.push((field.name.clone(), ty));
         }
         if fields.is_empty() {

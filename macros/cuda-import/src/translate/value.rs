@@ -50,8 +50,17 @@ impl PartialEq for Value {
 }
 
 fn level(sign: &str) -> u8 {
-    let levels: [&[&str]; 9] =
-        [&["||"], &["&&"], &["==", "!=", "<", ">", "<=", ">="], &["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+    let levels: [&[&str]; 9] = [
+        &["||"],
+        &["&&"],
+        &["==", "!=", "<", ">", "<=", ">="],
+        &["|"],
+        &["^"],
+        &["&"],
+        &["<<", ">>"],
+        &["+", "-"],
+        &["*", "/", "%"],
+    ];
     levels.iter().position(|signs| signs.contains(&sign)).map_or(0, |at| at as u8 + 1)
 }
 
@@ -69,7 +78,11 @@ impl Value {
         let (number, text) = match ty {
             Bool => ((number != 0).into(), (number != 0).to_string()),
             _ => {
-                let wrapped = if ty.is_signed() { number << unused >> unused } else { ((number << unused) as u128 >> unused) as i128 };
+                let wrapped = if ty.is_signed() {
+                    number << unused >> unused
+                } else {
+                    ((number << unused) as u128 >> unused) as i128
+                };
                 (wrapped, format!("{wrapped}{}", ty.rust()))
             }
         };
@@ -127,7 +140,9 @@ impl Value {
         let from = self.ty.scalar().unwrap_or(to);
         match (self.constant, self.float) {
             _ if from == to => self,
-            (Some(0), _) if to.is_half() => Value::new(format!("{}::ZERO", to.rust()), Type::Scalar(to), Known::Constant),
+            (Some(0), _) if to.is_half() => {
+                Value::new(format!("{}::ZERO", to.rust()), Type::Scalar(to), Known::Constant)
+            }
             _ if to.is_half() && from == F64 => self.apply(&format!("{}::from_f64({{}})", to.rust()), to),
             _ if to.is_half() => self.convert(F32).apply(&format!("{}::from_f32({{}})", to.rust()), to),
             _ if from.is_half() => self.apply("{}.to_f32()", F32).convert(to),
@@ -171,13 +186,27 @@ impl Value {
         }
         let own = level(sign);
         // After a cast, `<` would open a list of types.
-        let tightest = if sign.starts_with('<') && self.text.contains(" as ") { PREFIX } else { own + u8::from(is_comparison(sign)) };
+        let tightest = if sign.starts_with('<') && self.text.contains(" as ") {
+            PREFIX
+        } else {
+            own + u8::from(is_comparison(sign))
+        };
         let is_literal = |value: &Value| value.constant.is_some() || value.float.is_some();
-        let left = if is_literal(self) && !is_literal(other) && own != level("<<") { self.bare().to_owned() } else { self.within(tightest) };
+        let left = if is_literal(self) && !is_literal(other) && own != level("<<") {
+            self.bare().to_owned()
+        } else {
+            self.within(tightest)
+        };
         let right = if is_literal(other) { other.bare().to_owned() } else { other.within(own + 1) };
         let may_fault = "/%".contains(sign) && other.known < Known::Constant;
         let is_const = !self.ty.scalar().is_some_and(Scalar::is_half);
-        let most = if may_fault { Known::Invariant } else if is_const { Known::Constant } else { Known::Uniform };
+        let most = if may_fault {
+            Known::Invariant
+        } else if is_const {
+            Known::Constant
+        } else {
+            Known::Uniform
+        };
         Value { level: own, ..Value::new(format!("{left} {sign} {right}"), ty, Known::of([self, other]).min(most)) }
     }
 
@@ -194,7 +223,13 @@ impl Value {
 
     pub fn times(&self, factor: &Value) -> Value {
         let own = Value { ty: Type::Offset, root: None, ..self.clone() };
-        if factor.constant == Some(1) { own } else if own.constant == Some(1) { factor.clone() } else { own.operate("*", factor) }
+        if factor.constant == Some(1) {
+            own
+        } else if own.constant == Some(1) {
+            factor.clone()
+        } else {
+            own.operate("*", factor)
+        }
     }
 
     pub fn choose(&self, then: &Value, otherwise: &Value) -> Value {

@@ -39,7 +39,13 @@ impl Lowering<'_> {
     }
 
     /// `slice` is the written type of the array behind a `shared_slice`.
-    fn share(&mut self, pattern: &Pattern, value: &Expr, slice: Option<&crate::front::types::Type>, is_local: bool) -> Flow<()> {
+    fn share(
+        &mut self,
+        pattern: &Pattern,
+        value: &Expr,
+        slice: Option<&crate::front::types::Type>,
+        is_local: bool,
+    ) -> Flow<()> {
         self.at(value.span);
         let PatternKind::Bind { local, by_ref: false, inner: None } = pattern.untyped().kind else {
             return self.unsupported("give shared memory one plain name");

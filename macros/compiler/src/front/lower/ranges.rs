@@ -144,6 +144,22 @@ impl Lowering<'_> {
                 body(this, Val::number(steps.prim, index), exit)
             });
         }
+        // Counting the turns of a grid-stride loop would give each thread another end. Adding 2³¹
+        // puts signed numbers in the unsigned order.
+        if let (Ty::I32, Some(step), None) = (steps.prim.ty(), steps.step, self.builder.body().constant(steps.low))
+            && !(steps.inclusive || steps.descending || steps.endless)
+        {
+            let bias = self.builder.u32(1 << 31);
+            let [low, high] = [steps.low, steps.high].map(|bound| {
+                let bound = self.builder.cast(bound, Ty::U32);
+                self.builder.add(bound, bias)
+            });
+            return self.count(low, high, step, |this, index, exit| {
+                let item = this.builder.sub(index, bias);
+                let item = this.builder.cast(item, Ty::I32);
+                body(this, Val::number(steps.prim, item), exit)
+            });
+        }
         let overflows = self.builder.bool(steps.endless);
         self.loop_then_overflow(overflows, |this, leave| {
             let turn = |this: &mut Self, position, exit| {

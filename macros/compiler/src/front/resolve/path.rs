@@ -239,7 +239,9 @@ impl Resolver {
         }
         let mut ty = self.arguments(&last.arguments, false)?.pop().unwrap_or(Con::Infer.into());
         if slice {
-            let Some(len) = call.args.first() else { return fail(last.ident.span(), format!("`{}` needs a length", last.ident)) };
+            let Some(len) = call.args.first() else {
+                return fail(last.ident.span(), format!("`{}` needs a length", last.ident));
+            };
             ty = Con::Array.of([ty, self.length(len)?]);
         }
         Ok(Some(self.node(last.ident.span(), ExprKind::Shared { ty, slice, is_local })))

@@ -36,7 +36,9 @@ impl Lines {
         for (text, span) in self.lines.iter().filter(|(text, _)| !text.is_empty()) {
             if text.starts_with('}') {
                 depth -= 1;
-            } else if let Some(own) = span.filter(|_| directives).map(crate::diagnostics::origin).filter(|own| own.1 != line) {
+            } else if let Some(own) =
+                span.filter(|_| directives).map(crate::diagnostics::origin).filter(|own| own.1 != line)
+            {
                 line = own.1;
                 out += &format!("#line {}", line.max(1));
                 if own.0 != file {
