@@ -21,6 +21,9 @@ pub struct Kernel {
     pub whole_groups: bool,
     pub group_size: GroupSize,
     pub buffers: &'static [Parameter],
+    /// The positions of the buffers that it only adds floats to, each with whether those are `f64`. Its CPU code does so
+    /// without atomics.
+    pub accumulators: &'static [(usize, bool)],
     /// The instance of each type parameter.
     pub types: &'static [Format],
     /// The constants whose values only rustc knew.

@@ -100,6 +100,7 @@ mod formats;
 mod generated;
 #[cfg(feature = "glam")]
 pub mod glam;
+mod gradcheck;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod graph;
 mod language;
@@ -174,7 +175,9 @@ pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
 pub use refused::Refused;
 #[cfg(feature = "dlpack")]
 pub use tensor::Imported;
-pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
+pub use gradcheck::check_gradients;
+pub use graph::Saved;
+pub use tensor::{AsView, AsViewMut, NamedTensors, Parameters, Tensor, TensorSource, TensorVisitor, View, ViewMut};
 pub use tune::TuneOutputs;
 
 // The crates whose types are in the API, at the versions that Kernova was built with.
@@ -189,7 +192,7 @@ pub use wgpu;
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Atomic, Device, Element, Float, NdSlice, Tensor, bf16, f16, graph, kernel};
+    pub use crate::{Atomic, Device, Element, Float, NdSlice, Parameters as _, Tensor, bf16, f16, graph, kernel};
     pub use crate::{barrier, shared, shared_slice};
     pub use crate::{global_id, global_id_y, global_id_z, global_index, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};

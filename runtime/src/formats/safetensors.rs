@@ -17,7 +17,7 @@ use crate::descriptor::Format;
 use crate::device::lock;
 use crate::element::{bytes_of, first_invalid};
 use crate::tensor::{Sealed, uninit};
-use crate::{AsView, Device, Element, Error, Float, Result, Tensor, bf16, f16};
+use crate::{AsView, Device, Element, Error, Float, NamedTensors, Result, Tensor, TensorSource, TensorVisitor, bf16, f16};
 
 /// A tensor is read in pieces of this many elements, so the host never holds a large one.
 const PIECE: usize = 1 << 22;
@@ -45,6 +45,11 @@ struct Shard {
 }
 
 impl SafetensorsReader {
+    /// Reads a struct, a list or a map, under the names that [`SafetensorsWriter::add_all`] gives its tensors.
+    pub fn load_all<N: NamedTensors>(&self, device: &Device, prefix: &str) -> Result<N> {
+        N::build(prefix, &mut Loading(self, device))
+    }
+
     /// Reads the header, and checks it against the file's length.
     ///
     /// A path that ends in `.json` is the index of a sharded checkpoint, such as `model.safetensors.index.json`.
@@ -230,7 +235,31 @@ struct Copied {
     bytes: Vec<u8>,
 }
 
+/// A file, and the device that its tensors go to.
+struct Loading<'a>(&'a SafetensorsReader, &'a Device);
+
+impl TensorSource for Loading<'_> {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.names()
+    }
+
+    fn tensor<T: Element>(&mut self, name: &str) -> Result<Tensor<T>> {
+        self.0.load(self.1, name)
+    }
+}
+
+impl TensorVisitor for SafetensorsWriter {
+    fn tensor<T: Element>(&mut self, name: &str, tensor: &Tensor<T>) -> Result<()> {
+        self.add(name, tensor)
+    }
+}
+
 impl SafetensorsWriter {
+    /// Copies each tensor of a struct, a list or a map to the host, under a name such as `prefix.0.weight`. The prefix may be empty.
+    pub fn add_all(&mut self, prefix: &str, tensors: &impl NamedTensors) -> Result<()> {
+        tensors.visit(prefix, self)
+    }
+
     /// A writer with no tensors.
     pub fn new() -> SafetensorsWriter {
         SafetensorsWriter::default()

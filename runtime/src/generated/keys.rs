@@ -53,6 +53,11 @@ pub trait Kernels<Marker> {
 )]
 pub trait Call<Marker, Arguments, Output> {
     fn call(arguments: Arguments) -> Result<Output>;
+
+    /// For an entry point: the same, unless its adjoint is to run instead.
+    fn launch(arguments: Arguments, _: crate::launch::Adjoint<'_>) -> Result<Output> {
+        Self::call(arguments)
+    }
 }
 
 pub const fn linked<K: Linked<Marker>, Marker>() {}

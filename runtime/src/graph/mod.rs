@@ -2,15 +2,18 @@
 
 mod constant;
 pub mod forced;
+mod saved;
 mod specialize;
 mod stage;
 
 use std::cell::Cell;
 
 pub use constant::{class, constant, convert};
+pub use saved::Saved;
 
 pub use crate::__kernova_items as items;
-
+use crate::descriptor::{GroupSize, Kernel};
+pub use crate::tensor::{FromFields, compounds, compounds_mut, field_name};
 use crate::launch::{dimension_mismatch, invalid, same_device, usize_bits};
 use crate::tensor::{Sealed, Shape, uninit};
 use crate::{Device, Element, Error, Result, Tensor};
@@ -30,6 +33,11 @@ pub const fn words<T>() -> u32 {
 /// A float as the scalar of a kernel that computes it in so many [`words`].
 pub fn float_bits(value: f64, words: u32) -> u64 {
     if words == 2 { value.to_bits() } else { (value as f32).to_bits().into() }
+}
+
+/// One axis of the group size that an entry point states.
+pub const fn group_axis(kernel: &Kernel, axis: usize) -> u64 {
+    if let GroupSize::Fixed(size) = kernel.group_size { size[axis] as u64 } else { 1 }
 }
 
 /// One call of a graph.
@@ -219,6 +227,11 @@ impl Call {
             unsafe { self.device.queue.fill(&[0], result.kernova_region().span)? };
         }
         Ok(result)
+    }
+
+    /// Stands for an argument of an entry point whose adjoint is launched.
+    pub fn placeholder<T: Element>(&self, sizes: &[u32], leading: Option<usize>) -> Result<Tensor<T>> {
+        Tensor::placeholder(&self.device, &self.shape(sizes, leading))
     }
 
     fn shape(&self, sizes: &[u32], leading: Option<usize>) -> Shape {

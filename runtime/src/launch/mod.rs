@@ -23,6 +23,16 @@ pub fn launch(kernel: &'static Kernel, grid: [usize; 3], buffers: &[Buffer<'_>],
     launch_scheduled(kernel, None, grid, buffers, scalars)
 }
 
+/// A kernel and its buffers. It takes the grid and the scalars of an entry point.
+pub type Adjoint<'a> = Option<(&'static Kernel, &'a [Buffer<'a>])>;
+
+/// As [`launch`], unless there is an adjoint to launch instead.
+#[inline]
+pub fn launch_unless<'a>(adjoint: Adjoint<'a>, kernel: &'static Kernel, grid: [usize; 3], buffers: &'a [Buffer<'a>], scalars: &[u64]) -> Result<()> {
+    let (kernel, buffers) = adjoint.unwrap_or((kernel, buffers));
+    launch(kernel, grid, buffers, scalars)
+}
+
 /// As [`launch`], with the name of the schedule that the kernel comes from.
 pub(crate) fn launch_scheduled(
     kernel: &'static Kernel,

@@ -1,6 +1,7 @@
 //! Dense, row-major arrays on a device.
 
 mod borrow;
+mod compound;
 #[allow(missing_docs)]
 mod copy;
 mod display;
@@ -11,6 +12,7 @@ mod methods;
 mod region;
 mod shape;
 mod strides;
+mod structs;
 mod view;
 mod window;
 
@@ -20,6 +22,7 @@ use std::marker::PhantomData;
 
 pub use borrow::{AsView, AsViewMut};
 pub(crate) use borrow::{Sealed, SealedMut};
+pub use compound::{compounds, compounds_mut};
 pub use copy::Staged;
 #[cfg(feature = "dlpack")]
 pub use dlpack::Imported;
@@ -27,6 +30,7 @@ use methods::{debug_method, reading_methods, writing_methods};
 pub(crate) use region::Region;
 pub(crate) use shape::Shape;
 pub(crate) use strides::Strides;
+pub use structs::{FromFields, NamedTensors, Parameters, TensorSource, TensorVisitor, field_name};
 pub use view::{View, ViewMut};
 use window::Window;
 

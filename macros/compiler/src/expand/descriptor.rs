@@ -74,6 +74,10 @@ fn describe(
         let writable = matches!(body[buffer].space, Space::Buffer { writable: true, .. });
         quote!(#private::Parameter { name: #name, writable: #writable })
     });
+    let accumulators = body.buffers().enumerate().filter(|buffer| body.accumulators.contains(&buffer.0)).map(|(position, buffer)| {
+        let is_double = body[buffer].format == Some(crate::ir::Format::F64);
+        quote!((#position, #is_double))
+    });
     let types = body.type_params.iter().map(|param| &param.name);
     let messages = body.messages.iter().map(|info| message(info, private));
     let (mut has_kept_checks, mut prints, mut fault_values) = (false, false, 0);
@@ -102,6 +106,7 @@ fn describe(
                 whole_groups: #whole_groups,
                 group_size: #private::GroupSize::#group_size,
                 buffers: &[#(#buffers),*],
+                accumulators: &[#(#accumulators),*],
                 types: &const { [#(#private::format_of::<#types>()),*] },
                 spec_constants: #numbers,
                 tables: #tables,

@@ -85,6 +85,11 @@ impl Launcher {
         self.params.iter().any(|param| param.name == *name)
     }
 
+    /// Some parameter is an `NdSlice`.
+    pub fn has_axes(&self) -> bool {
+        self.params.iter().any(|param| matches!(param.role, Role::Tensor { rank: Some(_), .. }))
+    }
+
     fn tensors(&self, wanted: impl Fn(Access) -> bool) -> Vec<&Ident> {
         let params =
             self.params.iter().filter(|param| matches!(param.role, Role::Tensor { access, .. } if wanted(access)));
@@ -162,7 +167,7 @@ impl Launcher {
     pub fn publish(&self, program: &Program, options: &Options, passing: &[Passing], inputs: usize) -> TokenStream {
         let Launcher { krate, name, .. } = self;
         let (private, kernel_name) = (program.private(), name.unraw().to_string());
-        let [scalars, slots, grid] = ["scalars", "slots", "grid"].map(|name| Ident::new(name, Span::mixed_site()));
+        let [scalars, slots, grid, adjoint] = ["scalars", "slots", "grid", "kernova_adjoint"].map(|name| Ident::new(name, Span::mixed_site()));
         let (mut generics, mut types, mut steps, mut buffers) =
             (self.generics.clone(), Vec::new(), Vec::new(), Vec::new());
         let (first_tensor, mut staging, mut finishes) =
@@ -219,14 +224,19 @@ impl Launcher {
         quote! {
             impl #params #private::Call<KernovaMarker, (#(#types,)*), ()> for #key #where_clause {
                 #[inline]
-                fn call((#(#names,)*): (#(#types,)*)) -> #private::Result<()> {
+                fn call(arguments: (#(#types,)*)) -> #private::Result<()> {
+                    <Self as #private::Call<KernovaMarker, (#(#types,)*), ()>>::launch(arguments, ::core::option::Option::None)
+                }
+
+                #[inline]
+                fn launch((#(#names,)*): (#(#types,)*), #adjoint: #private::Adjoint<'_>) -> #private::Result<()> {
                     #check_links
                     #(#staging)*
                     let #grid = #extent;
                     let mut #slots = [0u64; #inputs];
                     let mut #scalars = #private::Scalars::new(#kernel_name, &mut #slots);
                     #(#steps)*
-                    #private::launch(#kernel, #grid, &[#(#buffers),*], &#slots)?;
+                    #private::launch_unless(#adjoint, #kernel, #grid, &[#(#buffers),*], &#slots)?;
                     #(#finishes)*
                     ::core::result::Result::Ok(())
                 }

@@ -18,6 +18,7 @@ mod sources;
 
 pub(crate) use descriptor::descriptor_where;
 pub use descriptor::{Targets, descriptor};
+pub(crate) use entry::lower_instance;
 pub use file::{link_file, lower_file};
 #[cfg(feature = "cuda-import")]
 pub use import::include_cuda;
@@ -51,6 +52,7 @@ fn publish_with(program: &Program, cache: &Cache) -> Result<TokenStream, Failure
     let root = Root::new(program, cache);
     match program.item(program.root).kind {
         Kind::Graph => crate::graph::finish(program),
+        Kind::Tensors => crate::graph::finish_struct(program),
         Kind::Entry => Ok([root.publish()?, entry::publish(program, &root)?].into_iter().collect()),
         Kind::Function | Kind::Adt | Kind::Alias | Kind::Trait | Kind::Impl | Kind::Associated => root.publish(),
         Kind::Module | Kind::Glam => Ok(TokenStream::new()),

@@ -12,6 +12,7 @@ use crate::link::Kind;
 pub(super) struct Options {
     pub helper: Option<Span>,
     krate: Option<syn::Path>,
+    derivative: Option<syn::Path>,
     /// `threads` or `groups`, and its value.
     pub grid: Option<(Ident, Expr)>,
     pub group_size: Option<(Ident, Expr)>,
@@ -30,12 +31,13 @@ impl Options {
             let repeated = match name.to_string().as_str() {
                 "helper" => options.helper.replace(name.span()).is_some(),
                 "crate" => options.krate.replace(meta.value()?.parse()?).is_some(),
+                "derivative" => options.derivative.replace(meta.value()?.parse()?).is_some(),
                 "group_size" => options.group_size.replace((name, meta.value()?.parse()?)).is_some(),
                 "threads" | "groups" if options.grid.as_ref().is_some_and(|grid| grid.0 != name) => {
                     return Err(meta.error("give either `threads` or `groups`, not both"));
                 }
                 "threads" | "groups" => options.grid.replace((name, meta.value()?.parse()?)).is_some(),
-                _ => return Err(meta.error("expected `threads`, `groups`, `group_size`, `helper` or `crate`")),
+                _ => return Err(meta.error("expected `threads`, `groups`, `group_size`, `helper`, `derivative` or `crate`")),
             };
             if repeated { Err(meta.error("this is given twice; remove one")) } else { Ok(()) }
         });
@@ -55,7 +57,9 @@ impl Options {
                 Some(Error::new(name.span(), format!("`{name}` is for entry points: functions that return nothing")))
             }
             (_, Some(span)) if kind != Kind::Function => Some(Error::new(span, "`helper` is for functions")),
-            _ => None,
+            _ => self.derivative.as_ref().filter(|_| kind != Kind::Function).map(|path| {
+                Error::new_spanned(path, "`derivative` is for functions that return a number; a graph that calls an entry point can have a `#[backward]`")
+            }),
         }
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Declaration {
     pub(super) projections: Vec<Projection>,
     pub(super) spec_constants: Vec<SpecConstant>,
     pub(super) kind: DeclarationKind,
+    /// Where its derivative is declared, and the position of that function among `wanted` unless it is this one.
+    pub(super) derivative: Option<(Span, Option<usize>)>,
     /// The paths that may be those of marked items, and for each whether it must be.
     pub wanted: Vec<syn::Path>,
     pub needs: Vec<bool>,

@@ -1,6 +1,7 @@
 //! Lowers the Rust in `#[kernel]` items to the IR: `resolve` names, `infer` types, then `lower`.
 
 mod constants;
+mod derivative;
 mod hir;
 mod infer;
 mod library;
@@ -31,6 +32,9 @@ use crate::diagnostics::{Failure, Result};
 use crate::ir;
 use crate::link::{ItemId, Kind, Program};
 use crate::scalar::Prim;
+
+/// How many orders of declared derivatives are followed. A derivative may be declared as the function itself.
+const DERIVATIVES: usize = 2;
 
 /// Checks all of an item that can be checked without seeing any other, and finds what it names.
 pub(crate) fn resolve(source: TokenStream) -> Result<Declaration> {
@@ -65,6 +69,7 @@ impl<'a> Root<'a> {
             return Err(Failure::rustc(span, format!("`{name}` is unsafe; call it in an `unsafe` block")));
         }
         self.units.check_types(&unit)?;
+        self.units.derivative(&unit)?;
         let typed = self.units.typed(&unit)?;
         let published = constants::publish(&self.units, &self.program.private(), &typed.spec_constants)?;
         let mut impls = self.program.publish_constants(&published.values, &published.tables);
@@ -74,8 +79,7 @@ impl<'a> Root<'a> {
     }
 
     pub fn lower_entry(&self) -> Outcome<Entry> {
-        let writable: Vec<_> = self.program.item(self.program.root).params.chars().map(|param| param == 'w').collect();
-        lower::entry(&self.units, &Name::Item(self.program.root), &writable)
+        lower::entry(&self.units, &Name::Item(self.program.root))
     }
 }
 
@@ -91,7 +95,8 @@ pub struct Signature {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
     Scalar(Number),
-    Buffer { element: Number, writable: bool },
+    /// If it is compound, its elements are arrays, vectors or structs of that one type of number.
+    Buffer { element: Number, writable: bool, is_compound: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,9 +137,20 @@ pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signatu
         let ty = units.declared(unit, ty)?;
         let parameter = match (record.kind, record.params.as_bytes().get(position)) {
             (Kind::Entry, Some(&letter @ (b'r' | b'w'))) => {
-                let element = &ty.args[0].args[0];
-                let element = if element.con == Con::Atomic { &element.args[0] } else { element };
-                Parameter::Buffer { element: number(element)?, writable: letter == b'w' }
+                let (mut pending, mut numbers, mut is_compound) = (vec![ty.args[0].args[0].clone()], Vec::new(), false);
+                while let Some(part) = pending.pop() {
+                    let fields = units.fields(&part)?;
+                    is_compound |= part.con == Con::Array || !fields.is_empty();
+                    match part.con {
+                        Con::Array | Con::Atomic => pending.push(part.args[0].clone()),
+                        _ if fields.is_empty() => numbers.push(number(&part)?),
+                        _ => pending.extend(fields.into_iter().map(|field| field.1)),
+                    }
+                }
+                if numbers.iter().any(|other| *other != numbers[0]) {
+                    return Err(refuse("a graph's tensor holds one type of number, and so must each of its slices"));
+                }
+                Parameter::Buffer { element: numbers[0], writable: letter == b'w', is_compound }
             }
             _ => Parameter::Scalar(number(&ty)?),
         };
@@ -150,25 +166,34 @@ pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signatu
     Ok(Signature { params, results: results? })
 }
 
-/// One instance of a `#[kernel]` function. `type_params` are those of the kernel that will inline it.
+/// One instance of a `#[kernel]` function. `type_params` are those of the kernel that will inline it. If derivatives are
+/// declared inside it, a second function has each as an [`ir::Op::CustomDerivative`].
 pub fn lower_function(
     program: &Program,
     item: ItemId,
     arguments: &[GenericArgument],
-    type_params: Vec<ir::TypeParam>,
-) -> Outcome<ir::Function> {
+    type_params: &[ir::TypeParam],
+) -> Outcome<(ir::Function, Option<ir::Function>)> {
+    let units = Units::for_program(program, &Cache::default());
+    let lower = |derivatives| lower::function(&units, &Name::Item(item), &types(arguments), type_params.to_vec(), derivatives);
+    let (function, has_derivatives) = lower(0)?;
+    Ok((function, has_derivatives.then(|| lower(DERIVATIVES)).transpose()?.map(|declared| declared.0)))
+}
+
+/// One instance of an entry point, with its declared derivatives.
+pub(crate) fn lower_entry(program: &Program, item: ItemId, arguments: &[GenericArgument], type_params: &[ir::TypeParam]) -> Outcome<Entry> {
+    let units = Units::for_program(program, &Cache::default());
+    lower::entry_instance(&units, &Name::Item(item), types(arguments), type_params.to_vec(), DERIVATIVES)
+}
+
+fn types(arguments: &[GenericArgument]) -> Vec<Type> {
     let generics = arguments.iter().map(|argument| match *argument {
         GenericArgument::Type(prim) => Type::from(prim),
         GenericArgument::Literal(bits) => Con::Number(bits).into(),
         GenericArgument::Published(item, index) => Con::SpecConstant(item, index).into(),
         GenericArgument::RootParam(position) => Con::Generic(position).into(),
     });
-    lower::function(
-        &Units::for_program(program, &Cache::default()),
-        &Name::Item(item),
-        &generics.collect::<Vec<_>>(),
-        type_params,
-    )
+    generics.collect()
 }
 
 /// Lowers `function`, one of the plain functions over scalars in `source`, without its checks.
@@ -178,8 +203,8 @@ pub fn lower_source(source: &str, function: &str) -> Result<ir::Function> {
         block.iter_mut().flat_map(ir::Stmt::blocks_mut).for_each(drop_checks);
     }
     let name = Name::Library(library::Family::Source, function.to_owned());
-    let lowered = lower::function(&Units::for_source(source), &name, &[], Vec::new());
-    let mut function = lowered.map_err(|failure| failure.into_error(Span::call_site()))?;
+    let lowered = lower::function(&Units::for_source(source), &name, &[], Vec::new(), 0);
+    let (mut function, _) = lowered.map_err(|failure| failure.into_error(Span::call_site()))?;
     drop_checks(&mut function.body.block);
     function.body.messages.clear();
     Ok(function)

@@ -130,6 +130,7 @@ impl<'a> Units<'a> {
                 ),
             )),
             Kind::Graph => Err(Failure::ours(span, format!("`{name}` is a graph, which a kernel cannot call"))),
+            Kind::Tensors => Err(Failure::ours(span, format!("`{name}` holds tensors, so only a graph can use it"))),
             Kind::Broken => Err(Failure::Reported),
             Kind::Glam => Err(Failure::rustc(span, "expected a function or a trait")),
             _ => self.unit(&Name::Item(item.id)),

@@ -106,4 +106,9 @@ impl Math {
         let values: Vec<Num> = arguments.iter().chain([&result]).map(|&value| Num::plain(&builder, value)).collect();
         Some(partial(&values).value)
     }
+
+    /// It is not flat along this argument.
+    pub fn has_slope(self, by: usize) -> bool {
+        by < row(self).partials.len()
+    }
 }

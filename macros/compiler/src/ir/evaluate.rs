@@ -30,7 +30,7 @@ pub fn evaluate(body: &Body, ty: Ty, op: &Op, bits: impl Fn(Value) -> Option<u64
             exact_math(function, ty, &arguments)
         }
         Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) => None,
-        Op::Bound | Op::Get(_) | Op::Load(_) | Op::Atomic(..) | Op::Collective(..) => None,
+        Op::Bound | Op::Get(_) | Op::Load(_) | Op::Atomic(..) | Op::Collective(..) | Op::CustomDerivative(_) => None,
     }
 }
 

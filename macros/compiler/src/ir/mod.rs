@@ -85,6 +85,9 @@ pub struct Body {
     /// How many groups must fit one of NVIDIA's multiprocessors at once, which is a budget of registers.
     /// Without one, the assembler may spill to reach a number that it has chosen itself.
     pub resident_groups: Option<u32>,
+    /// The positions among the buffers of those that it only adds floats to, atomically and without using the results.
+    /// On the CPU each worker adds to a copy of its own.
+    pub accumulators: Vec<usize>,
     pub block: Block,
 }
 

@@ -33,6 +33,9 @@ pub enum Op {
     Unpack(Format, Value),
     /// Arguments and result have one float type.
     Math(Math, Vec<Value>),
+    /// Its first operand. Pairs follow, of an argument and the slope by it. Only a body that is about to be
+    /// differentiated has one.
+    CustomDerivative(Vec<Value>),
 
     Get(Variable),
     Load(Access),
@@ -209,7 +212,7 @@ impl Op {
             }
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [a, b].into_iter().for_each(visit),
             Op::Select(condition, a, b) => [condition, a, b].into_iter().for_each(visit),
-            Op::Math(_, arguments) => arguments.iter_mut().for_each(visit),
+            Op::Math(_, arguments) | Op::CustomDerivative(arguments) => arguments.iter_mut().for_each(visit),
             Op::Load(access) => visit(&mut access.index),
             Op::Atomic(op, access) => {
                 visit(&mut access.index);

@@ -76,7 +76,7 @@ fn plain_types(program: &Program, item: &Item) -> Vec<Ident> {
 fn identity(private: &TokenStream, item: &Item, plain: &[Ident], path: &dyn ToTokens) -> Option<TokenStream> {
     let arguments = agreed_arguments(item, plain)?;
     match item.kind {
-        Kind::Adt | Kind::Alias => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
+        Kind::Adt | Kind::Alias | Kind::Tensors => Some(quote!(::core::any::TypeId::of::<#path<#(#arguments),*>>())),
         Kind::Function | Kind::Entry | Kind::Graph => {
             let types =
                 if item.kind == Kind::Function { stand_ins(item, plain)? } else { launcher_types(private, item) };

@@ -57,6 +57,8 @@ pub enum Kind {
     /// A type or a function of glam, which the front end knows by its name.
     Glam,
     Graph,
+    /// A struct of a `graph!` block.
+    Tensors,
     /// It did not compile, and has said why.
     Broken,
 }
@@ -167,23 +169,6 @@ impl Program {
         let krate = &self.krate;
         quote!(#krate::__private)
     }
-}
-
-/// Starts linking one item, which needs all the `wanted` paths. If it has failed, `wanted` says why.
-pub fn start(
-    krate: &TokenStream,
-    visibility: &syn::Visibility,
-    mut item: Item,
-    wanted: syn::Result<Vec<Path>>,
-) -> TokenStream {
-    let error = wanted.as_ref().err().map(syn::Error::to_compile_error);
-    let wanted = wanted.unwrap_or_default();
-    item.links = vec![ItemId::PENDING; wanted.len()];
-    if error.is_some() {
-        item.abandon();
-    }
-    let root = Root { id: item.id, visibility: Some(visibility.clone()), wanted };
-    error.into_iter().chain([Batch::new(krate, [(root, item)]).start_or_abandon()]).collect()
 }
 
 fn last_span(path: &Path) -> Span {

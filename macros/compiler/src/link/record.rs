@@ -10,7 +10,7 @@ use syn::{Generics, Ident};
 use super::{Batch, Item, ItemId, Kind, Root};
 use crate::diagnostics::{Error, Result};
 
-const KINDS: [Kind; 11] = [
+const KINDS: [Kind; 12] = [
     Kind::Function,
     Kind::Entry,
     Kind::Adt,
@@ -21,6 +21,7 @@ const KINDS: [Kind; 11] = [
     Kind::Module,
     Kind::Glam,
     Kind::Graph,
+    Kind::Tensors,
     Kind::Broken,
 ];
 

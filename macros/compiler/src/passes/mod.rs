@@ -26,6 +26,13 @@ pub fn simplify(kernel: &mut Kernel) {
     run(&mut kernel.body, &mut [], sizes(&mut kernel.group_size));
 }
 
+/// The first steps of [`simplify`], which keep each branch that guards some work.
+pub(crate) fn propagate(kernel: &mut Kernel) {
+    structure::structure(&mut kernel.body);
+    forward::forward(&mut kernel.body, &mut []);
+    sweep(kernel);
+}
+
 pub fn simplify_function(function: &mut Function) {
     run(&mut function.body, &mut function.results, &mut []);
 }

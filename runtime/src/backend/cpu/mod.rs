@@ -3,6 +3,7 @@
 //! The macros emit one function for each kernel, generic over an instruction set. This module picks
 //! an instance, and has workers call it until the grid is used up. A warm launch allocates nothing.
 
+mod accumulate;
 mod active;
 mod atomic;
 mod collective;
@@ -70,15 +71,20 @@ pub(crate) unsafe fn run(
     let skew = grid::skew(launch, buffers);
     let units = grid::units(entry.outline.walk, launch, skew);
     let shared = mode == Mode::Fast && units > 1 && operations >= WORTH_SHARING;
-    let workers = if shared { pool::workers() } else { 1 };
-    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), skew, units, workers);
+    let copies = accumulate::Copies::new(kernel.accumulators, buffers);
+    let workers = if shared { pool::workers().min(copies.most_workers(operations)) } else { 1 };
+    let job = Job::new(launch, !proven && kernel.proof.is_some(), skew, units, workers);
     let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.
-        pool::share(&|shift| unsafe { job.work(instance, None, shift) }, units as usize);
+        let work = |buffers: &[HostBuffer], shift| unsafe { job.work(instance, buffers, None, shift) };
+        let take_part = |shift: pool::Shift| if shift.is_whole() { work(buffers, shift) } else { copies.lend(|own| work(own, shift)) };
+        pool::share(&take_part, workers.min(units as usize));
+        // SAFETY: every worker has left.
+        unsafe { copies.finish() };
     } else {
         // SAFETY: as above.
-        unsafe { job.work(instance, sanitizer.as_ref(), pool::Shift::WHOLE) };
+        unsafe { job.work(instance, buffers, sanitizer.as_ref(), pool::Shift::WHOLE) };
     }
     let outcome = job.finish(kernel);
     // A fault stops the launch at once, so whatever the sanitizer found came before it.

@@ -58,6 +58,10 @@ impl Shift {
     /// That of the launching thread.
     pub const WHOLE: Shift = Shift(None);
 
+    pub fn is_whole(self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn is_over(self) -> bool {
         self.0.is_some_and(|(offers, seen)| offers.load(Relaxed) != seen)
     }

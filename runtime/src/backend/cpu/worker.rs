@@ -25,7 +25,6 @@ const CHUNKS_PER_WORKER: u32 = 32;
 /// What the workers of a launch share. They claim its units in order, a chunk at a time.
 pub(super) struct Job<'a> {
     pub launch: Launch<'a>,
-    pub buffers: &'a [HostBuffer],
     pub skew: u32,
     checking: bool,
     units: u32,
@@ -52,7 +51,6 @@ struct Report {
 impl<'a> Job<'a> {
     pub fn new(
         launch: &Launch<'a>,
-        buffers: &'a [HostBuffer],
         checking: bool,
         skew: u32,
         units: u32,
@@ -61,7 +59,6 @@ impl<'a> Job<'a> {
         let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
         Job {
             launch: *launch,
-            buffers,
             skew,
             checking,
             units,
@@ -74,10 +71,10 @@ impl<'a> Job<'a> {
     /// Takes part in the launch on this thread.
     ///
     /// # Safety
-    /// The processor can run the instance, and the job holds its kernel's arguments.
-    pub unsafe fn work(&self, instance: Instance, sanitizer: Option<&Sanitizer>, shift: Shift) {
+    /// The processor can run the instance, and the job and the buffers are its kernel's.
+    pub unsafe fn work(&self, instance: Instance, buffers: &[HostBuffer], sanitizer: Option<&Sanitizer>, shift: Shift) {
         Scratch::lend(|scratch| {
-            let worker = Worker { job: self, scratch, sanitizer, shift, claimed: Cell::new((0, 0)) };
+            let worker = Worker { job: self, buffers, scratch, sanitizer, shift, claimed: Cell::new((0, 0)) };
             // SAFETY: the caller's promise.
             unsafe { (instance.run)(&worker) }
         });
@@ -102,6 +99,7 @@ impl<'a> Job<'a> {
 /// One host thread's part in a launch.
 pub struct Worker<'a> {
     pub(super) job: &'a Job<'a>,
+    buffers: &'a [HostBuffer],
     pub(super) scratch: &'a Scratch,
     pub(super) sanitizer: Option<&'a Sanitizer>,
     shift: Shift,
@@ -135,7 +133,7 @@ impl<'a> Worker<'a> {
             .launch
             .scalars
             .first_chunk()
-            .zip(self.job.buffers.first_chunk())
+            .zip(self.buffers.first_chunk())
             .expect("a launch has all its arguments")
     }
 

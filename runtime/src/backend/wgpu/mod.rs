@@ -258,6 +258,7 @@ mod tests {
             sources: Some(Sources(&[(Language::Wgsl, "broken", "fn broken() { nonsense(); }")])),
             cpu: None,
             in_vectors: None,
+            accumulators: &[],
         };
         let Some(backend) = backend() else { return };
         let device = Device::new(backend.info.clone(), backend, &Options::default());

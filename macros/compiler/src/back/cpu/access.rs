@@ -167,6 +167,19 @@ impl Writer<'_> {
     }
 
     pub fn atomic(&mut self, op: AtomicOp, access: Access, span: Span) -> String {
+        let position = self.body.buffers().position(|buffer| buffer == access.memory);
+        if let AtomicOp::Update(Binary::Add, term) = op
+            && position.is_some_and(|position| self.body.accumulators.contains(&position))
+        {
+            let (memory, terms) = (self.memory(access.memory, access.format), self.vector(term));
+            return match self.shapes.value(access.index) {
+                Shape::Uniform => format!("{memory}.add_sum::<S>(mask, {}, {terms})", self.kept(access.index)),
+                Shape::Linear(stride) => {
+                    format!("{memory}.add_strided::<S, _, {stride}>({}, {}, {terms})", self.active(), self.kept(access.index))
+                }
+                Shape::Varying => format!("{memory}.add_each::<S>(mask, {}, {terms})", self.vector(access.index)),
+            };
+        }
         let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
         let (name, operands) = match op {
             AtomicOp::Load => ("Load".to_owned(), format!("[<{}>::splat(0 as _); 2]", vector_type(access.format.ty()))),

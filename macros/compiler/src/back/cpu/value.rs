@@ -31,6 +31,7 @@ impl Writer<'_> {
         let simd = if shape == Shape::Varying { "S" } else { "One" };
         match self.body[value].op {
             Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.kept(value),
+            Op::CustomDerivative(_) => unreachable!("a checked kernel has none"),
             Op::Unary(op, a) => format!("{}({})", unary(op, ty), self.shaped(a, shape)),
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if ty == Ty::U32 && shape == Shape::Varying && self.shapes.is_uniform(b) =>

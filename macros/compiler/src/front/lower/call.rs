@@ -137,11 +137,33 @@ impl Lowering<'_> {
             self.calls.push(name.clone());
             self.builder.calls.push(CallSite { function: unit.declaration.name.to_string(), span: self.builder.span });
         }
+        let derivative = self.units.derivative(&unit)?.map(|derivative| (derivative, arguments.clone()));
         let result =
             self.inline(instance, HashMap::new(), function.params.iter().map(|param| &param.0), arguments, body);
         self.builder.calls.truncate(depth);
         self.calls.truncate(depth);
-        result
+        self.has_derivatives |= derivative.is_some();
+        match derivative.filter(|_| self.derivatives > 0) {
+            Some(((name, floats), arguments)) => self.with_derivative(result?, (&name, generics), arguments, &floats),
+            None => result,
+        }
+    }
+
+    /// A function's result, whose slopes by the arguments at the positions `floats` are what `derivative` gives.
+    fn with_derivative(&mut self, result: Val, derivative: (&Name, &[Type]), arguments: Vec<Val>, floats: &[usize]) -> Flow<Val> {
+        let (prim, value) = self.scalar(result)?;
+        self.derivatives -= 1;
+        let slopes = self.call_function(derivative.0, derivative.1, arguments.clone());
+        self.derivatives += 1;
+        let slopes = match slopes? {
+            Val::Group(_, fields) => fields,
+            one => vec![one],
+        };
+        let mut operands = vec![value];
+        for (&position, slope) in floats.iter().zip(slopes) {
+            operands.extend([self.scalar(arguments[position].clone())?.1, self.scalar(slope)?.1]);
+        }
+        Ok(Val::number(prim, self.builder.value(prim.ty(), crate::ir::Op::CustomDerivative(operands))))
     }
 
     fn inline<'p>(

@@ -47,8 +47,7 @@ fn outcome<T>(flow: Flow<T>, span: Span) -> Outcome<T> {
     })
 }
 
-/// `writable` says for each parameter whether it is a `&mut` slice.
-pub(in crate::front) fn entry(units: &Units, name: &Name, writable: &[bool]) -> Outcome<Entry> {
+pub(in crate::front) fn entry(units: &Units, name: &Name) -> Outcome<Entry> {
     let unit = units.unit(name)?;
     let (mut type_params, mut generics) = (Vec::new(), Vec::new());
     for (position, generic) in unit.declaration.generics.iter().enumerate() {
@@ -60,25 +59,39 @@ pub(in crate::front) fn entry(units: &Units, name: &Name, writable: &[bool]) -> 
             }
         });
     }
+    entry_instance(units, name, generics, type_params, 0)
+}
+
+/// It follows so many orders of declared `derivatives`.
+pub(in crate::front) fn entry_instance(
+    units: &Units,
+    name: &Name,
+    generics: Vec<Type>,
+    type_params: Vec<ir::TypeParam>,
+    derivatives: usize,
+) -> Outcome<Entry> {
+    let unit = units.unit(name)?;
+    let writable = Vec::from_iter(units.item(name).iter().flat_map(|item| item.params.chars()).map(|param| param == 'w'));
     let span = unit.declaration.name.span();
-    let mut lowering = Lowering::new(units, type_params, span);
+    let mut lowering = Lowering { derivatives, ..Lowering::new(units, type_params, span) };
     let instance = Instance { typed: units.typed(&unit)?, unit, generics: generics.into(), site: None };
     lowering.enter(instance.clone(), HashMap::new());
-    let passing = outcome(lowering.entry_body(&instance, writable), span)?;
+    let passing = outcome(lowering.entry_body(&instance, &writable), span)?;
     let (shared, needs_groups) = (std::mem::take(&mut lowering.shared), lowering.needs_groups.take());
     Ok(Entry { shared, needs_groups, body: lowering.finish(), passing })
 }
 
-/// A function whose parameters and results are numbers.
+/// A function whose parameters and results are numbers, and whether it has declared derivatives.
 pub(in crate::front) fn function(
     units: &Units,
     name: &Name,
     generics: &[Type],
     type_params: Vec<ir::TypeParam>,
-) -> Outcome<ir::Function> {
+    derivatives: usize,
+) -> Outcome<(ir::Function, bool)> {
     let unit = units.unit(name)?;
     let span = unit.declaration.name.span();
-    let mut lowering = Lowering::new(units, type_params, span);
+    let mut lowering = Lowering { derivatives, ..Lowering::new(units, type_params, span) };
     let instance = Instance { typed: units.typed(&unit)?, unit: unit.clone(), generics: generics.into(), site: None };
     lowering.enter(instance.clone(), HashMap::new());
     let results = outcome(lowering.function_body(&instance), span)?;
@@ -88,7 +101,8 @@ pub(in crate::front) fn function(
             format!("a function that a graph calls cannot use `{builtin}`; pass `D.index()`"),
         ));
     }
-    Ok(ir::Function { name: unit.declaration.name.to_string(), body: lowering.finish(), results })
+    let has_derivatives = lowering.has_derivatives;
+    Ok((ir::Function { name: unit.declaration.name.to_string(), body: lowering.finish(), results }, has_derivatives))
 }
 
 impl Lowering<'_> {

@@ -28,7 +28,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) use entry::{Entry, Passing};
-pub(super) use entry::{entry, function};
+pub(super) use entry::{entry, entry_instance, function};
 use proc_macro2::{Span, TokenStream};
 use val::Val;
 
@@ -93,6 +93,9 @@ struct Lowering<'a> {
     needs_groups: Option<(Span, String)>,
     /// Where any built-in was first used, and its name.
     needs_grid: Option<(Span, String)>,
+    /// How many more orders of declared derivatives are lowered, and whether any has been met.
+    derivatives: usize,
+    has_derivatives: bool,
     depth: usize,
     expressions: usize,
 }
@@ -147,6 +150,8 @@ impl<'a> Lowering<'a> {
             shared: HashMap::new(),
             needs_groups: None,
             needs_grid: None,
+            derivatives: 0,
+            has_derivatives: false,
             depth: 0,
             expressions: 0,
         }

@@ -19,6 +19,8 @@ use crate::front::types::{Con, Type};
 pub(in crate::front) fn declaration(item: &syn::Item, library: Option<Family>) -> Result<Declaration> {
     let mut resolver = Resolver { library, ..Resolver::default() };
     let (name, kind) = resolver.item(item)?;
+    let derivative = crate::front::derivative::declared(item)
+        .map(|path| (path.span(), (!path.is_ident(&name)).then(|| resolver.want(&path))));
     let Resolver { generics, bounds, implements, projections, spec_constants, wanted, needs, claims, .. } = resolver;
     let Resolver { safe_uses, unchecked, misspelt, .. } = resolver;
     Ok(Declaration {
@@ -29,6 +31,7 @@ pub(in crate::front) fn declaration(item: &syn::Item, library: Option<Family>) -
         projections,
         spec_constants,
         kind,
+        derivative,
         wanted,
         needs,
         claims,

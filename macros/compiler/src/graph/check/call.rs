@@ -1,18 +1,15 @@
-//! Calls of `#[kernel]` functions, which apply to each element, and of entry points, which run as
-//! stages of their own.
+//! Calls, and among them those of `#[kernel]` functions, which apply to each element.
 
-use proc_macro2::{Literal, Span, TokenStream};
-use quote::{ToTokens, quote};
-use syn::{Expr, ExprCall, GenericParam, Path};
+use proc_macro2::Span;
+use syn::{Expr, ExprCall, Path};
 
 use super::expr::short_span;
 use super::method::arguments;
 use super::value::{Tensor, Val};
 use super::{Checker, Result, fail, fail_at, unwrapped};
 use crate::front::{self, GenericArgument, Number, Parameter, Signature};
-use crate::graph::launcher::rust_type;
-use crate::graph::tensor::{Entry, Node, Op, Passing, is_element, plain, wide};
-use crate::link::{self, ItemId, Kind};
+use crate::graph::tensor::{Node, plain, wide};
+use crate::link::{ItemId, Kind};
 use crate::scalar::Prim;
 
 /// A call whose arguments have been worked out.
@@ -70,7 +67,7 @@ impl Checker<'_> {
         }
     }
 
-    fn instance(&mut self, call: &Call) -> Result<(Signature, Vec<GenericArgument>)> {
+    pub(super) fn instance(&mut self, call: &Call) -> Result<(Signature, Vec<GenericArgument>)> {
         let signature = front::signature(self.program, call.item, call.span)?;
         self.check_count(call, signature.params.len())?;
         let uses = signature.params.iter().zip(&call.arguments).map(|((_, param), (_, value))| match param {
@@ -111,10 +108,11 @@ impl Checker<'_> {
         let callee = match self.graph.find_callee(&key) {
             Some(callee) => callee,
             None => {
-                let function =
-                    front::lower_function(self.program, call.item, &widened, self.graph.type_params.clone())?;
+                let (function, declared) = front::lower_function(self.program, call.item, &widened, &self.graph.type_params)?;
                 let results = signature.results.iter().map(|&result| resolve(result, &widened)).collect();
-                self.graph.add_callee(key, function, results)
+                let callee = self.graph.add_callee(key, function, results);
+                self.graph.callees[callee].declared = declared;
+                callee
             }
         };
         self.graph.span = call.span;
@@ -127,89 +125,9 @@ impl Checker<'_> {
         let mut results: Vec<Val> = results.collect();
         Ok(if results.len() == 1 { results.remove(0) } else { Val::Tuple(results) })
     }
-
-    fn entry(&mut self, call: Call) -> Result<Val> {
-        if self.graph.depth > 0 {
-            return fail(call.span, "an entry point runs for whole tensors, so a branch cannot call it");
-        }
-        let (signature, generics) = self.instance(&call)?;
-        let (mut operands, mut passing, mut changed) = (Vec::new(), Vec::new(), Vec::new());
-        for ((name, param), (expr, value)) in signature.params.iter().zip(call.arguments) {
-            let (what, span) = (format!("`{name}` of `{}`", call.name), short_span(expr));
-            let (Parameter::Scalar(number) | Parameter::Buffer { element: number, .. }) = *param;
-            let prim = resolve(number, &generics);
-            let tensor = self.coerce(value, plain(prim), &what, span)?;
-            self.graph.span = span;
-            let (node, how) = match param {
-                Parameter::Scalar(_) if tensor.axes.is_empty() && self.graph.is_scalar(tensor.node) => {
-                    (tensor.node, Passing::Scalar(prim))
-                }
-                Parameter::Scalar(_) => {
-                    return fail_at(expr, format!("{what} is a scalar, so it can use only sizes and scalars"));
-                }
-                Parameter::Buffer { writable: false, .. } => {
-                    let lies = self.graph.lies_as(tensor.node, tensor.prim, &tensor.axes);
-                    (if lies { tensor.node } else { self.in_memory(&tensor, None, span)? }, Passing::Read)
-                }
-                Parameter::Buffer { writable: true, .. } => {
-                    let (name, binding) = self.place(expr)?;
-                    if changed.iter().any(|(earlier, _, _)| *earlier == name) {
-                        return fail(name.span(), format!("`{name}` is passed twice to be changed"));
-                    }
-                    let node = self.in_memory(&tensor, binding.home, span)?;
-                    changed.push((name, operands.len(), tensor));
-                    (node, Passing::Write)
-                }
-            };
-            operands.push(node);
-            passing.push(how);
-        }
-        let generics = self.key_arguments(call.item, &generics);
-        self.graph.entries.push(Entry { name: call.name, item: call.item, generics, arguments: passing });
-        self.graph.span = call.span;
-        let entry = self.graph.node(Op::Entry(self.graph.entries.len() - 1), &operands, Prim::U32, Vec::new());
-        if changed.is_empty() {
-            self.graph.effects.push(entry);
-        }
-        for (name, position, tensor) in changed {
-            let node = self.graph.resident(Op::Output(position), &[entry], tensor.prim, tensor.axes.clone());
-            self.update(name, Val::Tensor(Tensor { node, ..tensor }));
-        }
-        Ok(Val::Tuple(Vec::new()))
-    }
-
-    /// The tensor as it lies in the parameter `home`, or in a temporary.
-    pub(super) fn in_memory(&mut self, tensor: &Tensor, home: Option<usize>, span: Span) -> Result<Node> {
-        if !is_element(tensor.prim) {
-            let name = self.graph.type_text(tensor.prim);
-            return fail(span, format!("a tensor cannot hold `{name}`; convert it with `as`"));
-        }
-        Ok(self.graph.keep(tensor.node, tensor.prim, &tensor.axes, home))
-    }
-
-    fn key_arguments(&self, item: ItemId, arguments: &[GenericArgument]) -> TokenStream {
-        let private = self.program.private();
-        let params = self.program.item(item).generics.params.iter().filter(|p| !matches!(p, GenericParam::Lifetime(_)));
-        let arguments = params.zip(arguments).map(|(param, argument)| {
-            let bits = match argument {
-                GenericArgument::Type(prim) => return rust_type(&self.graph, &self.program.krate, *prim),
-                GenericArgument::Literal(bits) => Literal::u64_suffixed(*bits).to_token_stream(),
-                GenericArgument::Published(item, index) => item.value(&private, *index),
-                GenericArgument::RootParam(position) => self.root_param(*position),
-            };
-            let GenericParam::Const(syn::ConstParam { ty, .. }) = param else { return bits };
-            let value = match argument {
-                GenericArgument::RootParam(_) => bits,
-                _ if ty.to_token_stream().to_string() == "bool" => quote!({ #bits != 0 }),
-                _ => quote!({ #bits as #ty }),
-            };
-            link::const_argument(&private, ty, value)
-        });
-        quote!(#(#arguments,)*)
-    }
 }
 
-fn resolve(number: Number, generics: &[GenericArgument]) -> Prim {
+pub(super) fn resolve(number: Number, generics: &[GenericArgument]) -> Prim {
     match number {
         Number::Prim(prim) => prim,
         Number::Generic(position) => match generics[position] {

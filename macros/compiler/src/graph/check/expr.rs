@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprIf, ExprMethodCall, Ident, UnOp};
+use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprIf, ExprMethodCall, UnOp};
 
 use super::names::dim_name;
 use super::value::{Tensor, Val};
@@ -12,6 +12,10 @@ use crate::scalar::Prim;
 /// The most expressions in a graph, counting those of its callees at each call.
 const MAX_STEPS: usize = 200_000;
 const MAX_NESTING: usize = 128;
+const NO_LOOPS: &str = "a graph has no loops; make the loop's body a `#[differentiable]` graph, and loop on the host:
+    for layer in &layers { let (y, saved) = step::forward(&x, layer)?; tape.push((x, saved)); x = y; }
+    for (layer, (x, saved)) in layers.iter().zip(tape).rev() { (grad, grad_layer) = step::backward(&grad, &x, layer, saved)?; }
+a loop over the numbers of one element goes in a `#[kernel]` function";
 
 /// An operation on the value to its left.
 enum Link<'e> {
@@ -63,7 +67,7 @@ impl Checker<'_> {
         Some(match expr {
             Expr::Binary(binary) => (Link::Binary(binary), &binary.left),
             Expr::Cast(cast) => (Link::Cast(cast), &cast.expr),
-            Expr::MethodCall(call) if self.is_dim_method(call) || call.method == "scatter" => return None,
+            Expr::MethodCall(call) if self.is_dim_method(call) || is_scatter(call) => return None,
             Expr::MethodCall(call) => match unwrapped(&call.receiver) {
                 Expr::Binary(product) if call.method == "sum" && matches!(product.op, BinOp::Mul(_)) => {
                     (Link::Product(product, call), &product.left)
@@ -93,7 +97,7 @@ impl Checker<'_> {
                 }
             },
             Expr::Reference(reference) => self.expr(&reference.expr),
-            Expr::MethodCall(call) if call.method == "scatter" => self.scatter(call),
+            Expr::MethodCall(call) if is_scatter(call) => self.scatter(call),
             Expr::MethodCall(call) => self.dim_method(call).map(Val::Tensor),
             Expr::Call(call) => self.call(call),
             Expr::If(choice) => self.choice(choice),
@@ -109,17 +113,21 @@ impl Checker<'_> {
                 (Val::Tuple(mut values), syn::Member::Unnamed(index)) if (index.index as usize) < values.len() => {
                     Ok(values.swap_remove(index.index as usize))
                 }
-                (_, member) => fail_at(member, "this value has no such field"),
+                (value, member) => {
+                    let found = if let syn::Member::Named(name) = member { value.field(&[name]) } else { None };
+                    found.map_or_else(|| fail_at(member, "this value has no such field"), Ok)
+                }
             },
+            Expr::Struct(literal) => self.struct_literal(literal),
             Expr::Assign(assign) => {
                 let value = self.expr(&assign.right)?;
                 self.assign(&assign.left, value, assign.eq_token.span)
             }
             Expr::Index(_) => fail_at(expr, "a graph works on whole tensors; pick elements with `x.gather(Dim, ids)`"),
-            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) | Expr::Match(_) | Expr::Closure(_) => fail(
-                short_span(expr),
-                "a graph has no loops, closures or `match`; put this in a `#[kernel]` function and call that",
-            ),
+            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => fail(short_span(expr), NO_LOOPS),
+            Expr::Match(_) | Expr::Closure(_) => {
+                fail(short_span(expr), "a graph has no closures or `match`; put this in a `#[kernel]` function and call that")
+            }
             Expr::Return(_) => fail(short_span(expr), "a graph gives its last expression; remove this `return`"),
             _ => fail_at(expr, "a graph cannot hold this kind of expression"),
         }
@@ -184,6 +192,10 @@ impl Checker<'_> {
     }
 }
 
+fn is_scatter(call: &ExprMethodCall) -> bool {
+    call.method == "scatter" || call.method == "scatter_add"
+}
+
 /// The expression inside any parentheses.
 pub(crate) fn unwrapped(mut expr: &Expr) -> &Expr {
     loop {
@@ -192,16 +204,6 @@ pub(crate) fn unwrapped(mut expr: &Expr) -> &Expr {
             Expr::Group(group) => &group.expr,
             other => return other,
         };
-    }
-}
-
-/// The variable in `x`, `*x`, `&x`, `&mut x` or `&mut *x`.
-pub(crate) fn place_name(expr: &Expr) -> Option<&Ident> {
-    match unwrapped(expr) {
-        Expr::Path(path) => path.path.get_ident(),
-        Expr::Reference(reference) => place_name(&reference.expr),
-        Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => place_name(&unary.expr),
-        _ => None,
     }
 }
 

@@ -9,9 +9,10 @@ use syn::Ident;
 use super::call::Call;
 use super::expr::short_span;
 use super::value::{Tensor, Val};
-use super::{Access, Checker, Frame, Result, Source, fail};
+use super::{Access, Checker, Frame, Place, Result, Source, fail};
 use crate::diagnostics::Failure;
-use crate::graph::syntax::{AxisDecl, Param};
+use crate::front::GenericArgument;
+use crate::graph::syntax::{AxisDecl, Declared};
 use crate::graph::tensor::{Dim, plain};
 use crate::link::ItemId;
 
@@ -20,7 +21,22 @@ struct Bound {
     name: String,
     outer: Vec<Dim>,
     inner: Vec<Dim>,
-    param: Ident,
+    param: String,
+}
+
+/// What is passed for one parameter.
+pub(super) struct Argument {
+    pub leaves: Vec<Val>,
+    pub span: Span,
+    /// The outermost function's parameter that holds the first leaf.
+    pub home: Option<usize>,
+}
+
+/// What a call gives, under the caller's dimensions.
+pub(super) struct Inlined {
+    pub results: Vec<Val>,
+    /// The last value of each `&mut` parameter.
+    finals: Vec<Val>,
 }
 
 impl Checker<'_> {
@@ -28,69 +44,84 @@ impl Checker<'_> {
         let source = self.source(call.item)?;
         let function = &source.function;
         self.check_count(&call, function.params.len())?;
-        let generic_names = function.generics.params.iter().filter_map(|param| match param {
-            syn::GenericParam::Type(syn::TypeParam { ident, .. }) => Some(ident),
-            syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
-            syn::GenericParam::Lifetime(_) => None,
-        });
-        let generic_names: Vec<&Ident> = generic_names.collect();
-        let uses =
-            function.params.iter().zip(&call.arguments).map(|(param, (_, value))| {
-                (generic_names.iter().position(|name| **name == param.declared.element), value)
-            });
-        let generics = self.generic_arguments(&function.generics, call.path, &uses.collect::<Vec<_>>(), call.span)?;
-        let generics = generic_names.iter().map(ToString::to_string).zip(generics).collect();
-        let mut frame = Frame::new(call.item, source.clone(), generics, self.graph.depth);
-
-        let (mut names, mut inputs, mut changed) = (Vec::new(), Vec::new(), Vec::new());
-        for (param, (expr, value)) in function.params.iter().zip(call.arguments) {
-            std::mem::swap(&mut self.frame, &mut frame);
-            let prim = self.prim(&param.declared.element);
-            std::mem::swap(&mut self.frame, &mut frame);
-            let (what, span) = (format!("`{}` of `{}`", param.name, call.name), short_span(expr));
-            if param.declared.untyped.is_some() {
-                inputs.push((self.untyped_argument(value, &what, span)?, None));
-                continue;
-            }
-            let tensor = self.coerce(value, plain(prim?), &what, span)?;
-            let tensor = self.bind_axes(tensor, param, &call.name, &mut names, span)?;
-            let mut home = None;
+        let (mut arguments, mut changed) = (Vec::new(), Vec::<Place>::new());
+        for ((param, layout), (expr, value)) in function.params.iter().zip(&source.params).zip(call.arguments) {
+            let (span, mut home) = (short_span(expr), None);
             if param.declared.mutable {
-                let (name, binding) = self.place(expr)?;
-                if changed.iter().any(|(earlier, _)| *earlier == name) {
-                    return fail(name.span(), format!("`{name}` is passed twice to be changed"));
+                let (place, binding) = self.place(expr)?;
+                if changed.iter().any(|earlier| earlier.overlaps(&place)) {
+                    return fail(place.name.span(), format!("`{place}` is passed twice to be changed"));
                 }
-                changed.push((name, &param.name));
+                changed.push(place);
                 home = binding.home;
             }
-            inputs.push((Val::Tensor(tensor), home));
+            let leaves = self.take_apart(value, layout, &format!("`{}` of `{}`", param.name, call.name), span)?;
+            arguments.push(Argument { leaves, span, home });
+        }
+        let (names, declared) = (generic_names(&source), source.params.iter().flat_map(|layout| layout.leaves()));
+        let uses = declared.zip(arguments.iter().flat_map(|argument| &argument.leaves));
+        let uses = uses.map(|((_, declared), value)| (names.iter().position(|name| **name == declared.element), value));
+        let generics = self.generic_arguments(&function.generics, call.path, &uses.collect::<Vec<_>>(), call.span)?;
+        let Inlined { mut results, finals } = self.enter(call.item, &generics, arguments, call.span)?;
+        changed.iter().zip(finals).for_each(|(place, value)| self.update(place, value));
+        Ok(if function.returns_tuple || results.is_empty() { Val::Tuple(results) } else { results.remove(0) })
+    }
+
+    pub(super) fn enter(&mut self, item: ItemId, generics: &[GenericArgument], arguments: Vec<Argument>, call: Span) -> Result<Inlined> {
+        let source = self.source(item)?;
+        let (function, callee) = (&source.function, super::unraw(&source.function.name));
+        let generics = generic_names(&source).into_iter().map(ToString::to_string).zip(generics.iter().cloned()).collect();
+        let mut frame = Frame::new(item, source.clone(), generics, self.graph.depth);
+        let (mut names, mut inputs) = (Vec::new(), Vec::new());
+        for ((param, layout), Argument { leaves, span, home }) in function.params.iter().zip(&source.params).zip(arguments) {
+            let mut bound = Vec::new();
+            for ((fields, declared), value) in layout.leaves().into_iter().zip(leaves) {
+                std::mem::swap(&mut self.frame, &mut frame);
+                let prim = self.prim(&declared.element);
+                std::mem::swap(&mut self.frame, &mut frame);
+                let name = Place { name: &param.name, fields }.to_string();
+                let what = format!("`{name}` of `{callee}`");
+                bound.push(if declared.untyped.is_some() {
+                    self.untyped_argument(value, &what, span)?
+                } else {
+                    let tensor = self.coerce(value, plain(prim?), &what, span)?;
+                    Val::Tensor(self.bind_axes(tensor, (&name, declared), &callee, &mut names, span)?)
+                });
+            }
+            inputs.push((Val::laid_out(layout, &mut bound.into_iter()), home));
         }
         frame.dims = names.iter().map(|bound| (bound.name.clone(), bound.inner.clone())).collect();
 
         let caller = std::mem::replace(&mut self.frame, frame);
-        for (param, (value, home)) in function.params.iter().zip(inputs) {
-            self.declare_fixed_dims(&param.declared).map_err(|failure| moved(failure, call.span))?;
-            let access = if param.declared.mutable { Access::Reference } else { Access::Fixed };
-            self.bind(&param.name, value, access, home);
-        }
-        function.results.iter().try_for_each(|declared| self.declare_fixed_dims(declared))?;
-        let results = self.body().map_err(|failure| moved(failure, call.span))?;
-        let finals: Vec<Tensor> = changed.iter().map(|(_, param)| self.final_value(param).clone()).collect();
+        let inner = self.run(inputs).map_err(|failure| moved(failure, call));
         self.frame = caller;
-
-        self.graph.span = call.span;
-        for ((name, _), tensor) in changed.into_iter().zip(finals) {
-            let tensor = self.for_caller(tensor, &names, &call.name, call.span)?;
-            self.update(name, Val::Tensor(tensor));
-        }
-        let results = results.into_iter().map(|result| self.for_caller(result, &names, &call.name, call.span));
-        let mut results = results.map(|result| result.map(Val::Tensor)).collect::<Result<Vec<Val>>>()?;
-        Ok(if function.returns_tuple || results.is_empty() { Val::Tuple(results) } else { results.remove(0) })
+        let Inlined { results, finals } = inner?;
+        self.graph.span = call;
+        let mut outer = |value: Val| -> Result<Val> {
+            let leaves = value.leaves().into_iter().map(|leaf| {
+                let tensor = self.tensor(leaf.1.clone(), call)?;
+                self.for_caller(tensor, &names, &callee, call).map(Val::Tensor)
+            });
+            Ok(value.with_leaves(&mut leaves.collect::<Result<Vec<_>>>()?.into_iter()))
+        };
+        Ok(Inlined { finals: finals.into_iter().map(&mut outer).collect::<Result<_>>()?, results: results.into_iter().map(outer).collect::<Result<_>>()? })
     }
 
-    fn source(&mut self, item: ItemId) -> Result<Rc<Source>> {
+    fn run(&mut self, inputs: Vec<(Val, Option<usize>)>) -> Result<Inlined> {
+        let source = self.frame.source.clone();
+        for ((param, layout), (value, home)) in source.function.params.iter().zip(&source.params).zip(&inputs) {
+            layout.leaves().iter().try_for_each(|leaf| self.declare_fixed_dims(leaf.1))?;
+            self.bind(&param.name, value.clone(), if param.declared.mutable { Access::Reference } else { Access::Fixed }, *home);
+        }
+        source.results.iter().flat_map(|layout| layout.leaves()).try_for_each(|leaf| self.declare_fixed_dims(leaf.1))?;
+        let results = self.body(inputs.into_iter().map(|input| input.0).collect())?;
+        let changed = source.function.params.iter().filter(|param| param.declared.mutable);
+        Ok(Inlined { results, finals: changed.map(|param| self.final_value(&param.name).clone()).collect() })
+    }
+
+    pub(super) fn source(&mut self, item: ItemId) -> Result<Rc<Source>> {
         if !self.sources.contains_key(&item) {
-            self.sources.insert(item, Source::parse(self.program.item(item).source.clone())?);
+            self.sources.insert(item, Source::of(self.program, item)?);
         }
         Ok(self.sources[&item].clone())
     }
@@ -99,22 +130,22 @@ impl Checker<'_> {
     fn bind_axes(
         &mut self,
         tensor: Tensor,
-        param: &Param,
+        (name, param): (&str, &Declared),
         callee: &str,
         names: &mut Vec<Bound>,
         span: Span,
     ) -> Result<Tensor> {
-        let declared: &[AxisDecl] = param.declared.axes.as_deref().unwrap_or_default();
-        if param.declared.axes.is_none() && !tensor.axes.is_empty() {
+        let declared: &[AxisDecl] = param.axes.as_deref().unwrap_or_default();
+        if param.axes.is_none() && !tensor.axes.is_empty() {
             let shape = self.shape(&tensor.axes);
-            return fail(span, format!("`{}` of `{callee}` is a scalar, but this is {shape}", param.name));
+            return fail(span, format!("`{name}` of `{callee}` is a scalar, but this is {shape}"));
         }
         let has_dots = declared.iter().any(|axis| axis.name == "..");
         let spare = (tensor.axes.len() + usize::from(has_dots)).checked_sub(declared.len());
         let Some(spare) = spare.filter(|&spare| has_dots || spare == 0) else {
             let wanted = declared.iter().map(|axis| &axis.name[..]).collect::<Vec<_>>().join(", ");
             let shape = self.shape(&tensor.axes);
-            return fail(span, format!("`{}` of `{callee}` is [{wanted}], but this is {shape}", param.name));
+            return fail(span, format!("`{name}` of `{callee}` is [{wanted}], but this is {shape}"));
         };
         let (mut rest, mut pairs) = (&tensor.axes[..], Vec::new());
         for axis in declared {
@@ -128,16 +159,16 @@ impl Checker<'_> {
                     false => dim,
                 });
                 let inner = inner.collect();
-                names.push(Bound { name: axis.name.clone(), outer: outer.to_vec(), inner, param: param.name.clone() });
+                names.push(Bound { name: axis.name.clone(), outer: outer.to_vec(), inner, param: name.to_owned() });
                 names.len() - 1
             });
             let bound = &names[position];
             if bound.outer != outer {
                 let (first, second) = (self.shape(&bound.outer), self.shape(outer));
                 let message = format!(
-                    "`{}` of `{callee}` is {first} in `{}`, but {second} in `{}`; \
+                    "`{}` of `{callee}` is {first} in `{}`, but {second} in `{name}`; \
                      axes bind by position, and `.rename(Old, New)` changes a name",
-                    bound.name, bound.param, param.name
+                    bound.name, bound.param
                 );
                 return fail(span, message);
             }
@@ -168,4 +199,12 @@ fn moved(failure: Failure, call: Span) -> Failure {
         Failure::Ours(error) => Failure::ours(call, error),
         other => other,
     }
+}
+
+fn generic_names(source: &Source) -> Vec<&Ident> {
+    let names = source.function.generics.params.iter().filter_map(|param| match param {
+        syn::GenericParam::Type(syn::TypeParam { ident, .. }) | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
+        syn::GenericParam::Lifetime(_) => None,
+    });
+    names.collect()
 }

@@ -6,14 +6,13 @@ use syn::{ExprMethodCall, Ident};
 use super::expr::short_span;
 use super::names::dim_name;
 use super::value::{Class, Tensor, Val};
-use super::{Checker, Result, fail, fail_at, place_name};
-use crate::graph::grad::{self, Missing};
+use super::{Checker, Result, fail, fail_at};
 use crate::graph::tensor::{Extent, Rule, gathered_dims, plain, wide};
 use crate::ir::Compare;
 use crate::scalar::{self, Prim};
 
 /// The methods of tensors, apart from reductions.
-const NAMES: [&str; 6] = ["broadcast", "rename", "gather", "scatter", "detach", "grad"];
+const NAMES: [&str; 7] = ["broadcast", "rename", "gather", "scatter", "scatter_add", "detach", "grad"];
 
 /// These have all the methods of numbers among them.
 const NUMBERS: [Prim; 4] = [Prim::F32, Prim::I32, Prim::U32, Prim::U8];
@@ -73,7 +72,7 @@ impl Checker<'_> {
             "broadcast" => self.broadcast(tensor, call)?,
             "rename" => self.rename_one(tensor, call)?,
             "gather" => self.gather(tensor, call)?,
-            "grad" => self.grad(tensor, call)?,
+            "grad" => return self.grad(tensor, call),
             "detach" => {
                 self.arity(call, 0)?;
                 Tensor {
@@ -91,6 +90,7 @@ impl Checker<'_> {
         }
         let example = match &call.method.to_string()[..] {
             "gather" => ", as in `x.gather(V, ids)`".to_owned(),
+            "scatter_add" => ", as in `counts.scatter_add(V, ids, values)`".to_owned(),
             "scatter" => ", as in `cache.scatter(Pos, ids, values)`".to_owned(),
             "rename" => ", as in `x.rename(Old, New)`".to_owned(),
             "grad" => ", as in `loss.grad(x)`".to_owned(),
@@ -165,41 +165,6 @@ impl Checker<'_> {
             node = self.graph.select(fits, node, outside);
         }
         Ok(Tensor { node, prim: Prim::U32, ..ids })
-    }
-
-    fn grad(&mut self, loss: Tensor, call: &ExprMethodCall) -> Result<Tensor> {
-        self.arity(call, 1)?;
-        let (span, argument) = (call.method.span(), &call.args[0]);
-        if !loss.axes.is_empty() {
-            let shape = self.shape(&loss.axes);
-            return fail(span, format!("`grad` needs one number, but this is {shape}; reduce it, as with `.sum()`"));
-        }
-        let latest = self.expr(argument)?;
-        let latest = self.tensor(latest, short_span(argument))?;
-        for (tensor, span) in [(&loss, span), (&latest, short_span(argument))] {
-            if !self.is_float(tensor.prim) {
-                return self.misfit("`grad`", tensor.prim, span);
-            }
-        }
-        let earlier = place_name(argument).and_then(|name| self.frame.binding(name)).map(|binding| &binding.history);
-        let versions: Vec<Tensor> = earlier.into_iter().flatten().cloned().chain([latest]).collect();
-        self.variables.extend(versions.iter().map(|version| version.node));
-        let covers = |known: &grad::Gradients| versions.iter().all(|version| known.covers(version.node));
-        if !self.gradients.get(&loss.node).is_some_and(covers) {
-            let gradients = grad::differentiate(&mut self.graph, loss.node, &self.variables);
-            self.gradients.insert(loss.node, gradients);
-        }
-        for version in versions.into_iter().rev() {
-            match self.gradients[&loss.node].of(version.node) {
-                Ok(node) => return Ok(Tensor { node, ..version }),
-                Err(Missing::NoPath) => {}
-                Err(Missing::Entry(name)) => {
-                    let advice = "write it as a graph or a `#[kernel]` function, or `detach` its result";
-                    return fail(span, format!("this gradient passes through the entry point `{name}`; {advice}"));
-                }
-            }
-        }
-        fail_at(argument, "the loss does not depend on this value, except through `detach`, comparisons or integers")
     }
 
     /// A method of the first value's type, or a function of the type `owner`.

@@ -3,26 +3,30 @@
 
 mod call;
 mod constant;
+mod entry;
 mod expr;
 mod generics;
+mod gradient;
 mod inline;
 mod method;
 mod names;
 mod operator;
 mod reduce;
 mod statement;
+mod structure;
 mod value;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
-pub(crate) use expr::{place_name, unwrapped};
+pub(crate) use expr::unwrapped;
 use proc_macro2::{Span, TokenStream};
+pub(crate) use structure::{Place, check_struct};
 use syn::{GenericParam, Ident};
 use value::{Tensor, Val};
 
 use super::grad::Gradients;
-use super::syntax::{self, Declared, Function, Mentions};
+use super::syntax::{self, Declared, Function, Layout, Mentions};
 use super::tensor::{self, Dim, Ending, Extent, Graph, Node, Op, Rule, is_element, plain, wide};
 use crate::diagnostics::Failure;
 use crate::front::GenericArgument;
@@ -50,12 +54,18 @@ pub(crate) struct Checked {
 pub(crate) struct Source {
     pub function: Function,
     mentions: Mentions,
+    pub params: Vec<Layout>,
+    pub results: Vec<Layout>,
 }
 
 impl Source {
-    pub fn parse(tokens: TokenStream) -> Result<Rc<Source>> {
-        let function = syntax::parse(tokens)?;
-        Ok(Rc::new(Source { mentions: Mentions::of(&function), function }))
+    pub fn of(program: &Program, item: ItemId) -> Result<Rc<Source>> {
+        let function = syntax::parse(program.item(item).source.clone())?;
+        let mentions = Mentions::of(&function);
+        let layout = |declared| Ok(Layout::of(program, item, &mentions, declared)?);
+        let params = function.params.iter().map(|param| layout(&param.declared)).collect::<Result<_>>()?;
+        let results = function.results.iter().map(layout).collect::<Result<_>>()?;
+        Ok(Rc::new(Source { function, mentions, params, results }))
     }
 }
 
@@ -71,6 +81,7 @@ struct Checker<'a> {
     /// The nodes that a gradient may be asked for.
     variables: HashSet<Node>,
     gradients: HashMap<Node, Gradients>,
+    declared_calls: Vec<gradient::DeclaredCall>,
     /// How many expressions have been checked, and how many enclose the current one.
     steps: usize,
     nesting: usize,
@@ -97,10 +108,10 @@ struct Frame {
 struct Binding {
     value: Val,
     access: Access,
-    /// The outermost function's parameter that holds it.
+    /// The outermost function's parameter that holds it, or its first leaf.
     home: Option<usize>,
     /// The values that it had before, oldest first.
-    history: Vec<Tensor>,
+    history: Vec<Val>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,7 +123,8 @@ enum Access {
     Reference,
 }
 
-pub(crate) fn check(program: &Program, source: &Rc<Source>) -> Result<Checked> {
+/// If it `differentiates`, the results' gradients follow the graph's parameters, and the parameters' gradients its results.
+pub(crate) fn check(program: &Program, source: &Rc<Source>, differentiates: bool) -> Result<Checked> {
     let function = &source.function;
     let mut type_params = Vec::new();
     let generics = function.generics.params.iter().enumerate().filter_map(|(position, param)| match param {
@@ -134,10 +146,11 @@ pub(crate) fn check(program: &Program, source: &Rc<Source>) -> Result<Checked> {
         derived: HashMap::new(),
         variables: HashSet::new(),
         gradients: HashMap::new(),
+        declared_calls: Vec::new(),
         steps: 0,
         nesting: 0,
     };
-    let endings = checker.outermost(function)?;
+    let endings = checker.outermost(source, differentiates)?;
     let constants = checker.published_constants();
     tensor::simplify(&mut checker.graph, endings);
     Ok(Checked { graph: checker.graph, constants })
@@ -176,30 +189,36 @@ impl Frame {
 }
 
 impl Checker<'_> {
-    fn outermost(&mut self, function: &Function) -> Result<Vec<Ending>> {
-        for declared in function.params.iter().map(|param| &param.declared).chain(&function.results) {
+    fn outermost(&mut self, source: &Source, differentiates: bool) -> Result<Vec<Ending>> {
+        for (_, declared) in source.params.iter().chain(&source.results).flat_map(Layout::leaves) {
             self.element(declared)?;
             self.declare_fixed_dims(declared)?;
         }
-        for (position, param) in function.params.iter().enumerate() {
-            self.parameter(position, &param.name, &param.declared)?;
+        let (mut arguments, mut changed) = (Vec::new(), Vec::new());
+        for (param, layout) in source.function.params.iter().zip(&source.params) {
+            let (name, home) = (&param.name, param.declared.mutable.then_some(self.graph.params.len()));
+            let leaves = layout.leaves().into_iter().map(|(fields, declared)| self.parameter(&Place { name, fields }, declared));
+            let value = Val::laid_out(layout, &mut leaves.collect::<Result<Vec<_>>>()?.into_iter());
+            self.bind(name, value.clone(), if param.declared.mutable { Access::Reference } else { Access::Fixed }, home);
+            arguments.push(value);
+            changed.extend(home.map(|home| (name, home)));
         }
-        let results = self.body()?;
-        let ending = |tensor: &Tensor, param| Ending {
-            value: tensor.node,
-            element: tensor.prim,
-            axes: tensor.axes.clone(),
-            param,
-        };
-        let mut endings: Vec<Ending> = results.iter().map(|result| ending(result, None)).collect();
-        for (position, param) in function.params.iter().enumerate().filter(|param| param.1.declared.mutable) {
-            endings.push(ending(self.final_value(&param.name), Some(position)));
+        let results = self.body(arguments.clone())?;
+        let ending = |Tensor { node, prim, axes }, param| Ending { value: node, element: prim, axes, param };
+        let mut endings = Vec::from_iter(gradient::tensors(&results).into_iter().map(|result| ending(result, None)));
+        for (name, home) in changed {
+            let leaves = gradient::tensors(std::slice::from_ref(self.final_value(name)));
+            endings.extend(leaves.into_iter().zip(home..).map(|(leaf, param)| ending(leaf, Some(param))));
+        }
+        if differentiates {
+            endings.extend(self.backward_pass(source, &arguments, &results)?);
         }
         Ok(endings)
     }
 
-    fn parameter(&mut self, position: usize, name: &Ident, declared: &Declared) -> Result<()> {
-        self.graph.span = name.span();
+    fn parameter(&mut self, place: &Place, declared: &Declared) -> Result<Val> {
+        let position = self.graph.params.len();
+        self.graph.span = place.name.span();
         let element = self.element(declared)?;
         let axes = declared.axes.as_ref().map(|axes| {
             let dims = axes.iter().map(|axis| match self.frame.dims(&axis.name) {
@@ -213,15 +232,12 @@ impl Checker<'_> {
             None => self.graph.node(Op::Scalar(position), &[], wide(element), Vec::new()),
         };
         let value = Tensor { node, prim: plain(element), axes: axes.clone().unwrap_or_default() };
-        self.graph.params.push(tensor::Param { name: unraw(name), element, axes });
-        let access = if declared.mutable { Access::Reference } else { Access::Fixed };
-        let value = if declared.untyped.is_some() { self.untyped(value, name.span()) } else { Val::Tensor(value) };
-        self.bind(name, value, access, declared.mutable.then_some(position));
-        Ok(())
+        self.graph.params.push(tensor::Param { name: place.to_string(), element, axes, is_saved: false });
+        Ok(if declared.untyped.is_some() { self.untyped(value, place.name.span()) } else { Val::Tensor(value) })
     }
 
     /// Checks the current frame's statements, and gives its results as they are declared.
-    fn body(&mut self) -> Result<Vec<Tensor>> {
+    fn body(&mut self, arguments: Vec<Val>) -> Result<Vec<Val>> {
         let source = self.frame.source.clone();
         let function = &source.function;
         let (value, span) = self.block(&function.body)?;
@@ -238,34 +254,42 @@ impl Checker<'_> {
             let (declared, given) = (count(function.results.len()), count(values.len()));
             return fail(span, format!("`{}` is declared to return {declared}, but gives {given}", function.name));
         }
-        let results = values.into_iter().zip(&function.results);
-        results.map(|(value, declared)| self.conform(value, declared, "the return type", span)).collect()
-    }
-
-    /// What a `&mut` parameter of the current frame holds once the body has ended.
-    fn final_value(&self, name: &Ident) -> &Tensor {
-        match self.frame.binding(name).map(|binding| &binding.value) {
-            Some(Val::Tensor(tensor)) => tensor,
-            _ => unreachable!("a parameter stays bound to a tensor"),
+        let (what, mut results) = ("the return type", Vec::new());
+        for (value, layout) in values.into_iter().zip(&source.results) {
+            let leaves = self.take_apart(value, layout, what, span)?.into_iter().zip(layout.leaves());
+            let leaves = leaves.map(|(value, (_, declared))| self.conform(value, declared, what, span).map(Val::Tensor));
+            results.push(Val::laid_out(layout, &mut leaves.collect::<Result<Vec<_>>>()?.into_iter()));
+        }
+        match &function.backward {
+            Some(path) => self.declare_gradient(path, arguments, results),
+            None => Ok(results),
         }
     }
 
+    /// What a `&mut` parameter of the current frame holds once the body has ended.
+    fn final_value(&self, name: &Ident) -> &Val {
+        &self.frame.binding(name).expect("a parameter stays bound").value
+    }
+
     fn bind(&mut self, name: &Ident, value: Val, access: Access, home: Option<usize>) {
-        let value = self.named(name, value);
+        let value = self.named(&Place { name, fields: Vec::new() }, &value);
         let binding = Binding { value, access, home, history: Vec::new() };
         self.frame.bindings.entry(name.to_string()).or_default().push(binding);
         self.frame.bound.push(name.to_string());
     }
 
     /// Gives a value the user's name, and an identity if a gradient is taken with respect to it.
-    fn named(&mut self, name: &Ident, value: Val) -> Val {
-        let Val::Tensor(mut tensor) = value else { return value };
-        self.graph.name(tensor.node, &unraw(name));
-        if tensor.prim.is_float() && self.frame.source.mentions.variables.contains(&name.to_string()) {
-            tensor.node = self.graph.mark(Rule::Variable, &[tensor.node], tensor.axes.clone());
-            self.variables.insert(tensor.node);
-        }
-        Val::Tensor(tensor)
+    fn named(&mut self, place: &Place, value: &Val) -> Val {
+        let leaves = value.leaves().into_iter().map(|(fields, leaf)| {
+            let Val::Tensor(mut tensor) = leaf.clone() else { return leaf.clone() };
+            self.graph.name(tensor.node, &place.within(&fields).to_string());
+            if tensor.prim.is_float() && self.frame.source.mentions.variables.contains(&place.name.to_string()) {
+                tensor.node = self.graph.mark(Rule::Variable, &[tensor.node], tensor.axes.clone());
+                self.variables.insert(tensor.node);
+            }
+            Val::Tensor(tensor)
+        });
+        value.with_leaves(&mut { leaves })
     }
 
     /// The type of a scalar, or of a tensor's elements.

@@ -2,11 +2,11 @@
 //! values that were bound earlier keep their meaning.
 
 use proc_macro2::Span;
-use syn::{Block, Expr, ExprCall, ExprMethodCall, Ident, Pat, Stmt, Type};
+use syn::{Block, Expr, ExprCall, ExprMethodCall, Pat, Stmt, Type};
 
 use super::expr::short_span;
 use super::value::{Tensor, Val};
-use super::{Access, Binding, Checker, Result, fail, fail_at, place_name, unwrapped};
+use super::{Access, Binding, Checker, Place, Result, fail, fail_at, unwrapped};
 use crate::graph::syntax::{Declared, unwrapped_type};
 use crate::graph::tensor::{Scattering, gathered_dims, plain, wide};
 
@@ -86,6 +86,7 @@ impl Checker<'_> {
     fn annotated(&mut self, value: Val, ty: &Type, span: Span) -> Result<Val> {
         match (unwrapped_type(ty), value) {
             (Type::Infer(_), value) => Ok(value),
+            (ty, Val::Struct(item, fields)) if Declared::parse(ty)?.element == *self.struct_name(item) => Ok(Val::Struct(item, fields)),
             (Type::Tuple(types), Val::Tuple(values)) if types.elems.len() == values.len() => {
                 let pairs = values.into_iter().zip(&types.elems);
                 Ok(Val::Tuple(pairs.map(|(value, ty)| self.annotated(value, ty, span)).collect::<Result<_>>()?))
@@ -116,10 +117,11 @@ impl Checker<'_> {
     }
 
     /// The variable that `expr` names, which a statement is about to change.
-    pub(super) fn place<'e>(&self, expr: &'e Expr) -> Result<(&'e Ident, Binding)> {
-        let Some((name, binding)) = place_name(expr).and_then(|name| Some((name, self.frame.binding(name)?))) else {
+    pub(super) fn place<'e>(&self, expr: &'e Expr) -> Result<(Place<'e>, Binding)> {
+        let Some((binding, place)) = Place::of(expr).and_then(|place| Some((self.frame.binding(place.name)?, place))) else {
             return fail_at(expr, "only a `&mut` parameter or a `let mut` variable can be changed");
         };
+        let (name, Some(value)) = (place.name, binding.value.field(&place.fields)) else { return fail_at(expr, "there is no such field") };
         if binding.access == Access::Fixed {
             let advice = format!("declare it as in `{name}: &mut f32[N]`, or with `let mut`");
             return fail(name.span(), format!("`{name}` cannot be changed; {advice}"));
@@ -128,37 +130,48 @@ impl Checker<'_> {
             let advice = format!("put the `if` in the value, as in `*{name} = if … {{ … }} else {{ {name} }};`");
             return fail(name.span(), format!("a branch cannot change `{name}`; {advice}"));
         }
-        Ok((name, binding.clone()))
+        let first = binding.value.leaves().iter().position(|leaf| leaf.0.starts_with(&place.fields)).unwrap_or(0);
+        Ok((place, Binding { value, access: binding.access, home: binding.home.map(|home| home + first), history: Vec::new() }))
     }
 
-    /// Binds a changeable name to its next value.
-    pub(super) fn update(&mut self, name: &Ident, value: Val) {
-        let value = self.named(name, value);
-        if let Some(binding) = self.frame.bindings.get_mut(&name.to_string()).and_then(|all| all.last_mut())
-            && let Val::Tensor(old) = std::mem::replace(&mut binding.value, value)
-        {
-            binding.history.push(old);
+    /// Binds a changeable place to its next value.
+    pub(super) fn update(&mut self, place: &Place, value: Val) {
+        let value = self.named(place, &value);
+        if let Some(binding) = self.frame.bindings.get_mut(&place.name.to_string()).and_then(|all| all.last_mut()) {
+            binding.history.push(binding.value.clone());
+            binding.value.field_mut(&place.fields).into_iter().for_each(|old| *old = value.clone());
         }
     }
 
     pub(super) fn assign(&mut self, target: &Expr, value: Val, span: Span) -> Result<Val> {
-        let (name, binding) = self.place(target)?;
+        let (place, binding) = self.place(target)?;
         if binding.access == Access::Reference && matches!(unwrapped(target), Expr::Path(_)) {
-            return fail(name.span(), format!("`{name}` is a `&mut` tensor; write `*{name}` to change it"));
+            return fail(place.name.span(), format!("`{place}` is a `&mut` tensor; write `*{place}` to change it"));
         }
-        let Val::Tensor(old) = binding.value else {
-            self.update(name, value);
-            return Ok(NOTHING);
-        };
-        let what = format!("`{name}`");
-        let new = self.coerce(value, old.prim, &what, span)?;
-        let mut new = self.fit(new, old.axes, &what, span)?;
-        if binding.access == Access::Reference {
-            self.graph.span = span;
-            new.node = self.graph.cast(new.node, new.prim);
-        }
-        self.update(name, Val::Tensor(new));
+        let value = self.replacing(binding.value, value, binding.access, &format!("`{place}`"), span)?;
+        self.update(&place, value);
         Ok(NOTHING)
+    }
+
+    /// The new value with the type and the axes of the old.
+    fn replacing(&mut self, old: Val, new: Val, access: Access, what: &str, span: Span) -> Result<Val> {
+        match (old, new) {
+            (Val::Tensor(old), new) => {
+                let new = self.coerce(new, old.prim, what, span)?;
+                let mut new = self.fit(new, old.axes, what, span)?;
+                if access == Access::Reference {
+                    self.graph.span = span;
+                    new.node = self.graph.cast(new.node, new.prim);
+                }
+                Ok(Val::Tensor(new))
+            }
+            (Val::Struct(item, old), Val::Struct(other, new)) if other == item => {
+                let fields = old.into_iter().zip(new).map(|(old, new)| Ok((old.0, self.replacing(old.1, new.1, access, what, span)?)));
+                Ok(Val::Struct(item, fields.collect::<Result<_>>()?))
+            }
+            (Val::Struct(item, _), _) => fail(span, format!("{what} needs a `{}`", self.struct_name(item))),
+            (_, new) => Ok(new),
+        }
     }
 
     pub(super) fn scatter(&mut self, call: &ExprMethodCall) -> Result<Val> {
@@ -174,8 +187,12 @@ impl Checker<'_> {
         let values = self.fit(values, axes, "what these ids pick", values_span)?;
         self.graph.span = span;
         let base = self.in_memory(&target, binding.home, span)?;
-        let node = self.graph.scatter(base, dim, ids.node, values.node, Scattering::Replace);
-        self.update(name, Val::Tensor(Tensor { node, ..target }));
+        let how = if call.method == "scatter" { Scattering::Replace } else { Scattering::Add };
+        if how == Scattering::Add && target.prim == crate::scalar::Prim::Bool {
+            return self.misfit("`scatter_add`", target.prim, span);
+        }
+        let node = self.graph.scatter(base, dim, ids.node, values.node, how);
+        self.update(&name, Val::Tensor(Tensor { node, ..target }));
         Ok(NOTHING)
     }
 }

@@ -1,29 +1,51 @@
 //! Reverse-mode differentiation. A gradient is made of ordinary nodes, so it is fused like any other
 //! work, and can be differentiated again.
 
+mod adjoint;
+mod bits;
+mod entry;
 mod forward;
 mod gather;
 mod readers;
+mod rules;
 mod window;
 
 use std::collections::{HashMap, HashSet};
 
+pub(crate) use self::adjoint::DECLARE_IT;
+pub(crate) use self::bits::check_bits;
+pub(crate) use self::entry::through_entry;
 use super::tensor::{Dim, Graph, Node, NodeInfo, Op, Reduction, Rule, Scattering, overlap, reduced, union, without};
+use crate::diagnostics::Failure;
 use crate::ir::{Binary, Compare};
 
 /// The gradients of one loss.
 pub(crate) struct Gradients {
     variables: HashSet<Node>,
     found: HashMap<Node, Node>,
-    /// For each node whose effect on the loss passes through an entry point, the name of one.
-    blocked: HashMap<Node, String>,
+    /// For each node whose effect on the loss passes through a call that has no gradient, why it has none.
+    blocked: HashMap<Node, Failure>,
     loss: Node,
 }
 
-pub(crate) enum Missing {
-    NoPath,
-    Entry(String),
+/// A gradient for each point of some dimensions, to be summed over those that its node lacks.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub value: Node,
+    pub dims: Vec<Dim>,
 }
+
+/// A call of an entry point, or of a graph whose gradient is declared.
+pub(crate) struct Call {
+    pub node: Node,
+    /// The gradient of each of its outputs that has one.
+    pub upstream: HashMap<usize, Node>,
+    /// Whether each operand depends on a variable.
+    pub is_active: Vec<bool>,
+}
+
+/// Gives the gradient of each operand of a call.
+pub(crate) type Through<C> = fn(&mut C, Call) -> Result<Vec<Option<Share>>, Failure>;
 
 impl Gradients {
     /// [`Gradients::of`] knows the answer for this node.
@@ -31,11 +53,9 @@ impl Gradients {
         node > self.loss || self.variables.contains(&node)
     }
 
-    pub fn of(&self, node: Node) -> Result<Node, Missing> {
-        match self.blocked.get(&node) {
-            Some(entry) => Err(Missing::Entry(entry.clone())),
-            None => self.found.get(&node).copied().ok_or(Missing::NoPath),
-        }
+    /// Nothing, if the loss does not depend on it.
+    pub fn of(&self, node: Node) -> Result<Option<Node>, Failure> {
+        self.blocked.get(&node).map_or(Ok(self.found.get(&node).copied()), |failure| Err(failure.clone()))
     }
 }
 
@@ -50,51 +70,58 @@ struct Term {
 struct Reverse<'a> {
     graph: &'a mut Graph,
     /// The nodes that depend on a variable.
-    active: HashSet<Node>,
-    terms: HashMap<Node, Term>,
-    origins: window::Origins,
+    active: &'a HashSet<Node>,
+    terms: &'a mut HashMap<Node, Term>,
+    origins: &'a mut window::Origins,
 }
 
-pub(crate) fn differentiate(graph: &mut Graph, loss: Node, variables: &HashSet<Node>) -> Gradients {
+/// `seeds` are the ends, each with its own gradient.
+pub(crate) fn differentiate<C: AsMut<Graph>>(context: &mut C, seeds: &[(Node, Share)], variables: &HashSet<Node>, through: Through<C>) -> Gradients {
+    let graph = context.as_mut();
     let outer = (graph.span, graph.depth);
-    let mut ancestors = graph.ancestors([loss]);
+    let mut ancestors = graph.ancestors(seeds.iter().map(|seed| seed.0));
     let mut active = HashSet::new();
     ancestors.retain(|&node| {
         let info = &graph[node];
-        let carries = (info.prim.is_float() || matches!(info.op, Op::Entry(_))) && info.op != Op::Mark(Rule::Detach);
+        let carries = (info.prim.is_float() || is_call(&info.op)) && info.op != Op::Mark(Rule::Detach);
         let depends = carries && info.operands.iter().any(|operand| active.contains(operand));
         (variables.contains(&node) || depends) && active.insert(node)
     });
-    let one = Term { mask: None, value: graph.float(graph[loss].prim, 1.0) };
-    let mut reverse = Reverse { graph, active, terms: HashMap::from([(loss, one)]), origins: Default::default() };
-    let (mut found, mut blocked) = (HashMap::new(), HashMap::<Node, String>::new());
+    let (mut terms, mut origins, mut upstreams) = (HashMap::new(), Default::default(), HashMap::<Node, HashMap<usize, Node>>::new());
+    let (mut found, mut blocked) = (HashMap::new(), HashMap::<Node, Failure>::new());
+    let mut shares = seeds.to_vec();
     for &node in ancestors.iter().rev() {
+        let mut reverse = Reverse { graph: context.as_mut(), active: &active, terms: &mut terms, origins: &mut origins };
+        shares.drain(..).for_each(|(operand, share)| reverse.add(operand, &share.dims, whole(share.value)));
         let info = reverse.graph[node].clone();
-        let term = reverse.terms.remove(&node);
-        let entry = match (&info.op, term) {
-            (Op::Output(_), Some(_)) => Some(entry_name(reverse.graph, info.operands[0])),
-            (Op::Mark(Rule::Detach), _) => None,
-            _ => blocked.get(&node).cloned(),
+        (reverse.graph.span, reverse.graph.depth) = (info.span, if is_call(&info.op) { 0 } else { info.depth });
+        let output = match info.op {
+            Op::Output(position) => Some((info.operands[0], position)),
+            Op::Mark(Rule::Result(position)) => Some((info.operands[1], position)),
+            _ => None,
         };
-        if let Some(entry) = entry {
-            blocked.extend(info.operands.iter().map(|&operand| (operand, entry.clone())));
+        if let Some(term) = reverse.terms.remove(&node) {
+            found.extend(variables.contains(&node).then(|| (node, applied(reverse.graph, term))));
+            match output {
+                Some((call, position)) => _ = upstreams.entry(call).or_default().insert(position, applied(reverse.graph, term)),
+                None => reverse.propagate(node, &info, term),
+            }
+        } else if let Some(upstream) = upstreams.remove(&node) {
+            match through(context, Call { node, upstream, is_active: info.operands.iter().map(|operand| active.contains(operand)).collect() }) {
+                Ok(own) => shares.extend(info.operands.iter().zip(own).filter_map(|(&operand, share)| Some((operand, share?)))),
+                Err(failure) => _ = blocked.insert(node, failure),
+            }
         }
-        let Some(term) = term else { continue };
-        (reverse.graph.span, reverse.graph.depth) = (info.span, info.depth);
-        if variables.contains(&node) {
-            found.insert(node, applied(reverse.graph, term));
+        if let Some(failure) = blocked.get(&node).cloned().filter(|_| info.op != Op::Mark(Rule::Detach)) {
+            blocked.extend(info.operands.iter().map(|&operand| (operand, failure.clone())));
         }
-        reverse.propagate(node, &info, term);
     }
-    (graph.span, graph.depth) = outer;
-    Gradients { variables: variables.clone(), found, blocked, loss }
+    (context.as_mut().span, context.as_mut().depth) = outer;
+    Gradients { variables: variables.clone(), found, blocked, loss: seeds.iter().map(|seed| seed.0).max().unwrap_or(Node(0)) }
 }
 
-fn entry_name(graph: &Graph, node: Node) -> String {
-    match graph[node].op {
-        Op::Entry(entry) => graph.entries[entry].name.clone(),
-        _ => unreachable!("an output comes from an entry point"),
-    }
+fn is_call(op: &Op) -> bool {
+    matches!(op, Op::Entry(_) | Op::Mark(Rule::Call(_)))
 }
 
 /// Builds nodes as if no branch enclosed them, since masks hold the conditions of all that do.
@@ -183,7 +210,7 @@ impl Reverse<'_> {
                 self.add(operands[0], &[], term);
             }
             Op::Gather(dim) => {
-                let (source, dims, term) = gather::adjoint(self.graph, info, *dim, term, &mut self.origins);
+                let (source, dims, term) = gather::adjoint(self.graph, info, *dim, term, self.origins);
                 self.add(source, &dims, term);
             }
             Op::Reduce(Reduction::Sum, _) => {
@@ -221,7 +248,8 @@ impl Reverse<'_> {
             }
             Op::Scatter(dim, how) => self.scatter(node, info, *dim, *how, term),
             Op::Tensor(_) | Op::Scalar(_) | Op::Const(_) | Op::SpecConstant(_) | Op::Len(_) | Op::Index(_) => {}
-            Op::Not | Op::Compare(_) | Op::Entry(_) | Op::Output(_) | Op::Mark(Rule::Detach) => {}
+            Op::Not | Op::Compare(_) | Op::Entry(_) | Op::Output(_) => {}
+            Op::Mark(Rule::Detach | Rule::Call(_) | Rule::Result(_)) => {}
         }
     }
 

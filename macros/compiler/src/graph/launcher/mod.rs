@@ -1,20 +1,25 @@
 //! Generates a graph's launcher: straight-line Rust that checks every size, then allocates, launches
 //! and frees as the plan says. A call that is refused has changed nothing.
 
+mod entry;
 mod host;
+mod interface;
 mod signature;
 mod sizes;
+mod structure;
 mod variant;
 
 use kernova_schedules::Tuning;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
-pub(crate) use signature::{Signature, launcher, plain_generics};
+pub(crate) use signature::{Pass, Signature, has_gradient, launchers, upstream_name};
+pub(crate) use structure::declare;
 
-use super::plan::{Kind, Plan, Stage, Step, explain};
+use super::check::Source;
+use super::plan::{Kind, Plan, Step, explain};
 use super::schedule::{self, Argument};
-use super::syntax::Function;
-use super::tensor::{Dim, Extent, Graph, Node, Op, Passing};
+use super::syntax::Launcher;
+use super::tensor::{Dim, Extent, Graph};
 use crate::back::Context;
 use crate::back::cpu::{Lanes, Programs};
 use crate::diagnostics::Result;
@@ -27,69 +32,26 @@ struct Writer<'a> {
     graph: &'a Graph,
     plan: &'a Plan,
     context: Context,
-    kernels: Vec<TokenStream>,
-    programs: Programs,
+    kernels: &'a mut Vec<TokenStream>,
+    programs: &'a mut Programs,
     /// The names of each stage's schedules, for the CPU and for GPUs.
     schedules: Vec<[Vec<&'static str>; 2]>,
 }
 
-/// The impls that publish the launcher's body, the kernels and the plan.
-pub(crate) fn publish(program: &Program, function: &Function, graph: &Graph, plan: &Plan) -> Result<TokenStream> {
-    let private = program.private();
-    let context = Context { private: private.clone(), generics: signature::plain_generics(&program.krate, function) };
-    let mut writer = Writer {
-        program,
-        graph,
-        plan,
-        context,
-        kernels: Vec::new(),
-        programs: Programs::default(),
-        schedules: vec![Default::default(); plan.stages.len()],
-    };
-    let sizes = writer.sizes(function)?;
-    let steps = plan.steps.iter().map(|&step| writer.step(step)).collect::<Result<Vec<_>>>()?;
-    let results = plan.results.iter().zip(&function.results).map(|(&slot, declared)| {
-        let (tensor, names) = (writer.tensor(slot), declared.axis_names());
-        match declared.axes.iter().flatten().any(|axis| axis.optional) {
-            true => quote!(call.without_optional_axis(#tensor, &[#(#names),*])?),
-            false => quote!(#tensor),
+/// The impls that publish the body of each launcher, the kernels and the plans.
+pub(crate) fn publish(program: &Program, source: &Source, passes: &[(Pass, Graph, Plan)]) -> Result<TokenStream> {
+    let context = || Context { private: program.private(), generics: signature::plain_generics(&program.krate, &source.function) };
+    let (mut kernels, mut programs, mut calls, mut plans) = (Vec::new(), Programs::default(), TokenStream::new(), Vec::new());
+    for (pass, graph, plan) in passes {
+        let schedules = vec![Default::default(); plan.stages.len()];
+        let mut writer = Writer { program, graph, plan, context: context(), kernels: &mut kernels, programs: &mut programs, schedules };
+        if *pass != Pass::Plain || matches!(source.function.launcher, Launcher::Generated) {
+            calls.extend(writer.call(source, *pass)?);
         }
-    });
-    let result = if function.returns_tuple { quote!((#(#results,)*)) } else { quote!((#(#results)*)) };
-
-    let Signature { arguments, output, .. } = Signature::of(&program.krate, function);
-    let generics = &writer.context.generics;
-    let key = program.root.key(&private, crate::link::generic_arguments(&private, generics));
-    let (params, links) = (generics.params.iter(), program.check_links());
-    let names = (0..arguments.len()).map(|position| match function.params.len() < arguments.len() {
-        true if position == 0 => format_ident!("device"),
-        has_device => format_ident!("p{}", position - usize::from(has_device)),
-    });
-    let (mut tensors, mut staging, mut finishes) = (Vec::new(), Vec::new(), Vec::new());
-    for (position, param) in function.params.iter().enumerate().filter(|(_, param)| param.declared.axes.is_some()) {
-        let (name, role) =
-            (format_ident!("p{position}"), if param.declared.mutable { quote!(output) } else { quote!(input) });
-        staging.push(quote!(let mut #name = #private::Staged::#role(#name, false)?;));
-        finishes.extend(param.declared.mutable.then(|| quote!(#name.finish()?;)));
-        tensors.push(name);
+        plans.push(explain(graph, plan, &writer.schedules));
     }
-    let kernels = program.publish_kernels(generics, &writer.kernels, &explain(graph, plan, &writer.schedules));
-    let programs = writer.programs.items(&writer.context);
-    Ok(quote! {
-        #programs
-        #kernels
-        impl<'kernova, #(#params),*> #private::Call<KernovaMarker, (#(#arguments,)*), #output> for #key {
-            fn call((#(mut #names,)*): (#(#arguments,)*)) -> #private::Result<#output> {
-                #links
-                #sizes
-                #(#staging)*
-                call.gives_vecs = false #(|| #tensors.is_plain())*;
-                #(#steps)*
-                #(#finishes)*
-                ::core::result::Result::Ok(#result)
-            }
-        }
-    })
+    let (programs, kernels) = (programs.items(&context()), program.publish_kernels(&context().generics, &kernels, &plans.join("\n")));
+    Ok(quote!(#programs #kernels #calls))
 }
 
 /// The Rust type of a scalar or an element. It is never [`Prim::Wide`].
@@ -159,25 +121,16 @@ impl Writer<'_> {
             let words = self.words(info.element.ty());
             return quote!(let mut #tensor = call.allocate::<u32>(&[#(#sizes,)* #words], None, #zeroed)?;);
         }
-        let leading = info.axes.iter().position(|&dim| self.graph[self.graph.original(dim)].size == Extent::Leading);
-        let leading = leading.map_or(quote!(None), |position| quote!(Some(#position)));
-        let element = self.rust_type(info.element);
+        let (element, shape) = (self.rust_type(info.element), self.shape(&info.axes));
         let allocate = if self.plan.results.contains(&slot) { quote!(allocate_result) } else { quote!(allocate) };
-        quote!(let mut #tensor = call.#allocate::<#element>(&[#(#sizes),*], #leading, #zeroed)?;)
+        quote!(let mut #tensor = call.#allocate::<#element>(#shape, #zeroed)?;)
     }
 
-    fn entry(&self, stage: &Stage, node: Node) -> Result<TokenStream> {
-        let (info, private) = (&self.graph[node], &self.context.private);
-        let Op::Entry(entry) = info.op else { unreachable!("the stage's node is an entry point") };
-        let entry = &self.graph.entries[entry];
-        let (mut reads, mut writes) = (stage.reads.iter(), stage.writes.iter());
-        let arguments = entry.arguments.iter().enumerate().filter_map(|(position, how)| match how {
-            Passing::Scalar(_) => Some(format_ident!("a{}_{position}", node.0)).map(|name| quote!(#name)),
-            Passing::Read => reads.next().map(|read| self.tensor(read.1)).map(|tensor| quote!(&#tensor)),
-            Passing::Write => writes.next().map(|write| self.tensor(write.1)).map(|tensor| quote!(&mut #tensor)),
-        });
-        let call = entry.item.call(private, entry.generics.clone(), quote!((#(#arguments,)*)));
-        Ok(quote!(let () = #call?;))
+    /// Two arguments: the sizes, and which of them stands for `..`.
+    fn shape(&self, axes: &[Dim]) -> TokenStream {
+        let leading = axes.iter().position(|&dim| self.graph[self.graph.original(dim)].size == Extent::Leading);
+        let (sizes, leading) = (axes.iter().map(|&dim| self.size(dim)), leading.map_or(quote!(None), |position| quote!(Some(#position))));
+        quote!(&[#(#sizes),*], #leading)
     }
 
     fn stage(&mut self, index: usize) -> Result<TokenStream> {

@@ -8,14 +8,15 @@ use quote::{format_ident, quote};
 use super::Writer;
 use crate::diagnostics::Result;
 use crate::graph::plan::Kind;
-use crate::graph::syntax::Function;
+use crate::graph::syntax::Declared;
 use crate::graph::tensor::{Dim, Extent, Op, Passing, Requirement};
 use crate::scalar::Prim;
 
 impl Writer<'_> {
-    pub(super) fn sizes(&self, function: &Function) -> Result<TokenStream> {
+    /// Of the `declared` parameters, the first so many are the graph's `own`. The others are upstream gradients.
+    pub(super) fn sizes(&self, declared: &[&Declared], own: usize) -> Result<TokenStream> {
         let (graph, private, name) = (self.graph, &self.context.private, &self.graph.name);
-        let tensors = graph.params.iter().enumerate().filter(|param| param.1.axes.is_some());
+        let tensors = graph.params[..declared.len()].iter().enumerate().filter(|param| param.1.axes.is_some());
         let devices = tensors.clone().map(|(position, param)| {
             let (name, tensor) = (&param.name, self.tensor(position));
             quote!((#name, #tensor.device()))
@@ -36,14 +37,18 @@ impl Writer<'_> {
 
         // The first argument that has each dimension.
         let mut origins: HashMap<Dim, &str> = HashMap::new();
-        let mut later = TokenStream::new();
+        let (mut later, mut last) = (TokenStream::new(), TokenStream::new());
         for (position, param) in tensors {
             let (name, tensor, axes) = (&param.name, self.tensor(position), param.axes.as_deref().unwrap_or_default());
-            let declared = function.params[position].declared.axis_names();
+            let declared = declared[position].axis_names();
             let locals: Vec<_> = (0..axes.len()).map(|axis| format_ident!("p{position}_{axis}")).collect();
             code.extend(quote!(let [#(#locals),*] = call.axes(#name, #tensor.shape(), [#(#declared),*])?;));
             for (&dim, local) in axes.iter().zip(locals) {
                 let (size, dimension) = (self.size(dim), &graph[dim].name);
+                if position >= own {
+                    last.extend(quote!(call.demand(#dimension, ("the result", #size), Some(#name), #local)?;));
+                    continue;
+                }
                 match (graph[dim].size, *origins.entry(dim).or_insert(name)) {
                     (Extent::Computed(_), _) => {
                         later
@@ -54,8 +59,8 @@ impl Writer<'_> {
                 }
             }
         }
-        let (fixed, derived) = self.computed_sizes()?;
-        code.extend([fixed, later, derived]);
+        let (fixed, derived) = self.computed_sizes(own)?;
+        code.extend([fixed, later, derived, last]);
         for requirement in &graph.requirements {
             code.extend(self.requirement(requirement, &origins)?);
         }
@@ -74,14 +79,14 @@ impl Writer<'_> {
     }
 
     /// The sizes that parameters are declared with, and those that are worked out from the rest.
-    fn computed_sizes(&self) -> Result<(TokenStream, TokenStream)> {
+    fn computed_sizes(&self, own: usize) -> Result<(TokenStream, TokenStream)> {
         let graph = self.graph;
         let (mut fixed, mut derived) = (TokenStream::new(), TokenStream::new());
         for dim in (0..graph.dims.len() as u32).map(Dim) {
             let Extent::Computed(node) = graph[dim].size else { continue };
             if graph.original(dim) == dim && graph.fixed_size(dim).is_none() {
                 let (size, value) = (self.size(dim), self.host(node, &format!("dimension `{}`", graph[dim].name))?);
-                let is_declared = graph.params.iter().any(|param| param.axes.iter().flatten().any(|&axis| axis == dim));
+                let is_declared = graph.params[..own].iter().any(|param| param.axes.iter().flatten().any(|&axis| axis == dim));
                 if is_declared { &mut fixed } else { &mut derived }.extend(quote!(let #size: u32 = #value;));
             }
         }

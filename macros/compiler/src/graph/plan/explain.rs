@@ -13,6 +13,9 @@ pub(crate) fn explain(graph: &Graph, plan: &Plan, schedules: &[[Vec<&str>; 2]]) 
         (count(plan.stages.len(), "stage", "stages"), count(temporaries, "temporary", "temporaries"));
     let mut text = format!("{}: {stages}, {temporaries}\n", graph.name);
     let name = |slot: usize| &plan.slots[slot].name;
+    for slot in graph.params.iter().zip(&plan.slots).filter(|pair| pair.0.is_saved).map(|pair| pair.1) {
+        text += &format!("saved {}: {}{}\n", slot.name, graph.type_text(slot.element), graph.shape_text(&slot.axes));
+    }
     for step in &plan.steps {
         let line = match *step {
             Step::Allocate { slot, zeroed } if zeroed || is_temporary(&slot) => {

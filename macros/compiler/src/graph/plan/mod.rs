@@ -9,12 +9,14 @@ mod cone;
 mod explain;
 mod group;
 mod layout;
+mod saving;
 mod sharing;
 mod storage;
 
 pub(crate) use attention::{Attention, Inner, Mask, Side};
 pub(crate) use explain::{explain, over_limit};
 pub(crate) use layout::{Factor, Footprint, Order, Sides};
+pub(crate) use saving::split;
 pub(crate) use storage::MAX_WRITTEN;
 
 use super::tensor::{Dim, Graph, Node, Op};

@@ -13,8 +13,8 @@ use crate::scalar::Prim;
 
 const GUESSED_SIZE: f64 = 256.0;
 /// The simple operations that take as long as moving one element.
-const OPERATIONS_PER_ELEMENT: f64 = 16.0;
-const LAUNCH: f64 = 16_384.0;
+pub(super) const OPERATIONS_PER_ELEMENT: f64 = 16.0;
+pub(super) const LAUNCH: f64 = 16_384.0;
 /// Repeating more nodes than this makes code grow with the square of a graph's length.
 const LONG_CHAIN: usize = 32;
 /// Where a search for a value's cost stops. By then it is worth storing, however large it is.
@@ -138,7 +138,16 @@ fn saving(graph: &Graph, roles: &[Role], node: Node, owners: &[Owner]) -> f64 {
     (uses - 1.0) * cost.arithmetic + (passes - 1.0) * cost.loads - (passes + 1.0) * size(graph, node)
 }
 
-fn size(graph: &Graph, node: Node) -> f64 {
+/// For one element.
+pub(super) fn operations(graph: &Graph, node: Node) -> u32 {
+    match graph[node].op {
+        Op::Call { callee, .. } => graph.callees[callee].cost,
+        Op::Binary(Binary::Div | Binary::Rem) => 6,
+        _ => 1,
+    }
+}
+
+pub(super) fn size(graph: &Graph, node: Node) -> f64 {
     graph[node].dims.iter().map(|&dim| graph.fixed_size(dim).map_or(GUESSED_SIZE, f64::from)).product()
 }
 
@@ -196,14 +205,12 @@ impl Cost {
             if !info.data || !seen.insert((node, view)) {
                 continue;
             }
-            let (operations, elements) = match &info.op {
-                Op::Call { callee, .. } => (graph.callees[*callee].cost, size(graph, node).min(whole)),
-                Op::Binary(Binary::Div | Binary::Rem) => (6, size(graph, node).min(whole)),
-                Op::Reduce(_, over) if !graph.is_unrolled(over) => (1, size(graph, info.operands[0])),
-                _ => (1, size(graph, node).min(whole)),
+            let elements = match &info.op {
+                Op::Reduce(_, over) if !graph.is_unrolled(over) => size(graph, info.operands[0]),
+                _ => size(graph, node).min(whole),
             };
             cost.nodes += 1;
-            cost.arithmetic += f64::from(operations) * elements / OPERATIONS_PER_ELEMENT;
+            cost.arithmetic += f64::from(operations(graph, node)) * elements / OPERATIONS_PER_ELEMENT;
             for (position, &operand) in info.operands.iter().enumerate() {
                 let is_view = position == 0 && matches!(info.op, Op::Gather(_));
                 views += usize::from(is_view);

@@ -2,17 +2,16 @@
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
-use syn::{Ident, Path};
+use syn::{Generics, Ident, Path};
 
-use super::Function;
 use crate::front::{self, Claim};
 use crate::scalar::Prim;
 
 /// Items that stand beside the graph, whose tokens are `source`.
-pub(crate) fn confirm(krate: &TokenStream, function: &Function, source: TokenStream) -> TokenStream {
+pub(crate) fn confirm(krate: &TokenStream, generics: &Generics, source: TokenStream) -> TokenStream {
     let mut found = Found::default();
     found.scan(source);
-    found.types.retain(|path| !function.generics.type_params().any(|param| path.is_ident(&param.ident)));
+    found.types.retain(|path| !generics.type_params().any(|param| path.is_ident(&param.ident)));
     let mut tokens = front::confirm(krate, &found.types.into_iter().map(Claim::Type).collect::<Vec<_>>());
     // So that `#![forbid(unsafe_code)]` covers graphs.
     let blocks = found.unsafe_blocks;

@@ -11,7 +11,7 @@ use crate::scalar::Prim;
 
 #[derive(Default)]
 pub(crate) struct Mentions {
-    /// The graphs, functions and entry points that it calls, without generic arguments.
+    /// The graphs, functions, entry points and structs that it names, without generic arguments.
     pub callees: Vec<Path>,
     /// The paths that may be constants.
     pub constants: Vec<String>,
@@ -28,6 +28,7 @@ impl Mentions {
         for declared in function.params.iter().map(|param| &param.declared).chain(&function.results) {
             mentions.visit_declared(declared);
         }
+        function.backward.iter().for_each(|path| mentions.visit_callee(path));
         mentions.visit_block(&function.body);
         mentions
     }
@@ -37,7 +38,14 @@ impl Mentions {
         self.callees.iter().position(|callee| path_text(callee) == text)
     }
 
-    fn visit_declared(&mut self, declared: &Declared) {
+    pub(super) fn visit_declared(&mut self, declared: &Declared) {
+        if declared.is_struct && self.callee(&declared.path).is_none() {
+            self.callees.push(without_arguments(&declared.path));
+        }
+        self.visit_sizes(declared);
+    }
+
+    fn visit_sizes(&mut self, declared: &Declared) {
         declared.axes.iter().flatten().flat_map(|axis| &axis.size).for_each(|size| self.visit_expr(size));
     }
 
@@ -49,9 +57,7 @@ impl Mentions {
             _ => false,
         };
         if !is_built_in && self.callee(path).is_none() {
-            let mut bare = path.clone();
-            bare.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
-            self.callees.push(bare);
+            self.callees.push(without_arguments(path));
         }
         visit::visit_path(self, path);
     }
@@ -79,6 +85,10 @@ impl Visit<'_> for Mentions {
                     }
                     return call.args.iter().for_each(|argument| self.visit_expr(argument));
                 }
+                Expr::Struct(literal) => {
+                    self.visit_callee(&literal.path);
+                    return literal.fields.iter().map(|field| &field.expr).chain(literal.rest.as_deref()).for_each(|part| self.visit_expr(part));
+                }
                 other => return visit::visit_expr(self, other),
             };
         }
@@ -97,13 +107,19 @@ impl Visit<'_> for Mentions {
 
     fn visit_type_macro(&mut self, ty: &syn::TypeMacro) {
         if let Ok(declared) = Declared::parse(&syn::Type::Macro(ty.clone())) {
-            self.visit_declared(&declared);
+            self.visit_sizes(&declared);
         }
     }
 }
 
+fn without_arguments(path: &Path) -> Path {
+    let mut bare = path.clone();
+    bare.segments.iter_mut().for_each(|segment| segment.arguments = PathArguments::None);
+    bare
+}
+
 fn variable(argument: &Expr) -> Option<String> {
-    crate::graph::check::place_name(argument).map(ToString::to_string)
+    crate::graph::check::Place::of(argument).map(|place| place.name.to_string())
 }
 
 /// A path without its generic arguments.

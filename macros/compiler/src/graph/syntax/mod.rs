@@ -1,7 +1,8 @@
-//! Reads the functions of a `graph!` block. Apart from tensor types, they are Rust syntax.
+//! Reads the functions and structs of a `graph!` block. Apart from tensor types, they are Rust syntax.
 
 mod claims;
 mod mentions;
+mod structure;
 mod types;
 
 pub(crate) use claims::confirm;
@@ -9,6 +10,7 @@ pub(crate) use mentions::{Mentions, path_text};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Block, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, ReturnType, Visibility};
+pub(crate) use structure::{Layout, Structure, is_struct, linked_struct};
 pub(crate) use types::{AxisDecl, Declared, unwrapped_type};
 
 use crate::diagnostics::{Error, Result, fail};
@@ -21,6 +23,9 @@ pub(crate) struct Function {
     pub attrs: Vec<Attribute>,
     pub max_stages: Option<syn::LitInt>,
     pub launcher: Launcher,
+    pub differentiable: Option<Differentiable>,
+    /// The graph that gives its gradients.
+    pub backward: Option<syn::Path>,
     pub visibility: Visibility,
     pub safety: syn::Safety,
     pub name: Ident,
@@ -41,12 +46,18 @@ pub(crate) enum Launcher {
     None,
 }
 
+pub(crate) struct Differentiable {
+    pub span: proc_macro2::Span,
+    /// It saves nothing.
+    pub recomputes: bool,
+}
+
 pub(crate) struct Param {
     pub name: Ident,
     pub declared: Declared,
 }
 
-/// The tokens of each function of a block, so that a mistake in one spares the others.
+/// The tokens of each item of a block, so that a mistake in one spares the others.
 pub(crate) fn split(tokens: TokenStream) -> Vec<TokenStream> {
     let mut functions = Vec::new();
     let mut current = Vec::new();
@@ -65,7 +76,7 @@ pub(crate) fn parse(tokens: TokenStream) -> Result<Function> {
     check_nesting(tokens.clone(), 0)?;
     let parse = |input: ParseStream| match input.parse()? {
         syn::Item::Fn(function) => Ok(function),
-        other => Err(Error::new_spanned(other, "a `graph!` block holds only functions")),
+        other => Err(Error::new_spanned(other, "a `graph!` block holds only functions and structs")),
     };
     function(parse.parse2(types::mark_tensor_types(tokens))?)
 }
@@ -105,20 +116,27 @@ fn function(item: ItemFn) -> Result<Function> {
     });
     let (launchers, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("launcher"));
     let launcher = launchers.first().map_or(Ok(Launcher::Generated), launcher)?;
+    let (pairs, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("differentiable"));
+    let (rules, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("backward"));
+    let backward = rules.first().map(|attr| {
+        attr.parse_args().map_err(|_| Error::new_spanned(attr, "expected the path of a graph, as in `#[backward(relu_backward)]`"))
+    });
     let mut params: Vec<Param> = Vec::new();
     for input in &sig.inputs {
-        let param = param(input)?;
+        let param = param(input, &sig.generics)?;
         if params.iter().any(|earlier| earlier.name == param.name) {
             return fail(param.name.span(), format!("there are two parameters named `{}`", param.name));
         }
         params.push(param);
     }
-    let (results, returns_tuple) = results(&sig.output)?;
+    let (results, returns_tuple) = results(&sig.output, &sig.generics)?;
     let (name, generics, max_stages) = (sig.ident, sig.generics, max_stages.transpose()?);
     Ok(Function {
         attrs,
         max_stages,
         launcher,
+        differentiable: pairs.first().map(differentiable).transpose()?,
+        backward: backward.transpose()?,
         visibility: vis,
         safety: sig.safety,
         name,
@@ -138,6 +156,14 @@ fn launcher(attr: &Attribute) -> Result<Launcher> {
     }
 }
 
+fn differentiable(attr: &Attribute) -> Result<Differentiable> {
+    let recomputes = !matches!(attr.meta, syn::Meta::Path(_));
+    if recomputes && !attr.parse_args::<Ident>().is_ok_and(|word| word == "recompute") {
+        return Err(Error::new_spanned(attr, "expected `#[differentiable]` or `#[differentiable(recompute)]`"));
+    }
+    Ok(Differentiable { span: syn::spanned::Spanned::span(attr.path()), recomputes })
+}
+
 fn check_generics(generics: &Generics) -> Result<()> {
     for param in &generics.params {
         match param {
@@ -155,7 +181,7 @@ fn check_generics(generics: &Generics) -> Result<()> {
     Ok(())
 }
 
-fn param(input: &FnArg) -> Result<Param> {
+fn param(input: &FnArg, generics: &Generics) -> Result<Param> {
     let FnArg::Typed(typed) = input else { return Err(Error::new_spanned(input, "a graph cannot take `self`")) };
     match &*typed.pat {
         Pat::Ident(pattern) if pattern.by_ref.is_none() && pattern.subpat.is_none() => {
@@ -163,20 +189,20 @@ fn param(input: &FnArg) -> Result<Param> {
                 let message = "to update a tensor in place, declare it as in `x: &mut f32[N]`; else use `let`";
                 return fail(mutability.span, message);
             }
-            Ok(Param { name: pattern.ident.clone(), declared: Declared::parse_param(&typed.ty)? })
+            Ok(Param { name: pattern.ident.clone(), declared: Declared::parse_param(&typed.ty, generics)? })
         }
         other => Err(Error::new_spanned(other, "a graph's parameter is a plain name")),
     }
 }
 
-fn results(output: &ReturnType) -> Result<(Vec<Declared>, bool)> {
+fn results(output: &ReturnType, generics: &Generics) -> Result<(Vec<Declared>, bool)> {
     let ReturnType::Type(_, ty) = output else { return Ok((Vec::new(), false)) };
     let (types, is_tuple) = match unwrapped_type(ty) {
         syn::Type::Tuple(tuple) => (tuple.elems.iter().collect(), !tuple.elems.is_empty()),
         ty => (vec![ty], false),
     };
-    let results = types.into_iter().map(|ty| match Declared::parse(ty)? {
-        declared if declared.axes.is_some() && !declared.mutable => Ok(declared),
+    let results = types.into_iter().map(|ty| match Declared::parse(ty)?.among(generics) {
+        declared if (declared.axes.is_some() || declared.is_struct) && !declared.mutable => Ok(declared),
         declared => fail(declared.span, "a graph returns new tensors, such as `f32[N]`; one number is `f32[]`"),
     });
     Ok((results.collect::<Result<_>>()?, is_tuple))

@@ -6,14 +6,18 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::quote_spanned;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
-use syn::{Expr, Ident, Token, Type};
+use syn::{Expr, Generics, Ident, Token, Type};
 
 use crate::diagnostics::{Error, Result, fail};
 
 /// The type of a parameter, of a result or in a `let`.
+#[derive(Clone)]
 pub(crate) struct Declared {
+    /// The end of the path.
     pub element: Ident,
-    /// `None` for a scalar.
+    pub path: syn::Path,
+    pub is_struct: bool,
+    /// `None` for a scalar, and for a struct that keeps its own names.
     pub axes: Option<Vec<AxisDecl>>,
     pub mutable: bool,
     /// `impl Into<f64>` as it was written. Like a literal, such a scalar takes its type from its use.
@@ -21,6 +25,7 @@ pub(crate) struct Declared {
     pub span: Span,
 }
 
+#[derive(Clone)]
 pub(crate) struct AxisDecl {
     /// `..` for the leading shape.
     pub name: String,
@@ -32,13 +37,20 @@ pub(crate) struct AxisDecl {
 
 impl Declared {
     /// As [`Declared::parse`], with the form that only a parameter can have.
-    pub fn parse_param(ty: &Type) -> Result<Declared> {
-        let Type::ImplTrait(bounds) = unwrapped_type(ty) else { return Declared::parse(ty) };
+    pub fn parse_param(ty: &Type, generics: &Generics) -> Result<Declared> {
+        let Type::ImplTrait(bounds) = unwrapped_type(ty) else {
+            let declared = Declared::parse(ty)?.among(generics);
+            return if declared.mutable && declared.axes.is_none() && !declared.is_struct { Err(unknown_type(ty)) } else { Ok(declared) };
+        };
         if *bounds != syn::parse_quote!(impl Into<f64>) {
             return Err(Error::new_spanned(ty, "the only `impl` that a graph takes is `impl Into<f64>`"));
         }
-        let (span, untyped) = (ty.span(), Some(ty.clone()));
-        Ok(Declared { element: Ident::new("f64", span), axes: None, mutable: false, untyped, span })
+        Ok(Declared { untyped: Some(ty.clone()), ..Declared::parse(&syn::parse_quote_spanned!(ty.span()=> f64))? })
+    }
+
+    /// The same in an item with these generics, whose type parameters are no structs.
+    pub fn among(self, generics: &Generics) -> Declared {
+        Declared { is_struct: self.is_struct && generics.type_params().all(|param| param.ident != self.element), ..self }
     }
 
     /// As the runtime takes them.
@@ -48,17 +60,25 @@ impl Declared {
 
     pub fn parse(ty: &Type) -> Result<Declared> {
         match unwrapped_type(ty) {
-            Type::Path(path) if path.qself.is_none() && path.path.segments.iter().all(|s| s.arguments.is_none()) => {
-                let element = path.path.segments.iter().next_back().map(|last| last.ident.clone());
-                let element = element.ok_or_else(|| Error::new_spanned(ty, "expected a type"))?;
-                Ok(Declared { span: element.span(), element, axes: None, mutable: false, untyped: None })
+            Type::Path(syn::TypePath { qself: None, path, .. }) => {
+                let last = path.segments.last().ok_or_else(|| Error::new_spanned(ty, "expected a type"))?;
+                let (element, is_struct) = (last.ident.clone(), last.ident.to_string().starts_with(char::is_uppercase));
+                if !last.arguments.is_none() && (!is_struct || ["Tensor", "Vec", "Option"].iter().any(|known| element == known)) {
+                    return Err(unknown_type(ty));
+                }
+                Ok(Declared { span: element.span(), element, path: path.clone(), is_struct, axes: None, mutable: false, untyped: None })
             }
             Type::Macro(tensor) if tensor.mac.path.segments.last().is_some_and(|last| last.ident == "tensor") => {
-                tensor.mac.parse_body_with(tensor_type)
+                let (mut declared, mut path) = (tensor.mac.parse_body_with(tensor_type)?, tensor.mac.path.clone());
+                path.segments.pop();
+                path.segments.extend(declared.path.segments);
+                // `T[N]` is more likely a type parameter that was not declared.
+                (declared.path, declared.is_struct) = (path, declared.is_struct && declared.element.to_string().len() > 1);
+                Ok(declared)
             }
             Type::Reference(reference) => match (Declared::parse(&reference.elem), reference.mutability) {
-                (Ok(declared), Some(_)) if declared.axes.is_some() => Ok(Declared { mutable: true, ..declared }),
-                (Ok(declared), None) if declared.axes.is_some() => {
+                (Ok(declared), Some(_)) if declared.axes.is_some() || declared.is_struct => Ok(Declared { mutable: true, ..declared }),
+                (Ok(declared), None) if declared.axes.is_some() || declared.is_struct => {
                     fail(reference.and_token.span, "remove this `&`: callers pass tensors by reference anyway")
                 }
                 (Err(error), _) if matches!(unwrapped_type(&reference.elem), Type::Macro(_)) => Err(error),
@@ -117,8 +137,14 @@ pub(super) fn mark_tensor_types(function: TokenStream) -> TokenStream {
     rewrite(function, Place::Signature)
 }
 
+/// The same for a struct.
+pub(super) fn mark_field_types(structure: TokenStream) -> TokenStream {
+    rewrite(structure, Place::Struct)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
+    Struct,
     Signature,
     Expression,
     /// Between `let` and its `=`.
@@ -143,11 +169,12 @@ fn rewrite(tokens: TokenStream, mut place: Place) -> TokenStream {
             }
         };
         let inside = match group.delimiter() {
+            Delimiter::Brace if place == Place::Struct => Place::Signature,
             Delimiter::Brace => Place::Expression,
             Delimiter::Parenthesis => place,
-            Delimiter::Bracket if place != Place::Expression && output.last().is_some_and(is_element) => {
-                let (element, axes) = (output.pop(), group.stream());
-                output.extend(quote_spanned!(group.span()=> tensor![#element; #axes]));
+            Delimiter::Bracket if place != Place::Expression && element_start(&output).is_some() => {
+                let (element, axes) = (output.split_off(element_start(&output).unwrap_or(0)), group.stream());
+                output.extend(quote_spanned!(group.span()=> tensor![#(#element)*; #axes]));
                 continue;
             }
             Delimiter::Bracket | Delimiter::None => {
@@ -162,10 +189,16 @@ fn rewrite(tokens: TokenStream, mut place: Place) -> TokenStream {
     output.into_iter().collect()
 }
 
-fn is_element(token: &TokenTree) -> bool {
-    match token {
+/// Where the type begins with which these tokens end, without the path before it.
+fn element_start(tokens: &[TokenTree]) -> Option<usize> {
+    let is_sign = |token: &TokenTree, sign| matches!(token, TokenTree::Punct(punct) if punct.as_char() == sign);
+    let name = match tokens {
+        [.., before, last] if is_sign(last, '>') && !is_sign(before, '-') => tokens.iter().rposition(|token| is_sign(token, '<'))?,
+        _ => tokens.len(),
+    };
+    name.checked_sub(1).filter(|&start| match &tokens[start] {
         TokenTree::Ident(word) => word != "mut" && word != "let",
         TokenTree::Group(group) => group.delimiter() == Delimiter::None,
         TokenTree::Punct(_) | TokenTree::Literal(_) => false,
-    }
+    })
 }

@@ -5,8 +5,11 @@ use super::{Graph, Node, wide};
 use crate::ir::{self, Binary, Builder, Function, Stmt};
 use crate::scalar::{self, Output, Prim};
 
+#[derive(Clone)]
 pub(crate) struct Callee {
     pub function: Function,
+    /// The same with the derivatives that are declared inside it, if there are any.
+    pub declared: Option<Function>,
     pub results: Vec<Prim>,
     /// It is the method of this name, which the host can call too.
     pub is_method: bool,
@@ -17,6 +20,12 @@ pub(crate) struct Callee {
 
 /// The turns that a loop is assumed to take.
 const TURNS: u32 = 16;
+
+impl Callee {
+    pub fn differentiable(&self) -> &Function {
+        self.declared.as_ref().unwrap_or(&self.function)
+    }
+}
 
 impl Graph {
     /// Equal keys mean equal functions.
@@ -35,7 +44,7 @@ impl Graph {
         let cost = cost(&function.body, &function.body.block);
         let results = results.into_iter().map(wide).collect();
         self.callee_keys.insert(key, self.callees.len());
-        self.callees.push(Callee { function, results, is_method: false, cost, faults });
+        self.callees.push(Callee { function, declared: None, results, is_method: false, cost, faults });
         self.callees.len() - 1
     }
 

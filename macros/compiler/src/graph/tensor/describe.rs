@@ -36,6 +36,9 @@ impl Graph {
             Op::Tensor(param) => return format!("`{}`", self.params[*param].name),
             Op::Keep(Some(param)) => return format!("the new `{}`", self.params[*param].name),
             Op::Keep(None) if let_name(self, info.operands[0]).is_some() => return self.describe(info.operands[0]),
+            Op::Entry(entry) if self.entries[*entry].adjoint.is_some() => {
+                return format!("the gradient of the entry point `{}`", self.entries[*entry].name);
+            }
             Op::Entry(entry) => return format!("the entry point `{}`", self.entries[*entry].name),
             Op::Output(_) => format!("the output of {}", self.describe(info.operands[0])),
             Op::Reduce(how, over) => {

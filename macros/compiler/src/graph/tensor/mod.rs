@@ -13,6 +13,7 @@ mod simplify;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Index;
+use std::rc::Rc;
 
 pub(crate) use affine::Affine;
 pub(crate) use attention::{Softmax, find_attention, reduced};
@@ -21,7 +22,8 @@ pub(crate) use dims::*;
 use proc_macro2::{Span, TokenStream};
 pub(crate) use simplify::{Ending, simplify};
 
-use crate::ir::{Binary, Compare, SpecConstantInfo, Ty, TypeParam};
+use crate::front::GenericArgument;
+use crate::ir::{self, Binary, Compare, SpecConstantInfo, Ty, TypeParam};
 use crate::link::ItemId;
 use crate::scalar::Prim;
 
@@ -32,6 +34,7 @@ pub(crate) struct Node(pub u32);
 pub(crate) struct Dim(pub u32);
 
 /// One `graph!` function.
+#[derive(Clone)]
 pub(crate) struct Graph {
     pub name: String,
     pub type_params: Vec<TypeParam>,
@@ -60,13 +63,17 @@ pub(crate) struct Graph {
     known: HashMap<(Op, Vec<Node>, Prim, u16), Node>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Param {
     pub name: String,
     pub element: Prim,
     /// `None` for a host scalar.
     pub axes: Option<Vec<Dim>>,
+    /// A forward pass made it, and this graph owns it.
+    pub is_saved: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct DimInfo {
     pub name: String,
     pub size: Extent,
@@ -83,6 +90,7 @@ pub(crate) enum Extent {
 }
 
 /// A call of an entry point.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub name: String,
     pub item: ItemId,
@@ -90,6 +98,22 @@ pub(crate) struct Entry {
     pub generics: TokenStream,
     /// How each operand is passed.
     pub arguments: Vec<Passing>,
+    pub params: Vec<EntryParam>,
+    /// The same generic arguments, as the front end takes them.
+    pub instance: Vec<GenericArgument>,
+    /// It runs in place of the entry point, on its grid. The operands are then the scalars, and after them this kernel's buffers.
+    pub adjoint: Option<Rc<ir::Kernel>>,
+}
+
+/// What an entry point gets for one of its parameters.
+#[derive(Clone)]
+pub(crate) struct EntryParam {
+    pub name: String,
+    pub passing: Passing,
+    pub element: Prim,
+    pub axes: Vec<Dim>,
+    /// It takes the last axes as one array, vector or struct.
+    pub is_compound: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +124,7 @@ pub(crate) enum Passing {
 }
 
 /// What the launcher checks before it launches anything.
+#[derive(Clone)]
 pub(crate) enum Requirement {
     /// The dimension has this size, because of what the text names.
     Size { dim: Dim, size: Node, source: String },
@@ -212,6 +237,10 @@ pub(crate) enum Rule {
     /// For these two the second operand is the input, and the gradient has a closed form.
     Softmax(Dim),
     LogSoftmax(Dim),
+    /// The arguments of a call that has a declared gradient. It has no value.
+    Call(usize),
+    /// The result at this position of the call that is the second operand.
+    Result(usize),
 }
 
 impl Op {

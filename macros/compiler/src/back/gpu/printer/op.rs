@@ -12,6 +12,7 @@ impl Printer<'_> {
         let (ty, op) = (self.body[value].ty, &self.body[value].op);
         Some(match *op {
             Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) | Op::Bound => self.free(value),
+            Op::CustomDerivative(_) => unreachable!("a checked kernel has none"),
             Op::Unary(op, a) => self.unary(op, a),
             Op::Binary(Binary::Div, a, b) if self.is_plain_reciprocal(a, b) => {
                 let divisor = self.operand(b);
