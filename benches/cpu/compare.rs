@@ -6,7 +6,7 @@ use kernova::Result;
 
 pub use crate::numbers::numbers;
 
-const ROUNDS: usize = 11;
+pub const ROUNDS: usize = 11;
 
 pub type Rival<'a> = (&'a str, &'a mut dyn FnMut() -> Result<()>);
 

@@ -3,6 +3,7 @@
 //! Each comparison first checks that its two sides agree. They then run in turns, so that a busy
 //! machine slows both alike.
 
+mod adjoints;
 mod checks;
 mod compare;
 mod gelu;
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("checks", checks::run),
     ("launch", launch::run),
     ("host memory", host_memory::run),
+    ("adjoints", adjoints::run),
     #[cfg(feature = "cuda-import")]
     ("imported", imported::run),
 ];

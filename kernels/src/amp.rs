@@ -62,6 +62,15 @@ pub struct GradScaler {
     has_unscaled: bool,
 }
 
+/// What a [`GradScaler`] has learnt, for a checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ScalerState {
+    /// The current scale.
+    pub scale: f32,
+    /// The good steps in a row since that changed.
+    pub good_steps: u32,
+}
+
 impl GradScaler {
     /// A scaler for gradients on this device.
     pub fn new(device: &Device, options: GradScalerOptions) -> Result<GradScaler> {
@@ -115,6 +124,20 @@ impl GradScaler {
             backoff_factor,
             growth_interval,
         )
+    }
+
+    /// Copies the state out, between two iterations. This waits for the device.
+    pub fn state_dict(&self) -> Result<ScalerState> {
+        Ok(ScalerState { scale: self.scale.item()?, good_steps: self.good_steps.item()? })
+    }
+
+    /// Restores a state.
+    pub fn load_state_dict(&mut self, ScalerState { scale, good_steps }: ScalerState) -> Result<()> {
+        require("GradScaler", "scale", scale.into(), scale >= 0.0 && scale.is_finite(), "finite and not negative")?;
+        self.has_unscaled = false;
+        self.scale.fill(scale)?;
+        self.overflowed.fill(0)?;
+        self.good_steps.fill(good_steps.min(self.options.growth_interval - 1))
     }
 
     fn require_unscaled(&self, operation: &'static str) -> Result<()> {

@@ -4,7 +4,7 @@ use kernova::glam::Vec3;
 use kernova::prelude::*;
 use kernova::{Error, check_gradients};
 
-use crate::{assert_close, devices, random, weighted};
+use crate::{assert_close, devices, on_cpu, random, weighted};
 
 #[kernel]
 #[derive(Clone, Copy)]
@@ -100,10 +100,11 @@ graph! {
 fn gradients_pass_through_vectors_structs_and_atomics() {
     for device in devices() {
         let ends = Tensor::from_slice(&device, &[0, 1, 1, 2, 2, 0, 3, 0, 3, 4], [5, 2]).unwrap();
-        let (mut inputs, upstream) = ((random(&device, &[5, 3], 0), random(&device, &[5, 2], 1)), random(&device, &[5, 3], 2));
+        let (inputs, upstream) = ((random(&device, &[5, 3], 0), random(&device, &[5, 2], 1)), random(&device, &[5, 3], 2));
         let saved = forces::forward(&inputs.0, &inputs.1, &ends).unwrap().1;
         let gradients = forces::backward(&upstream, &inputs.0, &inputs.1, &ends, saved).unwrap();
-        check_gradients(&mut inputs, &gradients, 2e-3, |(points, springs)| weighted(&forces(points, springs, &ends)?, &upstream)).unwrap();
+        let loss = |(points, springs): &(Tensor<f32>, Tensor<f32>)| weighted(&forces(points, springs, &ends.to_device(&Device::cpu())?)?, &upstream);
+        check_gradients(&mut (on_cpu(&inputs.0), on_cpu(&inputs.1)), &gradients, 2e-3, loss).unwrap();
         let error = forces(&random(&device, &[5, 2], 0), &inputs.1, &ends).unwrap_err().to_string();
         assert!(error.contains("an element of `points` has 3 numbers"), "{error}");
     }
@@ -112,8 +113,8 @@ fn gradients_pass_through_vectors_structs_and_atomics() {
 #[test]
 fn loops_with_constant_bounds_keep_what_they_change() {
     for device in devices() {
-        let mut inputs = (random(&device, &[10], 0), Tensor::from_slice(&device, &[0.25], []).unwrap());
-        let (_, of_x, of_rate) = iterated(&inputs.0, 0.25).unwrap();
+        let mut inputs = (random(&Device::cpu(), &[10], 0), Tensor::from_slice(&Device::cpu(), &[0.25], []).unwrap());
+        let (_, of_x, of_rate) = iterated(&random(&device, &[10], 0), 0.25).unwrap();
         check_gradients(&mut inputs, &(of_x, of_rate), 5e-3, |(x, rate)| Ok(iterated(x, rate.item()?)?.0.item()?.into())).unwrap();
     }
 }

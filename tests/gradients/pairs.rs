@@ -5,7 +5,7 @@ use kernova::{check_gradients, plan};
 
 use crate::structs::layers::dense;
 use crate::structs::{layer, net, network};
-use crate::{assert_close, devices, random, weighted};
+use crate::{assert_close, devices, on_cpu, random, weighted};
 
 graph! {
     #[differentiable(recompute)]
@@ -30,12 +30,12 @@ graph! {
 #[test]
 fn gradients_of_nested_structs_agree_with_finite_differences() {
     for device in devices() {
-        let (mut inputs, upstream) = ((random(&device, &[4, 5], 0), net(&device)), random(&device, &[4, 3], 3));
+        let (inputs, upstream) = ((random(&device, &[4, 5], 0), net(&device)), random(&device, &[4, 3], 3));
         let (y, saved) = network::forward(&inputs.0, &inputs.1).unwrap();
         assert_close(&y, network(&inputs.0, &inputs.1).unwrap().to_vec().unwrap());
         let gradients = network::backward(&upstream, &inputs.0, &inputs.1, saved).unwrap();
         assert_eq!(gradients.1.order.to_vec().unwrap(), [0; 3]);
-        check_gradients(&mut inputs, &gradients, 2e-3, |(x, net)| weighted(&network(x, net)?, &upstream)).unwrap();
+        check_gradients(&mut (on_cpu(&inputs.0), net(&Device::cpu())), &gradients, 2e-3, |(x, net)| weighted(&network(x, net)?, &upstream)).unwrap();
     }
 }
 
@@ -55,11 +55,11 @@ fn a_matmul_is_saved_unless_all_is_to_be_computed_again() {
 #[test]
 fn attention_saves_no_scores() {
     for device in devices() {
-        let (mut inputs, upstream) = ((random(&device, &[70, 3], 0), random(&device, &[3, 4], 1)), random(&device, &[70, 4], 2));
+        let (inputs, upstream) = ((random(&device, &[70, 3], 0), random(&device, &[3, 4], 1)), random(&device, &[70, 4], 2));
         let saved = attend::forward(&inputs.0, &inputs.1, 0.5).unwrap().1;
-        assert!(saved.bytes() <= 70 * 12 * 4 && !plan!(attend).contains("f32[T, S]"), "{}", plan!(attend));
+        assert!(saved.bytes() <= 70 * 12 * 4 && plan!(attend).matches("scores on chip").count() == 5, "{}", plan!(attend));
         let gradients = attend::backward(&upstream, &inputs.0, &inputs.1, 0.5, saved).unwrap();
-        check_gradients(&mut inputs, &gradients, 5e-3, |(x, w)| weighted(&attend(x, w, 0.5)?, &upstream)).unwrap();
+        check_gradients(&mut (on_cpu(&inputs.0), on_cpu(&inputs.1)), &gradients, 5e-3, |(x, w)| weighted(&attend(x, w, 0.5)?, &upstream)).unwrap();
     }
 }
 

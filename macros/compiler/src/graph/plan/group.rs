@@ -58,10 +58,14 @@ pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role], max_passes
     let is_update = |node: Node| matches!(graph[node].op, Op::Keep(_)) && graph.updates.iter().any(|u| u.1 == node);
     let updates: Vec<Node> = roots.extract_if(.., |root| is_update(*root)).collect();
     // The matmul that owns a softmax brings its maximum and sum along.
-    roots.retain(|&root| !graph.softmaxes.values().any(|softmax| root == softmax.peak || root == softmax.total));
+    let owner = |node: Node| {
+        let mut owned = graph.softmaxes.iter().filter(|(owner, softmax)| **owner != softmax.peak);
+        owned.find(|(_, softmax)| node == softmax.peak || node == softmax.total).map(|(&owner, _)| owner)
+    };
+    roots.retain(|&root| owner(root).is_none());
     // A result is stored as soon as its value is there, before a later statement changes what it reads.
     roots.sort_by_key(|&root| match graph[root].op {
-        Op::Keep(None) if graph.results.contains(&root) => (graph[root].operands[0], root),
+        Op::Keep(None) if graph.results.contains(&root) => (owner(graph[root].operands[0]).unwrap_or(graph[root].operands[0]), root),
         _ => (root, root),
     });
     let mut grouper = Grouper {

@@ -18,7 +18,9 @@ const SINK: usize = 1;
 /// and the parameters of the backward pass.
 pub(crate) fn split(joint: &Graph, results: usize, params: usize, recomputes: bool) -> [Graph; 2] {
     let (outputs, gradients) = joint.results.split_at(results);
-    let saved = if recomputes { Vec::new() } else { choose(joint, outputs, gradients) };
+    let mut fused = joint.clone();
+    find_attention(&mut fused);
+    let saved = if recomputes { Vec::new() } else { choose(&fused, outputs, gradients) };
     let ending = |&value: &Node| {
         let info = &joint[value];
         // A value that is shaped like a parameter or a result will probably meet it.
@@ -43,6 +45,8 @@ pub(crate) fn split(joint: &Graph, results: usize, params: usize, recomputes: bo
         (info.op, info.operands, info.element, info.dims) = (Op::Tensor(backward.params.len()), Vec::new(), Some(element), axes.clone());
         backward.params.push(Param { name, element, axes: Some(axes), is_saved: true });
     }
+    let param = |node: Node| saved.iter().position(|&other| other == node).map(|position| joint.params.len() + position);
+    backward.saved_softmaxes = fused.softmaxes.values().filter_map(|softmax| Some([param(softmax.peak)?, param(softmax.total)?])).collect();
     tensor::simplify(&mut backward, gradients.iter().map(ending).collect());
     [forward, backward]
 }
@@ -50,21 +54,19 @@ pub(crate) fn split(joint: &Graph, results: usize, params: usize, recomputes: bo
 fn choose(joint: &Graph, outputs: &[Node], gradients: &[Node]) -> Vec<Node> {
     let forward: HashSet<Node> = joint.ancestors(outputs.iter().copied()).into_iter().filter(|&node| joint[node].data).collect();
     let (shared, later): (Vec<Node>, Vec<Node>) = joint.ancestors(gradients.iter().copied()).into_iter().partition(|node| forward.contains(node));
-    // Scores are never stored, and their softmax's statistics come from running the attention again.
-    let mut fused = joint.clone();
-    find_attention(&mut fused);
-    let attention = fused.softmaxes.iter().flat_map(|(&owner, softmax)| [owner, softmax.peak, softmax.total]);
-    let attention: HashSet<Node> = attention.collect();
+    // Only the attention itself can work these out, so they are always saved.
+    let statistics: HashSet<Node> = joint.softmaxes.values().flat_map(|softmax| [softmax.peak, softmax.total]).collect();
 
     // A node's first vertex is on the sink's side if it is computed again, and its second if it is needed at all.
     let vertices: HashMap<Node, usize> = shared.iter().enumerate().map(|(position, &node)| (node, 2 + 2 * position)).collect();
     let mut network = Network { edges: Vec::new(), leaving: vec![Vec::new(); 2 + 2 * shared.len()] };
     for &node in &shared {
         let (info, vertex, elements) = (&joint[node], vertices[&node], size(joint, node));
-        let launch = if fused[node].has_stage { LAUNCH } else { 0.0 };
+        let launch = if info.has_stage { LAUNCH } else { 0.0 };
         let operands = || info.operands.iter().map(|&operand| size(joint, operand));
         let work = match info.op {
             Op::Tensor(_) => f64::INFINITY,
+            _ if statistics.contains(&node) => f64::INFINITY,
             Op::Entry(_) => 8.0 * operands().sum::<f64>() + launch,
             Op::Output(_) => 0.0,
             Op::Keep(_) | Op::Scatter(..) | Op::Scan { .. } => 2.0 * elements + launch,
@@ -73,7 +75,7 @@ fn choose(joint: &Graph, outputs: &[Node], gradients: &[Node]) -> Vec<Node> {
         let saving = match info.op {
             Op::Tensor(_) => elements,
             Op::Entry(_) => f64::INFINITY,
-            _ if info.exposure > 0 || fused[node].on_chip || attention.contains(&node) => f64::INFINITY,
+            _ if info.exposure > 0 || info.on_chip => f64::INFINITY,
             _ => SAVING * elements,
         };
         network.connect(SOURCE, vertex, work);

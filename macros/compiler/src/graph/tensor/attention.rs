@@ -16,6 +16,7 @@ const MAX_INNER: usize = 2;
 pub(crate) struct Softmax {
     pub logits: Node,
     pub peak: Node,
+    pub exponentials: Node,
     pub total: Node,
     scale: Node,
     result: Node,
@@ -50,7 +51,9 @@ pub(crate) fn find_attention(graph: &mut Graph) {
     let (mut owners, mut weighted) = (HashMap::new(), HashMap::new());
     for found in live.iter().filter_map(|&node| softmax(graph, node)) {
         let matmuls = finder.reach(found.result).matmuls;
-        if let Some(owner) = finder.owner(found, &matmuls).filter(|owner| !weighted.contains_key(owner)) {
+        let is_saved = matches!(graph[found.peak].op, Op::Tensor(_));
+        let owner = if is_saved { Some(found.peak) } else { finder.owner(found, &matmuls) };
+        if let Some(owner) = owner.filter(|owner| !weighted.contains_key(owner)) {
             owners.extend([found.peak, found.total].map(|total| (total, (owner, found))));
             matmuls.into_iter().for_each(|(matmul, side)| _ = weighted.entry(matmul).or_insert(side));
         }
@@ -67,7 +70,8 @@ pub(crate) fn find_attention(graph: &mut Graph) {
             continue;
         }
         matmuls.iter().for_each(|matmul| *counts.entry(matmul.0).or_insert(0) += 1);
-        softmaxes.extend(others.iter().map(|other| owners[other]));
+        let saved = owners.values().filter(|(owner, softmax)| *owner == softmax.peak && work.contains(&softmax.logits));
+        softmaxes.extend(others.iter().map(|other| owners[other]).chain(saved.copied()));
         on_chip.extend(work);
         inner.push(node);
     }
@@ -86,9 +90,11 @@ fn softmax(graph: &Graph, result: Node) -> Option<Softmax> {
     let (&[shifted], &[total]) = (operands(weights), operands(scale)) else { return None };
     let &[logits, peak] = operands(shifted) else { return None };
     let is_peak = matches!(graph[peak].op, Op::Reduce(Reduction::Peak, _)) && graph[peak].has_stage;
-    (is_peak && operands(peak) == [logits] && operands(total) == [weights]).then_some(Softmax {
+    let is_saved = matches!((&graph[peak].op, &graph[total].op), (&Op::Tensor(a), &Op::Tensor(b)) if graph.saved_softmaxes.contains(&[a, b]));
+    (is_saved || is_peak && operands(peak) == [logits] && operands(total) == [weights]).then_some(Softmax {
         logits,
         peak,
+        exponentials: weights,
         total,
         scale,
         result,
@@ -163,7 +169,8 @@ impl Finder<'_> {
     /// The matmul that can work out a softmax's maximum and sum, before anything else needs them.
     fn owner(&self, softmax: Softmax, matmuls: &[(Node, usize)]) -> Option<Node> {
         let (graph, &(first, side)) = (self.graph, matmuls.iter().min()?);
-        let is_private = [softmax.peak, softmax.total, softmax.scale].iter().all(|&node| self.users(node).len() == 1);
+        let uses = |node: Node| self.users(node).iter().filter(|&&user| graph[user].op != Op::Keep(None)).count();
+        let is_private = [softmax.peak, softmax.total].map(uses) == [1; 2] && self.users(softmax.scale).len() == 1;
         let is_factor = graph.factors(first)?[side] == softmax.result;
         (is_private && is_factor && reduced(graph, first) == reduced(graph, softmax.peak)).then_some(first)
     }

@@ -51,8 +51,10 @@ pub(crate) struct Graph {
     pub updates: Vec<(usize, Node)>,
     /// Calls of entry points that write nothing, which are made for their faults or their printing.
     pub effects: Vec<Node>,
-    /// For each matmul that works out a softmax as it goes, that softmax.
+    /// For each matmul that works out a softmax as it goes, that softmax. One that was saved stands under its maximum.
     pub softmaxes: HashMap<Node, Softmax>,
+    /// The parameters that hold the maximum and the sum of a softmax in a forward pass's attention.
+    pub saved_softmaxes: Vec<[usize; 2]>,
     /// The matmuls of attention that has no axis of queries. Each multiplies a vector by a matrix.
     pub matvecs: HashSet<Node>,
     /// The source of whatever is built next.
@@ -288,6 +290,7 @@ impl Graph {
             updates: Vec::new(),
             effects: Vec::new(),
             softmaxes: HashMap::new(),
+            saved_softmaxes: Vec::new(),
             matvecs: HashSet::new(),
             span,
             depth: 0,

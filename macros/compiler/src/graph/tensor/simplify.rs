@@ -44,9 +44,11 @@ fn rebuild(graph: &mut Graph, ends: &[Node], moves_names: bool) -> Vec<Node> {
     let mut names: Vec<Option<Names>> = vec![None; graph.nodes.len()];
     let mut inner_names: HashMap<Node, Vec<(Dim, Dim)>> = HashMap::new();
     ends.iter().for_each(|&end| names[end.index()] = Some(graph[end].dims.clone()));
+    let pinned = sharing_softmaxes(graph, &live);
     for &node in live.iter().rev() {
         let info = graph[node].clone();
         let can_move = info.op.is_elementwise() || matches!(info.op, Op::Rename(_) | Op::Reduce(..) | Op::Index(_));
+        let can_move = can_move && !pinned.contains(&node);
         let own = names[node.index()].take().filter(|_| moves_names && can_move).unwrap_or_else(|| info.dims.clone());
         let pairs = operand_names(graph, &info, &own);
         for operand in &info.operands {
@@ -79,6 +81,23 @@ fn rebuild(graph: &mut Graph, ends: &[Node], moves_names: bool) -> Vec<Node> {
         copies[node.index()] = copy;
     }
     ends.iter().map(|end| copies[end.index()]).collect()
+}
+
+/// The matmuls that share the weights of a softmax, as in the gradients of attention. If they wanted other names for
+/// those, the weights would have to be stored.
+fn sharing_softmaxes(graph: &Graph, live: &[Node]) -> HashSet<Node> {
+    let (mut peaks, mut matmuls) = (HashMap::new(), HashMap::<Node, Vec<Node>>::new());
+    for &node in live {
+        let peak = graph[node].operands.iter().find_map(|operand| peaks.get(operand).copied());
+        match (&graph[node].op, peak) {
+            (Op::Reduce(Reduction::Peak, _), _) => _ = peaks.insert(node, node),
+            (Op::Tensor(param), _) if graph.saved_softmaxes.iter().any(|saved| saved[0] == *param) => _ = peaks.insert(node, node),
+            (op, Some(peak)) if op.is_elementwise() => _ = peaks.insert(node, peak),
+            (_, Some(peak)) if graph.factors(node).is_some() => matmuls.entry(peak).or_default().push(node),
+            _ => {}
+        }
+    }
+    matmuls.into_values().filter(|matmuls| matmuls.len() > 1).flatten().collect()
 }
 
 /// How a node with the names `own` wants the dimensions of its operands to be named.

@@ -98,7 +98,7 @@ impl Work {
                 let [a, b] = [0, 1].map(|side| e.value(graph[node].operands[side], point));
                 let product = e.rounded_product(a, b);
                 e.remember(node, point, product);
-            } else if graph.softmaxes.values().any(|softmax| graph[softmax.total].operands[0] == node) {
+            } else if graph.softmaxes.values().any(|softmax| softmax.exponentials == node) {
                 let shifted = e.value(graph[node].operands[0], point);
                 let weight = exp(e, shifted);
                 e.remember(node, point, weight);
