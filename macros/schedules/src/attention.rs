@@ -15,10 +15,14 @@ const FEW_KEYS: u64 = 256;
 #[derive(Debug)]
 pub struct PackedFlashAttention {
     pub is_shared: bool,
+    pub is_masked: bool,
 }
 
 impl PackedFlashAttention {
-    pub const TILE: [u32; 2] = [128, 516];
+    /// Fewer rows follow a causal mask more closely, but pack the keys more often.
+    pub fn tile(&self) -> [u32; 2] {
+        [if self.is_masked { 64 } else { 128 }, 516]
+    }
 }
 
 impl Schedule for PackedFlashAttention {
@@ -28,7 +32,7 @@ impl Schedule for PackedFlashAttention {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        Some(tiled(problem, Self::TILE))
+        Some(tiled(problem, self.tile()))
     }
 }
 

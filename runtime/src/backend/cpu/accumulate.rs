@@ -6,11 +6,17 @@ use std::sync::{Mutex, PoisonError};
 
 use kernova_macros::inline_in_release;
 
-use super::active::Active;
-use super::memory::{Memory, UNWATCHED};
+use super::collective::{Reduction, Sum, shuffle};
+use super::lanes::linear;
+use super::memory::Memory;
 use super::simd::convert::Stored;
 use super::simd::{Mask, Number, Scalar, Simd, lane};
 use crate::backend::host::HostBuffer;
+
+/// Beyond that of a vector of four, a lane at a time is as fast.
+const MAX_STRIDE: u32 = 4;
+/// Those of two of the widest vectors, side by side.
+const MOST_LANES: usize = 32;
 
 /// Each gives its terms back, in place of the unused result of an atomic.
 #[inline_in_release]
@@ -29,13 +35,28 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<W, SPACE> {
         terms
     }
 
+    /// It adds to whole, aligned vectors, with zeros between the terms. A load that overlapped only a part of a recent
+    /// store, as those of a stencil's neighbours would, has to wait for it.
+    ///
     /// # Safety
     /// As above.
-    pub unsafe fn add_strided<S: Simd, A: Active<S>, const STRIDE: u32>(self, active: A, first: u32, terms: W::In<S>) -> W::In<S> {
-        // SAFETY: the caller's promise. Lanes with a stride have distinct indices, or all but the first are out of bounds.
-        unsafe {
-            let sums = Number::add(self.load::<S, A, STRIDE>(active, first, 0, UNWATCHED), terms);
-            self.store::<S, A, STRIDE>(active, first, 0, sums, UNWATCHED);
+    pub unsafe fn add_strided<S: Simd, const STRIDE: u32>(self, mask: S::Mask, first: u32, terms: W::In<S>) -> W::In<S> {
+        let (offset, vectors) = (first as usize % S::LANES, STRIDE as usize + 1);
+        let start = first as usize - offset;
+        if const { S::LANES == 1 || STRIDE > MAX_STRIDE } || start + vectors * S::LANES > self.len {
+            // SAFETY: the caller's promise.
+            return unsafe { self.add_each::<S>(mask, linear(first, STRIDE), terms) };
+        }
+        let (zero, lanes) = (Number::splat(W::from_wide_bits(0)), const { &source_lanes(STRIDE, S::LANES) });
+        let kept = Number::select(mask, terms, zero);
+        for at in (0..vectors).map(|vector| vector * S::LANES) {
+            // SAFETY: both vectors lie inside their arrays, and no other thread uses this memory.
+            unsafe {
+                let from = lanes.as_ptr().add(S::LANES - offset + at).cast::<S::U32>().read_unaligned();
+                let spread = Number::select(Number::equal(from, Number::splat(u32::MAX)), zero, shuffle(kept, from));
+                let place = self.start.add(start + at).cast::<W::In<S>>();
+                place.write_unaligned(Number::add(place.read_unaligned(), spread));
+            }
         }
         terms
     }
@@ -43,20 +64,24 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<W, SPACE> {
     /// # Safety
     /// As above.
     pub unsafe fn add_sum<S: Simd>(self, mask: S::Mask, index: u32, terms: W::In<S>) -> W::In<S> {
-        let zero = W::from_wide_bits(0);
-        let kept = Number::select(mask, terms, Number::splat(zero));
-        let mut sums = super::simd::array::<S, W>(|at| lane(kept, at));
-        // SAFETY: the array has a number for each lane.
-        let sums = unsafe { std::slice::from_raw_parts_mut((&raw mut sums).cast::<W>(), S::LANES) };
-        for half in (0..S::LANES.ilog2()).rev().map(|level| 1 << level) {
-            (0..half).for_each(|at| sums[at] = W::add(sums[at], sums[at + half]));
-        }
         if Mask::bits(mask) != 0 {
+            self.debug_check_each::<S>(mask, 0, Number::splat(index));
             // SAFETY: the caller's promise.
-            unsafe { self.write::<S>(index, 0, W::add(self.read::<S>(index, 0, UNWATCHED), sums[0]), UNWATCHED) };
+            let place = unsafe { &mut *self.start.add(index as usize) };
+            *place = W::add(*place, Sum::of_lanes(Number::select(mask, terms, Number::splat(W::from_wide_bits(0)))));
         }
         terms
     }
+}
+
+/// From one vector before the first term on, the lane whose term goes to each place, if any does.
+const fn source_lanes(stride: u32, lanes: usize) -> [u32; (MAX_STRIDE as usize + 2) * MOST_LANES] {
+    let (mut table, mut lane) = ([u32::MAX; (MAX_STRIDE as usize + 2) * MOST_LANES], 0);
+    while lane < lanes && stride <= MAX_STRIDE {
+        table[lanes + lane * stride as usize] = lane as u32;
+        lane += 1;
+    }
+    table
 }
 
 /// The helpers' copies of a launch's accumulators.

@@ -44,12 +44,16 @@ pub(super) fn chain(builder: &mut Builder, op: &Op, result: Value, position: usi
             builder.select(above, seed, falling)
         }
         (Op::Binary(Binary::Mul, ..) | Op::Math(Math::MulAdd, _), 0 | 1) => builder.mul(seed, operands[1 - position]),
-        (&Op::Binary(Binary::Div, _, b), 0) => builder.binary(Binary::Div, seed, b),
+        // All the slopes of a vector's quotient share one reciprocal. Its square would overflow sooner.
         (&Op::Binary(Binary::Div, _, b), _) => {
-            // Dividing by `b * b` would overflow sooner.
-            let ratio = builder.binary(Binary::Div, result, b);
-            let falling = builder.unary(Unary::Neg, ratio);
-            builder.mul(falling, seed)
+            let one = builder.float(ty, 1.0);
+            let reciprocal = builder.binary(Binary::Div, one, b);
+            let share = builder.mul(seed, reciprocal);
+            if position == 0 {
+                return share;
+            }
+            let falling = builder.unary(Unary::Neg, result);
+            builder.mul(falling, share)
         }
         // A tie is shared, except with a literal, so `x.max(0.0)` is flat at zero.
         (Op::Binary(Binary::Min | Binary::Max, ..), _) => {

@@ -10,8 +10,7 @@ use crate::graph::plan::{Attention, Inner};
 use crate::graph::schedule::emit::{Emitter, Lowering, Operand, PackedBlock, Variant, multiply};
 use crate::ir::{Binary, GroupSize, Value, Variable};
 
-const ROWS: u32 = PackedFlashAttention::TILE[0];
-const COLUMNS: u32 = PackedFlashAttention::TILE[1];
+/// In a chunk, unless there is a mask. That is followed best by as many keys as there are rows.
 const KEYS: u32 = 96;
 const DEPTH: u32 = 256;
 
@@ -26,29 +25,30 @@ struct Scores {
 
 pub(crate) fn lower(stage: &mut Lowering) {
     if let Some((attention, is_shared)) = tiled(stage.job) {
-        stage.add(|e| emit(e, &attention, PackedFlashAttention { is_shared }));
+        stage.add(|e| emit(e, &attention, PackedFlashAttention { is_shared, is_masked: attention.mask.is_some() }));
         stage.is_complete = is_shared;
     }
 }
 
 fn emit(e: &mut Emitter, attention: &Attention, schedule: PackedFlashAttention) -> Variant {
-    let tile = Tile::new(e, attention, [ROWS, COLUMNS]);
+    let [height, width] = schedule.tile();
+    let (tile, chunk) = (Tile::new(e, attention, [height, width]), if schedule.is_masked { height } else { KEYS });
     let (ty, [rows, columns], zero, no) = (tile.ty, tile.extent, e.b.u32(0), e.b.bool(false));
     let scores = attention.inner.iter().map(|inner| Scores {
-        queries: PackedBlock::right(e, "queries", ty, [ROWS, DEPTH]),
-        keys: PackedBlock::left(e, ty, [KEYS, DEPTH], inner.factors[1].along_depth),
-        sums: PackedBlock::right(e, "scores", ty, [ROWS, KEYS]),
+        queries: PackedBlock::right(e, "queries", ty, [height, DEPTH]),
+        keys: PackedBlock::left(e, ty, [chunk, DEPTH], inner.factors[1].along_depth),
+        sums: PackedBlock::right(e, "scores", ty, [height, chunk]),
         has_queries: e.b.declare("has_queries", no),
     });
     let scores: Vec<Scores> = scores.collect();
-    let values = PackedBlock::left(e, ty, [COLUMNS, KEYS], attention.values.along_depth);
+    let values = PackedBlock::left(e, ty, [width, chunk], attention.values.along_depth);
     let (sums, state) =
-        (PackedBlock::right(e, "sums", ty, [ROWS, COLUMNS]), PackedBlock::right(e, "totals", ty, [ROWS, 2]));
+        (PackedBlock::right(e, "sums", ty, [height, width]), PackedBlock::right(e, "totals", ty, [height, 2]));
     sums.clear_if_empty(e, [columns, rows], (zero, zero));
     let nothing = tile.empty_softmax(e);
     e.each_of(rows, |e, row| store_softmax(e, state, row, nothing));
 
-    e.each_chunk(tile.keys, KEYS, |e, start, count| {
+    e.each_chunk(tile.keys, chunk, |e, start, count| {
         let keys = Chunk { start, count };
         let is_needed = tile.is_needed(e, keys);
         e.when(is_needed, |e| {
