@@ -34,7 +34,8 @@ fn interpolate(table: &[f32], places: &[f32], out: &mut [f32]) {
 #[kernel]
 fn attract(points: &[Vec3], pulls: &mut [Vec3]) {
     let own = points[global_id()];
-    pulls[global_id()] = points.iter().map(|&other| (other - own) / (own.distance_squared(other) + 0.01).powi(3).sqrt()).sum();
+    pulls[global_id()] =
+        points.iter().map(|&other| (other - own) / (own.distance_squared(other) + 0.01).powi(3).sqrt()).sum();
 }
 
 graph! {
@@ -79,7 +80,8 @@ macro_rules! pair {
 
 pub fn run(device: &Device) -> Result<()> {
     let tensor = |shape: &[usize]| Tensor::from_slice(device, &numbers(shape.iter().product(), 1), shape);
-    let (line, image, table, points) = (tensor(&[1 << 20])?, tensor(&[1024, 1024])?, tensor(&[4096])?, tensor(&[2048, 3])?);
+    let (line, image, table, points) =
+        (tensor(&[1 << 20])?, tensor(&[1024, 1024])?, tensor(&[4096])?, tensor(&[2048, 3])?);
     let growth = Tensor::full(device, [256, 256], 0.1)?;
     let mesh = physics::straight(&growth)?;
     pair!("Swish, 2²⁰ elements", 4, elementwise(line));

@@ -64,7 +64,8 @@ fn draw(picture: &mut RgbImage, mesh: &Mesh, colour: Rgb<u8>) -> kernova::Result
     for (at, from) in points.iter().enumerate() {
         for to in points.get(at + cols).into_iter().chain(points.get(at + 1).filter(|_| (at + 1) % cols != 0)) {
             for along in (0..100).map(|part| part as f32 / 100.0) {
-                let [x, y] = [0, 1].map(|axis| (from[axis] + along * (to[axis] - from[axis]) + [1.0, 5.0][axis]) * PIXELS_PER_UNIT);
+                let [x, y] = [0, 1]
+                    .map(|axis| (from[axis] + along * (to[axis] - from[axis]) + [1.0, 5.0][axis]) * PIXELS_PER_UNIT);
                 picture.get_pixel_mut_checked(x as u32, y as u32).into_iter().for_each(|pixel| *pixel = colour);
             }
         }
@@ -78,7 +79,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [before, after] = optimize(&device, 200)?;
     draw(&mut picture, &before.0, Rgb([190; 3]))?;
     draw(&mut picture, &after.0, Rgb([20, 80, 200]))?;
-    picture.save_with_format(&path, image::ImageFormat::Png).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    picture
+        .save_with_format(&path, image::ImageFormat::Png)
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     println!("the loss fell from {:.4} to {:.4} on {device}; wrote {}", before.1, after.1, path.display());
     Ok(())
 }
@@ -88,5 +91,6 @@ fn the_gradient_through_all_steps_agrees_with_finite_differences() {
     let mut growth = Tensor::full(&Device::cpu(), SHAPE, 0.01).unwrap();
     let gradient = simulate(&growth).unwrap().2;
     let last = |growth: &Tensor<f32>| (0..STEPS).try_fold(straight(growth)?, |mesh, _| step(&mesh, growth));
-    kernova::check_gradients(&mut growth, &gradient, 1e-2, |growth| Ok(distance(&last(growth)?)?.0.item()?.into())).unwrap();
+    kernova::check_gradients(&mut growth, &gradient, 1e-2, |growth| Ok(distance(&last(growth)?)?.0.item()?.into()))
+        .unwrap();
 }

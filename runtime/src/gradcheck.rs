@@ -61,11 +61,20 @@ pub fn check_gradients<T: Float, P: Parameters<T> + ?Sized>(
             found.push((index, (above - below) / width, 4.0 * epsilon * above.abs().max(below.abs()) / width));
         }
         let largest = found.iter().map(|found| found.1.abs()).fold(0.0, f64::max);
-        let excess = |&(index, slope, rounding): &(usize, f64, f64)| ((gradient[index].to_f64() - slope).abs() - rounding).clamp(0.0, f64::MAX).abs();
+        let excess = |&(index, slope, rounding): &(usize, f64, f64)| {
+            ((gradient[index].to_f64() - slope).abs() - rounding).clamp(0.0, f64::MAX).abs()
+        };
         let worst = found.iter().max_by(|a, b| excess(a).total_cmp(&excess(b)));
-        if let Some(&(index, slope, _)) = worst.filter(|worst| excess(worst) > tolerance * largest || excess(worst).is_nan()) {
+        if let Some(&(index, slope, _)) =
+            worst.filter(|worst| excess(worst) > tolerance * largest || excess(worst).is_nan())
+        {
             let given = gradient[index].to_f64();
-            return Err(invalid(NAME, format!("element {index} of tensor {position} has the gradient {given}, but finite differences give {slope}")));
+            return Err(invalid(
+                NAME,
+                format!(
+                    "element {index} of tensor {position} has the gradient {given}, but finite differences give {slope}"
+                ),
+            ));
         }
     }
     Ok(())

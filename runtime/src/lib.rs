@@ -129,6 +129,8 @@ pub use element::{Element, Flatten};
 pub use error::{CallSite, Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::safetensors::{SafetensorsReader, SafetensorsWriter};
+pub use gradcheck::check_gradients;
+pub use graph::Saved;
 pub use half::{bf16, f16};
 /// Compiles a function or a type for devices.
 ///
@@ -175,8 +177,6 @@ pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
 pub use refused::Refused;
 #[cfg(feature = "dlpack")]
 pub use tensor::Imported;
-pub use gradcheck::check_gradients;
-pub use graph::Saved;
 pub use tensor::{AsView, AsViewMut, NamedTensors, Parameters, Tensor, TensorSource, TensorVisitor, View, ViewMut};
 pub use tune::TuneOutputs;
 

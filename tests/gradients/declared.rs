@@ -104,10 +104,14 @@ fn a_declared_backward_function_replaces_the_derived_one() {
         let (x, upstream) = (random(&device, &[8], 0), random(&device, &[8], 1));
         let (numbers, weights) = (x.to_vec().unwrap(), upstream.to_vec().unwrap());
         let gradient = quantized::backward(&upstream, &x, quantized::forward(&x).unwrap().1).unwrap();
-        assert_close(&gradient, numbers.iter().zip(&weights).map(|(&x, g)| g * if x > -0.5 { 8.0 * (4.0 * x).round() } else { 1.0 }));
+        assert_close(
+            &gradient,
+            numbers.iter().zip(&weights).map(|(&x, g)| g * if x > -0.5 { 8.0 * (4.0 * x).round() } else { 1.0 }),
+        );
 
         let factor = Tensor::from_slice(&device, &[3.0], []).unwrap();
-        let (of_x, of_factor) = summed::backward(&upstream, &x, &factor, 0, summed::forward(&x, &factor, 0).unwrap().1).unwrap();
+        let (of_x, of_factor) =
+            summed::backward(&upstream, &x, &factor, 0, summed::forward(&x, &factor, 0).unwrap().1).unwrap();
         assert_close(&of_x, [3.0 * weights.iter().sum::<f32>(); 8]);
         assert_close(&of_factor, [weights.iter().sum::<f32>() * numbers.iter().sum::<f32>()]);
     }

@@ -46,7 +46,8 @@ mod private {
 #[kernel]
 fn smooth(image: &NdSlice<f32, 2>, weights: &[f32], out: &mut NdSlice<f32, 2>) {
     let ([row, col], [rows, cols]) = (global_index(), image.shape());
-    out[[row, col]] = weights[0] * image[[row, (col + 1) % cols]] + weights[1] * image[[(row + 1).min(rows - 1), col]].powi(2);
+    out[[row, col]] =
+        weights[0] * image[[row, (col + 1) % cols]] + weights[1] * image[[(row + 1).min(rows - 1), col]].powi(2);
 }
 
 #[kernel]
@@ -100,10 +101,13 @@ graph! {
 fn gradients_pass_through_vectors_structs_and_atomics() {
     for device in devices() {
         let ends = Tensor::from_slice(&device, &[0, 1, 1, 2, 2, 0, 3, 0, 3, 4], [5, 2]).unwrap();
-        let (inputs, upstream) = ((random(&device, &[5, 3], 0), random(&device, &[5, 2], 1)), random(&device, &[5, 3], 2));
+        let (inputs, upstream) =
+            ((random(&device, &[5, 3], 0), random(&device, &[5, 2], 1)), random(&device, &[5, 3], 2));
         let saved = forces::forward(&inputs.0, &inputs.1, &ends).unwrap().1;
         let gradients = forces::backward(&upstream, &inputs.0, &inputs.1, &ends, saved).unwrap();
-        let loss = |(points, springs): &(Tensor<f32>, Tensor<f32>)| weighted(&forces(points, springs, &ends.to_device(&Device::cpu())?)?, &upstream);
+        let loss = |(points, springs): &(Tensor<f32>, Tensor<f32>)| {
+            weighted(&forces(points, springs, &ends.to_device(&Device::cpu())?)?, &upstream)
+        };
         check_gradients(&mut (on_cpu(&inputs.0), on_cpu(&inputs.1)), &gradients, 2e-3, loss).unwrap();
         let error = forces(&random(&device, &[5, 2], 0), &inputs.1, &ends).unwrap_err().to_string();
         assert!(error.contains("an element of `points` has 3 numbers"), "{error}");
@@ -115,7 +119,10 @@ fn loops_with_constant_bounds_keep_what_they_change() {
     for device in devices() {
         let mut inputs = (random(&Device::cpu(), &[10], 0), Tensor::from_slice(&Device::cpu(), &[0.25], []).unwrap());
         let (_, of_x, of_rate) = iterated(&random(&device, &[10], 0), 0.25).unwrap();
-        check_gradients(&mut inputs, &(of_x, of_rate), 5e-3, |(x, rate)| Ok(iterated(x, rate.item()?)?.0.item()?.into())).unwrap();
+        check_gradients(&mut inputs, &(of_x, of_rate), 5e-3, |(x, rate)| {
+            Ok(iterated(x, rate.item()?)?.0.item()?.into())
+        })
+        .unwrap();
     }
 }
 
@@ -124,9 +131,11 @@ fn threads_add_to_the_gradients_of_what_they_share() {
     for device in devices() {
         // On the CPU, it is large enough for several workers.
         let [rows, cols] = if device.mixes_with(&Device::cpu()) { [301, 403] } else { [5, 43] };
-        let (image, weights, ones) = (random(&device, &[rows, cols], 0), [0.5, 0.25], Tensor::full(&device, [rows, cols], 1.0).unwrap());
+        let (image, weights, ones) =
+            (random(&device, &[rows, cols], 0), [0.5, 0.25], Tensor::full(&device, [rows, cols], 1.0).unwrap());
         let (numbers, weights) = (image.to_vec().unwrap(), Tensor::from_slice(&device, &weights, [2]).unwrap());
-        let (of_image, of_weights) = smoothed::backward(&ones, &image, &weights, smoothed::forward(&image, &weights).unwrap().1).unwrap();
+        let (of_image, of_weights) =
+            smoothed::backward(&ones, &image, &weights, smoothed::forward(&image, &weights).unwrap().1).unwrap();
         let readers = |at: usize| f32::from(u8::from(at >= cols) + u8::from(at >= (rows - 1) * cols));
         assert_close(&of_image, numbers.iter().enumerate().map(|(at, x)| 0.5 + 0.5 * x * readers(at)));
         let squares: f64 = numbers.iter().enumerate().map(|(at, x)| f64::from(x * x * readers(at))).sum();
@@ -145,7 +154,10 @@ fn generic_entry_points_have_gradients() {
 #[test]
 fn an_untaken_branch_has_no_slope_and_a_bad_index_is_a_fault() {
     for device in devices() {
-        let slopes = |ids: &[u32]| inverse_slopes(&Tensor::from_slice(&device, &[0.0, 2.0], [2])?, &Tensor::from_slice(&device, ids, [3])?)?.to_vec();
+        let slopes = |ids: &[u32]| {
+            inverse_slopes(&Tensor::from_slice(&device, &[0.0, 2.0], [2])?, &Tensor::from_slice(&device, ids, [3])?)?
+                .to_vec()
+        };
         assert_eq!(slopes(&[0, 1, 1]).unwrap(), [1.0, -0.5]);
         assert!(matches!(slopes(&[0, 2, 1]), Err(Error::Fault { .. })));
     }

@@ -12,7 +12,10 @@ use test_support::devices::devices;
 
 /// Between -1 and 1, and different for each shape and seed.
 fn random(device: &Device, shape: &[usize], seed: u32) -> Tensor<f32> {
-    let number = |at: u32| ((at + 97 * seed + shape.len() as u32).wrapping_pow(2).wrapping_mul(0x9E37_79B9) >> 8) as f32 / (1 << 23) as f32 - 1.0;
+    let number = |at: u32| {
+        ((at + 97 * seed + shape.len() as u32).wrapping_pow(2).wrapping_mul(0x9E37_79B9) >> 8) as f32 / (1 << 23) as f32
+            - 1.0
+    };
     Tensor::from_vec(device, (1..=shape.iter().product::<usize>() as u32).map(number).collect(), shape).unwrap()
 }
 
@@ -30,5 +33,8 @@ fn on_cpu(tensor: &Tensor<f32>) -> Tensor<f32> {
 fn assert_close(found: &Tensor<f32>, expected: impl IntoIterator<Item = f32>) {
     let (found, expected) = (found.to_vec().unwrap(), Vec::from_iter(expected));
     let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 2e-5 * b.abs().max(1.0);
-    assert!(found.len() == expected.len() && found.iter().zip(&expected).all(is_close), "{found:?} is not {expected:?}");
+    assert!(
+        found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
+        "{found:?} is not {expected:?}"
+    );
 }

@@ -35,7 +35,10 @@ fn gradients_of_nested_structs_agree_with_finite_differences() {
         assert_close(&y, network(&inputs.0, &inputs.1).unwrap().to_vec().unwrap());
         let gradients = network::backward(&upstream, &inputs.0, &inputs.1, saved).unwrap();
         assert_eq!(gradients.1.order.to_vec().unwrap(), [0; 3]);
-        check_gradients(&mut (on_cpu(&inputs.0), net(&Device::cpu())), &gradients, 2e-3, |(x, net)| weighted(&network(x, net)?, &upstream)).unwrap();
+        check_gradients(&mut (on_cpu(&inputs.0), net(&Device::cpu())), &gradients, 2e-3, |(x, net)| {
+            weighted(&network(x, net)?, &upstream)
+        })
+        .unwrap();
     }
 }
 
@@ -45,7 +48,10 @@ fn a_matmul_is_saved_unless_all_is_to_be_computed_again() {
     let (x, layer, upstream) = (random(&device, &[4, 5], 0), layer(&device, 3, 5), random(&device, &[4, 3], 3));
     let (saved, nothing) = (dense::forward(&x, &layer).unwrap().1, frugal::forward(&x, &layer).unwrap().1);
     assert_eq!((saved.bytes(), nothing.bytes()), (4 * 3 * 4, 0));
-    let (first, second) = (dense::backward(&upstream, &x, &layer, saved).unwrap(), frugal::backward(&upstream, &x, &layer, nothing).unwrap());
+    let (first, second) = (
+        dense::backward(&upstream, &x, &layer, saved).unwrap(),
+        frugal::backward(&upstream, &x, &layer, nothing).unwrap(),
+    );
     first.tensors().iter().zip(second.tensors()).for_each(|(a, b)| assert_close(a, b.to_vec().unwrap()));
     let matmuls = |plan: &str| plan.split("_backward").last().unwrap().matches("a matmul").count();
     assert_eq!((matmuls(plan!(dense)), matmuls(plan!(frugal))), (2, 3), "{}", plan!(dense));
@@ -55,28 +61,49 @@ fn a_matmul_is_saved_unless_all_is_to_be_computed_again() {
 #[test]
 fn attention_saves_no_scores() {
     for device in devices() {
-        let (inputs, upstream) = ((random(&device, &[70, 3], 0), random(&device, &[3, 4], 1)), random(&device, &[70, 4], 2));
+        let (inputs, upstream) =
+            ((random(&device, &[70, 3], 0), random(&device, &[3, 4], 1)), random(&device, &[70, 4], 2));
         let saved = attend::forward(&inputs.0, &inputs.1, 0.5).unwrap().1;
-        assert!(saved.bytes() <= 70 * 12 * 4 && plan!(attend).matches("scores on chip").count() == 5, "{}", plan!(attend));
+        assert!(
+            saved.bytes() <= 70 * 12 * 4 && plan!(attend).matches("scores on chip").count() == 5,
+            "{}",
+            plan!(attend)
+        );
         let gradients = attend::backward(&upstream, &inputs.0, &inputs.1, 0.5, saved).unwrap();
-        check_gradients(&mut (on_cpu(&inputs.0), on_cpu(&inputs.1)), &gradients, 5e-3, |(x, w)| weighted(&attend(x, w, 0.5)?, &upstream)).unwrap();
+        check_gradients(&mut (on_cpu(&inputs.0), on_cpu(&inputs.1)), &gradients, 5e-3, |(x, w)| {
+            weighted(&attend(x, w, 0.5)?, &upstream)
+        })
+        .unwrap();
     }
 }
 
 #[test]
 fn each_float_result_has_an_upstream_gradient() {
     let device = Device::cpu();
-    let double = |shape: &[usize], seed| Tensor::from_vec(&device, random(&device, shape, seed).to_vec().unwrap().into_iter().map(f64::from).collect(), shape).unwrap();
+    let double = |shape: &[usize], seed| {
+        Tensor::from_vec(
+            &device,
+            random(&device, shape, seed).to_vec().unwrap().into_iter().map(f64::from).collect(),
+            shape,
+        )
+        .unwrap()
+    };
     let (mut inputs, first, second) = ((double(&[2, 3, 6], 0), double(&[2], 1)), double(&[2, 3, 3], 2), double(&[], 3));
     let (_, saved) = halves::forward(&inputs.0, &inputs.1, 2).unwrap();
     let gradients = halves::backward(&first, &second, &inputs.0, &inputs.1, 2, saved).unwrap();
     let loss = |(x, unused): &(Tensor<f64>, Tensor<f64>)| {
         let (picked, _, peaks) = halves(x, unused, 2)?;
-        Ok(picked.to_vec()?.iter().zip(first.to_vec()?).map(|(a, b)| a * b).sum::<f64>() + peaks.item()? * second.item()?)
+        Ok(picked.to_vec()?.iter().zip(first.to_vec()?).map(|(a, b)| a * b).sum::<f64>()
+            + peaks.item()? * second.item()?)
     };
     check_gradients(&mut inputs, &gradients, 1e-7, loss).unwrap();
     let wrong = (double(&[2, 3, 6], 4), gradients.1);
-    assert!(check_gradients(&mut inputs, &wrong, 1e-2, loss).unwrap_err().to_string().contains("of tensor 0 has the gradient"));
+    assert!(
+        check_gradients(&mut inputs, &wrong, 1e-2, loss)
+            .unwrap_err()
+            .to_string()
+            .contains("of tensor 0 has the gradient")
+    );
 }
 
 #[test]

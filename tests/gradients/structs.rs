@@ -47,7 +47,11 @@ pub fn layer(device: &Device, outputs: usize, inputs: usize) -> Layer {
 }
 
 pub fn net(device: &Device) -> Network {
-    Network { first: layer(device, 7, 5), second: layer(device, 3, 7), order: Tensor::from_slice(device, &[2, 0, 0], [3]).unwrap() }
+    Network {
+        first: layer(device, 7, 5),
+        second: layer(device, 3, 7),
+        order: Tensor::from_slice(device, &[2, 0, 0], [3]).unwrap(),
+    }
 }
 
 #[test]
@@ -66,8 +70,15 @@ fn a_graph_updates_fields_and_returns_a_struct() {
 #[test]
 fn a_wrong_size_names_its_field() {
     let device = Device::cpu();
-    let error = network(&random(&device, &[2, 5], 0), &Network { second: layer(&device, 3, 6), ..net(&device) }).unwrap_err();
-    assert!(matches!(error, Error::DimensionMismatch { dimension: "Hidden", arguments: ["net.first.weight", "net.second.weight"], .. }), "{error}");
+    let error =
+        network(&random(&device, &[2, 5], 0), &Network { second: layer(&device, 3, 6), ..net(&device) }).unwrap_err();
+    assert!(
+        matches!(
+            error,
+            Error::DimensionMismatch { dimension: "Hidden", arguments: ["net.first.weight", "net.second.weight"], .. }
+        ),
+        "{error}"
+    );
 }
 
 #[test]
@@ -80,7 +91,10 @@ fn a_file_holds_structs_under_their_fields_names() {
     assert_eq!(Vec::from_iter(reader.names().take(3)), ["nets.0.first.bias", "nets.0.first.weight", "nets.0.order"]);
     let loaded: Vec<Network> = reader.load_all(&device, "nets").unwrap();
     let numbers = |nets: &[Network]| Vec::from_iter(nets.tensors().iter().map(|tensor| tensor.to_vec().unwrap()));
-    assert_eq!((numbers(&loaded).len(), numbers(&loaded), loaded[1].order.to_vec().unwrap()), (8, numbers(&nets), vec![2, 0, 0]));
+    assert_eq!(
+        (numbers(&loaded).len(), numbers(&loaded), loaded[1].order.to_vec().unwrap()),
+        (8, numbers(&nets), vec![2, 0, 0])
+    );
     let error = reader.load_all::<Layer>(&device, "nets.0").unwrap_err();
     assert!(error.to_string().contains("nets.0.weight"), "{error}");
 }

@@ -45,7 +45,8 @@ fn run() -> Result<()> {
     };
     let sizes = [count("--layers", 4)?, count("--heads", 4)?, count("--context", 256)?];
     let (batch, report) = (count("--batch", 8)?, count("--report", 50)? as u32);
-    let (steps, rate) = (given.opt_value_from_str("--steps")?.unwrap_or(1000), given.opt_value_from_str("--lr")?.unwrap_or(0.001));
+    let (steps, rate) =
+        (given.opt_value_from_str("--steps")?.unwrap_or(1000), given.opt_value_from_str("--lr")?.unwrap_or(0.001));
     let checkpoint: Option<PathBuf> = given.opt_value_from_str("--checkpoint")?;
     let path = match &given.finish()[..] {
         [path] if !path.to_string_lossy().starts_with('-') => PathBuf::from(path),
@@ -59,7 +60,13 @@ fn run() -> Result<()> {
         None => Trainer::new(&device, model::new(&device, sizes)?, rate)?,
     };
     if text.len() <= trainer.context() {
-        return Err(format!("{} has {} bytes, and needs more than the context of {}", path.display(), text.len(), trainer.context()).into());
+        return Err(format!(
+            "{} has {} bytes, and needs more than the context of {}",
+            path.display(),
+            text.len(),
+            trainer.context()
+        )
+        .into());
     }
     eprintln!("training on {device}, from step {}", trainer.step);
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left, loss {msg}")?;
@@ -70,7 +77,9 @@ fn run() -> Result<()> {
         bar.set_message(format!("{loss:.3}"));
         bar.inc(1);
         if trainer.step.is_multiple_of(report) {
-            bar.suspend(|| println!("step {}: loss {loss:.5}, {:.1} ms", trainer.step, start.elapsed().as_secs_f64() * 1e3));
+            bar.suspend(|| {
+                println!("step {}: loss {loss:.5}, {:.1} ms", trainer.step, start.elapsed().as_secs_f64() * 1e3)
+            });
         }
         checkpoint.iter().filter(|_| trainer.step.is_multiple_of(100)).try_for_each(|path| trainer.save(path))?;
     }

@@ -69,13 +69,21 @@ pub fn new<F: Float>(device: &Device, [layers, heads, context]: [usize; 3]) -> R
     let block = |_| {
         let (query, key, value) = (random(&projection)?, random(&projection)?, random(&projection)?);
         let attention = Attention { norm: norm()?, query, key, value, output: random(&[width, heads, HEAD_WIDTH])? };
-        Ok(Block { attention, mlp: Mlp { norm: norm()?, up: random(&[4 * width, width])?, down: random(&[width, 4 * width])? } })
+        Ok(Block {
+            attention,
+            mlp: Mlp { norm: norm()?, up: random(&[4 * width, width])?, down: random(&[width, 4 * width])? },
+        })
     };
     Ok((embedding, (0..layers).map(block).collect::<Result<_>>()?, head))
 }
 
 /// The loss, and the gradients of `scale` times that.
-pub fn gradients<F: Float>(model: &Model<F>, text: &Tensor<u8>, next: &Tensor<u8>, scale: &Tensor<f32>) -> Result<(Tensor<f32>, Model<F>)> {
+pub fn gradients<F: Float>(
+    model: &Model<F>,
+    text: &Tensor<u8>,
+    next: &Tensor<u8>,
+    scale: &Tensor<f32>,
+) -> Result<(Tensor<f32>, Model<F>)> {
     let (embedding, blocks, head) = model;
     let ((mut x, embedded), mut tape) = (embed::forward(text, embedding)?, Vec::new());
     for weights in blocks {

@@ -28,9 +28,16 @@ pub struct Trainer {
 impl Trainer {
     pub fn new(device: &Device, masters: Model<f32>, rate: f64) -> Result<Trainer> {
         let heads = masters.2.norm.len() / model::HEAD_WIDTH;
-        let working = model::new(device, [masters.1.len(), heads, masters.0.positions.shape().first().copied().unwrap_or(0)])?;
+        let working =
+            model::new(device, [masters.1.len(), heads, masters.0.positions.shape().first().copied().unwrap_or(0)])?;
         let optimizer = AdamW::new(&masters.tensors(), AdamWOptions::default().lr(rate))?;
-        Ok(Trainer { step: 0, masters, working, optimizer, scaler: GradScaler::new(device, GradScalerOptions::default())? })
+        Ok(Trainer {
+            step: 0,
+            masters,
+            working,
+            optimizer,
+            scaler: GradScaler::new(device, GradScalerOptions::default())?,
+        })
     }
 
     pub fn context(&self) -> usize {
@@ -40,9 +47,14 @@ impl Trainer {
     /// Gives the loss. The batch depends only on the step, so a run that resumes needs no generator's state.
     pub fn train(&mut self, text: &[u8], batch: usize) -> Result<f32> {
         let (context, device) = (self.context(), self.scaler.scale().device());
-        let starts = (0..batch).map(|row| (u128::from(self.step) * batch as u128 + row as u128) * 2_654_435_761 % (text.len() - context) as u128);
-        let [given, next] = [0, 1].map(|by| Vec::from_iter(starts.clone().flat_map(|start| &text[start as usize + by..][..context]).copied()));
-        let (given, next) = (Tensor::from_vec(device, given, [batch, context])?, Tensor::from_vec(device, next, [batch, context])?);
+        let starts = (0..batch).map(|row| {
+            (u128::from(self.step) * batch as u128 + row as u128) * 2_654_435_761 % (text.len() - context) as u128
+        });
+        let [given, next] = [0, 1].map(|by| {
+            Vec::from_iter(starts.clone().flat_map(|start| &text[start as usize + by..][..context]).copied())
+        });
+        let (given, next) =
+            (Tensor::from_vec(device, given, [batch, context])?, Tensor::from_vec(device, next, [batch, context])?);
 
         amp::copy_weights(&mut self.working.tensors_mut(), &self.masters.tensors())?;
         let (loss, scaled) = model::gradients(&self.working, &given, &next, self.scaler.scale())?;
@@ -54,7 +66,8 @@ impl Trainer {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let (mut file, optimizer, scaler) = (SafetensorsWriter::new(), self.optimizer.state_dict()?, self.scaler.state_dict()?);
+        let (mut file, optimizer, scaler) =
+            (SafetensorsWriter::new(), self.optimizer.state_dict()?, self.scaler.state_dict()?);
         file.add_all("embedding", &self.masters.0)?;
         file.add_all("blocks", &self.masters.1)?;
         file.add_all("head", &self.masters.2)?;
@@ -66,9 +79,13 @@ impl Trainer {
 
     pub fn load(device: &Device, path: &Path, rate: f64) -> Result<Trainer> {
         let (file, mut optimizer) = (SafetensorsReader::open(path)?, StateDict::default());
-        let masters = (file.load_all(device, "embedding")?, file.load_all(device, "blocks")?, file.load_all(device, "head")?);
-        let (mut trainer, good_steps) = (Trainer::new(device, masters, rate)?, file.load::<u32>(device, "steps")?.to_vec()?);
-        let &[step, updates, good_steps] = &good_steps[..] else { return Err(format!("{} is no checkpoint of this program", path.display()).into()) };
+        let masters =
+            (file.load_all(device, "embedding")?, file.load_all(device, "blocks")?, file.load_all(device, "head")?);
+        let (mut trainer, good_steps) =
+            (Trainer::new(device, masters, rate)?, file.load::<u32>(device, "steps")?.to_vec()?);
+        let &[step, updates, good_steps] = &good_steps[..] else {
+            return Err(format!("{} is no checkpoint of this program", path.display()).into());
+        };
         (trainer.step, optimizer.step, optimizer.buffers) = (step, updates, file.load_all(device, "optimizer")?);
         trainer.optimizer.load_state_dict(&optimizer)?;
         trainer.scaler.load_state_dict(ScalerState { scale: file.load(device, "scale")?.item()?, good_steps })?;

@@ -17,7 +17,9 @@ use crate::descriptor::Format;
 use crate::device::lock;
 use crate::element::{bytes_of, first_invalid};
 use crate::tensor::{Sealed, uninit};
-use crate::{AsView, Device, Element, Error, Float, NamedTensors, Result, Tensor, TensorSource, TensorVisitor, bf16, f16};
+use crate::{
+    AsView, Device, Element, Error, Float, NamedTensors, Result, Tensor, TensorSource, TensorVisitor, bf16, f16,
+};
 
 /// A tensor is read in pieces of this many elements, so the host never holds a large one.
 const PIECE: usize = 1 << 22;

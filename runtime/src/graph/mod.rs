@@ -13,8 +13,8 @@ pub use saved::Saved;
 
 pub use crate::__kernova_items as items;
 use crate::descriptor::{GroupSize, Kernel};
-pub use crate::tensor::{FromFields, compounds, compounds_mut, field_name};
 use crate::launch::{dimension_mismatch, invalid, same_device, usize_bits};
+pub use crate::tensor::{FromFields, compounds, compounds_mut, field_name};
 use crate::tensor::{Sealed, Shape, uninit};
 use crate::{Device, Element, Error, Result, Tensor};
 

@@ -60,7 +60,11 @@ impl<G> Saved<G> {
 
 impl<G> fmt::Debug for Saved<G> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Saved").field("tensors", &self.tensors.len()).field("bytes", &self.bytes).finish_non_exhaustive()
+        formatter
+            .debug_struct("Saved")
+            .field("tensors", &self.tensors.len())
+            .field("bytes", &self.bytes)
+            .finish_non_exhaustive()
     }
 }
 
@@ -74,7 +78,14 @@ impl Restored {
 impl Call {
     pub fn save<G>(&self, instance: TypeId, facts: &[Fact<'_>]) -> Saved<G> {
         let arguments = facts.iter().map(|&(_, shape, bits)| (Shape::new(shape), bits)).collect();
-        Saved { device: self.device.clone(), instance, arguments, tensors: VecDeque::new(), bytes: 0, graph: PhantomData }
+        Saved {
+            device: self.device.clone(),
+            instance,
+            arguments,
+            tensors: VecDeque::new(),
+            bytes: 0,
+            graph: PhantomData,
+        }
     }
 
     pub fn restore<G>(&self, saved: Saved<G>, instance: TypeId, facts: &[Fact<'_>]) -> Result<Restored> {
@@ -85,7 +96,10 @@ impl Call {
         for (&(name, shape, bits), (old_shape, old_bits)) in facts.iter().zip(&saved.arguments) {
             if **old_shape != *shape {
                 let old_shape = &**old_shape;
-                return Err(invalid(self.name, format!("`{name}` has shape {shape:?}, but the saved values are for {old_shape:?}")));
+                return Err(invalid(
+                    self.name,
+                    format!("`{name}` has shape {shape:?}, but the saved values are for {old_shape:?}"),
+                ));
             } else if *old_bits != bits {
                 return Err(invalid(self.name, format!("the saved values are for another `{name}`")));
             }

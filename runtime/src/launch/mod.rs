@@ -28,7 +28,13 @@ pub type Adjoint<'a> = Option<(&'static Kernel, &'a [Buffer<'a>])>;
 
 /// As [`launch`], unless there is an adjoint to launch instead.
 #[inline]
-pub fn launch_unless<'a>(adjoint: Adjoint<'a>, kernel: &'static Kernel, grid: [usize; 3], buffers: &'a [Buffer<'a>], scalars: &[u64]) -> Result<()> {
+pub fn launch_unless<'a>(
+    adjoint: Adjoint<'a>,
+    kernel: &'static Kernel,
+    grid: [usize; 3],
+    buffers: &'a [Buffer<'a>],
+    scalars: &[u64],
+) -> Result<()> {
     let (kernel, buffers) = adjoint.unwrap_or((kernel, buffers));
     launch(kernel, grid, buffers, scalars)
 }

@@ -6,12 +6,20 @@ use crate::launch::invalid;
 use crate::{Device, Element, Result};
 
 /// A dense tensor of numbers as one of arrays, vectors or structs, each of which takes up its last axes.
-pub fn compounds<'a, E: Element, T: Element>(kernel: &'static str, name: &str, numbers: &'a impl AsView<T>) -> Result<View<'a, E>> {
+pub fn compounds<'a, E: Element, T: Element>(
+    kernel: &'static str,
+    name: &str,
+    numbers: &'a impl AsView<T>,
+) -> Result<View<'a, E>> {
     window::<E, T>(kernel, name, numbers).map(View::new)
 }
 
 /// The same, to be written.
-pub fn compounds_mut<'a, E: Element, T: Element>(kernel: &'static str, name: &str, numbers: &'a mut impl AsViewMut<T>) -> Result<ViewMut<'a, E>> {
+pub fn compounds_mut<'a, E: Element, T: Element>(
+    kernel: &'static str,
+    name: &str,
+    numbers: &'a mut impl AsViewMut<T>,
+) -> Result<ViewMut<'a, E>> {
     window::<E, T>(kernel, name, numbers).map(ViewMut::new)
 }
 
@@ -20,7 +28,12 @@ fn window<'a, E, T: Element>(kernel: &'static str, name: &str, numbers: &'a impl
     region.require_dense(kernel)?;
     match (0..shape.len()).rfind(|&axes| count > 0 && shape[axes..].iter().product::<usize>() == count) {
         Some(axes) => Ok(Window::new(Region { len: region.len / count, ..region }, Shape::new(&shape[..axes]))),
-        None => Err(invalid(kernel, format!("an element of `{name}` has {count} numbers, but the tensor's shape {shape:?} does not end in so many"))),
+        None => Err(invalid(
+            kernel,
+            format!(
+                "an element of `{name}` has {count} numbers, but the tensor's shape {shape:?} does not end in so many"
+            ),
+        )),
     }
 }
 

@@ -20,7 +20,10 @@ use crate::{Element, Float, Result, Tensor};
 /// assert_eq!(Vec::from_iter(model.tensors().iter().map(|tensor| tensor.len())), [27, 6, 2]);
 /// # kernova::Result::<()>::Ok(())
 /// ```
-#[diagnostic::on_unimplemented(message = "the float tensors of `{Self}` do not all hold `{T}`", note = "list the fields of each type yourself")]
+#[diagnostic::on_unimplemented(
+    message = "the float tensors of `{Self}` do not all hold `{T}`",
+    note = "list the fields of each type yourself"
+)]
 pub trait Parameters<T: Float> {
     /// In the order of the fields.
     fn tensors(&self) -> Vec<&Tensor<T>>;
@@ -130,7 +133,10 @@ impl<N: NamedTensors> NamedTensors for Vec<N> {
     /// It has an item for each position up to the last that the source names.
     fn build(name: &str, source: &mut impl TensorSource) -> Result<Self> {
         let last = fields(name, source).iter().filter_map(|rest| rest.split('.').next()?.parse::<usize>().ok()).max();
-        last.into_iter().flat_map(|last| 0..=last).map(|position| N::build(&field_name(name, position), source)).collect()
+        last.into_iter()
+            .flat_map(|last| 0..=last)
+            .map(|position| N::build(&field_name(name, position), source))
+            .collect()
     }
 }
 
@@ -140,6 +146,9 @@ impl<T: Element> NamedTensors for BTreeMap<String, Tensor<T>> {
     }
 
     fn build(name: &str, source: &mut impl TensorSource) -> Result<Self> {
-        fields(name, source).into_iter().map(|key| source.tensor(&field_name(name, &key)).map(|tensor| (key, tensor))).collect()
+        fields(name, source)
+            .into_iter()
+            .map(|key| source.tensor(&field_name(name, &key)).map(|tensor| (key, tensor)))
+            .collect()
     }
 }

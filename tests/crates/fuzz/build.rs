@@ -55,7 +55,9 @@ fn gradients() -> String {
     for seed in random::seeds(DEFAULT_KERNELS).take(MAX_KERNELS) {
         let source = format!("pub(crate) fn run{} {}", differentiable::SIGNATURE, differentiable::body(seed));
         let (allowed, plain) = ("#[allow(unused, clippy::all, clippy::pedantic)]", source.replace("f32", "f64"));
-        modules += &format!("{allowed} mod kernel_{seed} {{ use kernova::prelude::*; #[kernel(threads = a.len())] {source}\n{GRAPH} }}\n");
+        modules += &format!(
+            "{allowed} mod kernel_{seed} {{ use kernova::prelude::*; #[kernel(threads = a.len())] {source}\n{GRAPH} }}\n"
+        );
         modules += &format!("{allowed} mod plain_{seed} {{ use crate::{{Atomic, global_id}}; {plain} }}\n");
         cases += &format!(
             "Case {{ seed: {seed}, plain: plain_{seed}::run, \

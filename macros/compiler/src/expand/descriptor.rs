@@ -74,10 +74,11 @@ fn describe(
         let writable = matches!(body[buffer].space, Space::Buffer { writable: true, .. });
         quote!(#private::Parameter { name: #name, writable: #writable })
     });
-    let accumulators = body.buffers().enumerate().filter(|buffer| body.accumulators.contains(&buffer.0)).map(|(position, buffer)| {
-        let is_double = body[buffer].format == Some(crate::ir::Format::F64);
-        quote!((#position, #is_double))
-    });
+    let accumulators =
+        body.buffers().enumerate().filter(|buffer| body.accumulators.contains(&buffer.0)).map(|(position, buffer)| {
+            let is_double = body[buffer].format == Some(crate::ir::Format::F64);
+            quote!((#position, #is_double))
+        });
     let types = body.type_params.iter().map(|param| &param.name);
     let messages = body.messages.iter().map(|info| message(info, private));
     let (mut has_kept_checks, mut prints, mut fault_values) = (false, false, 0);

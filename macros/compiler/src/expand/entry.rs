@@ -38,7 +38,10 @@ pub(crate) fn lower_instance(
     let (function, options) = parse(program, item)?;
     let front::Entry { mut body, needs_groups, .. } = front::lower_entry(program, item, instance, type_params)?;
     if let Some((span, builtin)) = needs_groups {
-        return Err(Failure::ours(span, format!("no gradient passes through `{builtin}`; {}", crate::graph::DECLARE_IT)));
+        return Err(Failure::ours(
+            span,
+            format!("no gradient passes through `{builtin}`; {}", crate::graph::DECLARE_IT),
+        ));
     }
     // The names in the attribute may be private to the entry point's module.
     let (private, generic) = (program.private(), !key.is_empty());
@@ -46,7 +49,13 @@ pub(crate) fn lower_instance(
     let group_size = options.group_size.as_ref().map_or(GroupSize::Open, |_| {
         GroupSize::Fixed([0usize, 1, 2].map(|axis| {
             let bits = quote!(#private::graph::group_axis(<#key as #private::Kernels<_>>::KERNELS[0], #axis));
-            body.spec_constants.push(SpecConstantInfo { name: "GROUP_SIZE".to_owned(), ty: Ty::U32, bits, generic, input: None });
+            body.spec_constants.push(SpecConstantInfo {
+                name: "GROUP_SIZE".to_owned(),
+                ty: Ty::U32,
+                bits,
+                generic,
+                input: None,
+            });
             Size::SpecConstant(SpecConstant(body.spec_constants.len() as u32 - 1))
         }))
     });
@@ -59,7 +68,16 @@ pub(crate) fn lower_instance(
     let mut extents = options.grid.iter().chain(&options.group_size);
     let is_flat = extents.all(|extent| is_number(&extent.1)) && (options.grid.is_some() || !launcher.has_axes());
     let grid = if options.grid.is_some_and(|grid| grid.0 == "groups") { GridKind::Groups } else { GridKind::Threads };
-    Ok((Kernel { name: function.sig.ident.unraw().to_string(), span: function.sig.ident.span(), grid, group_size, body }, is_flat))
+    Ok((
+        Kernel {
+            name: function.sig.ident.unraw().to_string(),
+            span: function.sig.ident.span(),
+            grid,
+            group_size,
+            body,
+        },
+        is_flat,
+    ))
 }
 
 fn parse(program: &Program, item: ItemId) -> Result<(syn::ItemFn, Options), Failure> {

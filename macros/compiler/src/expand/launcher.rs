@@ -167,7 +167,8 @@ impl Launcher {
     pub fn publish(&self, program: &Program, options: &Options, passing: &[Passing], inputs: usize) -> TokenStream {
         let Launcher { krate, name, .. } = self;
         let (private, kernel_name) = (program.private(), name.unraw().to_string());
-        let [scalars, slots, grid, adjoint] = ["scalars", "slots", "grid", "kernova_adjoint"].map(|name| Ident::new(name, Span::mixed_site()));
+        let [scalars, slots, grid, adjoint] =
+            ["scalars", "slots", "grid", "kernova_adjoint"].map(|name| Ident::new(name, Span::mixed_site()));
         let (mut generics, mut types, mut steps, mut buffers) =
             (self.generics.clone(), Vec::new(), Vec::new(), Vec::new());
         let (first_tensor, mut staging, mut finishes) =

@@ -37,7 +37,11 @@ impl Options {
                     return Err(meta.error("give either `threads` or `groups`, not both"));
                 }
                 "threads" | "groups" => options.grid.replace((name, meta.value()?.parse()?)).is_some(),
-                _ => return Err(meta.error("expected `threads`, `groups`, `group_size`, `helper`, `derivative` or `crate`")),
+                _ => {
+                    return Err(
+                        meta.error("expected `threads`, `groups`, `group_size`, `helper`, `derivative` or `crate`")
+                    );
+                }
             };
             if repeated { Err(meta.error("this is given twice; remove one")) } else { Ok(()) }
         });

@@ -96,7 +96,11 @@ pub struct Signature {
 pub enum Parameter {
     Scalar(Number),
     /// If it is compound, its elements are arrays, vectors or structs of that one type of number.
-    Buffer { element: Number, writable: bool, is_compound: bool },
+    Buffer {
+        element: Number,
+        writable: bool,
+        is_compound: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,13 +179,19 @@ pub fn lower_function(
     type_params: &[ir::TypeParam],
 ) -> Outcome<(ir::Function, Option<ir::Function>)> {
     let units = Units::for_program(program, &Cache::default());
-    let lower = |derivatives| lower::function(&units, &Name::Item(item), &types(arguments), type_params.to_vec(), derivatives);
+    let lower =
+        |derivatives| lower::function(&units, &Name::Item(item), &types(arguments), type_params.to_vec(), derivatives);
     let (function, has_derivatives) = lower(0)?;
     Ok((function, has_derivatives.then(|| lower(DERIVATIVES)).transpose()?.map(|declared| declared.0)))
 }
 
 /// One instance of an entry point, with its declared derivatives.
-pub(crate) fn lower_entry(program: &Program, item: ItemId, arguments: &[GenericArgument], type_params: &[ir::TypeParam]) -> Outcome<Entry> {
+pub(crate) fn lower_entry(
+    program: &Program,
+    item: ItemId,
+    arguments: &[GenericArgument],
+    type_params: &[ir::TypeParam],
+) -> Outcome<Entry> {
     let units = Units::for_program(program, &Cache::default());
     lower::entry_instance(&units, &Name::Item(item), types(arguments), type_params.to_vec(), DERIVATIVES)
 }

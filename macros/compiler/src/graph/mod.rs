@@ -34,11 +34,15 @@ struct Expanded {
 pub fn expand(krate: &TokenStream, items: TokenStream) -> TokenStream {
     let (mut tokens, mut batches) = (TokenStream::new(), Vec::<Vec<Expanded>>::new());
     for source in syntax::split(items) {
-        let expanded = if syntax::is_struct(&source) { expand_struct(krate, source) } else { expand_function(krate, source) };
+        let expanded =
+            if syntax::is_struct(&source) { expand_struct(krate, source) } else { expand_function(krate, source) };
         // A declared backward function may call its forward one, so neither can wait for the other's carrier.
-        let names = |user: &Expanded, used: &Expanded| user.root.wanted.iter().any(|path| path.is_ident(&used.item.name));
+        let names =
+            |user: &Expanded, used: &Expanded| user.root.wanted.iter().any(|path| path.is_ident(&used.item.name));
         match expanded {
-            Ok(new) => match batches.iter_mut().find(|batch| batch.iter().any(|old| names(old, &new) && names(&new, old) && old.conditions == new.conditions)) {
+            Ok(new) => match batches.iter_mut().find(|batch| {
+                batch.iter().any(|old| names(old, &new) && names(&new, old) && old.conditions == new.conditions)
+            }) {
                 Some(batch) => batch.push(new),
                 None => batches.push(vec![new]),
             },
@@ -53,7 +57,11 @@ fn link(krate: &TokenStream, members: Vec<Expanded>) -> TokenStream {
     let ids = Vec::from_iter(members.iter().map(|member| (member.item.name.clone(), member.item.id)));
     let (mut tokens, mut linking, conditions) = (TokenStream::new(), TokenStream::new(), members[0].conditions.clone());
     let roots = members.into_iter().map(|Expanded { mut item, root, tokens: own, confirmations, .. }| {
-        let link = |path: &syn::Path| ids.iter().find(|other| path.is_ident(&other.0) && other.1 != item.id).map_or(ItemId::PENDING, |other| other.1);
+        let link = |path: &syn::Path| {
+            ids.iter()
+                .find(|other| path.is_ident(&other.0) && other.1 != item.id)
+                .map_or(ItemId::PENDING, |other| other.1)
+        };
         item.links = root.wanted.iter().map(link).collect();
         tokens.extend(own);
         linking.extend(confirmations);
@@ -80,7 +88,11 @@ fn expand_struct(krate: &TokenStream, source: TokenStream) -> Result<Expanded, E
     let syn::ItemStruct { attrs, vis, ident, generics, .. } = &structure.item;
     let confirmations = syntax::confirm(krate, generics, source.clone());
     let item = Item::new(Kind::Tensors, ident.clone(), generics.clone(), String::new(), source);
-    Ok(Expanded { tokens: launcher::declare(krate, &structure), confirmations, ..Expanded::new(item, vis, attrs, structure.mentions().callees) })
+    Ok(Expanded {
+        tokens: launcher::declare(krate, &structure),
+        confirmations,
+        ..Expanded::new(item, vis, attrs, structure.mentions().callees)
+    })
 }
 
 fn expand_function(krate: &TokenStream, source: TokenStream) -> Result<Expanded, Error> {
@@ -137,13 +149,15 @@ pub fn finish(program: &Program) -> Result<TokenStream, Failure> {
     // Differentiating also checks a declared backward function.
     if function.differentiable.is_some() || function.backward.is_some() {
         let joint = check::check(program, &source, true)?.graph;
-        let halves = function.differentiable.iter().flat_map(|how| plan::split(&joint, results, params, how.recomputes));
+        let halves =
+            function.differentiable.iter().flat_map(|how| plan::split(&joint, results, params, how.recomputes));
         passes.extend([Pass::Forward, Pass::Backward].into_iter().zip(halves).map(|(pass, mut graph)| {
             tensor::find_attention(&mut graph);
             let plan = plan::plan(&graph, usize::MAX);
             (pass, graph, plan)
         }));
     }
-    let (constants, launchers) = (program.publish_constants(&constants, &[]), launcher::publish(program, &source, &passes)?);
+    let (constants, launchers) =
+        (program.publish_constants(&constants, &[]), launcher::publish(program, &source, &passes)?);
     Ok(quote!(#constants #launchers))
 }

@@ -40,7 +40,12 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<W, SPACE> {
     ///
     /// # Safety
     /// As above.
-    pub unsafe fn add_strided<S: Simd, const STRIDE: u32>(self, mask: S::Mask, first: u32, terms: W::In<S>) -> W::In<S> {
+    pub unsafe fn add_strided<S: Simd, const STRIDE: u32>(
+        self,
+        mask: S::Mask,
+        first: u32,
+        terms: W::In<S>,
+    ) -> W::In<S> {
         let (offset, vectors) = (first as usize % S::LANES, STRIDE as usize + 1);
         let start = first as usize - offset;
         if const { S::LANES == 1 || STRIDE > MAX_STRIDE } || start + vectors * S::LANES > self.len {
@@ -110,10 +115,15 @@ impl<'a> Copies<'a> {
             return work(self.buffers);
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let zeros = || self.accumulators.iter().map(|&(position, _)| vec![0; self.buffers[position].bytes.div_ceil(8)]).collect();
+        let zeros = || {
+            self.accumulators.iter().map(|&(position, _)| vec![0; self.buffers[position].bytes.div_ceil(8)]).collect()
+        };
         let used = idle().pop();
         let (mut copies, mut buffers): (Vec<Vec<u64>>, _) = (used.unwrap_or_else(zeros), self.buffers.to_vec());
-        self.accumulators.iter().zip(&mut copies).for_each(|(&(position, _), copy)| buffers[position].address = copy.as_mut_ptr().cast());
+        self.accumulators
+            .iter()
+            .zip(&mut copies)
+            .for_each(|(&(position, _), copy)| buffers[position].address = copy.as_mut_ptr().cast());
         work(&buffers);
         idle().push(copies);
     }
@@ -123,7 +133,8 @@ impl<'a> Copies<'a> {
     pub unsafe fn finish(self) {
         unsafe fn add<W: AddAssign + Copy>(HostBuffer { address, bytes }: HostBuffer, copy: &[u64]) {
             // SAFETY: the caller's promise, and the copy is as long.
-            (0..bytes / size_of::<W>()).for_each(|at| unsafe { *address.cast::<W>().add(at) += *copy.as_ptr().cast::<W>().add(at) });
+            (0..bytes / size_of::<W>())
+                .for_each(|at| unsafe { *address.cast::<W>().add(at) += *copy.as_ptr().cast::<W>().add(at) });
         }
         for copies in self.idle.into_inner().unwrap_or_else(PoisonError::into_inner) {
             for (&(position, is_double), copy) in self.accumulators.iter().zip(copies) {

@@ -78,7 +78,9 @@ pub(crate) unsafe fn run(
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.
         let work = |buffers: &[HostBuffer], shift| unsafe { job.work(instance, buffers, None, shift) };
-        let take_part = |shift: pool::Shift| if shift.is_whole() { work(buffers, shift) } else { copies.lend(|own| work(own, shift)) };
+        let take_part = |shift: pool::Shift| {
+            if shift.is_whole() { work(buffers, shift) } else { copies.lend(|own| work(own, shift)) }
+        };
         pool::share(&take_part, workers.min(units as usize));
         // SAFETY: every worker has left.
         unsafe { copies.finish() };

@@ -49,23 +49,9 @@ struct Report {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        launch: &Launch<'a>,
-        checking: bool,
-        skew: u32,
-        units: u32,
-        workers: usize,
-    ) -> Self {
+    pub fn new(launch: &Launch<'a>, checking: bool, skew: u32, units: u32, workers: usize) -> Self {
         let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
-        Job {
-            launch: *launch,
-            skew,
-            checking,
-            units,
-            chunk,
-            next: AtomicU64::new(0),
-            reports: Mutex::default(),
-        }
+        Job { launch: *launch, skew, checking, units, chunk, next: AtomicU64::new(0), reports: Mutex::default() }
     }
 
     /// Takes part in the launch on this thread.
@@ -129,12 +115,7 @@ impl<'a> Worker<'a> {
     pub fn arguments<const SCALARS: usize, const BUFFERS: usize>(
         &self,
     ) -> (&'a [u64; SCALARS], &'a [HostBuffer; BUFFERS]) {
-        self.job
-            .launch
-            .scalars
-            .first_chunk()
-            .zip(self.buffers.first_chunk())
-            .expect("a launch has all its arguments")
+        self.job.launch.scalars.first_chunk().zip(self.buffers.first_chunk()).expect("a launch has all its arguments")
     }
 
     /// Takes some of the next units: as many as `count` gives for the first, or fewer.

@@ -5,7 +5,8 @@
 
 use crate::random::Random;
 
-pub const SIGNATURE: &str = "(a: &[f32], b: &[[f32; 2]], ids: &[u32], n: usize, s: f32, out: &mut [f32], sums: &[Atomic<f32>])";
+pub const SIGNATURE: &str =
+    "(a: &[f32], b: &[[f32; 2]], ids: &[u32], n: usize, s: f32, out: &mut [f32], sums: &[Atomic<f32>])";
 
 struct Writer {
     random: Random,
@@ -21,10 +22,19 @@ struct Writer {
 /// The body of a kernel with two outputs for each thread.
 pub fn body(seed: u64) -> String {
     let names = |names: &[&str]| Vec::from_iter(names.iter().map(|name| (*name).to_owned()));
-    let mut writer = Writer { random: Random::new(seed), floats: names(&["s", "u", "v"]), mutable: names(&["u", "v"]), indices: names(&["i"]), loops: Vec::new(), names: 0 };
+    let mut writer = Writer {
+        random: Random::new(seed),
+        floats: names(&["s", "u", "v"]),
+        mutable: names(&["u", "v"]),
+        indices: names(&["i"]),
+        loops: Vec::new(),
+        names: 0,
+    };
     let (count, first) = (3 + writer.random.below(4), "let i = global_id(); sums[0].fetch_add(a[i] * s + b[i][1]);");
     let (body, last) = (writer.block(count, 3), writer.float(2));
-    format!("{{ {first} let (mut u, mut v, mut t) = (a[i], b[i][0], [s, 0.5, a[0]]);\n{body}out[2 * i] += {last} + u * v + t[1]; }}")
+    format!(
+        "{{ {first} let (mut u, mut v, mut t) = (a[i], b[i][0], [s, 0.5, a[0]]);\n{body}out[2 * i] += {last} + u * v + t[1]; }}"
+    )
 }
 
 impl Writer {
@@ -86,7 +96,11 @@ impl Writer {
     fn statement(&mut self, depth: u32) -> String {
         self.names += 1;
         let (name, value, count) = (format!("x{}", self.names), self.float(2), 1 + self.random.below(3));
-        let sign = if self.only_accumulates() { self.random.pick(&["+=", "-="]) } else { self.random.pick(&["=", "=", "+=", "*="]) };
+        let sign = if self.only_accumulates() {
+            self.random.pick(&["+=", "-="])
+        } else {
+            self.random.pick(&["=", "=", "+=", "*="])
+        };
         match self.random.below(if depth == 0 { 8 } else { 14 }) {
             0 => {
                 self.floats.push(name.clone());
@@ -96,12 +110,23 @@ impl Writer {
             1..=3 => format!("{} {sign} {value}.sin();", self.random.pick(&self.mutable)),
             4 => format!("t[{} % 3] {sign} {value}.cos();", self.index()),
             5 => format!("out[2 * i + {} % 2] {sign} {value}.sin();", self.index()),
-            6 => format!("sums[{} % sums.len()].{}({value});", self.index(), self.random.pick(&["fetch_add", "fetch_sub"])),
+            6 => format!(
+                "sums[{} % sums.len()].{}({value});",
+                self.index(),
+                self.random.pick(&["fetch_add", "fetch_sub"])
+            ),
             7 => {
-                let jumps = ["return".to_owned()].into_iter().chain((0..self.loops.len()).flat_map(|at| [format!("break 'l{at}"), format!("continue 'l{at}")]));
+                let jumps = ["return".to_owned()]
+                    .into_iter()
+                    .chain((0..self.loops.len()).flat_map(|at| [format!("break 'l{at}"), format!("continue 'l{at}")]));
                 format!("if {} {{ {}; }}", self.condition(), self.random.pick(&Vec::from_iter(jumps)))
             }
-            8 | 9 => format!("if {} {{\n{}}} else {{\n{}}}", self.condition(), self.block(count, depth - 1), self.block(count - 1, depth - 1)),
+            8 | 9 => format!(
+                "if {} {{\n{}}} else {{\n{}}}",
+                self.condition(),
+                self.block(count, depth - 1),
+                self.block(count - 1, depth - 1)
+            ),
             kind => {
                 // A tape around such a loop would have to reach into it.
                 let is_open = kind >= 12 && self.loops.iter().all(|&is_open| is_open);
@@ -113,7 +138,11 @@ impl Writer {
                 self.indices.push(name.clone());
                 let body = self.block(count, depth - 1);
                 (self.floats, _, _) = (outer, self.loops.pop(), self.indices.pop());
-                let range = self.random.pick(if is_open { &["0..n", "i % 3..n", "(0..=n).rev()"] } else { &["0..3usize", "(1..8usize).step_by(3)", "0..n.min(2)"] });
+                let range = self.random.pick(if is_open {
+                    &["0..n", "i % 3..n", "(0..=n).rev()"]
+                } else {
+                    &["0..3usize", "(1..8usize).step_by(3)", "0..n.min(2)"]
+                });
                 match is_open && kind == 13 {
                     true => format!("let mut {name} = i % 2; 'l{label}: while {name} < n {{ {name} += 1;\n{body}}}"),
                     false => format!("'l{label}: for {name} in {range} {{\n{body}}}"),

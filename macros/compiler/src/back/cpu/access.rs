@@ -174,7 +174,9 @@ impl Writer<'_> {
             let (memory, terms) = (self.memory(access.memory, access.format), self.vector(term));
             return match self.shapes.value(access.index) {
                 Shape::Uniform => format!("{memory}.add_sum::<S>(mask, {}, {terms})", self.kept(access.index)),
-                Shape::Linear(stride) => format!("{memory}.add_strided::<S, {stride}>(mask, {}, {terms})", self.kept(access.index)),
+                Shape::Linear(stride) => {
+                    format!("{memory}.add_strided::<S, {stride}>(mask, {}, {terms})", self.kept(access.index))
+                }
                 Shape::Varying => format!("{memory}.add_each::<S>(mask, {}, {terms})", self.vector(access.index)),
             };
         }

@@ -150,7 +150,13 @@ impl Lowering<'_> {
     }
 
     /// A function's result, whose slopes by the arguments at the positions `floats` are what `derivative` gives.
-    fn with_derivative(&mut self, result: Val, derivative: (&Name, &[Type]), arguments: Vec<Val>, floats: &[usize]) -> Flow<Val> {
+    fn with_derivative(
+        &mut self,
+        result: Val,
+        derivative: (&Name, &[Type]),
+        arguments: Vec<Val>,
+        floats: &[usize],
+    ) -> Flow<Val> {
         let (prim, value) = self.scalar(result)?;
         self.derivatives -= 1;
         let slopes = self.call_function(derivative.0, derivative.1, arguments.clone());

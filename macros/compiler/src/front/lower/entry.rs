@@ -71,7 +71,8 @@ pub(in crate::front) fn entry_instance(
     derivatives: usize,
 ) -> Outcome<Entry> {
     let unit = units.unit(name)?;
-    let writable = Vec::from_iter(units.item(name).iter().flat_map(|item| item.params.chars()).map(|param| param == 'w'));
+    let writable =
+        Vec::from_iter(units.item(name).iter().flat_map(|item| item.params.chars()).map(|param| param == 'w'));
     let span = unit.declaration.name.span();
     let mut lowering = Lowering { derivatives, ..Lowering::new(units, type_params, span) };
     let instance = Instance { typed: units.typed(&unit)?, unit, generics: generics.into(), site: None };

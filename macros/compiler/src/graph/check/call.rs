@@ -108,7 +108,8 @@ impl Checker<'_> {
         let callee = match self.graph.find_callee(&key) {
             Some(callee) => callee,
             None => {
-                let (function, declared) = front::lower_function(self.program, call.item, &widened, &self.graph.type_params)?;
+                let (function, declared) =
+                    front::lower_function(self.program, call.item, &widened, &self.graph.type_params)?;
                 let results = signature.results.iter().map(|&result| resolve(result, &widened)).collect();
                 let callee = self.graph.add_callee(key, function, results);
                 self.graph.callees[callee].declared = declared;

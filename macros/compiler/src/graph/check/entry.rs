@@ -52,8 +52,17 @@ impl Checker<'_> {
             let is_compound = matches!(param, Parameter::Buffer { is_compound: true, .. });
             params.push(EntryParam { name: name.clone(), passing: how, element: prim, axes: tensor.axes, is_compound });
         }
-        let (arguments, key) = (params.iter().map(|param| param.passing).collect(), self.key_arguments(call.item, &generics));
-        self.graph.entries.push(Entry { name: call.name, item: call.item, generics: key, arguments, params, instance: generics, adjoint: None });
+        let (arguments, key) =
+            (params.iter().map(|param| param.passing).collect(), self.key_arguments(call.item, &generics));
+        self.graph.entries.push(Entry {
+            name: call.name,
+            item: call.item,
+            generics: key,
+            arguments,
+            params,
+            instance: generics,
+            adjoint: None,
+        });
         self.graph.span = call.span;
         let entry = self.graph.node(Op::Entry(self.graph.entries.len() - 1), &operands, Prim::U32, Vec::new());
         if changed.is_empty() {

@@ -125,9 +125,10 @@ impl Checker<'_> {
             }
             Expr::Index(_) => fail_at(expr, "a graph works on whole tensors; pick elements with `x.gather(Dim, ids)`"),
             Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => fail(short_span(expr), NO_LOOPS),
-            Expr::Match(_) | Expr::Closure(_) => {
-                fail(short_span(expr), "a graph has no closures or `match`; put this in a `#[kernel]` function and call that")
-            }
+            Expr::Match(_) | Expr::Closure(_) => fail(
+                short_span(expr),
+                "a graph has no closures or `match`; put this in a `#[kernel]` function and call that",
+            ),
             Expr::Return(_) => fail(short_span(expr), "a graph gives its last expression; remove this `return`"),
             _ => fail_at(expr, "a graph cannot hold this kind of expression"),
         }

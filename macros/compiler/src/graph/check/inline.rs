@@ -67,13 +67,22 @@ impl Checker<'_> {
         Ok(if function.returns_tuple || results.is_empty() { Val::Tuple(results) } else { results.remove(0) })
     }
 
-    pub(super) fn enter(&mut self, item: ItemId, generics: &[GenericArgument], arguments: Vec<Argument>, call: Span) -> Result<Inlined> {
+    pub(super) fn enter(
+        &mut self,
+        item: ItemId,
+        generics: &[GenericArgument],
+        arguments: Vec<Argument>,
+        call: Span,
+    ) -> Result<Inlined> {
         let source = self.source(item)?;
         let (function, callee) = (&source.function, super::unraw(&source.function.name));
-        let generics = generic_names(&source).into_iter().map(ToString::to_string).zip(generics.iter().cloned()).collect();
+        let generics =
+            generic_names(&source).into_iter().map(ToString::to_string).zip(generics.iter().cloned()).collect();
         let mut frame = Frame::new(item, source.clone(), generics, self.graph.depth);
         let (mut names, mut inputs) = (Vec::new(), Vec::new());
-        for ((param, layout), Argument { leaves, span, home }) in function.params.iter().zip(&source.params).zip(arguments) {
+        for ((param, layout), Argument { leaves, span, home }) in
+            function.params.iter().zip(&source.params).zip(arguments)
+        {
             let mut bound = Vec::new();
             for ((fields, declared), value) in layout.leaves().into_iter().zip(leaves) {
                 std::mem::swap(&mut self.frame, &mut frame);
@@ -104,16 +113,28 @@ impl Checker<'_> {
             });
             Ok(value.with_leaves(&mut leaves.collect::<Result<Vec<_>>>()?.into_iter()))
         };
-        Ok(Inlined { finals: finals.into_iter().map(&mut outer).collect::<Result<_>>()?, results: results.into_iter().map(outer).collect::<Result<_>>()? })
+        Ok(Inlined {
+            finals: finals.into_iter().map(&mut outer).collect::<Result<_>>()?,
+            results: results.into_iter().map(outer).collect::<Result<_>>()?,
+        })
     }
 
     fn run(&mut self, inputs: Vec<(Val, Option<usize>)>) -> Result<Inlined> {
         let source = self.frame.source.clone();
         for ((param, layout), (value, home)) in source.function.params.iter().zip(&source.params).zip(&inputs) {
             layout.leaves().iter().try_for_each(|leaf| self.declare_fixed_dims(leaf.1))?;
-            self.bind(&param.name, value.clone(), if param.declared.mutable { Access::Reference } else { Access::Fixed }, *home);
+            self.bind(
+                &param.name,
+                value.clone(),
+                if param.declared.mutable { Access::Reference } else { Access::Fixed },
+                *home,
+            );
         }
-        source.results.iter().flat_map(|layout| layout.leaves()).try_for_each(|leaf| self.declare_fixed_dims(leaf.1))?;
+        source
+            .results
+            .iter()
+            .flat_map(|layout| layout.leaves())
+            .try_for_each(|leaf| self.declare_fixed_dims(leaf.1))?;
         let results = self.body(inputs.into_iter().map(|input| input.0).collect())?;
         let changed = source.function.params.iter().filter(|param| param.declared.mutable);
         Ok(Inlined { results, finals: changed.map(|param| self.final_value(&param.name).clone()).collect() })
@@ -203,7 +224,8 @@ fn moved(failure: Failure, call: Span) -> Failure {
 
 fn generic_names(source: &Source) -> Vec<&Ident> {
     let names = source.function.generics.params.iter().filter_map(|param| match param {
-        syn::GenericParam::Type(syn::TypeParam { ident, .. }) | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
+        syn::GenericParam::Type(syn::TypeParam { ident, .. })
+        | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
         syn::GenericParam::Lifetime(_) => None,
     });
     names.collect()

@@ -197,9 +197,15 @@ impl Checker<'_> {
         let (mut arguments, mut changed) = (Vec::new(), Vec::new());
         for (param, layout) in source.function.params.iter().zip(&source.params) {
             let (name, home) = (&param.name, param.declared.mutable.then_some(self.graph.params.len()));
-            let leaves = layout.leaves().into_iter().map(|(fields, declared)| self.parameter(&Place { name, fields }, declared));
+            let leaves =
+                layout.leaves().into_iter().map(|(fields, declared)| self.parameter(&Place { name, fields }, declared));
             let value = Val::laid_out(layout, &mut leaves.collect::<Result<Vec<_>>>()?.into_iter());
-            self.bind(name, value.clone(), if param.declared.mutable { Access::Reference } else { Access::Fixed }, home);
+            self.bind(
+                name,
+                value.clone(),
+                if param.declared.mutable { Access::Reference } else { Access::Fixed },
+                home,
+            );
             arguments.push(value);
             changed.extend(home.map(|home| (name, home)));
         }
@@ -257,7 +263,8 @@ impl Checker<'_> {
         let (what, mut results) = ("the return type", Vec::new());
         for (value, layout) in values.into_iter().zip(&source.results) {
             let leaves = self.take_apart(value, layout, what, span)?.into_iter().zip(layout.leaves());
-            let leaves = leaves.map(|(value, (_, declared))| self.conform(value, declared, what, span).map(Val::Tensor));
+            let leaves =
+                leaves.map(|(value, (_, declared))| self.conform(value, declared, what, span).map(Val::Tensor));
             results.push(Val::laid_out(layout, &mut leaves.collect::<Result<Vec<_>>>()?.into_iter()));
         }
         match &function.backward {

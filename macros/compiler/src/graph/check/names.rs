@@ -111,7 +111,8 @@ impl Checker<'_> {
     /// A name that only the return type has so far may mean the axis that a callee made and spelled alike.
     fn adopt_result_name(&mut self, tensor: &Tensor, name: &str) {
         let source = self.frame.source.clone();
-        let mut declared = source.results.iter().flat_map(|result| result.leaves()).flat_map(|leaf| leaf.1.axes.iter().flatten());
+        let mut declared =
+            source.results.iter().flat_map(|result| result.leaves()).flat_map(|leaf| leaf.1.axes.iter().flatten());
         let is_free = self.frame.dims(name).is_none() && declared.any(|axis| axis.name == name);
         let alike = tensor.axes.iter().find(|&&dim| is_free && self.graph[dim].name == name && !self.has_name(dim));
         self.frame.dims.extend(alike.map(|&dim| (name.to_owned(), vec![dim])));

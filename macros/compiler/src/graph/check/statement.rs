@@ -86,7 +86,9 @@ impl Checker<'_> {
     fn annotated(&mut self, value: Val, ty: &Type, span: Span) -> Result<Val> {
         match (unwrapped_type(ty), value) {
             (Type::Infer(_), value) => Ok(value),
-            (ty, Val::Struct(item, fields)) if Declared::parse(ty)?.element == *self.struct_name(item) => Ok(Val::Struct(item, fields)),
+            (ty, Val::Struct(item, fields)) if Declared::parse(ty)?.element == *self.struct_name(item) => {
+                Ok(Val::Struct(item, fields))
+            }
             (Type::Tuple(types), Val::Tuple(values)) if types.elems.len() == values.len() => {
                 let pairs = values.into_iter().zip(&types.elems);
                 Ok(Val::Tuple(pairs.map(|(value, ty)| self.annotated(value, ty, span)).collect::<Result<_>>()?))
@@ -118,10 +120,13 @@ impl Checker<'_> {
 
     /// The variable that `expr` names, which a statement is about to change.
     pub(super) fn place<'e>(&self, expr: &'e Expr) -> Result<(Place<'e>, Binding)> {
-        let Some((binding, place)) = Place::of(expr).and_then(|place| Some((self.frame.binding(place.name)?, place))) else {
+        let Some((binding, place)) = Place::of(expr).and_then(|place| Some((self.frame.binding(place.name)?, place)))
+        else {
             return fail_at(expr, "only a `&mut` parameter or a `let mut` variable can be changed");
         };
-        let (name, Some(value)) = (place.name, binding.value.field(&place.fields)) else { return fail_at(expr, "there is no such field") };
+        let (name, Some(value)) = (place.name, binding.value.field(&place.fields)) else {
+            return fail_at(expr, "there is no such field");
+        };
         if binding.access == Access::Fixed {
             let advice = format!("declare it as in `{name}: &mut f32[N]`, or with `let mut`");
             return fail(name.span(), format!("`{name}` cannot be changed; {advice}"));
@@ -131,7 +136,10 @@ impl Checker<'_> {
             return fail(name.span(), format!("a branch cannot change `{name}`; {advice}"));
         }
         let first = binding.value.leaves().iter().position(|leaf| leaf.0.starts_with(&place.fields)).unwrap_or(0);
-        Ok((place, Binding { value, access: binding.access, home: binding.home.map(|home| home + first), history: Vec::new() }))
+        Ok((
+            place,
+            Binding { value, access: binding.access, home: binding.home.map(|home| home + first), history: Vec::new() },
+        ))
     }
 
     /// Binds a changeable place to its next value.
@@ -166,7 +174,10 @@ impl Checker<'_> {
                 Ok(Val::Tensor(new))
             }
             (Val::Struct(item, old), Val::Struct(other, new)) if other == item => {
-                let fields = old.into_iter().zip(new).map(|(old, new)| Ok((old.0, self.replacing(old.1, new.1, access, what, span)?)));
+                let fields = old
+                    .into_iter()
+                    .zip(new)
+                    .map(|(old, new)| Ok((old.0, self.replacing(old.1, new.1, access, what, span)?)));
                 Ok(Val::Struct(item, fields.collect::<Result<_>>()?))
             }
             (Val::Struct(item, _), _) => fail(span, format!("{what} needs a `{}`", self.struct_name(item))),

@@ -26,7 +26,9 @@ impl<'e> Place<'e> {
             Expr::Path(path) => path.path.get_ident().map(|name| Place { name, fields: Vec::new() }),
             Expr::Reference(reference) => Place::of(&reference.expr),
             Expr::Unary(unary) if matches!(unary.op, UnOp::Deref(_)) => Place::of(&unary.expr),
-            Expr::Field(syn::ExprField { base, member: Member::Named(field), .. }) => Place::of(base).map(|outer| outer.within(&[field])),
+            Expr::Field(syn::ExprField { base, member: Member::Named(field), .. }) => {
+                Place::of(base).map(|outer| outer.within(&[field]))
+            }
             _ => None,
         }
     }
@@ -58,14 +60,19 @@ impl Val {
     /// The same structs around other leaves.
     pub(super) fn with_leaves(&self, leaves: &mut impl Iterator<Item = Val>) -> Val {
         match self {
-            Val::Struct(item, fields) => Val::Struct(*item, fields.iter().map(|(name, own)| (name.clone(), own.with_leaves(leaves))).collect()),
+            Val::Struct(item, fields) => {
+                Val::Struct(*item, fields.iter().map(|(name, own)| (name.clone(), own.with_leaves(leaves))).collect())
+            }
             own => leaves.next().unwrap_or_else(|| own.clone()),
         }
     }
 
     pub(super) fn laid_out(layout: &Layout, leaves: &mut impl Iterator<Item = Val>) -> Val {
         match layout {
-            Layout::Struct(item, fields) => Val::Struct(*item, fields.iter().map(|(name, own)| (name.clone(), Val::laid_out(own, leaves))).collect()),
+            Layout::Struct(item, fields) => Val::Struct(
+                *item,
+                fields.iter().map(|(name, own)| (name.clone(), Val::laid_out(own, leaves))).collect(),
+            ),
             Layout::Leaf(_) => leaves.next().unwrap_or(Val::Tuple(Vec::new())),
         }
     }
@@ -73,7 +80,9 @@ impl Val {
     pub(super) fn field_mut(&mut self, path: &[&Ident]) -> Option<&mut Val> {
         match (self, path) {
             (own, []) => Some(own),
-            (Val::Struct(_, fields), [first, rest @ ..]) => fields.iter_mut().find(|field| field.0 == **first)?.1.field_mut(rest),
+            (Val::Struct(_, fields), [first, rest @ ..]) => {
+                fields.iter_mut().find(|field| field.0 == **first)?.1.field_mut(rest)
+            }
             _ => None,
         }
     }
@@ -100,7 +109,10 @@ impl Checker<'_> {
         match (layout, value) {
             (Layout::Leaf(_), value) => Ok(vec![value]),
             (Layout::Struct(item, layouts), Val::Struct(own, fields)) if own == *item => {
-                let parts = fields.into_iter().zip(layouts).map(|(field, layout)| self.take_apart(field.1, &layout.1, what, span));
+                let parts = fields
+                    .into_iter()
+                    .zip(layouts)
+                    .map(|(field, layout)| self.take_apart(field.1, &layout.1, what, span));
                 Ok(parts.collect::<Result<Vec<_>>>()?.concat())
             }
             (Layout::Struct(item, _), _) => fail(span, format!("{what} needs a `{}` here", self.struct_name(*item))),
@@ -116,13 +128,19 @@ impl Checker<'_> {
         let declared = Structure::parse(self.program.item(item).source.clone())?.fields;
         let is = |given: &syn::FieldValue, name: &Ident| given.member == Member::Named(name.clone());
         for (position, given) in literal.fields.iter().enumerate() {
-            if !declared.iter().any(|field| is(given, &field.0)) || literal.fields.iter().take(position).any(|earlier| earlier.member == given.member) {
-                return fail_at(&given.member, format!("`{}` has no such field, or it is given twice", self.struct_name(item)));
+            if !declared.iter().any(|field| is(given, &field.0))
+                || literal.fields.iter().take(position).any(|earlier| earlier.member == given.member)
+            {
+                return fail_at(
+                    &given.member,
+                    format!("`{}` has no such field, or it is given twice", self.struct_name(item)),
+                );
             }
         }
         let (rest, mut fields) = (literal.rest.as_ref().map(|rest| self.expr(rest)).transpose()?, Vec::new());
         for (name, _) in declared {
-            let given = literal.fields.iter().find(|given| is(given, &name)).map(|given| self.expr(&given.expr)).transpose()?;
+            let given =
+                literal.fields.iter().find(|given| is(given, &name)).map(|given| self.expr(&given.expr)).transpose()?;
             let Some(value) = given.or_else(|| rest.as_ref()?.field(&[&name])) else {
                 return fail_at(&literal.path, format!("the field `{name}` is missing"));
             };

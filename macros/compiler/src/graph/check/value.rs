@@ -123,7 +123,9 @@ impl Checker<'_> {
                 let prim = default_type(loose.class, span)?;
                 self.settle(&loose, prim)
             }
-            Val::Struct(item, _) => fail(span, format!("expected a tensor, found a `{}`; name one of its fields", self.struct_name(item))),
+            Val::Struct(item, _) => {
+                fail(span, format!("expected a tensor, found a `{}`; name one of its fields", self.struct_name(item)))
+            }
             Val::Tuple(values) if values.is_empty() => fail(span, "expected a tensor, but this gives nothing"),
             Val::Tuple(_) => fail(span, "expected a tensor, found a tuple; take it apart with `let (a, b) = …`"),
         }

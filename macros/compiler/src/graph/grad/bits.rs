@@ -90,19 +90,27 @@ pub(super) fn follow(body: &Body, mut known: HashMap<Holder, Dependence>) -> Has
                     let new = match body[value].op {
                         Op::Get(_) | Op::Load(_) => Holder::read_by(&body[value].op).map(held).unwrap_or_default(),
                         Op::Cast(a) => of(a).cast(body[a].ty, ty, span),
-                        Op::Bitcast(a) if is_float(ty) != is_float(body[a].ty) => {
-                            of(a).reinterpret(ty, if [ty, body[a].ty].contains(&Ty::F64) { (1 << 52) - 1 } else { (1 << 23) - 1 }, span)
-                        }
+                        Op::Bitcast(a) if is_float(ty) != is_float(body[a].ty) => of(a).reinterpret(
+                            ty,
+                            if [ty, body[a].ty].contains(&Ty::F64) { (1 << 52) - 1 } else { (1 << 23) - 1 },
+                            span,
+                        ),
                         Op::Pack(_, a) | Op::Unpack(_, a) => of(a).reinterpret(ty, (1 << 7) - 1, span),
                         Op::Binary(op, a, b) if ty.is_integer() => of(a).binary(op, of(b), body.constant(b)),
-                        ref op if ty.is_integer() => op.operands().into_iter().map(of).fold(Dependence::default(), Dependence::or),
-                        _ => sloped(body, value).into_iter().map(|operand| of(operand.1)).fold(Dependence::default(), Dependence::or),
+                        ref op if ty.is_integer() => {
+                            op.operands().into_iter().map(of).fold(Dependence::default(), Dependence::or)
+                        }
+                        _ => sloped(body, value)
+                            .into_iter()
+                            .map(|operand| of(operand.1))
+                            .fold(Dependence::default(), Dependence::or),
                     };
                     (Holder::Value(value), new)
                 }
                 _ => return,
             };
-            let (old, outline) = (held(holder), |it: Dependence| (it.moves, it.lost.is_some(), it.mantissa, it.rounded));
+            let (old, outline) =
+                (held(holder), |it: Dependence| (it.moves, it.lost.is_some(), it.mantissa, it.rounded));
             is_changed |= outline(old.or(new)) != outline(old);
             known.insert(holder, old.or(new));
         });
@@ -115,7 +123,8 @@ pub(crate) fn check_bits(graph: &Graph, ends: &[Node], variables: &HashSet<Node>
     let mut known: HashMap<Node, Dependence> = HashMap::new();
     for node in graph.ancestors(ends.iter().copied()) {
         let info = &graph[node];
-        let operands = Vec::from_iter(info.operands.iter().map(|operand| known.get(operand).copied().unwrap_or_default()));
+        let operands =
+            Vec::from_iter(info.operands.iter().map(|operand| known.get(operand).copied().unwrap_or_default()));
         let (ty, mut all) = (info.prim.ty(), operands.iter().copied().fold(Dependence::default(), Dependence::or));
         all.moves |= variables.contains(&node);
         if !all.moves && all.mantissa | all.rounded == 0 {
@@ -125,7 +134,9 @@ pub(crate) fn check_bits(graph: &Graph, ends: &[Node], variables: &HashSet<Node>
             _ if variables.contains(&node) => Dependence::MOVING.or(all),
             TensorOp::Compare(_) | TensorOp::Mark(Rule::Detach) => continue,
             TensorOp::Cast(_) => all.cast(graph[info.operands[0]].prim.ty(), ty, info.span),
-            TensorOp::Binary(op) if ty.is_integer() => operands[0].binary(op, operands[1], graph.literal(info.operands[1])),
+            TensorOp::Binary(op) if ty.is_integer() => {
+                operands[0].binary(op, operands[1], graph.literal(info.operands[1]))
+            }
             TensorOp::Gather(_) => operands[0],
             TensorOp::Mark(Rule::Result(_)) => operands[1],
             TensorOp::Call { callee, result } => {
@@ -134,14 +145,26 @@ pub(crate) fn check_bits(graph: &Graph, ends: &[Node], variables: &HashSet<Node>
                     Op::Input(input) => Some((Holder::Value(crate::ir::Value(value)), operands[input.index()])),
                     _ => None,
                 });
-                let found = follow(&function.body, inputs.collect()).remove(&Holder::Value(function.results[result])).unwrap_or_default();
+                let found = follow(&function.body, inputs.collect())
+                    .remove(&Holder::Value(function.results[result]))
+                    .unwrap_or_default();
                 // A method is built once for all its calls.
-                Dependence { lost: if graph.callees[callee].is_method { all.lost.or(found.lost.map(|_| info.span)) } else { found.lost }, ..found }
+                Dependence {
+                    lost: if graph.callees[callee].is_method {
+                        all.lost.or(found.lost.map(|_| info.span))
+                    } else {
+                        found.lost
+                    },
+                    ..found
+                }
             }
             _ => all,
         };
         let is_call = matches!(info.op, TensorOp::Entry(_) | TensorOp::Mark(Rule::Call(_)));
-        known.insert(node, if is_float(ty) || is_call { own.map(|_| 0) } else { Dependence { moves: false, lost: None, ..own } });
+        known.insert(
+            node,
+            if is_float(ty) || is_call { own.map(|_| 0) } else { Dependence { moves: false, lost: None, ..own } },
+        );
     }
     ends.iter().filter_map(|end| known.get(end)).try_for_each(|dependence| dependence.check())
 }

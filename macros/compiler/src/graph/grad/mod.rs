@@ -76,7 +76,12 @@ struct Reverse<'a> {
 }
 
 /// `seeds` are the ends, each with its own gradient.
-pub(crate) fn differentiate<C: AsMut<Graph>>(context: &mut C, seeds: &[(Node, Share)], variables: &HashSet<Node>, through: Through<C>) -> Gradients {
+pub(crate) fn differentiate<C: AsMut<Graph>>(
+    context: &mut C,
+    seeds: &[(Node, Share)],
+    variables: &HashSet<Node>,
+    through: Through<C>,
+) -> Gradients {
     let graph = context.as_mut();
     let outer = (graph.span, graph.depth);
     let mut ancestors = graph.ancestors(seeds.iter().map(|seed| seed.0));
@@ -87,11 +92,13 @@ pub(crate) fn differentiate<C: AsMut<Graph>>(context: &mut C, seeds: &[(Node, Sh
         let depends = carries && info.operands.iter().any(|operand| active.contains(operand));
         (variables.contains(&node) || depends) && active.insert(node)
     });
-    let (mut terms, mut origins, mut upstreams) = (HashMap::new(), Default::default(), HashMap::<Node, HashMap<usize, Node>>::new());
+    let (mut terms, mut origins, mut upstreams) =
+        (HashMap::new(), Default::default(), HashMap::<Node, HashMap<usize, Node>>::new());
     let (mut found, mut blocked) = (HashMap::new(), HashMap::<Node, Failure>::new());
     let mut shares = seeds.to_vec();
     for &node in ancestors.iter().rev() {
-        let mut reverse = Reverse { graph: context.as_mut(), active: &active, terms: &mut terms, origins: &mut origins };
+        let mut reverse =
+            Reverse { graph: context.as_mut(), active: &active, terms: &mut terms, origins: &mut origins };
         shares.drain(..).for_each(|(operand, share)| reverse.add(operand, &share.dims, whole(share.value)));
         let info = reverse.graph[node].clone();
         (reverse.graph.span, reverse.graph.depth) = (info.span, if is_call(&info.op) { 0 } else { info.depth });
@@ -103,12 +110,23 @@ pub(crate) fn differentiate<C: AsMut<Graph>>(context: &mut C, seeds: &[(Node, Sh
         if let Some(term) = reverse.terms.remove(&node) {
             found.extend(variables.contains(&node).then(|| (node, applied(reverse.graph, term))));
             match output {
-                Some((call, position)) => _ = upstreams.entry(call).or_default().insert(position, applied(reverse.graph, term)),
+                Some((call, position)) => {
+                    _ = upstreams.entry(call).or_default().insert(position, applied(reverse.graph, term))
+                }
                 None => reverse.propagate(node, &info, term),
             }
         } else if let Some(upstream) = upstreams.remove(&node) {
-            match through(context, Call { node, upstream, is_active: info.operands.iter().map(|operand| active.contains(operand)).collect() }) {
-                Ok(own) => shares.extend(info.operands.iter().zip(own).filter_map(|(&operand, share)| Some((operand, share?)))),
+            match through(
+                context,
+                Call {
+                    node,
+                    upstream,
+                    is_active: info.operands.iter().map(|operand| active.contains(operand)).collect(),
+                },
+            ) {
+                Ok(own) => {
+                    shares.extend(info.operands.iter().zip(own).filter_map(|(&operand, share)| Some((operand, share?))))
+                }
                 Err(failure) => _ = blocked.insert(node, failure),
             }
         }
@@ -117,7 +135,12 @@ pub(crate) fn differentiate<C: AsMut<Graph>>(context: &mut C, seeds: &[(Node, Sh
         }
     }
     (context.as_mut().span, context.as_mut().depth) = outer;
-    Gradients { variables: variables.clone(), found, blocked, loss: seeds.iter().map(|seed| seed.0).max().unwrap_or(Node(0)) }
+    Gradients {
+        variables: variables.clone(),
+        found,
+        blocked,
+        loss: seeds.iter().map(|seed| seed.0).max().unwrap_or(Node(0)),
+    }
 }
 
 fn is_call(op: &Op) -> bool {

@@ -15,16 +15,23 @@ pub(super) fn sloped(body: &Body, value: Value) -> Vec<(usize, Value)> {
         Op::CustomDerivative(_) => position % 2 == 1,
         _ => false,
     };
-    if is_float(body[value].ty) { body[value].op.operands().into_iter().enumerate().filter(has_slope).collect() } else { Vec::new() }
+    if is_float(body[value].ty) {
+        body[value].op.operands().into_iter().enumerate().filter(has_slope).collect()
+    } else {
+        Vec::new()
+    }
 }
 
 /// The values that [`chain`] reads.
 pub(super) fn read(body: &Body, value: Value, position: usize) -> Vec<Value> {
     let operands = body[value].op.operands();
     match (&body[value].op, position) {
-        (Op::Cast(_) | Op::Round(..) | Op::Unary(Unary::Neg, _) | Op::Binary(Binary::Add | Binary::Sub, ..), _) | (Op::Math(Math::MulAdd, _), 2) => Vec::new(),
+        (Op::Cast(_) | Op::Round(..) | Op::Unary(Unary::Neg, _) | Op::Binary(Binary::Add | Binary::Sub, ..), _)
+        | (Op::Math(Math::MulAdd, _), 2) => Vec::new(),
         (Op::Unary(..) | Op::Select(..), _) => vec![operands[0]],
-        (Op::Binary(Binary::Mul, ..) | Op::Math(Math::MulAdd, _), _) | (Op::Binary(Binary::Div, ..), 0) => vec![operands[1 - position]],
+        (Op::Binary(Binary::Mul, ..) | Op::Math(Math::MulAdd, _), _) | (Op::Binary(Binary::Div, ..), 0) => {
+            vec![operands[1 - position]]
+        }
         (Op::Binary(Binary::Div, ..), _) => vec![operands[1], value],
         (Op::CustomDerivative(_), _) => vec![operands[position + 1]],
         _ => [operands, vec![value]].concat(),
@@ -57,7 +64,8 @@ pub(super) fn chain(builder: &mut Builder, op: &Op, result: Value, position: usi
         }
         // A tie is shared, except with a literal, so `x.max(0.0)` is flat at zero.
         (Op::Binary(Binary::Min | Binary::Max, ..), _) => {
-            let (is_clipping, half) = (operands.iter().any(|&operand| builder.body().constant(operand).is_some()), builder.float(ty, 0.5));
+            let (is_clipping, half) =
+                (operands.iter().any(|&operand| builder.body().constant(operand).is_some()), builder.float(ty, 0.5));
             let tie = if is_clipping { zero } else { builder.mul(seed, half) };
             let [not_a, not_b] = [0, 1].map(|at| builder.compare(Compare::Ne, result, operands[at]));
             let [of_a, of_b] = if position == 0 { [seed, zero] } else { [zero, seed] };
@@ -118,9 +126,13 @@ impl Holder {
             Stmt::Declare(variable, value) | Stmt::Set(variable, value) => Some((Holder::Variable(variable), value)),
             Stmt::Store { access, value, .. } => Some((Holder::Memory(access.memory), value)),
             Stmt::Define(value) => match body[value].op {
-                Op::Atomic(AtomicOp::Store(new) | AtomicOp::Swap(new) | AtomicOp::Update(_, new) | AtomicOp::CompareExchange { new, .. }, access) => {
-                    Some((Holder::Memory(access.memory), new))
-                }
+                Op::Atomic(
+                    AtomicOp::Store(new)
+                    | AtomicOp::Swap(new)
+                    | AtomicOp::Update(_, new)
+                    | AtomicOp::CompareExchange { new, .. },
+                    access,
+                ) => Some((Holder::Memory(access.memory), new)),
                 _ => None,
             },
             _ => None,

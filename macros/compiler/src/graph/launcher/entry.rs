@@ -32,7 +32,9 @@ impl Writer<'_> {
             let (kernel, name) = (&entry.name, &param.name);
             match param.passing {
                 Passing::Read if param.is_compound => quote!(&#private::graph::compounds(#kernel, #name, #argument)?),
-                Passing::Write if param.is_compound => quote!(&mut #private::graph::compounds_mut(#kernel, #name, #argument)?),
+                Passing::Write if param.is_compound => {
+                    quote!(&mut #private::graph::compounds_mut(#kernel, #name, #argument)?)
+                }
                 _ => quote!(#argument),
             }
         });

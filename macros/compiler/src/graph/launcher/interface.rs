@@ -19,14 +19,16 @@ impl Writer<'_> {
         let differentiated = |(declared, layout)| has_gradient(&function.generics, declared).then_some(layout);
         let (inputs, outputs): (Vec<&Layout>, Vec<&Layout>) = match pass {
             Pass::Plain | Pass::Forward => (source.params.iter().collect(), source.results.iter().collect()),
-            Pass::Backward => {
-                (source.params.iter().chain(results().filter_map(differentiated)).collect(), params().filter_map(differentiated).collect())
-            }
+            Pass::Backward => (
+                source.params.iter().chain(results().filter_map(differentiated)).collect(),
+                params().filter_map(differentiated).collect(),
+            ),
         };
 
         let (mut names, mut leaves, mut opening) = (Vec::new(), Vec::<&Declared>::new(), TokenStream::new());
         for (position, layout) in inputs.into_iter().enumerate() {
-            let whole = if let Layout::Leaf(_) = layout { self.tensor(leaves.len()) } else { format_ident!("whole{position}") };
+            let whole =
+                if let Layout::Leaf(_) = layout { self.tensor(leaves.len()) } else { format_ident!("whole{position}") };
             for (path, declared) in layout.leaves() {
                 let name = self.tensor(leaves.len());
                 opening.extend((!path.is_empty()).then(|| match declared.mutable {
@@ -38,7 +40,10 @@ impl Writer<'_> {
             names.push(whole);
         }
         let own = source.params.iter().map(|layout| layout.leaves().len()).sum();
-        let (sizes, key) = (self.sizes(&leaves, own)?, self.program.root.key(&private, crate::link::generic_arguments(&private, &self.context.generics)));
+        let (sizes, key) = (
+            self.sizes(&leaves, own)?,
+            self.program.root.key(&private, crate::link::generic_arguments(&private, &self.context.generics)),
+        );
         let (mut tensors, mut staging, mut finishes) = (Vec::new(), Vec::new(), Vec::new());
         for (position, declared) in leaves.iter().enumerate().filter(|leaf| leaf.1.axes.is_some()) {
             let (name, role) = (self.tensor(position), if declared.mutable { quote!(output) } else { quote!(input) });
@@ -51,7 +56,8 @@ impl Writer<'_> {
         let mut slots = self.plan.results.iter().copied();
         let outputs = Vec::from_iter(outputs.into_iter().map(|layout| self.assembled(layout, &mut slots)));
         let mut result = if returns_tuple { quote!((#(#outputs,)*)) } else { quote!((#(#outputs)*)) };
-        let (instance, facts, mut restoring) = (quote!(::core::any::TypeId::of::<#key>()), self.facts(own), TokenStream::new());
+        let (instance, facts, mut restoring) =
+            (quote!(::core::any::TypeId::of::<#key>()), self.facts(own), TokenStream::new());
         if pass == Pass::Forward {
             let saved = slots.map(|slot| self.tensor(slot));
             result = quote!((#result, call.save(#instance, #facts)#(.with(#saved))*));
@@ -96,7 +102,8 @@ impl Writer<'_> {
     fn assembled(&self, layout: &Layout, slots: &mut impl Iterator<Item = usize>) -> TokenStream {
         match layout {
             Layout::Struct(_, fields) => {
-                let (private, fields) = (&self.context.private, fields.iter().map(|field| self.assembled(&field.1, slots)));
+                let (private, fields) =
+                    (&self.context.private, fields.iter().map(|field| self.assembled(&field.1, slots)));
                 quote!(#private::graph::FromFields::from_fields((#(#fields,)*)))
             }
             Layout::Leaf(declared) => {

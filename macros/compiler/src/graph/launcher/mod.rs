@@ -40,17 +40,30 @@ struct Writer<'a> {
 
 /// The impls that publish the body of each launcher, the kernels and the plans.
 pub(crate) fn publish(program: &Program, source: &Source, passes: &[(Pass, Graph, Plan)]) -> Result<TokenStream> {
-    let context = || Context { private: program.private(), generics: signature::plain_generics(&program.krate, &source.function) };
-    let (mut kernels, mut programs, mut calls, mut plans) = (Vec::new(), Programs::default(), TokenStream::new(), Vec::new());
+    let context = || Context {
+        private: program.private(),
+        generics: signature::plain_generics(&program.krate, &source.function),
+    };
+    let (mut kernels, mut programs, mut calls, mut plans) =
+        (Vec::new(), Programs::default(), TokenStream::new(), Vec::new());
     for (pass, graph, plan) in passes {
         let schedules = vec![Default::default(); plan.stages.len()];
-        let mut writer = Writer { program, graph, plan, context: context(), kernels: &mut kernels, programs: &mut programs, schedules };
+        let mut writer = Writer {
+            program,
+            graph,
+            plan,
+            context: context(),
+            kernels: &mut kernels,
+            programs: &mut programs,
+            schedules,
+        };
         if *pass != Pass::Plain || matches!(source.function.launcher, Launcher::Generated) {
             calls.extend(writer.call(source, *pass)?);
         }
         plans.push(explain(graph, plan, &writer.schedules));
     }
-    let (programs, kernels) = (programs.items(&context()), program.publish_kernels(&context().generics, &kernels, &plans.join("\n")));
+    let (programs, kernels) =
+        (programs.items(&context()), program.publish_kernels(&context().generics, &kernels, &plans.join("\n")));
     Ok(quote!(#programs #kernels #calls))
 }
 
@@ -129,7 +142,8 @@ impl Writer<'_> {
     /// Two arguments: the sizes, and which of them stands for `..`.
     fn shape(&self, axes: &[Dim]) -> TokenStream {
         let leading = axes.iter().position(|&dim| self.graph[self.graph.original(dim)].size == Extent::Leading);
-        let (sizes, leading) = (axes.iter().map(|&dim| self.size(dim)), leading.map_or(quote!(None), |position| quote!(Some(#position))));
+        let (sizes, leading) =
+            (axes.iter().map(|&dim| self.size(dim)), leading.map_or(quote!(None), |position| quote!(Some(#position))));
         quote!(&[#(#sizes),*], #leading)
     }
 

@@ -40,7 +40,9 @@ impl<'a> Signature<'a> {
         if pass == Pass::Backward {
             let upstream = results.into_iter().filter(|declared| has_gradient(generics, declared));
             results = params.iter().map(|param| param.1).filter(|declared| has_gradient(generics, declared)).collect();
-            params.extend(upstream.enumerate().map(|(position, declared)| (super::hidden(&upstream_name(position)), declared)));
+            params.extend(
+                upstream.enumerate().map(|(position, declared)| (super::hidden(&upstream_name(position)), declared)),
+            );
             returns_tuple = results.len() != 1;
         }
         let (mut arguments, mut letters) = (Vec::new(), String::from_iter(needs_device(function).then_some('v')));
@@ -56,11 +58,16 @@ impl<'a> Signature<'a> {
             arguments.push(argument);
             letters.push(letter);
         }
-        let (types, saved) = (results.iter().map(|declared| owned_type(krate, generics, declared)), quote!(#krate::Saved<#name>));
+        let (types, saved) =
+            (results.iter().map(|declared| owned_type(krate, generics, declared)), quote!(#krate::Saved<#name>));
         let output = if returns_tuple || results.is_empty() { quote!((#(#types,)*)) } else { quote!(#(#types)*) };
         let output = if pass == Pass::Forward { quote!((#output, #saved)) } else { output };
         arguments.extend((pass == Pass::Backward).then_some(saved));
-        let first = if pass == Pass::Plain { needs_device(function).then(|| quote!(&'kernova #krate::Device)) } else { Some(quote!(())) };
+        let first = if pass == Pass::Plain {
+            needs_device(function).then(|| quote!(&'kernova #krate::Device))
+        } else {
+            Some(quote!(()))
+        };
         Signature { params, first, arguments, returns_tuple, output, letters }
     }
 }
@@ -71,7 +78,8 @@ pub(crate) fn upstream_name(position: usize) -> String {
 
 /// It is a struct, or a tensor of floats.
 pub(crate) fn has_gradient(generics: &Generics, declared: &Declared) -> bool {
-    let is_float = Prim::from_name(&declared.element.to_string()).is_some_and(Prim::is_float) || is_float_param(generics, &declared.element);
+    let is_float = Prim::from_name(&declared.element.to_string()).is_some_and(Prim::is_float)
+        || is_float_param(generics, &declared.element);
     declared.is_struct || declared.axes.is_some() && is_float
 }
 
@@ -105,7 +113,9 @@ pub(super) fn owned_type(krate: &TokenStream, generics: &Generics, declared: &De
 /// The function's generics, with no bounds but `Float` and `Element`.
 pub(crate) fn plain_generics(krate: &TokenStream, function: &Function) -> Generics {
     let params = function.generics.params.iter().map(|param| match param {
-        GenericParam::Type(syn::TypeParam { ident, .. }) if is_float_param(&function.generics, ident) => quote!(#ident: #krate::Float),
+        GenericParam::Type(syn::TypeParam { ident, .. }) if is_float_param(&function.generics, ident) => {
+            quote!(#ident: #krate::Float)
+        }
         GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(#ident: #krate::Element),
         other => quote!(#other),
     });
@@ -164,7 +174,9 @@ fn launcher(krate: &TokenStream, function: &Function, id: ItemId, pass: Pass) ->
                 let path = &declared.path;
                 (quote!(&#mutability #path), quote!(#name))
             }
-            (None, _) if declared.untyped.is_some() => (declared.untyped.to_token_stream(), quote!(::core::convert::Into::into(#name))),
+            (None, _) if declared.untyped.is_some() => {
+                (declared.untyped.to_token_stream(), quote!(::core::convert::Into::into(#name)))
+            }
             (None, _) => (element, quote!(#name)),
             (Some(_), false) => (
                 quote!(&(impl #krate::AsView<#element> + ?::core::marker::Sized)),

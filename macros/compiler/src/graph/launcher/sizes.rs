@@ -86,7 +86,8 @@ impl Writer<'_> {
             let Extent::Computed(node) = graph[dim].size else { continue };
             if graph.original(dim) == dim && graph.fixed_size(dim).is_none() {
                 let (size, value) = (self.size(dim), self.host(node, &format!("dimension `{}`", graph[dim].name))?);
-                let is_declared = graph.params[..own].iter().any(|param| param.axes.iter().flatten().any(|&axis| axis == dim));
+                let is_declared =
+                    graph.params[..own].iter().any(|param| param.axes.iter().flatten().any(|&axis| axis == dim));
                 if is_declared { &mut fixed } else { &mut derived }.extend(quote!(let #size: u32 = #value;));
             }
         }

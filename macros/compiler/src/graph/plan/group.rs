@@ -65,7 +65,9 @@ pub(super) fn group(graph: &Graph, live: &[Node], roles: &mut [Role], max_passes
     roots.retain(|&root| owner(root).is_none());
     // A result is stored as soon as its value is there, before a later statement changes what it reads.
     roots.sort_by_key(|&root| match graph[root].op {
-        Op::Keep(None) if graph.results.contains(&root) => (owner(graph[root].operands[0]).unwrap_or(graph[root].operands[0]), root),
+        Op::Keep(None) if graph.results.contains(&root) => {
+            (owner(graph[root].operands[0]).unwrap_or(graph[root].operands[0]), root)
+        }
         _ => (root, root),
     });
     let mut grouper = Grouper {

@@ -26,8 +26,14 @@ pub(crate) fn split(joint: &Graph, results: usize, params: usize, recomputes: bo
         // A value that is shaped like a parameter or a result will probably meet it.
         let layouts = joint.params.iter().filter_map(|param| param.axes.as_ref());
         let layout = layouts.filter(|_| info.element.is_none()).find(|layout| same_names(layout, &info.dims));
-        let element = if let Op::Cast(narrow @ (Prim::F16 | Prim::BF16 | Prim::Param(_))) = info.op { narrow } else { info.prim };
-        Ending { value, element: info.element.unwrap_or(element), axes: layout.unwrap_or(&info.dims).clone(), param: None }
+        let element =
+            if let Op::Cast(narrow @ (Prim::F16 | Prim::BF16 | Prim::Param(_))) = info.op { narrow } else { info.prim };
+        Ending {
+            value,
+            element: info.element.unwrap_or(element),
+            axes: layout.unwrap_or(&info.dims).clone(),
+            param: None,
+        }
     };
     let half = |suffix| {
         let mut half = joint.clone();
@@ -42,23 +48,30 @@ pub(crate) fn split(joint: &Graph, results: usize, params: usize, recomputes: bo
         let is_free = |name: &String| backward.params.iter().all(|param| param.name != *name);
         let name = joint[value].name.clone().filter(is_free).unwrap_or_else(|| format!("saved{}", position + 1));
         let info = &mut backward.nodes[value.index()];
-        (info.op, info.operands, info.element, info.dims) = (Op::Tensor(backward.params.len()), Vec::new(), Some(element), axes.clone());
+        (info.op, info.operands, info.element, info.dims) =
+            (Op::Tensor(backward.params.len()), Vec::new(), Some(element), axes.clone());
         backward.params.push(Param { name, element, axes: Some(axes), is_saved: true });
     }
-    let param = |node: Node| saved.iter().position(|&other| other == node).map(|position| joint.params.len() + position);
-    backward.saved_softmaxes = fused.softmaxes.values().filter_map(|softmax| Some([param(softmax.peak)?, param(softmax.total)?])).collect();
+    let param =
+        |node: Node| saved.iter().position(|&other| other == node).map(|position| joint.params.len() + position);
+    backward.saved_softmaxes =
+        fused.softmaxes.values().filter_map(|softmax| Some([param(softmax.peak)?, param(softmax.total)?])).collect();
     tensor::simplify(&mut backward, gradients.iter().map(ending).collect());
     [forward, backward]
 }
 
 fn choose(joint: &Graph, outputs: &[Node], gradients: &[Node]) -> Vec<Node> {
-    let forward: HashSet<Node> = joint.ancestors(outputs.iter().copied()).into_iter().filter(|&node| joint[node].data).collect();
-    let (shared, later): (Vec<Node>, Vec<Node>) = joint.ancestors(gradients.iter().copied()).into_iter().partition(|node| forward.contains(node));
+    let forward: HashSet<Node> =
+        joint.ancestors(outputs.iter().copied()).into_iter().filter(|&node| joint[node].data).collect();
+    let (shared, later): (Vec<Node>, Vec<Node>) =
+        joint.ancestors(gradients.iter().copied()).into_iter().partition(|node| forward.contains(node));
     // Only the attention itself can work these out, so they are always saved.
-    let statistics: HashSet<Node> = joint.softmaxes.values().flat_map(|softmax| [softmax.peak, softmax.total]).collect();
+    let statistics: HashSet<Node> =
+        joint.softmaxes.values().flat_map(|softmax| [softmax.peak, softmax.total]).collect();
 
     // A node's first vertex is on the sink's side if it is computed again, and its second if it is needed at all.
-    let vertices: HashMap<Node, usize> = shared.iter().enumerate().map(|(position, &node)| (node, 2 + 2 * position)).collect();
+    let vertices: HashMap<Node, usize> =
+        shared.iter().enumerate().map(|(position, &node)| (node, 2 + 2 * position)).collect();
     let mut network = Network { edges: Vec::new(), leaving: vec![Vec::new(); 2 + 2 * shared.len()] };
     for &node in &shared {
         let (info, vertex, elements) = (&joint[node], vertices[&node], size(joint, node));
@@ -70,7 +83,10 @@ fn choose(joint: &Graph, outputs: &[Node], gradients: &[Node]) -> Vec<Node> {
             Op::Entry(_) => 8.0 * operands().sum::<f64>() + launch,
             Op::Output(_) => 0.0,
             Op::Keep(_) | Op::Scatter(..) | Op::Scan { .. } => 2.0 * elements + launch,
-            _ => f64::from(operations(joint, node)) * operands().fold(elements, f64::max) / OPERATIONS_PER_ELEMENT + launch,
+            _ => {
+                f64::from(operations(joint, node)) * operands().fold(elements, f64::max) / OPERATIONS_PER_ELEMENT
+                    + launch
+            }
         };
         let saving = match info.op {
             Op::Tensor(_) => elements,
@@ -80,12 +96,17 @@ fn choose(joint: &Graph, outputs: &[Node], gradients: &[Node]) -> Vec<Node> {
         };
         network.connect(SOURCE, vertex, work);
         network.connect(vertex, vertex + 1, saving);
-        info.operands.iter().filter_map(|operand| vertices.get(operand)).for_each(|operand| network.connect(operand + 1, vertex, f64::INFINITY));
+        info.operands
+            .iter()
+            .filter_map(|operand| vertices.get(operand))
+            .for_each(|operand| network.connect(operand + 1, vertex, f64::INFINITY));
     }
     let needed = later.iter().flat_map(|&node| &joint[node].operands).chain(gradients);
     needed.filter_map(|node| vertices.get(node)).for_each(|vertex| network.connect(vertex + 1, SINK, f64::INFINITY));
     let reached = network.cut();
-    let is_saved = |node: &Node| reached[vertices[node]] && !reached[vertices[node] + 1] && !matches!(joint[*node].op, Op::Tensor(_));
+    let is_saved = |node: &Node| {
+        reached[vertices[node]] && !reached[vertices[node] + 1] && !matches!(joint[*node].op, Op::Tensor(_))
+    };
     shared.into_iter().filter(is_saved).collect()
 }
 
@@ -116,7 +137,8 @@ impl Network {
                     }
                 }
             }
-            let path = Vec::from_iter(std::iter::successors(through[SINK], |&edge: &usize| through[self.edges[edge ^ 1].0]));
+            let path =
+                Vec::from_iter(std::iter::successors(through[SINK], |&edge: &usize| through[self.edges[edge ^ 1].0]));
             let Some(flow) = path.iter().map(|&edge| self.edges[edge].1).reduce(f64::min) else {
                 return through.iter().map(Option::is_some).collect();
             };

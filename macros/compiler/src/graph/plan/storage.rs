@@ -170,7 +170,10 @@ impl Storage<'_> {
         touched.extend(stage.reads.iter().chain(&stage.writes).map(|access| access.1));
         touched.sort();
         touched.dedup();
-        for slot in touched.into_iter().filter(|&slot| self.plan.slots[slot].param.is_none_or(|param| graph.params[param].is_saved)) {
+        for slot in touched
+            .into_iter()
+            .filter(|&slot| self.plan.slots[slot].param.is_none_or(|param| graph.params[param].is_saved))
+        {
             let last_use = self.occupant[slot].and_then(|node| self.last_use.get(&node));
             if last_use.is_none_or(|&last| last <= self.plan.stages.len()) {
                 self.plan.steps.push(Step::Free(slot));

@@ -87,7 +87,12 @@ impl Visit<'_> for Mentions {
                 }
                 Expr::Struct(literal) => {
                     self.visit_callee(&literal.path);
-                    return literal.fields.iter().map(|field| &field.expr).chain(literal.rest.as_deref()).for_each(|part| self.visit_expr(part));
+                    return literal
+                        .fields
+                        .iter()
+                        .map(|field| &field.expr)
+                        .chain(literal.rest.as_deref())
+                        .for_each(|part| self.visit_expr(part));
                 }
                 other => return visit::visit_expr(self, other),
             };

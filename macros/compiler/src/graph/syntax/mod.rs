@@ -8,9 +8,9 @@ mod types;
 pub(crate) use claims::confirm;
 pub(crate) use mentions::{Mentions, path_text};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
+pub(crate) use structure::{Layout, Structure, is_struct, linked_struct};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Block, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, ReturnType, Visibility};
-pub(crate) use structure::{Layout, Structure, is_struct, linked_struct};
 pub(crate) use types::{AxisDecl, Declared, unwrapped_type};
 
 use crate::diagnostics::{Error, Result, fail};
@@ -119,7 +119,8 @@ fn function(item: ItemFn) -> Result<Function> {
     let (pairs, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("differentiable"));
     let (rules, attrs): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attr| attr.path().is_ident("backward"));
     let backward = rules.first().map(|attr| {
-        attr.parse_args().map_err(|_| Error::new_spanned(attr, "expected the path of a graph, as in `#[backward(relu_backward)]`"))
+        attr.parse_args()
+            .map_err(|_| Error::new_spanned(attr, "expected the path of a graph, as in `#[backward(relu_backward)]`"))
     });
     let mut params: Vec<Param> = Vec::new();
     for input in &sig.inputs {

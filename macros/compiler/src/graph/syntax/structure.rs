@@ -38,13 +38,16 @@ impl Structure {
         }
         let mut fields = Vec::new();
         for field in &item.fields {
-            let (Some(name), declared) = (&field.ident, Declared::parse(&field.ty)?.among(&item.generics)) else { break };
+            let (Some(name), declared) = (&field.ident, Declared::parse(&field.ty)?.among(&item.generics)) else {
+                break;
+            };
             if declared.mutable || declared.axes.is_none() && !declared.is_struct {
                 return fail(declared.span, "a field is a tensor such as `f32[N]`, or a struct; one number is `f32[]`");
             }
             let mut sizes = declared.axes.iter().flatten().flat_map(|axis| &axis.size);
             if let Some(size) = sizes.find(|size| !matches!(size, syn::Expr::Lit(_))) {
-                let message = "a size in a struct is a literal; fix any other where it is used, as in `Layer[Out, In = N]`";
+                let message =
+                    "a size in a struct is a literal; fix any other where it is used, as in `Layer[Out, In = N]`";
                 return Err(Error::new_spanned(size, message));
             }
             fields.push((name.clone(), declared));
@@ -69,7 +72,10 @@ impl Structure {
             let layout = Layout::of(program, item, &mentions, declared)?;
             leaves += layout.leaves().len();
             if leaves > MAX_LEAVES {
-                return fail(name.span(), format!("a struct can hold {MAX_LEAVES} tensors; keep layers in a `Vec` on the host"));
+                return fail(
+                    name.span(),
+                    format!("a struct can hold {MAX_LEAVES} tensors; keep layers in a `Vec` on the host"),
+                );
             }
             fields.push((name.clone(), layout));
         }
@@ -82,7 +88,9 @@ pub(crate) fn linked_struct(program: &Program, user: ItemId, mentions: &Mentions
     let item = mentions.callee(path).map(|position| program.item(program.item(user).links[position]));
     match item.filter(|item| item.kind == Kind::Tensors) {
         Some(item) => Ok(item.id),
-        None => Err(Error::new_spanned(path, "a graph's values are numbers, tensors, and structs from a `graph!` block")),
+        None => {
+            Err(Error::new_spanned(path, "a graph's values are numbers, tensors, and structs from a `graph!` block"))
+        }
     }
 }
 
@@ -92,12 +100,15 @@ impl Layout {
         if !declared.is_struct {
             return Ok(Layout::Leaf(declared.clone()));
         }
-        let (structure, mut layout) = Structure::layout(program, linked_struct(program, user, mentions, &declared.path)?)?;
+        let (structure, mut layout) =
+            Structure::layout(program, linked_struct(program, user, mentions, &declared.path)?)?;
         let params = Vec::from_iter(structure.item.generics.type_params().map(|param| &param.ident));
         let types: Vec<Declared> = match declared.path.segments.last().map(|last| &last.arguments) {
-            Some(PathArguments::AngleBracketed(list)) => {
-                list.args.iter().map(|argument| Declared::parse(&syn::parse2(quote::quote!(#argument))?)).collect::<Result<_>>()?
-            }
+            Some(PathArguments::AngleBracketed(list)) => list
+                .args
+                .iter()
+                .map(|argument| Declared::parse(&syn::parse2(quote::quote!(#argument))?))
+                .collect::<Result<_>>()?,
             _ => Vec::new(),
         };
         if types.len() != params.len() {
@@ -119,7 +130,12 @@ impl Layout {
             for axis in leaf.axes.iter_mut().flatten() {
                 let new = given.zip(names.iter().position(|name| *name == axis.name)).map(|(given, at)| &given[at]);
                 let AxisDecl { name, size, optional, .. } = new.unwrap_or(axis).clone();
-                *axis = AxisDecl { name, optional: optional || axis.optional, size: axis.size.take().or(size), span: declared.span };
+                *axis = AxisDecl {
+                    name,
+                    optional: optional || axis.optional,
+                    size: axis.size.take().or(size),
+                    span: declared.span,
+                };
             }
         });
         Ok(layout)
@@ -137,7 +153,8 @@ impl Layout {
         match self {
             Layout::Leaf(declared) => vec![(Vec::new(), declared)],
             Layout::Struct(_, fields) => {
-                let inner = fields.iter().flat_map(|(name, layout)| layout.leaves().into_iter().map(move |leaf| (name, leaf)));
+                let inner =
+                    fields.iter().flat_map(|(name, layout)| layout.leaves().into_iter().map(move |leaf| (name, leaf)));
                 inner.map(|(name, (path, declared))| ([&[name], &path[..]].concat(), declared)).collect()
             }
         }

@@ -40,7 +40,11 @@ impl Declared {
     pub fn parse_param(ty: &Type, generics: &Generics) -> Result<Declared> {
         let Type::ImplTrait(bounds) = unwrapped_type(ty) else {
             let declared = Declared::parse(ty)?.among(generics);
-            return if declared.mutable && declared.axes.is_none() && !declared.is_struct { Err(unknown_type(ty)) } else { Ok(declared) };
+            return if declared.mutable && declared.axes.is_none() && !declared.is_struct {
+                Err(unknown_type(ty))
+            } else {
+                Ok(declared)
+            };
         };
         if *bounds != syn::parse_quote!(impl Into<f64>) {
             return Err(Error::new_spanned(ty, "the only `impl` that a graph takes is `impl Into<f64>`"));
@@ -50,7 +54,10 @@ impl Declared {
 
     /// The same in an item with these generics, whose type parameters are no structs.
     pub fn among(self, generics: &Generics) -> Declared {
-        Declared { is_struct: self.is_struct && generics.type_params().all(|param| param.ident != self.element), ..self }
+        Declared {
+            is_struct: self.is_struct && generics.type_params().all(|param| param.ident != self.element),
+            ..self
+        }
     }
 
     /// As the runtime takes them.
@@ -63,21 +70,34 @@ impl Declared {
             Type::Path(syn::TypePath { qself: None, path, .. }) => {
                 let last = path.segments.last().ok_or_else(|| Error::new_spanned(ty, "expected a type"))?;
                 let (element, is_struct) = (last.ident.clone(), last.ident.to_string().starts_with(char::is_uppercase));
-                if !last.arguments.is_none() && (!is_struct || ["Tensor", "Vec", "Option"].iter().any(|known| element == known)) {
+                if !last.arguments.is_none()
+                    && (!is_struct || ["Tensor", "Vec", "Option"].iter().any(|known| element == known))
+                {
                     return Err(unknown_type(ty));
                 }
-                Ok(Declared { span: element.span(), element, path: path.clone(), is_struct, axes: None, mutable: false, untyped: None })
+                Ok(Declared {
+                    span: element.span(),
+                    element,
+                    path: path.clone(),
+                    is_struct,
+                    axes: None,
+                    mutable: false,
+                    untyped: None,
+                })
             }
             Type::Macro(tensor) if tensor.mac.path.segments.last().is_some_and(|last| last.ident == "tensor") => {
                 let (mut declared, mut path) = (tensor.mac.parse_body_with(tensor_type)?, tensor.mac.path.clone());
                 path.segments.pop();
                 path.segments.extend(declared.path.segments);
                 // `T[N]` is more likely a type parameter that was not declared.
-                (declared.path, declared.is_struct) = (path, declared.is_struct && declared.element.to_string().len() > 1);
+                (declared.path, declared.is_struct) =
+                    (path, declared.is_struct && declared.element.to_string().len() > 1);
                 Ok(declared)
             }
             Type::Reference(reference) => match (Declared::parse(&reference.elem), reference.mutability) {
-                (Ok(declared), Some(_)) if declared.axes.is_some() || declared.is_struct => Ok(Declared { mutable: true, ..declared }),
+                (Ok(declared), Some(_)) if declared.axes.is_some() || declared.is_struct => {
+                    Ok(Declared { mutable: true, ..declared })
+                }
                 (Ok(declared), None) if declared.axes.is_some() || declared.is_struct => {
                     fail(reference.and_token.span, "remove this `&`: callers pass tensors by reference anyway")
                 }
@@ -193,7 +213,9 @@ fn rewrite(tokens: TokenStream, mut place: Place) -> TokenStream {
 fn element_start(tokens: &[TokenTree]) -> Option<usize> {
     let is_sign = |token: &TokenTree, sign| matches!(token, TokenTree::Punct(punct) if punct.as_char() == sign);
     let name = match tokens {
-        [.., before, last] if is_sign(last, '>') && !is_sign(before, '-') => tokens.iter().rposition(|token| is_sign(token, '<'))?,
+        [.., before, last] if is_sign(last, '>') && !is_sign(before, '-') => {
+            tokens.iter().rposition(|token| is_sign(token, '<'))?
+        }
         _ => tokens.len(),
     };
     name.checked_sub(1).filter(|&start| match &tokens[start] {

@@ -91,7 +91,9 @@ fn sharing_softmaxes(graph: &Graph, live: &[Node]) -> HashSet<Node> {
         let peak = graph[node].operands.iter().find_map(|operand| peaks.get(operand).copied());
         match (&graph[node].op, peak) {
             (Op::Reduce(Reduction::Peak, _), _) => _ = peaks.insert(node, node),
-            (Op::Tensor(param), _) if graph.saved_softmaxes.iter().any(|saved| saved[0] == *param) => _ = peaks.insert(node, node),
+            (Op::Tensor(param), _) if graph.saved_softmaxes.iter().any(|saved| saved[0] == *param) => {
+                _ = peaks.insert(node, node)
+            }
             (op, Some(peak)) if op.is_elementwise() => _ = peaks.insert(node, peak),
             (_, Some(peak)) if graph.factors(node).is_some() => matmuls.entry(peak).or_default().push(node),
             _ => {}

@@ -38,17 +38,34 @@ fn uses_position(body: &Body, index: Value, depth: u32) -> Option<bool> {
     match body[index].op {
         Op::Builtin(builtin) => Some(matches!(builtin, Builtin::GlobalId(_) | Builtin::LocalId(_))),
         Op::Const(_) | Op::SpecConstant(_) | Op::Input(_) | Op::Bound => Some(false),
-        Op::Cast(_) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl, ..) if body[index].ty.is_integer() => {
-            body[index].op.operands().into_iter().try_fold(false, |any, operand| Some(uses_position(body, operand, depth.checked_sub(1)?)? || any))
+        Op::Cast(_) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl, ..)
+            if body[index].ty.is_integer() =>
+        {
+            body[index]
+                .op
+                .operands()
+                .into_iter()
+                .try_fold(false, |any, operand| Some(uses_position(body, operand, depth.checked_sub(1)?)? || any))
         }
         _ => None,
     }
 }
 
 impl Adjoint<'_> {
-    pub(super) fn bind(&mut self, binding: Binding, name: String, format: Option<crate::ir::Format>, atomic: bool) -> Memory {
+    pub(super) fn bind(
+        &mut self,
+        binding: Binding,
+        name: String,
+        format: Option<crate::ir::Format>,
+        atomic: bool,
+    ) -> Memory {
         self.bindings.push(binding);
-        self.b.memory(MemoryInfo { name, space: Space::Buffer { writable: binding.is_written, aligned: false }, format, atomic })
+        self.b.memory(MemoryInfo {
+            name,
+            space: Space::Buffer { writable: binding.is_written, aligned: false },
+            format,
+            atomic,
+        })
     }
 
     /// Adds a buffer for the gradient of a parameter. `is_wanted` if that of its first contents is asked for.
@@ -57,7 +74,11 @@ impl Adjoint<'_> {
         walk(&body.block, |stmt| match *stmt {
             Stmt::Store { access, .. } if access.memory == memory => stores.push(access.index),
             Stmt::Define(value) if self.active.has_value(value) => {
-                loads.extend(if let Op::Load(access) = body[value].op { (access.memory == memory).then_some((access.index, body[value].span)) } else { None });
+                loads.extend(if let Op::Load(access) = body[value].op {
+                    (access.memory == memory).then_some((access.index, body[value].span))
+                } else {
+                    None
+                });
             }
             Stmt::For { body: ref inner, .. } | Stmt::Loop { body: ref inner, .. } => {
                 walk(inner, |stmt| repeats |= matches!(stmt, Stmt::Store { access, .. } if access.memory == memory));
@@ -65,15 +86,27 @@ impl Adjoint<'_> {
             _ => {}
         });
         let parts = Vec::from_iter(stores.iter().map(|&index| split(body, index)));
-        let are_apart = parts.iter().enumerate().all(|(at, own)| parts[..at].iter().all(|other| other.0 == own.0 && other.1 != own.1));
+        let are_apart = parts
+            .iter()
+            .enumerate()
+            .all(|(at, own)| parts[..at].iter().all(|other| other.0 == own.0 && other.1 != own.1));
         let are_own = stores.iter().all(|&index| uses_position(body, index, DEEPEST) == Some(true));
         let clears = !stores.is_empty() && (is_wanted || repeats || !loads.is_empty() || !are_apart || !are_own);
-        let strides = Vec::from_iter(loads.iter().map(|load| load.0).chain(stores.iter().copied()).map(|index| own_stride(body, index)));
-        let is_exclusive = is_flat && strides.iter().all(|stride| stride.is_some() && *stride == strides[0]) || are_own && loads.iter().all(|load| stores.contains(&load.0));
+        let strides = Vec::from_iter(
+            loads.iter().map(|load| load.0).chain(stores.iter().copied()).map(|index| own_stride(body, index)),
+        );
+        let is_exclusive = is_flat && strides.iter().all(|stride| stride.is_some() && *stride == strides[0])
+            || are_own && loads.iter().all(|load| stores.contains(&load.0));
         let (ty, is_written) = (body[memory].format.map_or(Ty::F32, |format| format.ty()), clears || !loads.is_empty());
         if !is_exclusive && matches!(ty, Ty::Param(_)) {
             let span = loads.first().map_or(self.b.span, |load| load.1);
-            return refuse(span, format!("several threads add to the gradient of `{}`, which needs atomics, and so a type that is not generic", body[memory].name));
+            return refuse(
+                span,
+                format!(
+                    "several threads add to the gradient of `{}`, which needs atomics, and so a type that is not generic",
+                    body[memory].name
+                ),
+            );
         }
         let (binding, name) = (Binding { param, is_gradient: true, is_written }, format!("{}_grad", body[memory].name));
         self.accumulators.extend((!is_exclusive && stores.is_empty()).then_some(self.bindings.len()));

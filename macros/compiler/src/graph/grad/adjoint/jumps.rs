@@ -61,7 +61,9 @@ impl Pass {
                     if jumps(then) != jumps(otherwise) {
                         if jumps(then) { &mut *otherwise } else { &mut *then }.extend(&mut rest);
                     }
-                    [then, otherwise].into_iter().for_each(|block| *block = self.nested(|pass| pass.statements(take(block))));
+                    [then, otherwise]
+                        .into_iter()
+                        .for_each(|block| *block = self.nested(|pass| pass.statements(take(block))));
                     self.builder.push(stmt);
                 }
                 Stmt::Loop { label, ref mut body } | Stmt::For { label, ref mut body, .. } => {

@@ -40,26 +40,39 @@ impl Adjoint<'_> {
         walk(region, |later| {
             has_begun |= std::ptr::eq(later, stmt);
             let written = Holder::written_by(self.source, later).map(|write| write.0);
-            changed.extend(written.filter(|holder| has_begun && matches!(holder, Holder::Memory(_)) && !inner.contains(holder)));
+            changed.extend(
+                written.filter(|holder| has_begun && matches!(holder, Holder::Memory(_)) && !inner.contains(holder)),
+            );
         });
         if !is_active {
             return Ok(None);
         }
         let whole = self.needs(std::slice::from_ref(stmt), |_, _| false);
-        let keeps_order = self.only_accumulates(body) && !whole.reads.iter().any(|read| matches!(read.1, Holder::Memory(_)) && changed.contains(&read.1));
+        let keeps_order = self.only_accumulates(body)
+            && !whole.reads.iter().any(|read| matches!(read.1, Holder::Memory(_)) && changed.contains(&read.1));
         let needs = if keeps_order { whole } else { self.needs(body, |_, holder| changed.contains(&holder)) };
         let (mut snapshots, mut tapes) = (Vec::<(Variable, Variable)>::new(), HashMap::new());
         for &(value, holder) in needs.reads.iter().filter(|read| !inner.contains(&read.1)) {
             match holder {
-                _ if !keeps_order && changed.contains(&holder) => _ = tapes.insert(value, self.tape(stmt, value, holder)?),
+                _ if !keeps_order && changed.contains(&holder) => {
+                    _ = tapes.insert(value, self.tape(stmt, value, holder)?)
+                }
                 Holder::Variable(variable) if snapshots.iter().all(|known| known.0 != variable) => {
-                    snapshots.push((variable, self.zeroed(&format!("{}_before", self.source[variable].name), self.source[variable].ty)));
+                    snapshots.push((
+                        variable,
+                        self.zeroed(&format!("{}_before", self.source[variable].name), self.source[variable].ty),
+                    ));
                 }
                 _ => {}
             }
         }
         let has_exit = label_of(stmt).is_some_and(|own| self.exits.contains_key(&own.0));
-        Ok(Some(Plan { keeps_order, snapshots, tapes, turns: (!keeps_order && has_exit).then(|| self.zeroed("turns", Ty::U32)) }))
+        Ok(Some(Plan {
+            keeps_order,
+            snapshots,
+            tapes,
+            turns: (!keeps_order && has_exit).then(|| self.zeroed("turns", Ty::U32)),
+        }))
     }
 
     /// Each turn adds something to the active numbers from outside that it writes, and no other slope depends on them.
@@ -74,10 +87,13 @@ impl Adjoint<'_> {
                 holds &= roots.get(&value).copied() == is_sum.then_some((holder, index)) || !self.active.has(holder);
             } else if let &Stmt::Define(value) = stmt {
                 let (op, sloped) = (&self.source[value].op, self.sloped(value));
-                let rooted = Vec::from_iter(sloped.iter().filter_map(|operand| Some((operand.0, *roots.get(&operand.1)?))));
+                let rooted =
+                    Vec::from_iter(sloped.iter().filter_map(|operand| Some((operand.0, *roots.get(&operand.1)?))));
                 let root = match (op, &rooted[..]) {
                     (_, []) => Holder::read_by(op).filter(|holder| sums.contains(holder)).map(|holder| (holder, index)),
-                    (Op::Binary(Binary::Add, ..) | Op::Round(..), &[(_, root)]) | (Op::Binary(Binary::Sub, ..), &[(0, root)]) | (Op::Math(Math::MulAdd, _), &[(2, root)]) => Some(root),
+                    (Op::Binary(Binary::Add, ..) | Op::Round(..), &[(_, root)])
+                    | (Op::Binary(Binary::Sub, ..), &[(0, root)])
+                    | (Op::Math(Math::MulAdd, _), &[(2, root)]) => Some(root),
                     (Op::Select(..), &[(_, a), (_, b)]) if a == b => Some(a),
                     _ => return holds = false,
                 };
@@ -99,8 +115,14 @@ impl Adjoint<'_> {
         }
         let (mut inside, whole) = (HashSet::new(), std::slice::from_ref(stmt));
         walk(whole, |stmt| inside.extend(if let Stmt::Define(value) = stmt { Some(*value) } else { None }));
-        let is_read = |holder| outer.contains(&holder) || needs.reads.iter().any(|read| read.1 == holder && !inside.contains(&read.0));
-        if turns.is_some() || !tapes.is_empty() || self.written(whole).any(|holder| needs.has(holder) && is_read(holder)) || !self.plans.contains_key(&label) {
+        let is_read = |holder| {
+            outer.contains(&holder) || needs.reads.iter().any(|read| read.1 == holder && !inside.contains(&read.0))
+        };
+        if turns.is_some()
+            || !tapes.is_empty()
+            || self.written(whole).any(|holder| needs.has(holder) && is_read(holder))
+            || !self.plans.contains_key(&label)
+        {
             self.recording = tapes;
             self.repeat(stmt, |this, body| {
                 this.copy(body, needs);
@@ -118,7 +140,11 @@ impl Adjoint<'_> {
     pub(super) fn repeat<T>(&mut self, stmt: &Stmt, turn: impl FnOnce(&mut Self, &[Stmt]) -> T) -> T {
         let (own, statements) = label_of(stmt).expect("it is a loop");
         let (label, index) = (self.b.label(), self.b.value(Ty::U32, Op::Bound));
-        let range = if let &Stmt::For { index, start, end, step, span, .. } = stmt { Some((index, [start, end, step].map(|bound| self.primal(bound)), span)) } else { None };
+        let range = if let &Stmt::For { index, start, end, step, span, .. } = stmt {
+            Some((index, [start, end, step].map(|bound| self.primal(bound)), span))
+        } else {
+            None
+        };
         let (body, result) = self.nested(|this| {
             if let Some((old, [start, _, step], _)) = range {
                 let passed = this.b.sub(index, start);
@@ -140,16 +166,23 @@ impl Adjoint<'_> {
 
     pub(super) fn reverse_loop(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) -> Result<()> {
         let Some(Plan { keeps_order, snapshots, tapes, turns }) = self.plans.remove(&label) else { return Ok(()) };
-        let outer = Vec::from_iter(snapshots.into_iter().map(|(variable, snapshot)| (variable, self.variables.insert(variable, snapshot))));
+        let outer = Vec::from_iter(
+            snapshots.into_iter().map(|(variable, snapshot)| (variable, self.variables.insert(variable, snapshot))),
+        );
         let taped = Vec::from_iter(tapes.keys().copied());
         self.tapes.extend(tapes);
         let needs = self.needs(if keeps_order { std::slice::from_ref(stmt) } else { body }, |_, _| false);
         if keeps_order {
             self.repeat(stmt, |this, body| this.region(body, &needs))?;
         } else {
-            let range = if let &Stmt::For { index, start, end, step, .. } = stmt { Some((index, [start, end, step].map(|bound| self.primal(bound)))) } else { None };
+            let range = if let &Stmt::For { index, start, end, step, .. } = stmt {
+                Some((index, [start, end, step].map(|bound| self.primal(bound))))
+            } else {
+                None
+            };
             let (zero, one, span) = (self.b.u32(0), self.b.u32(1), self.b.span);
-            let end = turns.map(|turns| self.b.get(turns)).or_else(|| range.map(|range| self.count(range.1))).unwrap_or(zero);
+            let end =
+                turns.map(|turns| self.b.get(turns)).or_else(|| range.map(|range| self.count(range.1))).unwrap_or(zero);
             let (own, index, last) = (self.b.label(), self.b.value(Ty::U32, Op::Bound), self.b.sub(end, one));
             let (body, result) = self.nested(|this| {
                 let turn = this.b.sub(last, index);

@@ -21,9 +21,13 @@ use self::tape::Tape;
 use super::bits::{self, Dependence};
 use super::rules::{self, Activity, Holder, walk};
 use crate::diagnostics::Failure;
-use crate::ir::{Access, AtomicOp, Binary, Block, Body, Builder, Kernel, Label, Memory, MemoryInfo, Op, Space, Stmt, Ty, Unary, Value, Variable};
+use crate::ir::{
+    Access, AtomicOp, Binary, Block, Body, Builder, Kernel, Label, Memory, MemoryInfo, Op, Space, Stmt, Ty, Unary,
+    Value, Variable,
+};
 
-pub(crate) const DECLARE_IT: &str = "call the entry point from a graph that has a `#[backward(…)]`, or `detach` its result";
+pub(crate) const DECLARE_IT: &str =
+    "call the entry point from a graph that has a `#[backward(…)]`, or `detach` its result";
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -79,31 +83,65 @@ fn refuse<T>(span: Span, why: String) -> Result<T> {
 }
 
 /// `is_flat` if the grid has only one axis.
-pub(super) fn adjoint(mut kernel: Kernel, roles: &[Role], is_flat: bool, private: &TokenStream) -> Result<(Kernel, Vec<Binding>)> {
+pub(super) fn adjoint(
+    mut kernel: Kernel,
+    roles: &[Role],
+    is_flat: bool,
+    private: &TokenStream,
+) -> Result<(Kernel, Vec<Binding>)> {
     crate::passes::propagate(&mut kernel);
     let exits = jumps::remove_jumps(&mut kernel.body, kernel.span);
     let (source, mut buffers) = (&kernel.body, kernel.body.buffers());
     let input = |name: &str| {
         let position = source.inputs.iter().position(|input| input.name == name && rules::is_float(input.ty));
-        let found = source.values.iter().position(|info| matches!(info.op, Op::Input(input) if Some(input.index()) == position));
+        let found = source
+            .values
+            .iter()
+            .position(|info| matches!(info.op, Op::Input(input) if Some(input.index()) == position));
         found.map(|value| Holder::Value(Value(value as u32)))
     };
-    let holders = Vec::from_iter(roles.iter().map(|role| if role.is_buffer { buffers.next().map(Holder::Memory) } else { input(role.name) }));
-    let having = |has: fn(&Role) -> bool| Vec::from_iter(roles.iter().zip(&holders).filter(|pair| has(pair.0)).filter_map(|pair| *pair.1));
+    let holders = Vec::from_iter(
+        roles.iter().map(|role| if role.is_buffer { buffers.next().map(Holder::Memory) } else { input(role.name) }),
+    );
+    let having = |has: fn(&Role) -> bool| {
+        Vec::from_iter(roles.iter().zip(&holders).filter(|pair| has(pair.0)).filter_map(|pair| *pair.1))
+    };
     let (sources, sinks) = (having(|role| role.is_active), having(|role| role.has_upstream));
     let found = bits::follow(source, sources.iter().map(|&holder| (holder, Dependence::MOVING)).collect());
     sinks.iter().filter_map(|sink| found.get(sink)).try_for_each(|dependence| dependence.check())?;
 
     let mut values = source.values.clone();
     values.iter_mut().filter(|info| !info.op.is_free()).for_each(|info| info.op = Op::Bound);
-    let tables = Body { values, variables: Vec::new(), memories: Vec::new(), labels: 0, block: Vec::new(), ..source.clone() };
-    let buffers = holders.iter().zip(0..).filter_map(|(holder, param)| if let Some(Holder::Memory(memory)) = holder { Some((*memory, param)) } else { None });
+    let tables =
+        Body { values, variables: Vec::new(), memories: Vec::new(), labels: 0, block: Vec::new(), ..source.clone() };
+    let buffers = holders.iter().zip(0..).filter_map(|(holder, param)| {
+        if let Some(Holder::Memory(memory)) = holder { Some((*memory, param)) } else { None }
+    });
     let (bindings, accumulators, copies, copied, kept, variables, memories) = Default::default();
     let (adjoints, gradients, conditional, plans, turns, recording, tapes) = Default::default();
-    let (b, active, params) = (Builder::with_tables(tables, kernel.span), Activity::of(source, &sources, &sinks), buffers.collect());
+    let (b, active, params) =
+        (Builder::with_tables(tables, kernel.span), Activity::of(source, &sources, &sinks), buffers.collect());
     let mut adjoint = Adjoint {
-        b, source, private, active, exits, params, bindings, accumulators, copies, copied, kept, variables, memories,
-        adjoints, gradients, conditional, plans, turns, recording, tapes,
+        b,
+        source,
+        private,
+        active,
+        exits,
+        params,
+        bindings,
+        accumulators,
+        copies,
+        copied,
+        kept,
+        variables,
+        memories,
+        adjoints,
+        gradients,
+        conditional,
+        plans,
+        turns,
+        recording,
+        tapes,
     };
     adjoint.thread(roles, &holders, is_flat)?;
     let (mut body, bindings) = (Body { accumulators: adjoint.accumulators, ..adjoint.b.finish() }, adjoint.bindings);
@@ -116,16 +154,29 @@ impl Adjoint<'_> {
         let (source, needs) = (self.source, self.needs(&self.source.block, |_, _| false));
         self.check_atomics(&needs)?;
         let mut scalars = Vec::new();
-        for (param, &holder) in holders.iter().enumerate().filter_map(|(param, holder)| Some((param, holder.as_ref()?))) {
+        for (param, &holder) in holders.iter().enumerate().filter_map(|(param, holder)| Some((param, holder.as_ref()?)))
+        {
             match holder {
                 _ if !self.active.has(holder) => {}
                 Holder::Memory(memory) => self.bind_gradient(param, memory, roles[param].is_active, is_flat)?,
                 Holder::Value(input) if matches!(source[input].ty, Ty::F32 | Ty::F64) => {
                     self.accumulators.push(self.bindings.len());
-                    let (binding, name) = (Binding { param, is_gradient: true, is_written: true }, format!("{}_grad", roles[param].name));
-                    scalars.push((self.bind(binding, name.clone(), Some(source[input].ty.format()), true), self.declare_adjoint(holder, &name, source[input].ty)));
+                    let (binding, name) =
+                        (Binding { param, is_gradient: true, is_written: true }, format!("{}_grad", roles[param].name));
+                    scalars.push((
+                        self.bind(binding, name.clone(), Some(source[input].ty.format()), true),
+                        self.declare_adjoint(holder, &name, source[input].ty),
+                    ));
                 }
-                _ => return refuse(self.b.span, format!("the gradient of `{}` needs atomics, and so a type that is not generic", roles[param].name)),
+                _ => {
+                    return refuse(
+                        self.b.span,
+                        format!(
+                            "the gradient of `{}` needs atomics, and so a type that is not generic",
+                            roles[param].name
+                        ),
+                    );
+                }
             }
         }
         self.region(&source.block, &needs)?;
@@ -140,8 +191,14 @@ impl Adjoint<'_> {
         for (info, value) in self.source.values.iter().zip((0..).map(Value)) {
             let Op::Atomic(op, access) = info.op else { continue };
             if needs.has_value(value) || self.active.has_value(value) {
-                return refuse(info.span, "what an atomic gives depends on the order of the threads, so the gradient cannot use it".to_owned());
-            } else if self.active.has(Holder::Memory(access.memory)) && !matches!(op, AtomicOp::Update(Binary::Add | Binary::Sub, _)) {
+                return refuse(
+                    info.span,
+                    "what an atomic gives depends on the order of the threads, so the gradient cannot use it"
+                        .to_owned(),
+                );
+            } else if self.active.has(Holder::Memory(access.memory))
+                && !matches!(op, AtomicOp::Update(Binary::Add | Binary::Sub, _))
+            {
                 return refuse(info.span, "of the atomics, only `fetch_add` and `fetch_sub` have gradients".to_owned());
             }
         }
@@ -151,12 +208,23 @@ impl Adjoint<'_> {
     fn region(&mut self, block: &[Stmt], needs: &Needs) -> Result<()> {
         // The branches of a last `if` are regions themselves, so they keep nothing.
         let (head, last) = match block {
-            [head @ .., Stmt::If { condition, then, otherwise, span }] => (head, Some((*condition, [then, otherwise], *span))),
+            [head @ .., Stmt::If { condition, then, otherwise, span }] => {
+                (head, Some((*condition, [then, otherwise], *span)))
+            }
             _ => (block, None),
         };
         self.prepare(head, block, needs, false)?;
         let inner = declared(block);
-        self.forward(head, needs, &needs.reads.iter().map(|read| read.1).filter(|holder| matches!(holder, Holder::Variable(_)) && !inner.contains(holder)).collect());
+        self.forward(
+            head,
+            needs,
+            &needs
+                .reads
+                .iter()
+                .map(|read| read.1)
+                .filter(|holder| matches!(holder, Holder::Variable(_)) && !inner.contains(holder))
+                .collect(),
+        );
         if let Some((condition, branches, span)) = last {
             self.branch(condition, branches, span, |this, branch| this.region(branch, needs))?;
         }
@@ -205,7 +273,11 @@ impl Adjoint<'_> {
     fn declare_array_gradient(&mut self, memory: Memory) {
         let info = &self.source[memory];
         let (&Space::Local { len }, Some(ty)) = (&info.space, info.format.map(|format| format.ty())) else { return };
-        let gradient = self.b.memory(MemoryInfo { name: format!("{}_grad", info.name), format: Some(ty.format()), ..info.clone() });
+        let gradient = self.b.memory(MemoryInfo {
+            name: format!("{}_grad", info.name),
+            format: Some(ty.format()),
+            ..info.clone()
+        });
         let (first, len, one, zero) = (self.b.u32(0), self.b.size(len), self.b.u32(1), self.b.constant(ty, 0));
         self.b.count(first, len, one, |b, index| b.store(b.at(gradient, index), zero));
         self.gradients.insert(memory, Gradient { memory: gradient, clears: true });
@@ -216,7 +288,9 @@ impl Adjoint<'_> {
         for stmt in block {
             match *stmt {
                 Stmt::If { condition, ref then, ref otherwise, span } => {
-                    _ = self.branch(condition, [then, otherwise], span, |this, branch| Ok(this.forward(branch, needs, outer)));
+                    _ = self.branch(condition, [then, otherwise], span, |this, branch| {
+                        Ok(this.forward(branch, needs, outer))
+                    });
                 }
                 Stmt::For { label, .. } | Stmt::Loop { label, .. } => self.begin_loop(stmt, label, needs, outer),
                 Stmt::Declare(variable, value) => self.copy(&[Stmt::Set(variable, value)], needs),
@@ -274,18 +348,27 @@ impl Adjoint<'_> {
         for stmt in block.iter().rev() {
             match *stmt {
                 Stmt::Define(value) => self.reverse_value(value),
-                Stmt::Declare(variable, value) | Stmt::Set(variable, value) if self.active.has(Holder::Variable(variable)) => {
-                    let (holder, zero) = (self.adjoints[&Holder::Variable(variable)], self.b.constant(self.source[variable].ty, 0));
+                Stmt::Declare(variable, value) | Stmt::Set(variable, value)
+                    if self.active.has(Holder::Variable(variable)) =>
+                {
+                    let (holder, zero) =
+                        (self.adjoints[&Holder::Variable(variable)], self.b.constant(self.source[variable].ty, 0));
                     let adjoint = self.b.get(holder);
                     self.b.set(holder, zero);
                     self.add(Holder::Value(value), adjoint, true);
                 }
                 Stmt::Store { access, value, span } => {
                     self.b.span = span;
-                    self.reverse_store(access).into_iter().for_each(|adjoint| self.add(Holder::Value(value), adjoint, self.is_local(access)));
+                    self.reverse_store(access)
+                        .into_iter()
+                        .for_each(|adjoint| self.add(Holder::Value(value), adjoint, self.is_local(access)));
                 }
-                Stmt::If { condition, ref then, ref otherwise, span } => self.branch(condition, [then, otherwise], span, Self::backward)?,
-                Stmt::For { label, ref body, .. } | Stmt::Loop { label, ref body } => self.reverse_loop(stmt, label, body)?,
+                Stmt::If { condition, ref then, ref otherwise, span } => {
+                    self.branch(condition, [then, otherwise], span, Self::backward)?
+                }
+                Stmt::For { label, ref body, .. } | Stmt::Loop { label, ref body } => {
+                    self.reverse_loop(stmt, label, body)?
+                }
                 _ => {}
             }
         }
@@ -307,7 +390,8 @@ impl Adjoint<'_> {
         } else if !self.active.has_value(value) {
             return;
         }
-        let (adjoint, is_conditional) = (self.b.get(self.adjoints[&Holder::Value(value)]), self.conditional.contains(&value));
+        let (adjoint, is_conditional) =
+            (self.b.get(self.adjoints[&Holder::Value(value)]), self.conditional.contains(&value));
         match *op {
             Op::Get(variable) => self.add(Holder::Variable(variable), adjoint, true),
             Op::Load(access) => self.reverse_load(access, adjoint),
@@ -315,7 +399,9 @@ impl Adjoint<'_> {
         }
         for (position, operand) in self.sloped(value) {
             let (read, mut own) = (rules::read(source, value, position), op.clone());
-            own.visit_operands(|operand| *operand = if read.contains(operand) { self.primal(*operand) } else { *operand });
+            own.visit_operands(|operand| {
+                *operand = if read.contains(operand) { self.primal(*operand) } else { *operand }
+            });
             let result = if read.contains(&value) { self.primal(value) } else { value };
             let mut share = rules::chain(&mut self.b, &own, result, position, adjoint);
             let chooses = matches!(op, Op::Select(..) | Op::Binary(Binary::Min | Binary::Max, ..));
@@ -344,7 +430,13 @@ impl Adjoint<'_> {
         }
     }
 
-    fn branch(&mut self, condition: Value, branches: [&Block; 2], span: Span, mut build: impl FnMut(&mut Self, &[Stmt]) -> Result<()>) -> Result<()> {
+    fn branch(
+        &mut self,
+        condition: Value,
+        branches: [&Block; 2],
+        span: Span,
+        mut build: impl FnMut(&mut Self, &[Stmt]) -> Result<()>,
+    ) -> Result<()> {
         let (condition, mut inner, mut used) = (self.primal(condition), HashSet::new(), Vec::new());
         for branch in branches {
             walk(branch, |stmt| match *stmt {
@@ -401,10 +493,16 @@ impl Adjoint<'_> {
     /// Only the buffers that the forward run needs are bound. It writes to a copy of one that the entry point changes.
     fn access(&mut self, access: Access) -> Access {
         let info = &self.source[access.memory];
-        let memory = self.memories.get(&access.memory).copied().unwrap_or_else(|| match self.params.get(&access.memory) {
-            Some(&param) => self.bind(Binding { param, is_gradient: false, is_written: !info.space.is_read_only() }, info.name.clone(), info.format, false),
-            None => self.b.memory(info.clone()),
-        });
+        let memory =
+            self.memories.get(&access.memory).copied().unwrap_or_else(|| match self.params.get(&access.memory) {
+                Some(&param) => self.bind(
+                    Binding { param, is_gradient: false, is_written: !info.space.is_read_only() },
+                    info.name.clone(),
+                    info.format,
+                    false,
+                ),
+                None => self.b.memory(info.clone()),
+            });
         self.memories.insert(access.memory, memory);
         Access { memory, index: self.primal(access.index), ..access }
     }

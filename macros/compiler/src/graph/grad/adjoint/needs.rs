@@ -30,7 +30,11 @@ impl Adjoint<'_> {
         let (values, mut reads) = (|values: Vec<Value>| values.into_iter().map(Holder::Value), Vec::new());
         walk(block, |stmt| {
             let (access, written) = (stmt.access(body).map(|access| access.0), Holder::written_by(body, stmt));
-            pending.extend(access.filter(|access| self.active.has(Holder::Memory(access.memory))).map(|access| Holder::Value(access.index)));
+            pending.extend(
+                access
+                    .filter(|access| self.active.has(Holder::Memory(access.memory)))
+                    .map(|access| Holder::Value(access.index)),
+            );
             match (stmt, written) {
                 (&Stmt::Define(value), _) => {
                     let (op, own) = (&body[value].op, Holder::Value(value));
@@ -38,7 +42,9 @@ impl Adjoint<'_> {
                         pending.extend(values(rules::read(body, value, position)));
                     }
                     match Holder::read_by(op) {
-                        Some(holder) if self.tapes.contains_key(&value) || is_given(value, holder) => reads.push((value, holder)),
+                        Some(holder) if self.tapes.contains_key(&value) || is_given(value, holder) => {
+                            reads.push((value, holder))
+                        }
                         holder => {
                             reads.extend(holder.map(|holder| (value, holder)));
                             sources.entry(own).or_default().extend(values(op.operands()).chain(holder));
@@ -48,7 +54,9 @@ impl Adjoint<'_> {
                 (_, Some((holder, _))) => sources.entry(holder).or_default().extend(values(stmt.operands())),
                 (Stmt::Print { .. }, _) => {}
                 (Stmt::For { label, .. } | Stmt::Loop { label, .. }, _) => {
-                    pending.extend(values(stmt.operands()).chain(self.exits.get(label).map(|&left| Holder::Variable(left))));
+                    pending.extend(
+                        values(stmt.operands()).chain(self.exits.get(label).map(|&left| Holder::Variable(left))),
+                    );
                 }
                 _ => pending.extend(values(stmt.operands())),
             }
@@ -66,7 +74,8 @@ impl Adjoint<'_> {
     /// A value that is cheap to compute again, and that the CPU's back end must see to choose the form of an access.
     pub(super) fn is_recomputed(&self, value: Value) -> bool {
         let info = &self.source[value];
-        let is_fixed = info.op.is_pure() || matches!(info.op, Op::Load(access) if self.source[access.memory].space.is_read_only());
+        let is_fixed =
+            info.op.is_pure() || matches!(info.op, Op::Load(access) if self.source[access.memory].space.is_read_only());
         self.tapes.contains_key(&value) || is_fixed && !rules::is_float(info.ty)
     }
 }

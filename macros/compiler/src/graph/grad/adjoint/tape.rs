@@ -5,7 +5,9 @@ use quote::{format_ident, quote};
 
 use super::{Adjoint, Result, refuse};
 use crate::graph::grad::rules::Holder;
-use crate::ir::{Access, Binary, Body, Compare, Label, Memory, MemoryInfo, Op, Size, Space, SpecConstantInfo, Stmt, Ty, Value};
+use crate::ir::{
+    Access, Binary, Body, Compare, Label, Memory, MemoryInfo, Op, Size, Space, SpecConstantInfo, Stmt, Ty, Value,
+};
 
 /// That of any array of a thread.
 const MAX_LEN: u64 = 16_384;
@@ -42,11 +44,16 @@ impl Constant {
     /// Of 32 bits, or a truth.
     fn of(body: &Body, value: Value, depth: u32) -> Option<Constant> {
         let (op, ty) = (&body[value].op, body[value].ty);
-        let operands = op.operands().into_iter().map(|operand| Constant::of(body, operand, depth.checked_sub(1)?)).collect::<Option<Vec<_>>>()?;
-        let typed = op.operands().into_iter().zip(&operands).map(|(operand, Constant { bits, .. })| match body[operand].ty {
-            Ty::I32 => quote!((#bits as i32)),
-            _ => quote!((#bits as u32)),
-        });
+        let operands = op
+            .operands()
+            .into_iter()
+            .map(|operand| Constant::of(body, operand, depth.checked_sub(1)?))
+            .collect::<Option<Vec<_>>>()?;
+        let typed =
+            op.operands().into_iter().zip(&operands).map(|(operand, Constant { bits, .. })| match body[operand].ty {
+                Ty::I32 => quote!((#bits as i32)),
+                _ => quote!((#bits as u32)),
+            });
         let number = match (op, &Vec::from_iter(typed)[..]) {
             _ if !matches!(ty, Ty::U32 | Ty::I32 | Ty::Bool) => return None,
             (&Op::Const(number), _) => return Some(Constant::literal(number)),
@@ -56,7 +63,19 @@ impl Constant {
             }
             (Op::Cast(_) | Op::Bitcast(_), [a]) => quote!(#a),
             (Op::Unary(crate::ir::Unary::Neg, _), [a]) => quote!(#a.wrapping_neg()),
-            (Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Rem | Binary::Shl | Binary::Shr), ..), [a, b]) => {
+            (
+                Op::Binary(
+                    op @ (Binary::Add
+                    | Binary::Sub
+                    | Binary::Mul
+                    | Binary::Div
+                    | Binary::Rem
+                    | Binary::Shl
+                    | Binary::Shr),
+                    ..,
+                ),
+                [a, b],
+            ) => {
                 let method = format_ident!("wrapping_{}", format!("{op:?}").to_lowercase());
                 quote!(#a.#method(#b))
             }
@@ -68,7 +87,11 @@ impl Constant {
             (Op::Select(..), [condition, a, b]) => quote!(if #condition != 0 { #a } else { #b }),
             _ => return None,
         };
-        Some(Constant { literal: None, bits: quote!(((#number) as u32 as u64)), is_generic: operands.iter().any(|operand| operand.is_generic) })
+        Some(Constant {
+            literal: None,
+            bits: quote!(((#number) as u32 as u64)),
+            is_generic: operands.iter().any(|operand| operand.is_generic),
+        })
     }
 
     /// At least `end - start`.
@@ -77,7 +100,9 @@ impl Constant {
         match (constant(start), constant(end), &body[end].op) {
             (Some(start), Some(end), _) => Some(end.with(&start, u64::saturating_sub, quote!(saturating_sub))),
             (_, Some(end), _) => Some(end),
-            (_, _, &Op::Binary(Binary::Min, a, b)) => Constant::span(body, start, b).or_else(|| Constant::span(body, start, a)),
+            (_, _, &Op::Binary(Binary::Min, a, b)) => {
+                Constant::span(body, start, b).or_else(|| Constant::span(body, start, a))
+            }
             (_, _, &Op::Binary(Binary::Add, from, len)) if from == start => constant(len),
             _ => None,
         }
@@ -100,14 +125,25 @@ impl Adjoint<'_> {
         };
         while let Some(stmt) = around {
             around = stmt.blocks().flatten().find(holds_it);
-            let why = format!("the gradient needs `{name}` as it was in each turn of this loop, so the loop must be a `for` with a constant bound");
+            let why = format!(
+                "the gradient needs `{name}` as it was in each turn of this loop, so the loop must be a `for` with a constant bound"
+            );
             match *stmt {
                 Stmt::For { label, start, end, step, span, .. } => {
                     let Some(most) = Constant::span(body, start, end) else { return refuse(span, why) };
-                    let most = most.with(&Constant::literal(body.constant(step).unwrap_or(1).max(1)), u64::div_ceil, quote!(div_ceil));
+                    let most = most.with(
+                        &Constant::literal(body.constant(step).unwrap_or(1).max(1)),
+                        u64::div_ceil,
+                        quote!(div_ceil),
+                    );
                     len = len.with(&most, u64::saturating_mul, quote!(saturating_mul));
                     if len.literal.is_some_and(|len| len > MAX_LEN) {
-                        return refuse(span, format!("the gradient needs `{name}` as it was in each turn, and a thread can keep at most {MAX_LEN} turns"));
+                        return refuse(
+                            span,
+                            format!(
+                                "the gradient needs `{name}` as it was in each turn, and a thread can keep at most {MAX_LEN} turns"
+                            ),
+                        );
                     }
                     loops.push((label, self.size(&most)));
                 }
@@ -116,13 +152,26 @@ impl Adjoint<'_> {
             }
         }
         let (private, bits) = (self.private, &len.bits);
-        let len = Constant { literal: len.literal.map(|len| len.max(1)), bits: quote!(#private::constant::allocated(#bits, #MAX_LEN)), ..len };
+        let len = Constant {
+            literal: len.literal.map(|len| len.max(1)),
+            bits: quote!(#private::constant::allocated(#bits, #MAX_LEN)),
+            ..len
+        };
         let (space, format) = (Space::Local { len: self.size(&len) }, Some(body[value].ty.format()));
-        Ok(Tape { memory: self.b.memory(MemoryInfo { name: format!("{name}_tape"), space, format, atomic: false }), loops })
+        Ok(Tape {
+            memory: self.b.memory(MemoryInfo { name: format!("{name}_tape"), space, format, atomic: false }),
+            loops,
+        })
     }
 
     fn size(&mut self, Constant { literal, bits, is_generic }: &Constant) -> Size {
-        let info = SpecConstantInfo { name: "TURNS".to_owned(), ty: Ty::U32, bits: bits.clone(), generic: *is_generic, input: None };
+        let info = SpecConstantInfo {
+            name: "TURNS".to_owned(),
+            ty: Ty::U32,
+            bits: bits.clone(),
+            generic: *is_generic,
+            input: None,
+        };
         literal.map_or_else(|| Size::SpecConstant(self.b.spec_constant(info)), |number| Size::Literal(number as u32))
     }
 
