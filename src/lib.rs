@@ -29,6 +29,7 @@ pages! {
     browser: "../docs/reference/browser.md",
     #[cfg(feature = "formats")]
     formats: "../docs/reference/formats.md",
+    gradients: "../docs/reference/gradients.md",
     graphs: "../docs/reference/graphs.md",
     #[cfg(all(feature = "cuda", feature = "wgpu"))]
     interop: "../docs/reference/interop.md",
