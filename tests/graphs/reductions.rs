@@ -234,6 +234,29 @@ fn cumsum_runs_along_any_axis() {
 }
 
 #[test]
+fn a_long_cumsum_is_split_in_either_direction() {
+    graph! {
+        fn both_ways(x: f32[R, C], y: f32[C, R]) -> (f32[R, C], f32[C, R]) {
+            (x.cumsum(C), (y.cumsum(C) * y.detach()).sum().grad(y))
+        }
+    }
+
+    for device in crate::devices() {
+        let (rows, len) = (2, 66_003);
+        // Sums of small whole numbers are exact in any order.
+        let terms = Vec::from_iter((0..rows * len).map(|at| (at % 7) as f32));
+        let [x, y] = [[rows, len], [len, rows]].map(|shape| Tensor::from_slice(&device, &terms, shape).unwrap());
+        let launches = device.stats().launches;
+        let (forward, backward) = both_ways(&x, &y).unwrap();
+        assert_eq!(device.stats().launches - launches, 4);
+        let (mut across, mut up) = (terms.clone(), terms);
+        (1..rows * len).filter(|at| at % len != 0).for_each(|at| across[at] += across[at - 1]);
+        (rows..rows * len).rev().for_each(|at| up[at - rows] += up[at]);
+        assert!(forward.to_vec().unwrap() == across && backward.to_vec().unwrap() == up);
+    }
+}
+
+#[test]
 fn a_short_fixed_reduction_fuses_into_a_long_one() {
     for device in crate::devices() {
         let ((at, at_tensor), (mass, mass_tensor)) = (random(&device, 7, &[37, 3]), random(&device, 8, &[37]));

@@ -1,9 +1,9 @@
-//! A thread for each line.
+//! A thread for each line, or each split of one.
 
 use kernova_schedules::scan::SerialScan;
 
-use super::{KahanSum, Scan};
-use crate::graph::schedule::emit::{Emitter, Lowering, Variant};
+use super::{Lines, Scan};
+use crate::graph::schedule::emit::{Emitter, Lowering, Target, Variant};
 use crate::ir::GroupSize;
 
 pub(crate) fn lower(stage: &mut Lowering) {
@@ -12,14 +12,14 @@ pub(crate) fn lower(stage: &mut Lowering) {
 }
 
 fn emit(e: &mut Emitter, scan: &Scan) -> Variant {
-    let (len, info) = (e.size(scan.dim), &e.graph[scan.node]);
-    let line = e.point(&scan.footprint.axes(&scan.others), e.thread);
-    let prefix = KahanSum::new(e, info.prim.ty());
-    e.up_to(len, 1, |e, step| {
-        let point = line.with(scan.dim, scan.position(e, step));
-        let value = e.value(info.operands[0], &point);
-        let sum = prefix.add(e, value);
-        e.write_result(scan.node, &point, sum);
+    let (lines, info) = (Lines::new(e, scan, GroupSize::Open), &e.graph[scan.node]);
+    lines.run(e, e.thread, |e, line, (start, end), prefix| {
+        e.each(start, end, 1, |e, step| {
+            let point = line.with(scan.dim, scan.position(e, step));
+            let value = e.value(info.operands[0], &point);
+            let sum = prefix.add(e, value);
+            e.write_result(scan.node, &point, sum);
+        });
     });
-    e.finish(GroupSize::Open, SerialScan, [&scan.others, &[], &[], &[scan.dim]])
+    lines.finish(e, SerialScan { filling: if e.target == Target::Cpu { 256 } else { 1 << 16 } })
 }
