@@ -221,6 +221,23 @@ unsafe fn reinterpret<From, To>(value: From) -> To {
     unsafe { std::mem::transmute_copy(&value) }
 }
 
+/// Refuses unless each `T` in memory can be read as a `U`.
+pub(crate) fn require_reinterpretable<T: Element, U: Element>() -> crate::Result<()> {
+    let reason = if size_of::<T>() != size_of::<U>() {
+        "their sizes differ"
+    } else if T::DATA_BYTES != size_of::<T>() {
+        "the first has padding"
+    } else if U::HAS_INVALID {
+        "some bits are no value of the second"
+    } else if align_of::<U>() > align_of::<T>() {
+        "the second needs more alignment"
+    } else {
+        return Ok(());
+    };
+    let [from, to] = [std::any::type_name::<T>(), std::any::type_name::<U>()];
+    Err(crate::Error::invalid_argument("reinterpret", format!("`{from}` cannot be read as `{to}`: {reason}")))
+}
+
 /// The bytes of some elements, with zeros for padding, which must not be read.
 pub(crate) fn bytes_of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
     if T::DATA_BYTES == size_of::<T>() {

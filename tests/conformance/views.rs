@@ -190,3 +190,30 @@ fn what_no_view_can_be_is_refused_with_its_cause() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn take_gathers_elements_of_any_type_from_any_view() -> Result<()> {
+    for device in devices() {
+        let pixels = Tensor::from_slice(&device, &[[1u8, 2, 3], [4, 5, 6], [7, 8, 9], [0, 0, 0]], [2, 2])?;
+        let taken = pixels.permute([1, 0])?.take(&Tensor::from_slice(&device, &[1, 1, 2], [3, 1])?)?;
+        assert_eq!((taken.shape(), taken.to_vec()?), (&[3, 1][..], vec![[7, 8, 9], [7, 8, 9], [4, 5, 6]]));
+        let beyond = pixels.take(&Tensor::from_slice(&device, &[4], [])?).and_then(|taken| taken.to_vec());
+        assert!(beyond.unwrap_err().to_string().contains("position 4 is past the end of 4 elements"));
+    }
+    Ok(())
+}
+
+#[test]
+fn only_plain_bits_are_reinterpreted() -> Result<()> {
+    for device in devices() {
+        let x = Tensor::from_slice(&device, &[1.0f32, 0.0, -2.0, 0.0], [2, 2])?;
+        assert_eq!(x.narrow(1, ..1)?.reinterpret::<u32>()?.to_vec()?, [0x3F80_0000, 0xC000_0000]);
+        assert!(x.reinterpret::<u16>().is_err() && x.reinterpret::<[bool; 4]>().is_err());
+        let error = Tensor::<[u8; 4]>::zeros(&device, [1])?.reinterpret::<u32>().unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "reinterpret: `[u8; 4]` cannot be read as `u32`: the second needs more alignment"
+        );
+    }
+    Ok(())
+}

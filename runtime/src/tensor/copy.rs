@@ -81,16 +81,19 @@ unsafe fn walk<U: Element>(axes: &[[usize; 3]], first: [usize; 2], from: Region<
         // SAFETY: the caller's promise.
         return (0..len).try_for_each(|at| unsafe { walk::<U>(inner, moved(at), from, to) });
     }
-    let [from, to] = [from, to].map(|region| {
-        let len = region.span.bytes / size_of::<U>();
-        Window::new(Region { len, strides: None, ..region }, Shape::new(&[len]))
-    });
+    let [from, to] = [from, to].map(Region::in_units::<U>);
     let axes = std::array::from_fn(|axis| axes.get(axis).map_or([1, 0, 0], |axis| axis.map(|number| number as u32)));
     // SAFETY: the caller's promise. The launcher refuses a region whose positions would not fit 32 bits.
     unsafe { copy_view(axes, first.map(|at| at as u32), &View::<U>::new(from), &mut ViewMut::<U>::new(to)) }
 }
 
-impl Region<'_> {
+impl<'a> Region<'a> {
+    /// All of its span, as a row of `U`.
+    pub(super) fn in_units<U>(self) -> Window<'a> {
+        let len = self.span.bytes / size_of::<U>();
+        Window::new(Region { len, strides: None, ..self }, Shape::new(&[len]))
+    }
+
     /// A new tensor of these elements, on their device.
     #[cold]
     pub(crate) fn gathered<T: Element>(self) -> Result<Tensor<T>> {

@@ -90,6 +90,20 @@ macro_rules! reading_methods {
             self.window().chunk("as_chunks", size_of::<T>(), N).map($crate::View::new)
         }
 
+        /// Borrows the same bits as another type of the same size, as PyTorch's `view(dtype)` does.
+        ///
+        /// `T` must have no padding, any bits must be a value of `U`, and `U` must need no more alignment than `T`.
+        pub fn reinterpret<U: $crate::Element>(&self) -> $crate::Result<$crate::View<$part, U>> {
+            $crate::element::require_reinterpretable::<T, U>()?;
+            Ok($crate::View::new(self.window().clone()))
+        }
+
+        /// A new tensor, in the shape of `positions`, of the elements at those places in row-major order. A position past
+        /// the end is a [fault](crate::Error::Fault).
+        pub fn take(&self, positions: &(impl $crate::AsView<u32> + ?Sized)) -> $crate::Result<$crate::Tensor<T>> {
+            $crate::tensor::take::take($crate::AsView::as_view(self), positions.as_view())
+        }
+
         /// Copies the elements to a new tensor on any device, through the host if it is another.
         pub fn to_device(&self, device: &$crate::Device) -> $crate::Result<$crate::Tensor<T>> {
             if device != self.device() {

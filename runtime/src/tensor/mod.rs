@@ -11,6 +11,8 @@ mod methods;
 mod region;
 mod shape;
 mod strides;
+#[allow(missing_docs)]
+mod take;
 mod view;
 mod window;
 
