@@ -6,7 +6,7 @@
 //!
 //! | Module | Has |
 //! |---|---|
-//! | [`ops`] | Arithmetic, reductions, matmul, layout and random numbers |
+//! | [`ops`] | Arithmetic, reductions, matmul, layout, sorting, scans and random numbers |
 //! | [`nn`] | Layers and losses, each with a backward function, and a ready-made [`Mlp`](nn::Mlp) |
 //! | [`optim`] | Optimizers and gradient clipping |
 //! | [`amp`] | Training in mixed precision |

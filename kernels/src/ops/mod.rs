@@ -1,4 +1,4 @@
-//! Arithmetic, reductions, matmul, layout and random numbers.
+//! Arithmetic, reductions, matmul, layout, sorting, scans and random numbers.
 //!
 //! A `dim` may be negative, and then counts from the last axis.
 
@@ -7,6 +7,8 @@ mod layout;
 mod product;
 mod random;
 mod reduce;
+mod scan;
+mod sort;
 mod unary;
 
 pub use arithmetic::{add, div, mul, sub};
@@ -14,4 +16,6 @@ pub use layout::{broadcast_to, cast, copy, fill, full, transpose};
 pub use product::{bmm, matmul};
 pub use random::{Generator, rand, randn, threefry};
 pub use reduce::{argmax, argmax_dim, max, max_dim, mean, mean_dim, sum, sum_dim};
+pub use scan::{compact, exclusive_scan};
+pub use sort::{sort, sort_by_key, topk};
 pub use unary::{add_scalar, exp, log, mul_scalar, powf, sqrt};

@@ -19,11 +19,15 @@ fn every_kernel_of_the_library_launches_in_every_type() -> Result<()> {
     add_kernels(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &mut defined);
     assert!(defined.contains("softmax") && defined.contains("stretch"), "{defined:?}");
     for device in ["cpu", "baseline"].into_iter().filter_map(crate::devices::device) {
+        // Sorting has kernels for the CPU and for the other devices.
+        let is_for_others =
+            |name: &str| name.ends_with("_by_group") == (device.info().id == "cpu") && name.contains("_by_");
         for launch_all in [launch_all::<f32>, launch_all::<f16>, launch_all::<bf16>] {
             let profiler = device.start_profiler()?;
             launch_all(&device)?;
             let launched = BTreeSet::from_iter(profiler.finish()?.launches().iter().map(|launch| launch.kernel));
-            let missed = Vec::from_iter(defined.iter().filter(|name| !launched.contains(name.as_str())));
+            let missed =
+                Vec::from_iter(defined.iter().filter(|name| !launched.contains(name.as_str()) && !is_for_others(name)));
             assert!(missed.is_empty(), "add calls that launch {missed:?}");
             device.synchronize()?;
         }
@@ -49,7 +53,7 @@ fn add_kernels(path: &Path, names: &mut BTreeSet<String>) {
         if let Some((_, signature)) = item.split_once("fn ")
             && (is_graph || is_entry_point)
         {
-            names.extend(signature.split(['<', '(']).next().map(str::to_owned));
+            names.extend(signature.split(['<', '(']).next().filter(|name| !name.starts_with('$')).map(str::to_owned));
         }
         previous = item;
     }
@@ -87,6 +91,11 @@ fn operations<T: Float>(device: &Device) -> Result<()> {
     ops::cast::<T, bf16>(&x)?;
     ops::broadcast_to(&x, [2; 4])?;
     ops::bmm(&x, &x)?;
+    ops::sort(&zeros(&[2, 300])?, false)?;
+    ops::topk(&zeros(&[300])?, 2)?;
+    ops::sort(&Tensor::<u64>::zeros(device, [2])?, false)?;
+    ops::exclusive_scan(&x)?;
+    ops::compact(&x, &Tensor::full(device, [8], true)?)?;
     ops::rand::<T>(device, [2], &mut Generator::new(1))?;
     ops::randn::<T>(device, [2], &mut Generator::new(1)).map(drop)
 }

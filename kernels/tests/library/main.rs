@@ -1,5 +1,6 @@
 //! The library on every device, against PyTorch's results in `tests/fixtures`.
 
+mod algorithms;
 mod amp;
 mod edges;
 mod fixture;
