@@ -13,6 +13,8 @@ mod region;
 mod shape;
 mod strides;
 mod structs;
+#[allow(missing_docs)]
+mod take;
 mod view;
 mod window;
 
