@@ -1,7 +1,7 @@
 //! Tensor operations, neural-network layers and optimizers for [`kernova`], with PyTorch's names,
 //! defaults and edge cases.
 //!
-//! Everything is generic over [`Float`](kernova::Float), runs on every device, and is written with
+//! All arithmetic is generic over [`Float`](kernova::Float). Everything runs on every device, and is written with
 //! nothing but `#[kernel]` and `graph!`.
 //!
 //! | Module | Has |

@@ -3,13 +3,16 @@
 
 use kernova::{Error, Result};
 
-/// Declares a struct whose fields are written `name: Type = default`.
+/// Declares a struct whose fields are written `name: Type = default`. It may be generic over a number of axes.
 macro_rules! options {
-    ($(#[$attribute:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $ty:ty = $default:expr,)* }) => {
+    (
+        $(#[$attribute:meta])*
+        $name:ident $(<$axes:ident>)? { $($(#[$doc:meta])* $field:ident: $ty:ty = $default:expr,)* }
+    ) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, PartialEq)]
         #[non_exhaustive]
-        pub struct $name {
+        pub struct $name $(<const $axes: usize>)? {
             $(
                 $(#[$doc])*
                 #[doc = concat!("\n\nThe default is `", stringify!($default), "`.")]
@@ -17,13 +20,13 @@ macro_rules! options {
             )*
         }
 
-        impl Default for $name {
+        impl $(<const $axes: usize>)? Default for $name $(<$axes>)? {
             fn default() -> Self {
                 $name { $($field: $default),* }
             }
         }
 
-        impl $name {$(
+        impl $(<const $axes: usize>)? $name $(<$axes>)? {$(
             #[doc = concat!("These options, with another [`", stringify!($field), "`](field@Self::", stringify!($field), ").")]
             #[must_use]
             pub fn $field(mut self, $field: $ty) -> Self {

@@ -33,6 +33,14 @@ pub(crate) fn axis(operation: &'static str, shape: &[usize], dim: isize) -> Resu
     }
 }
 
+/// Refuses a backward's `grad` unless it has the shape of the output.
+pub(crate) fn require_grad(operation: &'static str, grad: &[usize], output: &[usize], x: &[usize]) -> Result<()> {
+    if grad == output {
+        return Ok(());
+    }
+    refuse(operation, &format!("`grad` must have the output's shape, {output:?}"), &[("grad", grad), ("x", x)])
+}
+
 /// The number of elements. It can overflow only in a part of an empty shape, which `reshape` then refuses.
 pub(crate) fn count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &size| count.saturating_mul(size))

@@ -1,4 +1,4 @@
-//! Scaled dot-product attention.
+//! Causal attention, as a graph that others can call.
 
 use kernova::prelude::*;
 

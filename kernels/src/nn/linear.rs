@@ -1,6 +1,9 @@
 //! The layers whose weight is one matrix.
 
 use kernova::prelude::*;
+use kernova::{AsView, Result};
+
+use crate::shape::{blame, refuse};
 
 graph! {
     /// `x` times the transpose of `weight`, plus `bias`. A graph.
@@ -41,4 +44,27 @@ graph! {
     pub fn embedding_backward<T: Float>(grad: T[.., D], ids: u32[..], weight: T[Vocabulary, D]) -> T[Vocabulary, D] {
         (embedding(ids, weight) * grad).sum().grad(weight)
     }
+}
+
+/// [`embedding_backward`] with PyTorch's `padding_idx`: that row of the weight gets no gradient. A negative one counts
+/// from the end. The forward call is the same with it and without.
+pub fn padded_embedding_backward<T: Float>(
+    grad: &(impl AsView<T> + ?Sized),
+    ids: &(impl AsView<u32> + ?Sized),
+    weight: &(impl AsView<T> + ?Sized),
+    padding_idx: isize,
+) -> Result<Tensor<T>> {
+    const NAME: &str = "padded_embedding_backward";
+    let mut grad_weight = embedding_backward(grad, ids, weight).map_err(blame(NAME))?;
+    let rows = grad_weight.shape()[0];
+    let Some(row) = (if padding_idx < 0 { rows } else { 0 }).checked_add_signed(padding_idx).filter(|&row| row < rows)
+    else {
+        return refuse(
+            NAME,
+            &format!("`padding_idx` is {padding_idx}, which is no row"),
+            &[("weight", grad_weight.shape())],
+        );
+    };
+    grad_weight.view_mut(row..=row)?.fill(T::ZERO)?;
+    Ok(grad_weight)
 }

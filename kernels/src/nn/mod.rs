@@ -24,11 +24,17 @@
 mod activation;
 mod attention;
 mod convolution;
+mod dropout;
+mod group_norm;
 mod linear;
 mod loss;
+mod loss_options;
+mod mask;
+mod masked_attention;
 mod mlp;
 mod norm;
 mod pool;
+mod rotary;
 pub mod scalar;
 mod softmax;
 mod window;
@@ -37,14 +43,24 @@ pub use activation::{gelu, gelu_backward, gelu_tanh, gelu_tanh_backward, silu, s
 pub use activation::{leaky_relu, leaky_relu_backward, relu, relu_backward};
 pub use activation::{sigmoid, sigmoid_backward, tanh, tanh_backward};
 pub use attention::{causal_attention, causal_attention_backward};
-pub use convolution::{Conv2dOptions, conv2d, conv2d_backward};
-pub use linear::{embedding, embedding_backward, linear, linear_backward, linear_no_bias};
+pub use convolution::*;
+pub use dropout::{dropout, dropout_backward};
+pub use group_norm::{group_norm, group_norm_backward};
+pub use linear::{embedding, embedding_backward, linear, linear_backward, linear_no_bias, padded_embedding_backward};
 pub use loss::{IGNORE_INDEX, cross_entropy, cross_entropy_backward, mse_loss, mse_loss_backward};
+pub use loss_options::{CrossEntropyOptions, Reduction, mse_loss_with, mse_loss_with_backward};
+pub use loss_options::{
+    cross_entropy_with, cross_entropy_with_backward, soft_cross_entropy, soft_cross_entropy_backward,
+};
+pub use mask::Mask;
+pub use masked_attention::{scaled_dot_product_attention, scaled_dot_product_attention_backward};
 pub use mlp::{Mlp, MlpTrace};
 pub use norm::{batch_norm, batch_norm_backward, batch_norm_train, batch_norm_train_backward};
 pub use norm::{layer_norm, layer_norm_backward, rms_norm, rms_norm_backward};
-pub use pool::{AvgPool2dOptions, MaxPool2dOptions, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
+pub use pool::*;
+pub use rotary::{RotaryPairs, rotary_embedding, rotary_embedding_backward, rotary_tables};
 pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};
+pub use softmax::{log_softmax_dim, log_softmax_dim_backward, softmax_dim, softmax_dim_backward};
 
 /// The layers that take options, as graphs, which take only tensors and numbers.
 ///
@@ -63,6 +79,6 @@ pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};
 /// }
 /// ```
 pub mod graphs {
-    pub use super::convolution::graphs::{conv2d, depthwise_conv2d};
-    pub use super::pool::graphs::{avg_pool2d, max_pool2d};
+    pub use super::convolution::fusing::{conv2d, depthwise_conv2d};
+    pub use super::pool::fusing::{avg_pool2d, max_pool2d};
 }

@@ -1,7 +1,7 @@
 //! Operations that make, move or convert elements without doing arithmetic on them.
 
 use kernova::prelude::*;
-use kernova::{AsView, AsViewMut, Result};
+use kernova::{AsView, AsViewMut, Error, Result};
 
 use crate::shape::{self, blame, count, refuse};
 
@@ -18,6 +18,57 @@ pub fn fill<T: Element>(x: &mut (impl AsViewMut<T> + ?Sized), value: T) -> Resul
 /// A new tensor with the same elements, as from PyTorch's `clone`.
 pub fn copy<T: Element>(x: &(impl AsView<T> + ?Sized)) -> Result<Tensor<T>> {
     x.as_view().try_clone()
+}
+
+/// The tensors joined along an axis. Their other axes must be the same, but one of shape `[0]` is skipped.
+///
+/// ```
+/// use kernova_kernels::ops;
+///
+/// let joined = ops::cat(&[vec![1, 2], vec![3]], 0)?;
+/// assert_eq!(joined.to_vec()?, [1, 2, 3]);
+/// assert_eq!(ops::split(&joined, &[2, 1], 0)?[1].to_vec()?, [3]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
+pub fn cat<T: Element>(tensors: &[impl AsView<T>], dim: isize) -> Result<Tensor<T>> {
+    let parts = tensors.iter().enumerate().filter(|(_, part)| part.shape() != [0]);
+    let Some(first) = parts.clone().next().map(|(_, part)| part).or(tensors.first()) else {
+        return Err(Error::invalid_argument("cat", "the list of tensors is empty"));
+    };
+    if first.shape().is_empty() {
+        return refuse("cat", "a tensor needs an axis to be joined along", &[("tensors[0]", first.shape())]);
+    }
+    let (axis, mut shape) = (shape::axis("cat", first.shape(), dim)?, first.shape().to_vec());
+    shape[axis] = 0;
+    for (position, part) in parts.clone() {
+        let fits = |(at, (a, b)): (usize, (&usize, &usize))| at == axis || a == b;
+        if part.shape().len() != shape.len() || !shape.iter().zip(part.shape()).enumerate().all(fits) {
+            let reason = format!("all axes but {dim} must be as in {:?}", first.shape());
+            return refuse("cat", &reason, &[(&format!("tensors[{position}]"), part.shape())]);
+        }
+        shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
+    }
+    let (mut result, mut start) = (Tensor::zeros(first.device(), shape).map_err(blame("cat"))?, 0);
+    for (_, part) in parts {
+        let end = start + part.shape()[axis];
+        result.narrow_mut(axis, start..end)?.copy_from(part).map_err(blame("cat"))?;
+        start = end;
+    }
+    Ok(result)
+}
+
+/// Copies of the parts of `x` that have these sizes along an axis. It is the backward of [`cat`].
+pub fn split<T: Element>(x: &(impl AsView<T> + ?Sized), sizes: &[usize], dim: isize) -> Result<Vec<Tensor<T>>> {
+    let (x, mut end) = (x.as_view(), 0);
+    let axis = shape::axis("split", x.shape(), dim)?;
+    if x.shape().get(axis) != Some(&sizes.iter().fold(0, |all, &size| size.saturating_add(all))) {
+        return refuse("split", &format!("`sizes` must add up to axis {dim}"), &[("x", x.shape()), ("sizes", sizes)]);
+    }
+    let part = |size: &usize| {
+        end += size;
+        x.narrow(axis, end - size..end)?.try_clone()
+    };
+    sizes.iter().map(part).collect::<Result<_>>().map_err(blame("split"))
 }
 
 /// A copy of `x` in which two axes have changed places.

@@ -9,8 +9,8 @@ use kernova::prelude::*;
 use crate::count::as_float;
 use crate::shape::blame;
 
-/// A seeded stream of random tensors. Each call of [`rand`] or [`randn`] takes the next, and a clone
-/// repeats the rest of the stream.
+/// A seeded stream of random tensors. Each call of [`rand`], [`randn`] or [`dropout`](crate::nn::dropout) takes
+/// the next, and a clone repeats the rest of the stream.
 ///
 /// ```
 /// use kernova::prelude::*;
@@ -34,7 +34,7 @@ impl Generator {
         Generator { seed, draws: 0 }
     }
 
-    fn next_key(&mut self) -> (u32, u32) {
+    pub(crate) fn next_key(&mut self) -> (u32, u32) {
         let Generator { seed, draws } = *self;
         self.draws += 1;
         threefry(seed as u32, (seed >> 32) as u32, draws as u32, (draws >> 32) as u32)

@@ -4,7 +4,7 @@ use kernova::Result;
 use kernova::prelude::*;
 
 use super::Optimizer;
-use super::rule::{Rule, Update};
+use super::rule::{Rule, Update, slope};
 use crate::count::as_float;
 use crate::options::{options, require_not_negative};
 
@@ -24,6 +24,8 @@ options! {
         initial_accumulator_value: f64 = 0.0,
         /// What is added to the divisor.
         eps: f64 = 1e-10,
+        /// Whether to climb the gradient.
+        maximize: bool = false,
     }
 }
 
@@ -31,7 +33,7 @@ impl Rule for AdagradOptions {
     const NAME: &str = "Adagrad";
 
     fn check(&self) -> Result<()> {
-        let AdagradOptions { lr, lr_decay, weight_decay, initial_accumulator_value: initial, eps } = *self;
+        let AdagradOptions { lr, lr_decay, weight_decay, initial_accumulator_value: initial, eps, .. } = *self;
         require_not_negative(Self::NAME, &[("lr", lr), ("lr_decay", lr_decay), ("weight_decay", weight_decay)])?;
         require_not_negative(Self::NAME, &[("initial_accumulator_value", initial), ("eps", eps)])
     }
@@ -46,7 +48,7 @@ impl Rule for AdagradOptions {
 
     fn update<T: Float>(&self, Update { param, grad, buffers, skip, skipped, attempts }: Update<'_, T>) -> Result<()> {
         let AdagradOptions { lr, lr_decay, eps, weight_decay: decay, .. } = *self;
-        adagrad(param, grad, &mut buffers[0], skip, skipped, attempts, lr, lr_decay, eps, decay)
+        adagrad(param, grad, &mut buffers[0], skip, skipped, attempts, lr, lr_decay, eps, decay, self.maximize)
     }
 }
 
@@ -54,10 +56,10 @@ graph! {
     #[max_stages(1)]
     fn adagrad<T: Float>(
         param: &mut T[..], grad: T[..], sum: &mut T[..], skip: u32[], skipped: u32[], attempts: u32,
-        lr: impl Into<f64>, lr_decay: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
+        lr: impl Into<f64>, lr_decay: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, maximize: bool,
     ) {
         let rate = lr / (1.0 + as_float::<T>(attempts - skipped - 1) * lr_decay);
-        let grad = grad + decay * param;
+        let grad = slope(param, grad, decay, maximize);
         let new_sum = sum + grad * grad;
         *sum = if skip != 0 { sum } else { new_sum };
         *param = if skip != 0 { param } else { param - rate * grad / (new_sum.sqrt() + eps) };

@@ -4,7 +4,7 @@ use kernova::Result;
 use kernova::prelude::*;
 
 use super::Optimizer;
-use super::rule::{Rule, Update};
+use super::rule::{Rule, Update, slope};
 use crate::count::as_float;
 use crate::options::{options, require, require_not_negative};
 
@@ -25,6 +25,10 @@ options! {
         eps: f64 = 1e-8,
         /// The share of a parameter that is added to its gradient.
         weight_decay: f64 = 0.0,
+        /// Whether the divisor comes from the greatest average of squares so far.
+        amsgrad: bool = false,
+        /// Whether to climb the gradient.
+        maximize: bool = false,
     }
 }
 
@@ -39,6 +43,10 @@ options! {
         eps: f64 = 1e-8,
         /// The share of a parameter, times the learning rate, that each step takes from it.
         weight_decay: f64 = 1e-2,
+        /// Whether the divisor comes from the greatest average of squares so far.
+        amsgrad: bool = false,
+        /// Whether to climb the gradient.
+        maximize: bool = false,
     }
 }
 
@@ -54,7 +62,7 @@ impl Rule for AdamOptions {
     }
 
     fn buffers(&self) -> Vec<(&'static str, f64)> {
-        vec![("exp_avg", 0.0), ("exp_avg_sq", 0.0)]
+        [("exp_avg", 0.0), ("exp_avg_sq", 0.0), ("max_exp_avg_sq", 0.0)][..2 + usize::from(self.amsgrad)].to_vec()
     }
 
     fn update<T: Float>(&self, update: Update<'_, T>) -> Result<()> {
@@ -84,8 +92,8 @@ impl Rule for AdamWOptions {
 
 impl AdamWOptions {
     fn as_adam(&self) -> AdamOptions {
-        let AdamWOptions { lr, betas, eps, weight_decay } = *self;
-        AdamOptions { lr, betas, eps, weight_decay }
+        let AdamWOptions { lr, betas, eps, weight_decay, amsgrad, maximize } = *self;
+        AdamOptions { lr, betas, eps, weight_decay, amsgrad, maximize }
     }
 }
 
@@ -98,14 +106,24 @@ impl AdamOptions {
     }
 
     fn launch<T: Float>(&self, update: Update<'_, T>, decay: f64, shrink: f64) -> Result<()> {
-        let Update { param, grad, buffers: [mean, square], skip, skipped, attempts } = update else {
-            unreachable!("Adam keeps two buffers")
-        };
+        let Update { param, grad, buffers, skip, skipped, attempts } = update;
         // 0.999 as an `f32` is off by 1e-5 of its distance from 1, so the host takes differences and logarithms.
         let [(rate1, log1), (rate2, log2)] =
             [self.betas.0, self.betas.1].map(|beta| (1.0 - beta, beta.ln().max(-100.0)));
-        let AdamOptions { lr, eps, .. } = *self;
-        adam(param, grad, mean, square, skip, skipped, attempts, lr, rate1, log1, rate2, log2, eps, decay, shrink)
+        let AdamOptions { lr, eps, maximize, .. } = *self;
+        macro_rules! launch {
+            ($graph:ident($($buffer:ident),*)) => {
+                $graph(
+                    param, grad, $($buffer,)* skip, skipped, attempts,
+                    lr, rate1, log1, rate2, log2, eps, decay, shrink, maximize,
+                )
+            };
+        }
+        match buffers {
+            [mean, square] => launch!(adam(mean, square)),
+            [mean, square, peak] => launch!(amsgrad(mean, square, peak)),
+            _ => unreachable!("Adam keeps two or three buffers"),
+        }
     }
 }
 
@@ -115,16 +133,41 @@ graph! {
         param: &mut T[..], grad: T[..], mean: &mut T[..], square: &mut T[..],
         skip: u32[], skipped: u32[], attempts: u32,
         lr: impl Into<f64>, rate1: impl Into<f64>, log_beta1: impl Into<f64>, rate2: impl Into<f64>,
-        log_beta2: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, shrink: impl Into<f64>,
+        log_beta2: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, shrink: impl Into<f64>, maximize: bool,
     ) {
-        let step = as_float::<T>(attempts - skipped);
-        let (correction1, correction2) = (-(step * log_beta1).exp_m1(), -(step * log_beta2).exp_m1());
-        let grad = grad + decay * param;
-        let new_mean = mean + (grad - mean) * rate1;
-        let new_square = square + (grad * grad - square) * rate2;
-        let change = lr / correction1 * new_mean / (new_square.sqrt() * correction2.sqrt().recip() + eps);
+        let grad = slope(param, grad, decay, maximize);
+        let (new_mean, new_square) = (mean + (grad - mean) * rate1, square + (grad * grad - square) * rate2);
+        let change = change(new_mean, new_square, attempts - skipped, lr, log_beta1, log_beta2, eps);
         *mean = if skip != 0 { mean } else { new_mean };
         *square = if skip != 0 { square } else { new_square };
         *param = if skip != 0 { param } else { param - shrink * param - change };
+    }
+
+    #[max_stages(1)]
+    fn amsgrad<T: Float>(
+        param: &mut T[..], grad: T[..], mean: &mut T[..], square: &mut T[..], peak: &mut T[..],
+        skip: u32[], skipped: u32[], attempts: u32,
+        lr: impl Into<f64>, rate1: impl Into<f64>, log_beta1: impl Into<f64>, rate2: impl Into<f64>,
+        log_beta2: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, shrink: impl Into<f64>, maximize: bool,
+    ) {
+        let grad = slope(param, grad, decay, maximize);
+        let (new_mean, new_square) = (mean + (grad - mean) * rate1, square + (grad * grad - square) * rate2);
+        let new_peak = if peak > new_square { peak } else { new_square };
+        let change = change(new_mean, new_peak, attempts - skipped, lr, log_beta1, log_beta2, eps);
+        *peak = if skip != 0 { peak } else { new_peak };
+        *mean = if skip != 0 { mean } else { new_mean };
+        *square = if skip != 0 { square } else { new_square };
+        *param = if skip != 0 { param } else { param - shrink * param - change };
+    }
+
+    /// What a step takes from a parameter, once the averages are corrected for having started at zero.
+    #[launcher(none)]
+    fn change<T: Float>(
+        mean: T[..], square: T[..], step: u32[],
+        lr: impl Into<f64>, log_beta1: impl Into<f64>, log_beta2: impl Into<f64>, eps: impl Into<f64>,
+    ) -> T[..] {
+        let step = as_float::<T>(step);
+        let (correction1, correction2) = (-(step * log_beta1).exp_m1(), -(step * log_beta2).exp_m1());
+        lr / correction1 * mean / (square.sqrt() * correction2.sqrt().recip() + eps)
     }
 }

@@ -4,7 +4,7 @@ use kernova::Result;
 use kernova::prelude::*;
 
 use super::Optimizer;
-use super::rule::{Rule, Update};
+use super::rule::{Rule, Update, slope};
 use crate::options::{options, require_not_negative};
 
 /// RMSprop, which divides each gradient by a running root mean square of it.
@@ -25,6 +25,8 @@ options! {
         momentum: f64 = 0.0,
         /// Whether the divisor is the gradient's standard deviation instead.
         centered: bool = false,
+        /// Whether to climb the gradient.
+        maximize: bool = false,
     }
 }
 
@@ -50,11 +52,12 @@ impl Rule for RmsPropOptions {
 
     fn update<T: Float>(&self, Update { param, grad, buffers, skip, .. }: Update<'_, T>) -> Result<()> {
         let [lr, rate, eps, decay, momentum] = [self.lr, 1.0 - self.alpha, self.eps, self.weight_decay, self.momentum];
+        let RmsPropOptions { centered, maximize, .. } = *self;
         match buffers {
-            [square, mean, velocity] => {
-                rmsprop_full(param, grad, square, mean, velocity, skip, lr, rate, eps, decay, momentum, self.centered)
-            }
-            _ => rmsprop(param, grad, &mut buffers[0], skip, lr, rate, eps, decay),
+            [square, mean, velocity] => rmsprop_full(
+                param, grad, square, mean, velocity, skip, lr, rate, eps, decay, momentum, centered, maximize,
+            ),
+            _ => rmsprop(param, grad, &mut buffers[0], skip, lr, rate, eps, decay, maximize),
         }
     }
 }
@@ -63,9 +66,9 @@ graph! {
     #[max_stages(1)]
     fn rmsprop<T: Float>(
         param: &mut T[..], grad: T[..], square: &mut T[..], skip: u32[],
-        lr: impl Into<f64>, rate: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
+        lr: impl Into<f64>, rate: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>, maximize: bool,
     ) {
-        let grad = grad + decay * param;
+        let grad = slope(param, grad, decay, maximize);
         let new_square = square + (grad * grad - square) * rate;
         *square = if skip != 0 { square } else { new_square };
         *param = if skip != 0 { param } else { param - lr * grad / (new_square.sqrt() + eps) };
@@ -75,9 +78,9 @@ graph! {
     fn rmsprop_full<T: Float>(
         param: &mut T[..], grad: T[..], square: &mut T[..], mean: &mut T[..], velocity: &mut T[..], skip: u32[],
         lr: impl Into<f64>, rate: impl Into<f64>, eps: impl Into<f64>, decay: impl Into<f64>,
-        momentum: impl Into<f64>, centered: bool,
+        momentum: impl Into<f64>, centered: bool, maximize: bool,
     ) {
-        let grad = grad + decay * param;
+        let grad = slope(param, grad, decay, maximize);
         let (new_square, new_mean) = (square + (grad * grad - square) * rate, mean + (grad - mean) * rate);
         let spread = if centered { new_square - new_mean * new_mean } else { new_square };
         let new_velocity = momentum * velocity + grad / (spread.sqrt() + eps);

@@ -1,6 +1,7 @@
 //! What sets one optimizer apart from the others.
 
-use kernova::{Float, Result, Tensor, View, ViewMut};
+use kernova::prelude::*;
+use kernova::{Result, View, ViewMut};
 
 /// The options of an [`Optimizer`](super::Optimizer), whose type picks its algorithm. The trait is sealed.
 pub trait Algorithm: Rule {}
@@ -32,4 +33,12 @@ pub struct Update<'a, T> {
     pub skip: &'a Tensor<u32>,
     pub skipped: &'a Tensor<u32>,
     pub attempts: u32,
+}
+
+graph! {
+    /// The gradient that a step descends, with its weight decay.
+    #[launcher(none)]
+    pub(super) fn slope<T: Float>(param: T[..], grad: T[..], decay: impl Into<f64>, maximize: bool) -> T[..] {
+        (if maximize { -grad } else { grad }) + decay * param
+    }
 }

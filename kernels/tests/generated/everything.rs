@@ -32,7 +32,8 @@ fn every_kernel_of_the_library_launches_in_every_type() -> Result<()> {
             device.synchronize()?;
         }
     }
-    Ok(())
+    // The sanitizer sorts as a GPU does, so a run without one still has those kernels' sources.
+    ops::sort(&Tensor::<u8>::zeros(&Device::open("sanitizer")?, [300])?, false).map(drop)
 }
 
 /// Finds the graphs that have no other launcher, and the entry points, which return nothing.
@@ -49,7 +50,7 @@ fn add_kernels(path: &Path, names: &mut BTreeSet<String>) {
         }
         graphs_end.take_if(|end| end == line);
         let is_graph = graphs_end.is_some() && !previous.starts_with("#[launcher");
-        let is_entry_point = previous.starts_with("#[kernel") && !item.contains("->");
+        let is_entry_point = previous.starts_with("#[kernel") && !previous.contains("helper") && !item.contains("->");
         if let Some((_, signature)) = item.split_once("fn ")
             && (is_graph || is_entry_point)
         {
@@ -85,6 +86,8 @@ fn operations<T: Float>(device: &Device) -> Result<()> {
         ops::max_dim(&x, dim, false)?;
         ops::argmax_dim(&x, dim, false)?;
         ops::transpose(&x, 0, dim)?;
+        nn::softmax_dim(&x, dim)?;
+        nn::softmax_dim_backward(&x, &x, dim)?;
     }
     ops::cast::<T, f32>(&x)?;
     ops::cast::<T, f16>(&x)?;
@@ -107,6 +110,8 @@ fn layers<T: Float>(device: &Device) -> Result<()> {
         ($($function:ident($($argument:expr),*)),* $(,)?) => { $(nn::$function($($argument),*)?;)* };
     }
     let (mut mean, mut variance) = (ops::copy(&row)?, ops::copy(&row)?);
+    let (visible, options) = (Tensor::full(device, [2], true)?, nn::CrossEntropyOptions::default());
+    let (mask, column) = (nn::Mask::Visible(visible.view(..)?), Tensor::<T>::zeros(device, [2, 1])?);
     each! {
         relu(&x), relu_backward(&x, &x), leaky_relu(&x, 0.1), leaky_relu_backward(&x, &x, 0.1),
         sigmoid(&x), sigmoid_backward(&x, &x), tanh(&x), tanh_backward(&x, &x), silu(&x), silu_backward(&x, &x),
@@ -122,6 +127,12 @@ fn layers<T: Float>(device: &Device) -> Result<()> {
         causal_attention(&x, &x, &x), causal_attention_backward(&x, &x, &x, &x),
         mse_loss(&x, &x), mse_loss_backward(&scale, &x, &x),
         cross_entropy(&x, &ids), cross_entropy_backward(&scale, &x, &ids),
+        cross_entropy_with(&x, &ids, None, options), cross_entropy_with_backward(&scale, &x, &ids, None, options),
+        mse_loss_with(&x, &x, nn::Reduction::Sum), mse_loss_with_backward(&scale, &x, &x, nn::Reduction::Sum),
+        scaled_dot_product_attention(&x, &x, &x, &mask, None),
+        scaled_dot_product_attention_backward(&x, &x, &x, &x, &mask, None),
+        group_norm(&x, 1, &row, &row, 1.0), group_norm_backward(&x, &x, 1, &row, 1.0),
+        dropout(&x, 0.5, &mut Generator::new(1)), rotary_embedding(&x, &column, &column, nn::RotaryPairs::Halves),
     }
     nn::Mlp::new(device, &[2, 2, 2], &mut Generator::new(1))?.forward(&x).map(drop)
 }
@@ -135,6 +146,12 @@ fn windows<T: Float>(device: &Device) -> Result<()> {
         let strided = Conv2dOptions::default().groups(groups).stride([2, 2]).padding([1, 1]);
         nn::conv2d_backward(&x, &x, &weight, strided)?;
     }
+    let (volume, weight) = (Tensor::<T>::zeros(device, [1, 2, 2, 2])?, Tensor::zeros(device, [1; 5])?);
+    nn::conv3d_backward(&volume, &volume, &weight, Default::default())?;
+    let greatest = nn::max_pool3d(&volume, [2, 1, 1], Default::default())?;
+    nn::max_pool3d_backward(&greatest, &volume, [2, 1, 1], Default::default())?;
+    let average = nn::avg_pool3d(&volume, [2, 1, 1], Default::default())?;
+    nn::avg_pool3d_backward(&average, &volume, [2, 1, 1], Default::default())?;
     let greatest = nn::max_pool2d(&x, [2, 2], Default::default())?;
     nn::max_pool2d_backward(&greatest, &x, [2, 2], Default::default())?;
     let (large, one) = (Tensor::<T>::zeros(device, [1, 1, 5, 5])?, Tensor::zeros(device, [1, 1, 1, 1])?);
@@ -154,6 +171,7 @@ fn training<T: Float>(device: &Device) -> Result<()> {
     step(&tensors, SgdOptions::default())?;
     step(&tensors, SgdOptions::default().momentum(0.9))?;
     step(&tensors, AdamWOptions::default())?;
+    step(&tensors, AdamWOptions::default().amsgrad(true))?;
     step(&tensors, RmsPropOptions::default())?;
     step(&tensors, RmsPropOptions::default().centered(true))?;
     step(&tensors, AdagradOptions::default())?;

@@ -251,3 +251,52 @@ fn large_windows_side_by_side_have_their_gradients() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn attention_over_several_tiles_gives_the_same_for_each_way_to_write_a_mask() -> Result<()> {
+    use kernova::AsView;
+
+    for device in devices() {
+        let mut generator = ops::Generator::new(5);
+        let mut random = |rows, heads| ops::randn::<f32>(&device, [1, heads, rows, 8], &mut generator);
+        let (query, grad, key, value) = (random(40, 2)?, random(40, 2)?, random(70, 1)?, random(70, 1)?);
+        let [all_keys, all_values] = [&key, &value].map(|x| ops::broadcast_to(x, [1, 2, 70, 8]).unwrap());
+        let (grad_query, grad_key, grad_value) = nn::causal_attention_backward(&grad, &query, &all_keys, &all_values)?;
+        let expected = [
+            nn::causal_attention(&query, &all_keys, &all_values)?,
+            grad_query,
+            ops::sum_dim(&grad_key, 1, true)?,
+            ops::sum_dim(&grad_value, 1, true)?,
+        ];
+        let visible = tensor(&device, &Vec::from_iter((0..40 * 70).map(|at| at % 70 <= at / 70 + 30)), [40, 70]);
+        for mask in [nn::Mask::CausalLowerRight, nn::Mask::Visible(visible.as_view())] {
+            let (a, b, c) = nn::scaled_dot_product_attention_backward(&grad, &query, &key, &value, &mask, None)?;
+            let found = [nn::scaled_dot_product_attention(&query, &key, &value, &mask, None)?, a, b, c];
+            for (found, expected) in found.iter().zip(&expected) {
+                assert_eq!(found.shape(), expected.shape());
+                assert!(found.to_vec()?.iter().zip(expected.to_vec()?).all(|(a, b)| (a - b).abs() < 1e-5));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn layers_with_options_take_empty_tensors() -> Result<()> {
+    let device = Device::cpu();
+    let zeros = |shape: &[usize]| Tensor::<f32>::zeros(&device, shape).unwrap();
+    let (query, no_keys, no_biases) = (zeros(&[2, 3]), zeros(&[0, 3]), zeros(&[0]));
+    for mask in [nn::Mask::None, nn::Mask::Bias(no_biases.view(..)?)] {
+        assert_eq!(nn::scaled_dot_product_attention(&query, &no_keys, &no_keys, &mask, None)?.to_vec()?, [0.0; 6]);
+        assert_eq!(nn::scaled_dot_product_attention(&no_keys, &no_keys, &no_keys, &mask, None)?.shape(), [0, 3]);
+    }
+    let (volumes, weight) = (zeros(&[0, 1, 2, 2, 2]), zeros(&[1, 1, 2, 2, 2]));
+    let spread = nn::conv_transpose3d(&volumes, &weight, None, Default::default())?;
+    assert_eq!(spread.shape(), [0, 1, 3, 3, 3]);
+    assert_eq!(nn::conv_transpose3d_backward(&spread, &volumes, &weight, Default::default())?.1.to_vec()?, [0.0; 8]);
+    assert_eq!(nn::adaptive_avg_pool1d_backward(&zeros(&[2, 0]), &query, [0])?.to_vec()?, [0.0; 6]);
+    let each = nn::CrossEntropyOptions::default().reduction(nn::Reduction::None);
+    assert_eq!(nn::soft_cross_entropy_backward(&no_biases, &no_keys, &no_keys, None, each)?.shape(), [0, 3]);
+    assert_eq!(nn::mse_loss_with_backward(&no_keys, &no_keys, &no_keys, nn::Reduction::None)?.shape(), [0, 3]);
+    Ok(())
+}

@@ -129,7 +129,7 @@ impl<'a, T: Float> Case<'a, T> {
 }
 
 /// A half is allowed its one rounding. The fixtures' ten digits limit `f64`.
-fn tolerance<T: Float>() -> f64 {
+pub fn tolerance<T: Float>() -> f64 {
     match std::any::type_name::<T>().rsplit("::").next() {
         Some("bf16") => 4e-3,
         Some("f16") => 5e-4,

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod amp;
+mod calls;
 mod edges;
 mod fixture;
 mod fusion;

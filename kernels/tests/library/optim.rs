@@ -33,6 +33,8 @@ fn check_steps<T: Float>(device: &Device, name: &str, options: impl Algorithm, b
 fn sgd<T: Float>(device: &Device) -> Result<()> {
     let (plain, buffers) = (SgdOptions::default(), &["momentum_buffer"]);
     check_steps::<T>(device, "sgd", plain, &[])?;
+    check_steps::<T>(device, "sgd_up", plain.lr(0.1).weight_decay(0.1).maximize(true), &[])?;
+    check_steps::<T>(device, "momentum_up", plain.lr(0.05).momentum(0.9).maximize(true), buffers)?;
     check_steps::<T>(device, "sgd_decay", plain.lr(0.1).weight_decay(0.1), &[])?;
     check_steps::<T>(device, "momentum", plain.lr(0.05).momentum(0.9).dampening(0.2).weight_decay(0.1), buffers)?;
     check_steps::<T>(device, "nesterov", plain.lr(0.05).momentum(0.9).nesterov(true), buffers)
@@ -42,6 +44,9 @@ fn adam<T: Float>(device: &Device) -> Result<()> {
     let (adam, adamw, buffers) = (AdamOptions::default(), AdamWOptions::default(), &["exp_avg", "exp_avg_sq"]);
     check_steps::<T>(device, "adam", adam, buffers)?;
     check_steps::<T>(device, "adam_tuned", adam.lr(0.1).betas((0.0, 0.9)).eps(0.01).weight_decay(0.1), buffers)?;
+    check_steps::<T>(device, "adam_up", adam.lr(0.1).weight_decay(0.1).maximize(true), buffers)?;
+    check_steps::<T>(device, "amsgrad", adam.lr(0.1).betas((0.9, 0.5)).amsgrad(true), &["max_exp_avg_sq"])?;
+    check_steps::<T>(device, "adamw_up", adamw.lr(0.1).betas((0.9, 0.5)).amsgrad(true).maximize(true), buffers)?;
     check_steps::<T>(device, "adamw", adamw, buffers)?;
     check_steps::<T>(device, "adamw_tuned", adamw.lr(0.1).weight_decay(0.1), buffers)
 }
@@ -49,6 +54,8 @@ fn adam<T: Float>(device: &Device) -> Result<()> {
 fn rmsprop<T: Float>(device: &Device) -> Result<()> {
     let plain = RmsPropOptions::default();
     check_steps::<T>(device, "rmsprop", plain, &["square_avg"])?;
+    check_steps::<T>(device, "rmsprop_up", plain.maximize(true), &["square_avg"])?;
+    check_steps::<T>(device, "rmsprop_momentum_up", plain.momentum(0.5).maximize(true), &["momentum_buffer"])?;
     check_steps::<T>(device, "rmsprop_momentum", plain.momentum(0.5).weight_decay(0.1), &["momentum_buffer"])?;
     check_steps::<T>(device, "rmsprop_centered", plain.alpha(0.9).eps(0.01).centered(true), &["square_avg", "grad_avg"])
 }
@@ -57,6 +64,7 @@ fn adagrad<T: Float>(device: &Device) -> Result<()> {
     let plain = AdagradOptions::default();
     let tuned = plain.lr(0.1).lr_decay(0.05).weight_decay(0.1).initial_accumulator_value(1.0);
     check_steps::<T>(device, "adagrad", plain, &["sum"])?;
+    check_steps::<T>(device, "adagrad_up", plain.weight_decay(0.1).maximize(true), &["sum"])?;
     check_steps::<T>(device, "adagrad_tuned", tuned, &["sum"])
 }
 

@@ -2,6 +2,7 @@
 
 use kernova::Result;
 use kernova::prelude::*;
+use kernova_kernels::nn;
 use kernova_kernels::ops::{self, Generator, threefry};
 
 use crate::devices::devices;
@@ -69,4 +70,22 @@ fn normal_numbers_in_f64_have_all_their_digits() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn dropout_drops_its_share_of_the_same_elements_on_every_device() -> Result<()> {
+    let run = |device: &Device| {
+        let (ones, mut generator) = (Tensor::full(device, [100, 100], 1.0f32)?, Generator::new(3));
+        let again = nn::dropout_backward(&ones, 0.75, &generator)?.to_vec()?;
+        let first = nn::dropout(&ones, 0.75f32, &mut generator)?.to_vec()?;
+        assert!(first == again && first != nn::dropout(&ones, 0.75, &mut generator)?.to_vec()?);
+        assert!(nn::dropout(&ones, 0.0, &mut generator)?.to_vec()? == [1.0; 10_000]);
+        assert!(nn::dropout(&ones, 1.0, &mut generator)?.to_vec()? == [0.0; 10_000]);
+        Result::Ok(first)
+    };
+    let on_cpu = run(&Device::cpu())?;
+    let [dropped, kept] = [0.0, 4.0].map(|value| on_cpu.iter().filter(|&&y| y == value).count());
+    // Four standard deviations.
+    assert!(dropped + kept == 10_000 && kept.abs_diff(2500) < 174, "{kept}");
+    devices().try_for_each(|device| run(&device).map(|found| assert!(found == on_cpu)))
 }

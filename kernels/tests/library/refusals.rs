@@ -78,6 +78,58 @@ fn windows_refuse_what_cannot_slide() {
 }
 
 #[test]
+fn other_ranks_and_transposed_windows_refuse_too() {
+    let device = Device::cpu();
+    let (t, plain) = (ones_on(&device), nn::ConvTranspose1dOptions::default());
+    let spread = |x, options| nn::conv_transpose1d(&t(x), &t(&[2, 3, 2]), None, options);
+    assert_refused(spread(&[3, 4], plain), "conv_transpose1d", &["3 channels", "[2, 3, 2]"]);
+    assert_refused(spread(&[2, 4], plain.output_padding([1])), "conv_transpose1d", &["`output_padding`"]);
+    assert_refused(spread(&[2, 4], plain.padding([3])), "conv_transpose1d", &["no output"]);
+    assert_refused(spread(&[2, 4], plain.stride([1 << 30])), "conv_transpose1d", &["too large"]);
+    assert_refused(spread(&[2, 4], plain.groups(0)), "conv_transpose1d", &["0 groups"]);
+    let same = nn::Conv3dOptions::default().same_padding(true).stride([1, 1, 2]);
+    assert_refused(nn::conv3d(&t(&[1; 5]), &t(&[1; 5]), None, same), "conv3d", &["`same_padding`"]);
+    assert_refused(nn::conv3d(&t(&[1; 3]), &t(&[1; 5]), None, same), "conv3d", &["[N, In, D, H, W]"]);
+    let no_divisor = nn::AvgPool3dOptions::default().divisor_override(Some(0));
+    assert_refused(nn::avg_pool3d(&t(&[1; 4]), [1; 3], no_divisor), "avg_pool3d", &["`divisor_override`"]);
+    assert_refused(nn::adaptive_max_pool1d(&t(&[2, 0]), [1]), "adaptive_max_pool1d", &["[2, 0]"]);
+    assert_refused(nn::adaptive_avg_pool1d(&t(&[2, 2]), [usize::MAX]), "adaptive_avg_pool1d", &["too large"]);
+}
+
+#[test]
+fn axes_masks_and_targets_that_do_not_fit_are_refused() {
+    let device = Device::cpu();
+    let t = ones_on(&device);
+    let (x, row) = (t(&[2, 3]), t(&[3]));
+    assert_refused(ops::sum_dims(&x, &[1, -1], false), "sum_dims", &["twice"]);
+    assert_refused(ops::max_dims(&t(&[2, 0]), &[], false), "max_dims", &["axis 1", "[2, 0]"]);
+    assert_refused(ops::cat(&[&x, &t(&[3, 3])], 1), "cat", &["tensors[1]", "[3, 3]", "[2, 3]"]);
+    assert_refused(ops::cat(&[&x; 0], 0), "cat", &["empty"]);
+    assert_refused(ops::split(&x, &[1, 1], 1), "split", &["[1, 1]", "[2, 3]"]);
+    assert_refused(nn::softmax_dim_backward(&t(&[3, 2]), &x, 0), "softmax_dim_backward", &["[3, 2]", "[2, 3]"]);
+    assert_refused(nn::group_norm(&x, 2, &row, &row, 1e-5), "group_norm", &["3 channels", "2 groups"]);
+    assert_refused(nn::dropout(&x, 1.5, &mut ops::Generator::new(0)), "dropout", &["`p`", "1.5"]);
+    assert_refused(nn::rotary_embedding(&x, &x, &x, nn::RotaryPairs::Halves), "rotary_embedding", &["even"]);
+    assert_refused(nn::padded_embedding_backward(&t(&[1, 3]), &[0], &x, -3), "padded_embedding_backward", &["-3"]);
+
+    let entropy = |ids: &[u32], weight, options| nn::cross_entropy_with(&x, ids, weight, options);
+    let (plain, two) = (nn::CrossEntropyOptions::default(), t(&[2]));
+    assert_refused(entropy(&[0], None, plain), "cross_entropy_with", &["[2]", "[1]"]);
+    assert_refused(entropy(&[0, 1], Some(&two), plain), "cross_entropy_with", &["weight", "[2]"]);
+    assert_refused(entropy(&[0, 1], None, plain.label_smoothing(2.0)), "cross_entropy_with", &["`label_smoothing`"]);
+    for reduction in [nn::Reduction::None, nn::Reduction::Mean, nn::Reduction::Sum] {
+        let loss = entropy(&[0, 3], None, plain.reduction(reduction)).and_then(|loss| loss.to_vec());
+        assert!(matches!(loss, Err(kernova::Error::Fault { .. })), "{loss:?}");
+    }
+
+    let attend = |key, mask| nn::scaled_dot_product_attention(&t(&[4, 3, 2]), &t(key), &t(key), &mask, None);
+    assert_refused(attend(&[3, 5, 2], nn::Mask::None), "scaled_dot_product_attention", &["4 heads", "share 3"]);
+    assert_refused(attend(&[2, 2, 2], nn::Mask::CausalLowerRight), "scaled_dot_product_attention", &["3 queries"]);
+    let mask = nn::Mask::Bias(x.view(..).unwrap());
+    assert_refused(attend(&[2, 5, 2], mask), "scaled_dot_product_attention", &["[2, 3]", "[4, 3, 5]"]);
+}
+
+#[test]
 fn a_refused_step_changes_nothing() -> Result<()> {
     let device = Device::cpu();
     let t = ones_on(&device);

@@ -37,6 +37,22 @@ fn other_convolutions<T: Float>(device: &Device) -> Result<()> {
     cases.into_iter().try_for_each(|(name, options)| check_convolution::<T>(device, name, options))
 }
 
+/// A change in how the windows' sizes are written can turn these into scatters or row reductions, which agree and are slow.
+#[test]
+fn the_gradient_of_an_input_is_a_matmul_or_a_stencil() -> Result<()> {
+    let Some(device) = crate::devices::device("wgpu") else { return Ok(()) };
+    let x = Tensor::<f32>::zeros(&device, [1, 16, 16, 16])?;
+    for (groups, stride, schedule) in [(1, 1, "matmul"), (1, 2, "stencil"), (16, 1, "stencil")] {
+        let (weight, profiler) = (Tensor::zeros(&device, [16, 16 / groups, 3, 3])?, device.start_profiler()?);
+        let options = nn::ConvTranspose2dOptions::default().groups(groups).stride([stride; 2]).padding([1, 1]);
+        nn::conv_transpose2d(&x, &weight, None, options)?;
+        let profile = profiler.finish()?;
+        let last = profile.launches().last().and_then(|launch| launch.schedule);
+        assert!(last.is_some_and(|name| name.ends_with(schedule)), "{profile}");
+    }
+    Ok(())
+}
+
 fn max_pooling<T: Float>(device: &Device) -> Result<()> {
     let plain = MaxPool2dOptions::default();
     for (name, size, options) in [

@@ -49,6 +49,8 @@ impl Schedule for GroupScan {
 /// At most `filling` splits in all, none much shorter than `shortest`.
 fn split(problem: &Problem, filling: u64, shortest: u64) -> Grid {
     let [lines, .., len] = problem.extents;
+    // Splitting reads each line twice, which pays only if it gives work to many more threads.
+    let wanted = if filling / lines > 4 { filling / lines } else { 1 };
     // Each split adds up the totals of those before it, which must not be more work than its own elements are.
-    Grid::split(problem, [lines, len], (filling / lines).min(len.isqrt()), [shortest, u64::MAX])
+    Grid::split(problem, [lines, len], wanted.min(len.isqrt()), [shortest, u64::MAX])
 }
