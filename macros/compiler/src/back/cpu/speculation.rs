@@ -19,6 +19,8 @@ use crate::ir::{Axis, Binary, Block, Body, Builtin, Compare, Memory, Op, Space, 
 const SHORTEST_PERIOD: u64 = 48;
 /// More statements than this gain too little from one more copy to pay for compiling it.
 const LONGEST: usize = 400;
+/// How many parts of a loop's end are searched for an argument.
+const MOST_STEPS: usize = 8;
 
 /// The shapes of the speculative copy, if it has fewer gathers or masks than one with the `general` ones.
 pub(super) fn analyze(body: &Body, general: &Shapes) -> Option<Shapes> {
@@ -40,8 +42,22 @@ pub(super) fn analyze(body: &Body, general: &Shapes) -> Option<Shapes> {
         gains |= decider
             .is_some_and(|value| general.value(value) == Shape::Varying && shapes.value(value) != Shape::Varying);
     };
-    body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
+    // Every thread takes such a loop, and the slice would too. Beside that, what is gained outside it is nothing.
+    let is_long_loop =
+        |stmt: &Stmt| matches!(*stmt, Stmt::For { end, .. } if general.is_uniform(end) && has_input(body, end));
+    let has_long_loop = body.block.iter().any(is_long_loop);
+    body.block.iter().filter(|stmt| !has_long_loop || is_long_loop(stmt)).for_each(|stmt| stmt.walk(&mut visit));
     gains.then_some(shapes)
+}
+
+/// Whether a value is worked out from an argument of the launch, in a few steps.
+fn has_input(body: &Body, value: Value) -> bool {
+    let mut values = vec![value];
+    for at in 0..MOST_STEPS {
+        let operands = values.get(at).map(|&value| body[value].op.operands());
+        values.extend(operands.into_iter().flatten());
+    }
+    values.iter().any(|&value| matches!(body[value].op, Op::Input(_)))
 }
 
 /// Collects the values that no effect can come before, and says whether the block has none.
