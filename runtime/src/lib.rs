@@ -190,7 +190,7 @@ pub use wgpu;
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
     pub use crate::{Atomic, Device, Element, Float, NdSlice, Tensor, bf16, f16, graph, kernel};
-    pub use crate::{barrier, shared, shared_slice};
+    pub use crate::{barrier, dot4_i8, shared, shared_slice};
     pub use crate::{global_id, global_id_y, global_id_z, global_index, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
     pub use crate::{group_count, group_count_y, group_count_z, group_size, group_size_y, group_size_z};

@@ -3,6 +3,7 @@
 mod arguments;
 mod atomics;
 mod divergence;
+mod dots;
 mod edges;
 mod elements;
 mod exits;

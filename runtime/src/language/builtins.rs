@@ -1,4 +1,4 @@
-//! Positions, shared memory, and the operations of groups and subgroups.
+//! Positions, shared memory, the operations of groups and subgroups, and the dot product of bytes.
 
 use super::Float;
 
@@ -33,6 +33,29 @@ integers!(u8 i8 u16 i16 u32 i32 u64 i64 usize isize);
 #[track_caller]
 pub fn global_index<const N: usize>() -> [usize; N] {
     kernel_only("global_index")
+}
+
+/// The sum of four products of bytes. It is exact, uses the device's instruction for it, and works on the host too.
+///
+/// It is fastest on the bytes of a `u32`, which a kernel loads at once and never takes apart.
+///
+/// ```
+/// use kernova::prelude::*;
+///
+/// #[kernel]
+/// fn dots(a: &[u32], b: &[u32], sums: &mut [i32]) {
+///     let bytes = |word: u32| word.to_le_bytes().map(|byte| byte as i8);
+///     sums[global_id()] += dot4_i8(bytes(a[global_id()]), bytes(b[global_id()]));
+/// }
+///
+/// let mut sums = [100];
+/// dots(&[0x0403_02ffu32], &[0x0101_0105u32], &mut sums)?;
+/// assert_eq!(sums, [100 + dot4_i8([-1, 2, 3, 4], [5, 1, 1, 1])]);
+/// # kernova::Result::<()>::Ok(())
+/// ```
+#[inline]
+pub fn dot4_i8(a: [i8; 4], b: [i8; 4]) -> i32 {
+    (0..4).map(|at| i32::from(a[at]) * i32::from(b[at])).sum()
 }
 
 macro_rules! builtins {

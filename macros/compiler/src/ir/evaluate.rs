@@ -29,6 +29,11 @@ pub fn evaluate(body: &Body, ty: Ty, op: &Op, bits: impl Fn(Value) -> Option<u64
             let arguments: Vec<f64> = arguments.iter().map(|&a| number(a)?.float()).collect::<Option<_>>()?;
             exact_math(function, ty, &arguments)
         }
+        Op::Dot4 { a, b, sum } => {
+            let [a, b] = [bits(a)?, bits(b)?].map(|word| (word as u32).to_le_bytes().map(|byte| i32::from(byte as i8)));
+            let products: i32 = a.iter().zip(b).map(|(a, b)| a * b).sum();
+            Some((bits(sum)? as u32).wrapping_add_signed(products).into())
+        }
         Op::SpecConstant(_) | Op::Input(_) | Op::Builtin(_) => None,
         Op::Bound | Op::Get(_) | Op::Load(_) | Op::Atomic(..) | Op::Collective(..) => None,
     }

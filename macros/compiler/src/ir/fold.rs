@@ -17,6 +17,14 @@ impl Builder {
         }
         match *op {
             Op::Unary(op, a) => self.fold_unary(op, a),
+            Op::Binary(Binary::Add, x, y) if [x, y].iter().any(|&term| self.lone_dot4(term).is_some()) => {
+                let ([a, b], sum) = self.lone_dot4(y).zip(Some(x)).or(self.lone_dot4(x).zip(Some(y)))?;
+                Some(self.value(ty, Op::Dot4 { a, b, sum }))
+            }
+            Op::Dot4 { a, b, sum } => {
+                let words = [a, b].map(|word| self.whole_word(word));
+                (words != [a, b]).then(|| self.value(ty, Op::Dot4 { a: words[0], b: words[1], sum }))
+            }
             Op::Binary(op, a, b) if ty.is_integer() || ty == Ty::Bool => self.fold_integer(ty, op, a, b),
             Op::Binary(op, a, b) => self.fold_float(ty, op, a, b),
             Op::Compare(op, a, b) => self.fold_compare(op, a, b),
@@ -37,6 +45,22 @@ impl Builder {
             },
             _ => None,
         }
+    }
+
+    /// The operands of a dot product that adds to nothing yet.
+    fn lone_dot4(&self, value: Value) -> Option<[Value; 2]> {
+        match self.body()[value].op {
+            Op::Dot4 { a, b, sum } if self.body().constant(sum) == Some(0) => Some([a, b]),
+            _ => None,
+        }
+    }
+
+    fn whole_word(&mut self, word: Value) -> Value {
+        let Some((earlier, mask)) = self.body().before_parting(word) else { return word };
+        let (earlier, mask) = (self.cast(earlier, Ty::U32), self.u32(mask));
+        let whole = self.binary(Binary::And, earlier, mask);
+        // An equal value that is new would be folded again.
+        if self.body()[whole].op == self.body()[word].op { word } else { whole }
     }
 
     pub(super) fn plainly_holds(&self, condition: Condition) -> bool {

@@ -6,6 +6,7 @@
 //! traps; what would panic in Rust is an explicit [`Stmt::Check`].
 
 mod builder;
+mod bytes;
 mod evaluate;
 pub(crate) mod flow;
 mod fold;

@@ -33,6 +33,12 @@ pub enum Op {
     Unpack(Format, Value),
     /// Arguments and result have one float type.
     Math(Math, Vec<Value>),
+    /// The `I32` `sum`, plus the products of the signed bytes of two `U32`s. It wraps.
+    Dot4 {
+        a: Value,
+        b: Value,
+        sum: Value,
+    },
 
     Get(Variable),
     Load(Access),
@@ -209,6 +215,7 @@ impl Op {
             }
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [a, b].into_iter().for_each(visit),
             Op::Select(condition, a, b) => [condition, a, b].into_iter().for_each(visit),
+            Op::Dot4 { a, b, sum } => [a, b, sum].into_iter().for_each(visit),
             Op::Math(_, arguments) => arguments.iter_mut().for_each(visit),
             Op::Load(access) => visit(&mut access.index),
             Op::Atomic(op, access) => {

@@ -262,6 +262,7 @@ impl Verifier<'_> {
             Op::Pack(format, a) => is_half(format) && of(a) == Ty::F32 && ty == Ty::U32,
             Op::Unpack(format, a) => is_half(format) && of(a) == Ty::U32 && ty == Ty::F32,
             Op::Math(_, ref arguments) => is_float(ty) && arguments.iter().all(|&a| of(a) == ty),
+            Op::Dot4 { a, b, sum } => [of(a), of(b), of(sum), ty] == [Ty::U32, Ty::U32, Ty::I32, Ty::I32],
             Op::Get(_) | Op::Load(_) => true,
             Op::Atomic(_, access) => ty == access.format.ty() && matches!(access.format.size(), Some(4 | 8)),
             Op::Collective(Collective::Shuffle(lane) | Collective::ShuffleXor(lane), a) => {

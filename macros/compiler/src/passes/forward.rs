@@ -5,9 +5,15 @@ use std::mem::take;
 
 use proc_macro2::Span;
 
+use super::unroll::{Turns, defined_in};
 use crate::ir::{Block, Body, Builder, Op, Stmt, Unary, Value, ValueInfo, Variable};
 
 pub(super) fn forward(body: &mut Body, results: &mut [Value]) {
+    forward_unrolling(body, results, &Turns::default());
+}
+
+/// The same, with some loops replaced by their turns.
+pub(super) fn forward_unrolling(body: &mut Body, results: &mut [Value], turns: &Turns) {
     let (old_values, block) = (take(&mut body.values), take(&mut body.block));
     let variables = body.variables.len();
     let mut pass = Forward {
@@ -18,13 +24,14 @@ pub(super) fn forward(body: &mut Body, results: &mut [Value]) {
         known: vec![None; variables],
         undo: Vec::new(),
         depth: 0,
+        turns,
     };
     pass.append(block);
     results.iter_mut().for_each(|result| *result = pass.value(*result));
     *body = pass.builder.finish();
 }
 
-struct Forward {
+struct Forward<'a> {
     builder: Builder,
     old_values: Vec<ValueInfo>,
     values: Vec<Option<Value>>,
@@ -35,9 +42,10 @@ struct Forward {
     /// Earlier entries of `known`, to be restored when a block ends.
     undo: Vec<(Variable, Option<Value>)>,
     depth: usize,
+    turns: &'a Turns,
 }
 
-impl Forward {
+impl Forward<'_> {
     fn append(&mut self, block: Block) {
         for stmt in block {
             if self.builder.body().block.last().is_some_and(Stmt::always_jumps) {
@@ -67,6 +75,9 @@ impl Forward {
             Stmt::Declare(variable, value) => self.declare(variable, value),
             Stmt::Set(variable, value) => self.set(variable, value),
             Stmt::If { condition, then, otherwise, span } => self.branch(condition, then, otherwise, span),
+            Stmt::For { label, index, body, .. } if self.turns.of(label).is_some() => {
+                self.unroll(index, self.turns.of(label).unwrap_or_default(), body);
+            }
             Stmt::For { start, end, .. }
                 if start == end || constant(end).is_some_and(|end| end <= constant(start).unwrap_or(0)) => {}
             Stmt::Block { .. } | Stmt::Loop { .. } | Stmt::For { .. } => {
@@ -91,6 +102,16 @@ impl Forward {
                 }
             }
             _ => self.builder.push(stmt),
+        }
+    }
+
+    fn unroll(&mut self, index: Value, indices: &[u32], mut turn: Block) {
+        let own = defined_in(&turn);
+        for &number in indices {
+            own.iter().for_each(|value| self.values[value.index()] = None);
+            self.values[index.index()] = Some(self.builder.u32(number));
+            self.append(turn.clone());
+            turn.retain(|stmt| !matches!(stmt, Stmt::DeclareArray(_)));
         }
     }
 

@@ -13,6 +13,7 @@ mod structure;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod unroll;
 mod zero_shared;
 
 pub(crate) use scalarize::scalarize;
@@ -23,7 +24,13 @@ use crate::ir::{Body, Function, GroupSize, Kernel, Size, Value};
 
 pub fn simplify(kernel: &mut Kernel) {
     fix_group_size::fix_group_size(kernel);
-    run(&mut kernel.body, &mut [], sizes(&mut kernel.group_size));
+    let sizes = sizes(&mut kernel.group_size);
+    run(&mut kernel.body, &mut [], sizes);
+    unroll::unroll(&mut kernel.body, |body, turns| {
+        forward::forward_unrolling(body, &mut [], turns);
+        scalarize(body);
+        run(body, &mut [], sizes);
+    });
 }
 
 pub fn simplify_function(function: &mut Function) {

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::mem::take;
 
-use crate::ir::{Block, Body, Memory, Op, Size, Space, Stmt, ValueInfo, Variable, VariableInfo};
+use crate::ir::{Block, Body, Format, Memory, Op, Size, Space, Stmt, ValueInfo, Variable, VariableInfo};
 
 /// A longer array is a table, and its variables would only crowd the code.
 const MAX_LEN: u32 = 16;
 
 pub(crate) fn scalarize(body: &mut Body) {
     let lengths = body.memories.iter().enumerate().filter_map(|(index, info)| match (&info.space, info.format) {
-        // A narrower format would round what is stored.
-        (&Space::Local { len: Size::Literal(len @ ..=MAX_LEN) }, Some(format)) if format.ty().format() == format => {
+        // A narrower float would round what is stored. The bytes that are stored always fit.
+        (&Space::Local { len: Size::Literal(len @ ..=MAX_LEN) }, Some(format))
+            if format.ty().format() == format || matches!(format, Format::I8 | Format::U8) =>
+        {
             Some((Memory(index as u32), len))
         }
         _ => None,
@@ -22,12 +24,12 @@ pub(crate) fn scalarize(body: &mut Body) {
     }
     for stmt in &body.block {
         stmt.walk(&mut |stmt| {
-            let Some((access, _)) = stmt.access(body) else { return };
-            if body
-                .constant(access.index)
-                .zip(lengths.get(&access.memory))
-                .is_none_or(|(index, &len)| index >= len.into())
-            {
+            if let Stmt::Native { mut op, .. } = *stmt {
+                op.visit_memories(|memory| _ = lengths.remove(memory));
+            }
+            let Some((access, count)) = stmt.access(body) else { return };
+            let index = body.constant(access.index).filter(|_| count == 1);
+            if index.zip(lengths.get(&access.memory)).is_none_or(|(index, &len)| index >= len.into()) {
                 lengths.remove(&access.memory);
             }
         });

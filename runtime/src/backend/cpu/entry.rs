@@ -16,12 +16,14 @@ use crate::descriptor::Launch;
 pub trait Program {
     /// How many vectors it runs side by side: 1 or 2, or 0 if it is faster with one lane.
     const VECTORS: u32;
+    /// It takes dot products of bytes, so it is also built for the processors that have an instruction for them.
+    const HAS_DOTS: bool;
 
     /// Runs threads until the worker has no more, or one faults.
     ///
     /// # Safety
-    /// The processor has `S`, and the worker holds this kernel's arguments.
-    unsafe fn run<S: Simd>(worker: &Worker<'_>);
+    /// The processor has `S`, and if `DOTS` its extension for dot products. The worker holds this kernel's arguments.
+    unsafe fn run<S: Simd, const DOTS: bool>(worker: &Worker<'_>);
 }
 
 /// The bits of a kernel's specialization constants and tables.
@@ -65,6 +67,8 @@ pub struct Outline {
     pub walk: Walk,
     /// A guess at the operations of one thread.
     pub operations: u32,
+    /// Its threads have loops, whose length does not depend on data.
+    pub is_even: bool,
     /// It asks about subgroups, or uses their operations.
     pub uses_subgroups: bool,
     pub sites: &'static [Site],
@@ -79,11 +83,17 @@ pub(super) struct Instance {
     is_detected: fn() -> bool,
 }
 
+impl Instance {
+    /// It is never chosen.
+    #[allow(dead_code, reason = "some builds have no vectors")]
+    const ABSENT: Instance = Instance { lanes: 1, width: 1, run: |_| (), is_detected: || false };
+}
+
 impl Entry {
     /// Unless `has_one_lane`, an optimized build with vectors has no one-lane instance.
     pub const fn new<P: Program>(has_one_lane: bool, outline: Outline) -> Entry {
         let (one, vectors) =
-            (Instance { lanes: 1, width: 1, run: P::run::<One>, is_detected: || true }, vectors::<P>());
+            (Instance { lanes: 1, width: 1, run: P::run::<One, false>, is_detected: || true }, vectors::<P>());
         Entry {
             outline,
             one: if has_one_lane || cfg!(debug_assertions) || vectors.is_empty() { Some(one) } else { None },
@@ -114,7 +124,7 @@ impl Outline {
 }
 
 macro_rules! instances {
-    ($($architecture:meta => $module:ident::$simd:ident, $features:literal, $doubled:ty;)*) => {
+    ($($architecture:meta => $module:ident::$simd:ident, $features:literal, $dots:literal, $doubled:ty;)*) => {
         #[cfg(any(not(debug_assertions), feature = "debug-simd"))]
         #[allow(clippy::extra_unused_type_parameters, reason = "some architectures have no vectors")]
         const fn vectors<P: Program>() -> &'static [Instance] {
@@ -124,10 +134,29 @@ macro_rules! instances {
                     {
                         use super::simd::$module::$simd;
 
+                        #[target_feature(enable = $features, enable = $dots)]
+                        unsafe fn $module<P: Program, S: Simd>(worker: &Worker<'_>) {
+                            // SAFETY: the caller has detected the features.
+                            unsafe { P::run::<S, true>(worker) }
+                        }
+
+                        let (width, is_detected) = ($simd::LANES as u32, $simd::has_dots);
+                        if !P::HAS_DOTS || P::VECTORS == 0 {
+                            Instance::ABSENT
+                        } else if P::VECTORS == 2 {
+                            Instance { lanes: <$doubled>::LANES as u32, width, run: $module::<P, $doubled>, is_detected }
+                        } else {
+                            Instance { lanes: width, width, run: $module::<P, $simd>, is_detected }
+                        }
+                    },
+                    #[cfg($architecture)]
+                    {
+                        use super::simd::$module::$simd;
+
                         #[target_feature(enable = $features)]
                         unsafe fn $module<P: Program, S: Simd>(worker: &Worker<'_>) {
                             // SAFETY: the caller has detected the features.
-                            unsafe { P::run::<S>(worker) }
+                            unsafe { P::run::<S, false>(worker) }
                         }
 
                         let (width, is_detected) = ($simd::LANES as u32, $simd::is_detected);
@@ -152,7 +181,7 @@ macro_rules! instances {
 }
 
 instances! {
-    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx512bw,avx512cd,avx512dq,avx512vl", Avx512;
-    target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c", super::simd::twice::Twice<Avx2>;
-    all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon", super::simd::twice::Twice<Neon>;
+    target_arch = "x86_64" => avx512::Avx512, "avx512f,avx512bw,avx512cd,avx512dq,avx512vl", "avx512vnni", Avx512;
+    target_arch = "x86_64" => avx2::Avx2, "avx2,fma,f16c", "avxvnni", super::simd::twice::Twice<Avx2>;
+    all(target_arch = "aarch64", target_endian = "little") => neon::Neon, "neon", "dotprod", super::simd::twice::Twice<Neon>;
 }

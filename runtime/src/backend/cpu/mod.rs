@@ -71,7 +71,7 @@ pub(crate) unsafe fn run(
     let units = grid::units(entry.outline.walk, launch, skew);
     let shared = mode == Mode::Fast && units > 1 && operations >= WORTH_SHARING;
     let workers = if shared { pool::workers() } else { 1 };
-    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), skew, units, workers);
+    let job = Job::new(launch, buffers, !proven && kernel.proof.is_some(), skew, units, workers, entry.outline.is_even);
     let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.

@@ -5,12 +5,13 @@
 
 use kernova_macros::inline_in_release;
 
-use super::active::{Active, is_all};
+use super::active::{Active, All, is_all};
 use super::collective::shuffle;
 use super::lanes::linear;
-use super::memory::{Memory, Watch};
+use super::memory::{Memory, READ_ONLY, Watch};
 use super::simd::convert::{Stored, Wide};
-use super::simd::{Number, Simd, from_fn, optimized, outlined};
+use super::simd::one::One;
+use super::simd::{Number, Simd, from_fn, lane, optimized, outlined};
 
 #[inline_in_release]
 impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
@@ -89,6 +90,23 @@ impl<F: Stored, const SPACE: u8> Memory<F, SPACE> {
             // SAFETY: the vector lies inside the lanes' records.
             unsafe { Self::put_all::<S>(self.place(first + (PART * S::LANES) as u32, 0), numbers) }
         }
+    }
+}
+
+/// These read four bytes for each lane as one word, at any alignment. All lanes must be active.
+#[inline_in_release]
+impl<F: Stored> Memory<F, READ_ONLY> {
+    /// Lane `n` reads the bytes from `first + 4 * n` on.
+    pub unsafe fn load_words<S: Simd>(self, first: u32) -> S::U32 {
+        self.debug_check_run::<S, _>(All, first.wrapping_add(3), 4);
+        // SAFETY: the bytes are in bounds, and so their indices have not wrapped, since `u32::MAX` never is.
+        let words = unsafe { self.place(first, 0).cast::<S::U32>().read_unaligned() };
+        if const { cfg!(target_endian = "big") } { from_fn(|at| lane(words, at).swap_bytes()) } else { words }
+    }
+
+    pub unsafe fn gather_words<S: Simd>(self, index: S::U32) -> S::U32 {
+        // SAFETY: as above.
+        optimized!(S, from_fn(|at| unsafe { self.load_words::<One>(lane(index, at)) }))
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) struct Job<'a> {
     checking: bool,
     units: u32,
     chunk: u32,
+    /// A chunk also has at least one in this many of the units that are left.
+    share: u32,
     next: AtomicU64,
     reports: Mutex<Reports>,
 }
@@ -57,6 +59,7 @@ impl<'a> Job<'a> {
         skew: u32,
         units: u32,
         workers: usize,
+        is_even: bool,
     ) -> Self {
         let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
         Job {
@@ -66,6 +69,8 @@ impl<'a> Job<'a> {
             checking,
             units,
             chunk,
+            // This is guided self-scheduling. A processor reads long runs of memory up to twice as fast as short ones.
+            share: if is_even { 2 * workers as u32 } else { u32::MAX },
             next: AtomicU64::new(0),
             reports: Mutex::default(),
         }
@@ -149,7 +154,10 @@ impl<'a> Worker<'a> {
             if self.shift.is_over() {
                 return None;
             }
-            let Job { units, chunk, ref next, .. } = *self.job;
+            let Job { units, mut chunk, share, ref next, .. } = *self.job;
+            if share < units {
+                chunk = chunk.max(u64::from(units).saturating_sub(next.load(Relaxed)) as u32 / share);
+            }
             start = u32::try_from(next.fetch_add(chunk.into(), Relaxed)).ok().filter(|&start| start < units)?;
             end = start.saturating_add(chunk).min(units);
         }

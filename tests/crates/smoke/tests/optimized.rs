@@ -1,9 +1,11 @@
-//! The parts of the conformance suite that an optimiser is likeliest to break: masks, faults, barriers and races.
+//! The parts of the conformance suite that an optimiser is likeliest to break: masks, faults, barriers, races and dot products.
 
 #[path = "../../../conformance"]
 mod conformance {
     mod atomics;
     mod divergence;
+    #[allow(unexpected_cfgs, reason = "one test needs the features for GPUs, which this package lacks")]
+    mod dots;
     mod faults;
     mod groups;
     mod threads;

@@ -9,6 +9,7 @@
 //! it joins tokens. It names only what the runtime's `cpu` module exports.
 
 mod access;
+mod dot;
 mod flow;
 mod group;
 mod inlining;
@@ -35,7 +36,7 @@ use self::outline::Walk;
 use self::writer::Writer;
 use super::Context;
 use crate::analysis::Checked;
-use crate::ir::{GroupSize, Kernel, Size, Space};
+use crate::ir::{GroupSize, Kernel, Op, Size, Space};
 
 /// A constant expression of type `cpu::Entry`, for where the kernel's [`constants`] are in scope.
 pub fn emit(checked: &Checked, context: &Context) -> TokenStream {
@@ -141,11 +142,12 @@ fn program(kernel: &Kernel) -> (String, String) {
     let generics: String =
         params.clone().map(|n| format!(", F{n}: Stored<Wide = W{n}>, W{n}: Scalar + Stored<Wide = W{n}>")).collect();
     let formats: String = params.map(|n| format!("F{n}, ")).collect();
-    let outline = outline::outline(kernel, walk, &writer.sites);
+    let outline = outline::outline(kernel, &shapes, walk, &writer.sites);
+    let has_dots = body.values.iter().any(|info| matches!(info.op, Op::Dot4 { .. }));
     let program = format!(
         "impl<C: Constants{generics}> Program for KernovaProgram<C, ({formats})> {{\nconst VECTORS: u32 = {vectors};\n\
-         #[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
-         unsafe fn run<S: Simd>(worker: &Worker<'_>) {{\nunsafe {{\n{}}}\n}}\n}}",
+         const HAS_DOTS: bool = {has_dots};\n#[inline(always)]\n#[allow(unreachable_code, clippy::approx_constant)]\n\
+         unsafe fn run<S: Simd, const DOTS: bool>(worker: &Worker<'_>) {{\nunsafe {{\n{}}}\n}}\n}}",
         writer.finish()
     );
     (program, outline)

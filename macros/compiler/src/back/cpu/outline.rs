@@ -4,7 +4,7 @@ use super::access::Site;
 use super::loops::loop_depth;
 use super::regions::Plan;
 use super::shape::{Shape, Shapes};
-use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty, ValueInfo};
+use crate::ir::{Block, Body, Builtin, Collective, GroupSize, Kernel, Op, Space, Stmt, Ty, Value, ValueInfo};
 
 /// The guess for a loop whose length is unknown. Too high a guess costs a few microseconds in waking
 /// threads, and too low a one leaves cores idle.
@@ -16,6 +16,8 @@ const GATHER_OPERATIONS: i64 = 10;
 const LIST_TURNS: i64 = 16;
 /// More float variables than this are a tile of accumulators that fills the registers as it is.
 const MOST_DOUBLED_VARIABLES: usize = 11;
+/// More dot products of bytes than this share operands that fill the registers as it is.
+const MOST_DOUBLED_DOTS: usize = 16;
 /// The values of straight code that is worth compiling for two vectors.
 const LONGEST_DOUBLED: usize = 128;
 
@@ -41,7 +43,7 @@ impl Walk {
 }
 
 /// The text of an expression of type `cpu::Outline`.
-pub(super) fn outline(kernel: &Kernel, walk: Walk, sites: &[Site]) -> String {
+pub(super) fn outline(kernel: &Kernel, shapes: &Shapes, walk: Walk, sites: &[Site]) -> String {
     let body = &kernel.body;
     // The launcher of a kernel with one vector a group makes only groups that are worth a thread.
     let operations = if kernel.group_size == GroupSize::Subgroup { u32::MAX } else { operations(body, &body.block) };
@@ -50,9 +52,31 @@ pub(super) fn outline(kernel: &Kernel, walk: Walk, sites: &[Site]) -> String {
         .map(|site| format!("Site({:?}, {:?}, {}), ", body[site.memory].name, site.file, site.line))
         .collect();
     let uses_subgroups = uses_subgroups(body);
+    let is_even = walk == Walk::Rows && loop_depth(&body.block) > 0 && has_even_loops(body, shapes);
     format!(
-        "Outline {{ walk: Walk::{walk:?}, operations: {operations}, uses_subgroups: {uses_subgroups}, sites: &[{sites}] }}"
+        "Outline {{ walk: Walk::{walk:?}, operations: {operations}, is_even: {is_even}, \
+         uses_subgroups: {uses_subgroups}, sites: &[{sites}] }}"
     )
+}
+
+/// No data decides how long a thread stays in a loop, or whether it comes there.
+fn has_even_loops(body: &Body, shapes: &Shapes) -> bool {
+    let mut from_data = Vec::with_capacity(body.values.len());
+    for info in &body.values {
+        let inherits = info.op.operands().iter().any(|operand| from_data.get(operand.index()) != Some(&false));
+        from_data.push(inherits || !info.op.is_pure());
+    }
+    let is_known = |value: Value| shapes.is_uniform(value) && !from_data[value.index()];
+    let mut is_even = true;
+    let mut visit = |stmt: &Stmt| {
+        is_even &= match *stmt {
+            Stmt::For { start, end, step, .. } => [start, end, step].into_iter().all(is_known),
+            Stmt::If { .. } => stmt.blocks().all(|inner| loop_depth(inner) == 0),
+            _ => !matches!(stmt, Stmt::Loop { .. }) && !stmt.is_jump(),
+        }
+    };
+    body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
+    is_even
 }
 
 /// How many vectors to run side by side, or 0 for one lane.
@@ -113,6 +137,7 @@ fn is_worth_doubling(kernel: &Kernel, walk: Walk) -> bool {
     has_chains
         && !multiplies
         && floats <= MOST_DOUBLED_VARIABLES
+        && body.values.iter().filter(|info| matches!(info.op, Op::Dot4 { .. })).count() <= MOST_DOUBLED_DOTS
         && (kernel.group_size == GroupSize::Subgroup || !uses_subgroups(body))
 }
 

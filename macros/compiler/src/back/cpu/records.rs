@@ -81,7 +81,7 @@ impl Writer<'_> {
         Some(Field { access, base, offset, value, span })
     }
 
-    fn without_constant(&self, mut index: Value) -> (Value, u32) {
+    pub fn without_constant(&self, mut index: Value) -> (Value, u32) {
         let mut offset = 0u32;
         while let Op::Binary(Binary::Add, a, b) = self.body[index].op
             && let Some(constant) = self.body.constant(b)

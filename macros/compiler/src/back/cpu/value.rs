@@ -104,6 +104,7 @@ impl Writer<'_> {
                     false => format!("math::{name}::<{own}>({arguments})"),
                 }
             }
+            Op::Dot4 { a, b, sum } => self.dot4(value, [a, b, sum]),
             Op::Get(variable) => self.name(Item::Variable(variable)),
             Op::Load(access) => self.load(access, 0, self.body[value].span),
             Op::Atomic(op, access) => self.atomic(op, access, self.body[value].span),

@@ -19,6 +19,8 @@ fn subgroup_id() -> usize { native }
 fn subgroup_count() -> usize { native }
 fn subgroup_lane() -> usize { native }
 
+fn dot4_i8(a: [i8; 4], b: [i8; 4]) -> i32 { native }
+
 fn barrier() { native }
 fn group_sum<T>(value: T) -> T { native }
 fn group_min<T>(value: T) -> T { native }

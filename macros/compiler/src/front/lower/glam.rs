@@ -90,7 +90,7 @@ impl Lowering<'_> {
         if numbers.is_empty() { Ok(built) } else { self.unsupported("a kernel cannot convert between these types") }
     }
 
-    fn flatten(&mut self, value: Val, numbers: &mut Vec<Val>) -> Flow<()> {
+    pub(super) fn flatten(&mut self, value: Val, numbers: &mut Vec<Val>) -> Flow<()> {
         match value {
             Val::Group(_, parts) => parts.into_iter().try_for_each(|part| self.flatten(part, numbers)),
             Val::Array(array) => {

@@ -7,13 +7,17 @@ use super::val::{Indexed, Iter, Leaf, Val};
 use super::{Flow, Lowering};
 use crate::front::library::Family;
 use crate::front::types::{Con, Trait, Type};
-use crate::ir::{AtomicOp, Axis, Binary, Builtin, Collective, Compare, Ty, Value};
+use crate::ir::{AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Ty, Value};
 use crate::scalar::{self, Prim};
 
 impl Lowering<'_> {
     pub(super) fn native(&mut self, family: Family, name: &str, generics: &[Type], arguments: Vec<Val>) -> Flow<Val> {
         match (family, name, &arguments[..]) {
             (Family::Builtin, "global_index", []) => self.global_index(&generics[0]),
+            (Family::Builtin, "dot4_i8", [a, b]) => {
+                let (a, b, sum) = (self.word(a)?, self.word(b)?, self.builder.constant(Ty::I32, 0));
+                Ok(Val::number(Prim::I32, self.builder.value(Ty::I32, Op::Dot4 { a, b, sum })))
+            }
             (Family::NdSlice, ..) => self.nd_method(name, &arguments),
             (Family::Vector, ..) => {
                 self.each_part(&arguments, &|this, parts| this.call_scalar(&generics[0], name, parts))
@@ -74,6 +78,20 @@ impl Lowering<'_> {
             (Family::Support, _, [items, rest @ ..]) => self.about_iterator(name, items.clone(), rest.first().cloned()),
             _ => self.unsupported(format!("`{name}` is not available for this value in a kernel")),
         }
+    }
+
+    /// Four bytes as a `U32`, with the first in its low bits.
+    fn word(&mut self, bytes: &Val) -> Flow<Value> {
+        let (mut parts, mut word) = (Vec::new(), self.builder.u32(0));
+        self.flatten(bytes.clone(), &mut parts)?;
+        for (shift, part) in (0..).step_by(8).zip(parts) {
+            let (byte, builder) = (self.scalar(part)?.1, &mut self.builder);
+            let (byte, mask, shift) = (builder.cast(byte, Ty::U32), builder.u32(0xff), builder.u32(shift));
+            let byte = builder.binary(Binary::And, byte, mask);
+            let placed = builder.binary(Binary::Shl, byte, shift);
+            word = builder.binary(Binary::Or, word, placed);
+        }
+        Ok(word)
     }
 
     /// The iterator that a `for` would run over a value.

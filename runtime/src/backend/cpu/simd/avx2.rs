@@ -6,7 +6,7 @@ use std::mem::transmute;
 
 use super::table::{
     associated, each_lane, halves, native, racy_by_size, racy_moves, rare_integer_operations, streaming_by_size,
-    vectors,
+    vectors, x86_dots,
 };
 use super::{Integer, Mask, Number, Real, Simd, reinterpret};
 
@@ -17,6 +17,10 @@ vectors!(Avx2, 8, U32(__m256i), I32(__m256i), F32(__m256), F64([__m256d; 2]));
 impl Avx2 {
     pub(in super::super) fn is_detected() -> bool {
         is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c")
+    }
+
+    pub(in super::super) fn has_dots() -> bool {
+        Self::is_detected() && is_x86_feature_detected!("avxvnni")
     }
 }
 
@@ -33,6 +37,15 @@ impl Simd for Avx2 {
     associated!(8, __m256i, "avx2,fma,f16c");
     racy_by_size!(load_8, load_16, load_32; store_8, store_16, store_32);
     streaming_by_size!(stream_16, stream_32, Self::store_racy);
+    x86_dots!(
+        _mm256_dpbusd_avx_epi32,
+        _mm256_maddubs_epi16,
+        _mm256_madd_epi16,
+        _mm256_add_epi16,
+        _mm256_sub_epi16,
+        _mm256_abs_epi8,
+        |bytes| _mm256_cmpgt_epi8(_mm256_setzero_si256(), bytes)
+    );
 
     native! {
         i32_to_f32(a: I32) -> F32 = _mm256_cvtepi32_ps(a.0);

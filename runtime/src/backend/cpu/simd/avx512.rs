@@ -7,7 +7,9 @@ use kernova_macros::inline_in_release;
 
 use super::avx2::{Avx2, load_16, load_32, store_16, store_32, stream_32};
 use super::one::rows;
-use super::table::{associated, each_lane, halves, native, racy_by_size, racy_moves, streaming_by_size, vectors};
+use super::table::{
+    associated, each_lane, halves, native, racy_by_size, racy_moves, streaming_by_size, vectors, x86_dots,
+};
 use super::twice::Twice;
 use super::{Integer, Mask, Number, Real, Simd, reinterpret};
 
@@ -23,6 +25,10 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512cd")
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
+    }
+
+    pub(in super::super) fn has_dots() -> bool {
+        Self::is_detected() && is_x86_feature_detected!("avx512vnni")
     }
 }
 
@@ -59,6 +65,15 @@ impl Simd for Avx512 {
     associated!(16, u16, "avx512f,avx512bw,avx512cd,avx512dq,avx512vl");
     racy_by_size!(load_16, load_32, load_64; store_16, store_32, store_64);
     streaming_by_size!(stream_32, stream_64, stream_halves);
+    x86_dots!(
+        _mm512_dpbusd_epi32,
+        _mm512_maddubs_epi16,
+        _mm512_madd_epi16,
+        _mm512_add_epi16,
+        _mm512_sub_epi16,
+        _mm512_abs_epi8,
+        |bytes| _mm512_movm_epi8(_mm512_movepi8_mask(bytes))
+    );
 
     native! {
         i32_to_f32(a: I32) -> F32 = _mm512_cvtepi32_ps(a.0);

@@ -151,6 +151,21 @@ pub trait Simd: Sized + 'static {
         from_fn(|at| ((u64::from(lane(a, at)) * u64::from(lane(b, at))) >> 32) as u32)
     }
 
+    /// Adds the products of each lane's four signed bytes to two sums, in a form that only [`Simd::dot4_total`] reads.
+    /// They start as any number and zero.
+    ///
+    /// `DOTS` is set only by code that has detected the extension for this. `SMALL` says that no byte of `a` is negative.
+    /// The greatest bytes of all such operands that go into the same sums must add up to at most 128, where any
+    /// other operand counts as 2.
+    fn dot4<const DOTS: bool, const SMALL: bool>(a: Self::U32, b: Self::U32, sums: [Self::I32; 2]) -> [Self::I32; 2] {
+        let bytes = |words: Self::U32, at| lane(words, at).to_le_bytes().map(u8::cast_signed);
+        [Number::add(sums[0], from_fn(|at| crate::dot4_i8(bytes(a, at), bytes(b, at)))), sums[1]]
+    }
+
+    fn dot4_total<const DOTS: bool>(sums: [Self::I32; 2]) -> Self::I32 {
+        sums[0]
+    }
+
     /// Gives each lane the lane of `a` that `from` names, modulo the lane count.
     fn permute(a: Self::U32, from: Self::U32) -> Self::U32 {
         from_fn(|at| lane(a, lane(from, at) as usize))

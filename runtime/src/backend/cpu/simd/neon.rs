@@ -15,6 +15,27 @@ impl Neon {
     pub(in super::super) fn is_detected() -> bool {
         std::arch::is_aarch64_feature_detected!("neon")
     }
+
+    pub(in super::super) fn has_dots() -> bool {
+        Self::is_detected() && std::arch::is_aarch64_feature_detected!("dotprod")
+    }
+}
+
+/// Its intrinsic is newer than the oldest Rust that this crate supports.
+#[inline]
+#[target_feature(enable = "neon,dotprod")]
+fn sdot(mut sum: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
+    // SAFETY: the function has the feature, and the instruction touches only these registers.
+    unsafe {
+        asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sum,
+            in(vreg) a,
+            in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sum
 }
 
 racy_moves!("neon", load_4, store_4, f32, vreg, "ldr {value:s}, [{address}]", "str {value:s}, [{address}]");
@@ -24,6 +45,21 @@ racy_moves!("neon", load_16, store_16, float32x4_t, vreg, "ldr {value:q}, [{addr
 impl Simd for Neon {
     associated!(4, uint32x4_t, "neon");
     racy_by_size!(load_4, load_8, load_16; store_4, store_8, store_16);
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn dot4<const DOTS: bool, const SMALL: bool>(a: U32, b: U32, [sum, other]: [I32; 2]) -> [I32; 2] {
+        let (a, b): (int8x16_t, int8x16_t) = (reinterpret(a), reinterpret(b));
+        // SAFETY: the instruction set has been detected, and its extension too if `DOTS`.
+        let sum = unsafe {
+            if const { DOTS } {
+                sdot(sum.0, a, b)
+            } else {
+                let (low, high) = (vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+                vaddq_s32(sum.0, vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)))
+            }
+        };
+        [I32(sum), other]
+    }
 
     native! {
         i32_to_f32(a: I32) -> F32 = vcvtq_f32_s32(a.0);

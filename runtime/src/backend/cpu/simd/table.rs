@@ -101,6 +101,52 @@ macro_rules! associated {
     };
 }
 
+/// The dot products of x86, which multiplies unsigned bytes by signed ones. VNNI's instruction adds four products to a
+/// sum. The older two add pairs of products in 16 bits, which saturate, and then pairs of those.
+#[cfg(target_arch = "x86_64")]
+macro_rules! x86_dots {
+    (
+        $vnni:ident, $byte_pairs:ident, $half_pairs:ident, $add_halves:ident, $sub_halves:ident, $abs:ident,
+        |$bytes:ident| $are_negative:expr
+    ) => {
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        fn dot4<const DOTS: bool, const SMALL: bool>(a: U32, b: U32, [sum, other]: [I32; 2]) -> [I32; 2] {
+            let signs = U32::splat(0x8080_8080);
+            // SAFETY: the instruction set has been detected, and VNNI too if `DOTS`.
+            unsafe {
+                if const { DOTS && SMALL } {
+                    [I32($vnni(sum.0, a.0, b.0)), other]
+                } else if const { DOTS } {
+                    // 128 is added to `b`. What that adds to the sum depends only on `a`, so products with one `a` share it.
+                    [I32($vnni(sum.0, Integer::xor(b, signs).0, a.0)), I32($vnni(other.0, signs.0, a.0))]
+                } else if const { SMALL } {
+                    [sum, I32($add_halves(other.0, $byte_pairs(a.0, b.0)))]
+                } else {
+                    // The sign of `a` moves to `b`. Since -128 has no negative, that takes `-b = !b + 1`. What the ones
+                    // add depends only on `a`, so products with one `a` share it.
+                    let $bytes = a.0;
+                    let (size, flips) = ($abs(a.0), $are_negative);
+                    let pairs = $byte_pairs(size, Integer::xor(b, U32(flips)).0);
+                    let sum = Number::add(sum, I32($half_pairs(pairs, I32::splat(0x0001_0001).0)));
+                    [sum, I32($sub_halves(other.0, $byte_pairs(size, flips)))]
+                }
+            }
+        }
+
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        fn dot4_total<const DOTS: bool>([sum, other]: [I32; 2]) -> I32 {
+            if const { DOTS } {
+                Number::sub(sum, other)
+            } else {
+                // SAFETY: the instruction set has been detected.
+                Number::add(sum, I32(unsafe { $half_pairs(other.0, I32::splat(0x0001_0001).0) }))
+            }
+        }
+    };
+}
+#[cfg(target_arch = "x86_64")]
+pub(super) use x86_dots;
+
 /// Defines a load and a store of one register. They are assembly, where a race has the
 /// processor's meaning and is not undefined as it is in Rust.
 macro_rules! racy_moves {

@@ -120,8 +120,42 @@ fn streams<S: Simd, T: Copy + PartialEq + From<u8> + std::fmt::Debug>() {
     }
 }
 
+/// Two products of any bytes, and then a run of small ones that is nearly as long as it may be.
+fn dots<S: Simd, const DOTS: bool>() {
+    let bytes = |words: S::U32, at| lane(words, at).to_le_bytes().map(u8::cast_signed);
+    let check = |a: S::U32, b: S::U32| {
+        let (start, small) = (S::I32::splat(i32::MAX - 9), Integer::and(a, Number::splat(0x1010_1010)));
+        let sums = S::dot4::<DOTS, false>(b, b, S::dot4::<DOTS, false>(a, b, [start, Number::splat(0)]));
+        let total = S::dot4_total::<DOTS>((0..7).fold(sums, |sums, _| S::dot4::<DOTS, true>(small, b, sums)));
+        for at in 0..S::LANES {
+            let with_b = |words| crate::dot4_i8(bytes(words, at), bytes(b, at));
+            assert_eq!(lane(total, at), lane(start, at).wrapping_add(with_b(a) + with_b(b) + 7 * with_b(small)));
+        }
+    };
+    for_pairs::<S::U32>(check);
+    let edges = [0x8080_8080, 0x7f7f_7f7f, 0x807f_807f, u32::MAX].map(S::U32::splat);
+    edges.iter().for_each(|&a| edges.iter().for_each(|&b| check(a, b)));
+}
+
+#[test]
+fn the_extensions_for_dot_products_agree_with_scalars() {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::Avx2::has_dots() {
+        dots::<twice::Twice<avx2::Avx2>, true>();
+    }
+    #[cfg(target_arch = "x86_64")]
+    if avx512::Avx512::has_dots() {
+        dots::<avx512::Avx512, true>();
+    }
+    #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+    if neon::Neon::has_dots() {
+        dots::<twice::Twice<neon::Neon>, true>();
+    }
+}
+
 fn check<S: Simd>() {
     use Integer as I;
+    dots::<S, false>();
     integers!(S::U32, S::I32, S::U64, S::I64);
     floats!(S::F32, S::F64);
     for_pairs::<S::U32>(|a, b| {

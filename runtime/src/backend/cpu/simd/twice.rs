@@ -62,6 +62,16 @@ impl<S: Simd> Simd for Twice<S> {
         [Pair(low[0], high[0]), Pair(low[1], high[1]), Pair(low[2], high[2]), Pair(low[3], high[3])]
     }
 
+    fn dot4<const DOTS: bool, const SMALL: bool>(a: Self::U32, b: Self::U32, sums: [Self::I32; 2]) -> [Self::I32; 2] {
+        let low = S::dot4::<DOTS, SMALL>(a.0, b.0, [sums[0].0, sums[1].0]);
+        let high = S::dot4::<DOTS, SMALL>(a.1, b.1, [sums[0].1, sums[1].1]);
+        [Pair(low[0], high[0]), Pair(low[1], high[1])]
+    }
+
+    fn dot4_total<const DOTS: bool>([a, b]: [Self::I32; 2]) -> Self::I32 {
+        Pair(S::dot4_total::<DOTS>([a.0, b.0]), S::dot4_total::<DOTS>([a.1, b.1]))
+    }
+
     fn prefetch(address: *const i8) {
         S::prefetch(address);
     }

@@ -35,6 +35,16 @@
 //: {min,max}_{f32,f64}
 %F %T kn_%O_%T(%T a, %T b) { return f%O(a, b); }
 
+//: dot4_by_bytes_{i32}
+%F i32 kn_dot4_by_bytes_i32(u32 a, u32 b, i32 sum) {
+    i32 products = 0;
+    for (u32 by = 0u; by < 32u; by += 8u) products += (i32(a << by) >> 24) * (i32(b << by) >> 24);
+    return kn_add_i32(sum, products);
+}
+
+//: dot4_{i32}
+%F i32 kn_dot4_i32(u32 a, u32 b, i32 sum) { return kn_dot4_by_bytes_i32(a, b, sum); }
+
 //: trailing_zeros_{u32,u64}
 %F u32 kn_trailing_zeros_%T(%T a) { return kn_leading_zeros_%T(kn_reverse_bits_%T(a)); }
 

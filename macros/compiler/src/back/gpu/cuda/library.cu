@@ -25,6 +25,16 @@ __device__ inline i64 kn_i64_from_f64(f64 a) { return a != a ? 0 : __double2ll_r
 //: u64_from_{f64}
 __device__ inline u64 kn_u64_from_f64(f64 a) { return a != a ? 0 : __double2ull_rz(a); }
 
+//: dot4_{i32}
+__device__ inline i32 kn_dot4_i32(u32 a, u32 b, i32 sum) {
+#if __CUDA_ARCH__ >= 610
+    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+#else
+    return kn_dot4_by_bytes_i32(a, b, sum);
+#endif
+}
+
 //: widen_{f16}
 __device__ inline f32 kn_widen_f16(f16 stored) {
     f32 a;

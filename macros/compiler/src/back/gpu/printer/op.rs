@@ -46,6 +46,10 @@ impl Printer<'_> {
                 texts.extend(arguments[1..].iter().map(|&argument| self.operand(argument)));
                 Expr::call(&self.math[&(function, ty)], texts)
             }
+            Op::Dot4 { a, b, sum } => {
+                let operands = [a, b, sum].map(|operand| self.operand(operand));
+                self.call("dot4", ty, operands)
+            }
             Op::Get(variable) => Expr::tight(&self.variables[variable.index()]),
             Op::Load(access) => self.load(access),
             Op::Atomic(op, access) => return self.atomic(value, op, access),

@@ -25,6 +25,9 @@ fn kn_rounded_product_f64(a: f64, b: f64) -> f64 { return bitcast<f64>(min(bitca
 //: rem_{i32,i64}
 fn kn_rem_%T(a: %T, b: %T) -> %T { return a - a / b * b; }
 
+//: dot4_{i32}
+fn kn_dot4_i32(a: u32, b: u32, sum: i32) -> i32 { return dot4I8Packed(a, b) + sum; }
+
 //: mul_high_{u32}
 fn kn_mul_high_u32(a: u32, b: u32) -> u32 {
     let low = (a & 0xffffu) * (b & 0xffffu);
