@@ -10,6 +10,7 @@
 //! | [`nn`] | Layers and losses, each with a backward function, and a ready-made [`Mlp`](nn::Mlp) |
 //! | [`optim`] | Optimizers and gradient clipping |
 //! | [`amp`] | Training in mixed precision |
+//! | [`quant`] | Quantized weights, for inference |
 //!
 //! You can call each function from the host, with tensors or views. If its description says "A graph", you
 //! can also call it inside your own `graph!`. There it is fused with the work around it, and `grad` can
@@ -44,6 +45,7 @@ pub mod amp;
 pub mod nn;
 pub mod ops;
 pub mod optim;
+pub mod quant;
 
 mod count;
 mod options;

@@ -12,6 +12,7 @@ use kernova_kernels::amp::{self, GradScaler};
 use kernova_kernels::nn::{self, Conv2dOptions};
 use kernova_kernels::ops::{self, Generator};
 use kernova_kernels::optim::*;
+use kernova_kernels::quant::{self, Format, Matrix};
 
 #[test]
 fn every_kernel_of_the_library_launches_in_every_type() -> Result<()> {
@@ -49,7 +50,7 @@ fn add_kernels(path: &Path, names: &mut BTreeSet<String>) {
         }
         graphs_end.take_if(|end| end == line);
         let is_graph = graphs_end.is_some() && !previous.starts_with("#[launcher");
-        let is_entry_point = previous.starts_with("#[kernel") && !item.contains("->");
+        let is_entry_point = previous.starts_with("#[kernel") && !previous.contains("helper") && !item.contains("->");
         if let Some((_, signature)) = item.split_once("fn ")
             && (is_graph || is_entry_point)
         {
@@ -63,7 +64,18 @@ fn launch_all<T: Float>(device: &Device) -> Result<()> {
     operations::<T>(device)?;
     layers::<T>(device)?;
     windows::<T>(device)?;
+    quantized(device)?;
     training::<T>(device)
+}
+
+fn quantized(device: &Device) -> Result<()> {
+    for format in [Format::F32, Format::F16, Format::BF16, Format::Q4_0, Format::Q5_0, Format::Q6K, Format::Q8_0] {
+        let bytes = vec![0; 256 / format.block_len() * format.block_bytes()];
+        let matrix = Matrix::from_ggml(device, format, &bytes, [1, 256])?;
+        quant::linear(&matrix.dequantize()?, &matrix)?;
+        quant::linear(&Tensor::zeros(device, [2, 256])?, &matrix)?;
+    }
+    Ok(())
 }
 
 fn operations<T: Float>(device: &Device) -> Result<()> {

@@ -8,6 +8,7 @@ mod fusion;
 mod layers;
 mod ops;
 mod optim;
+mod quant;
 mod random;
 mod refusals;
 mod windows;
