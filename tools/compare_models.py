@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Compares the gpt2 and resnet examples with PyTorch, on the device that KERNOVA_DEVICE picks.
+"""Compares the model examples with PyTorch, on the device that KERNOVA_DEVICE picks.
 
-Usage: tools/compare_models.py gpt2|resnet EXECUTABLE [--model FOLDER] [--short]
+Usage: tools/compare_models.py gpt2|llama|resnet EXECUTABLE [--model FOLDER] [--short]
        (needs `pip install torch torchvision transformers timm`)
 """
 
@@ -26,11 +26,11 @@ def run(executable: str, model: str, *arguments: str) -> torch.Tensor:
         return torch.from_numpy(numpy.fromfile(logits, dtype="<f4"))
 
 
-def report(name: str, ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+def report(name: str, ours: torch.Tensor, theirs: torch.Tensor, tolerance: float = TOLERANCE) -> bool:
     ours = ours.reshape(theirs.shape)
     difference, agree = float((ours - theirs).abs().max()), bool(ours.argmax(-1).equal(theirs.argmax(-1)))
     print(f"{name}: {len(ours)} choices {'agree' if agree else 'DIFFER'}, logits within {difference:.1e}", flush=True)
-    return agree and difference <= TOLERANCE
+    return agree and difference <= tolerance
 
 
 def gpt2(executable: str, model: str, short: bool) -> bool:
@@ -44,6 +44,27 @@ def gpt2(executable: str, model: str, short: bool) -> bool:
         output = network.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=tokens, **options)
         ours = run(executable, model, "--tokens", str(tokens), prompt)
         results.append(report(repr(prompt), ours, torch.cat(output.logits)))
+    return all(results)
+
+
+def llama(executable: str, model: str, short: bool) -> bool:
+    """The reference computes in float32. Ours must be closer to it than `transformers` is when it computes in bfloat16."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    exact, rounded = (AutoModelForCausalLM.from_pretrained(model, dtype=it) for it in (torch.float32, torch.bfloat16))
+    prompts, tokens = (("Hello",), 2) if short else (PROMPTS, 32)
+    results = []
+    for prompt in prompts:
+        chat = tokenizer.apply_chat_template(
+            [{"role": "user", "content": prompt}], add_generation_prompt=True, return_tensors="pt", return_dict=True
+        )
+        options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+        output = exact.generate(**chat, max_new_tokens=tokens, **options)
+        theirs = torch.cat(output.logits)
+        tolerance = float((rounded(output.sequences[:, :-1]).logits[0, -len(theirs) :] - theirs).abs().max())
+        ours = run(executable, model, "--temperature", "0", "--tokens", str(tokens), prompt)
+        results.append(report(f"{prompt!r}, where bfloat16 is within {tolerance:.1e}", ours, theirs, tolerance))
     return all(results)
 
 
@@ -65,7 +86,7 @@ def resnet(executable: str, model: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("example", choices=["gpt2", "resnet"])
+    parser.add_argument("example", choices=["gpt2", "llama", "resnet"])
     parser.add_argument("executable")
     parser.add_argument("--model", help="a folder, or a repository on the Hugging Face Hub")
     parser.add_argument("--short", action="store_true", help="generate two tokens, for a slow device")
@@ -73,6 +94,8 @@ def main() -> None:
     torch.set_grad_enabled(False)
     if given.example == "gpt2":
         passed = gpt2(given.executable, given.model or "distilbert/distilgpt2", given.short)
+    elif given.example == "llama":
+        passed = llama(given.executable, given.model or "HuggingFaceTB/SmolLM2-135M-Instruct", given.short)
     else:
         passed = resnet(given.executable, given.model or "timm/resnet18.a1_in1k")
     sys.exit(0 if passed else 1)

@@ -5,25 +5,31 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Result;
 
-pub(crate) fn fetch(repository: &str, name: &str) -> Result<PathBuf> {
+/// The path of one file, with the `others` in the same folder.
+pub(crate) fn fetch(repository: &str, name: &str, others: &[&str]) -> Result<PathBuf> {
     let is_word = |part: &str| part.starts_with(|first: char| first.is_ascii_alphanumeric());
     if repository.split('/').count() > 2 || !repository.split('/').all(is_word) {
         return Err("a repository's name looks like `owner/model`".into());
     }
     let cache = hf_hub::Cache::from_env();
-    if let Some(path) = cache.model(repository.to_owned()).get(name) {
+    let cached = |name: &&str| cache.model(repository.to_owned()).get(name);
+    if let Some(path) = cached(&name).filter(|_| others.iter().all(|other| cached(other).is_some())) {
         return Ok(path);
     }
     let folder = cache.path().with_file_name("kernova").join(repository);
-    if !folder.join(name).is_file() {
-        let endpoint = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".to_owned());
-        download(&format!("{endpoint}/{repository}/resolve/main/{name}"), &folder, name)?;
+    let endpoint = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".to_owned());
+    for name in [name].iter().chain(others) {
+        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(format!("`{name}` lies outside the repository").into());
+        } else if !folder.join(name).is_file() {
+            download(&format!("{endpoint}/{repository}/resolve/main/{name}"), &folder, name)?;
+        }
     }
     Ok(folder.join(name))
 }
@@ -35,7 +41,7 @@ fn download(url: &str, folder: &Path, name: &str) -> Result<()> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let body = ureq::get(url).config().tls_config(tls).build().call()?.into_body();
     let total = body.content_length().map(|bytes| format!(" of {}", bytes.div_ceil(1 << 20))).unwrap_or_default();
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder.join(name).parent().unwrap_or(folder))?;
     // A file gets its name only when it is whole.
     let partial = folder.join(format!("{name}.{}.partial", std::process::id()));
     let (mut reader, mut file) = (body.into_reader(), File::create(&partial)?);

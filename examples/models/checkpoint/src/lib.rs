@@ -3,17 +3,26 @@
 #[cfg(feature = "hub")]
 mod hub;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use kernova::{Device, SafetensorsReader, Tensor};
+use kernova::{Device, Element, SafetensorsReader, Tensor};
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+const INDEX: &str = "model.safetensors.index.json";
+
 /// One file of `model`, which is a folder or the name of a repository on the Hub.
 pub fn file(model: &str, name: &str) -> Result<PathBuf> {
+    file_with(model, name, &[])
+}
+
+/// The same, where these other files must lie beside it.
+#[cfg_attr(not(feature = "hub"), expect(unused_variables))]
+fn file_with(model: &str, name: &str, others: &[&str]) -> Result<PathBuf> {
     #[cfg(feature = "hub")]
     if !Path::new(model).is_dir() {
-        return hub::fetch(model, name).map_err(|error| {
+        return hub::fetch(model, name, others).map_err(|error| {
             format!("`{model}` is not a folder, and its {name} cannot be fetched from the Hub: {error}").into()
         });
     }
@@ -22,7 +31,11 @@ pub fn file(model: &str, name: &str) -> Result<PathBuf> {
 }
 
 pub fn config(model: &str) -> Result<serde_json::Value> {
-    let path = file(model, "config.json")?;
+    json(model, "config.json")
+}
+
+pub fn json(model: &str, name: &str) -> Result<serde_json::Value> {
+    let path = file(model, name)?;
     serde_json::from_slice(&std::fs::read(&path)?).map_err(|error| format!("{}: {error}", path.display()).into())
 }
 
@@ -32,19 +45,27 @@ pub fn write_floats(path: &Path, values: &[f32]) -> Result<()> {
     std::fs::write(path, bytes).map_err(|error| format!("cannot write {}: {error}", path.display()).into())
 }
 
-/// A model's `model.safetensors`, or in a folder, its shards. It is read one tensor at a time, so the host never holds all of it.
+/// A model's `model.safetensors`, or its shards. It is read one tensor at a time, so the host never holds all of it.
 pub struct Weights(SafetensorsReader);
 
 impl Weights {
     pub fn open(model: &str) -> Result<Weights> {
-        let index = Path::new(model).join("model.safetensors.index.json");
-        let path =
-            file(model, "model.safetensors").or_else(|error| if index.is_file() { Ok(index) } else { Err(error) });
+        let path = file(model, "model.safetensors").or_else(|error| {
+            file(model, INDEX).map_err(|_| error)?;
+            let index = json(model, INDEX)?;
+            let shards = index["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str());
+            file_with(model, INDEX, &Vec::from_iter(BTreeSet::from_iter(shards)))
+        });
         Ok(Weights(SafetensorsReader::open(path?)?))
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.0.shape(name).is_some()
+    }
+
+    /// A tensor whose elements in the file are `T`s.
+    pub fn load_exactly<T: Element>(&self, device: &Device, name: &str) -> Result<Tensor<T>> {
+        Ok(self.0.load(device, name)?)
     }
 
     /// A tensor of any float type, as `f32`.
