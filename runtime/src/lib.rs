@@ -100,6 +100,7 @@ mod formats;
 mod generated;
 #[cfg(feature = "glam")]
 pub mod glam;
+mod gradcheck;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod graph;
 mod language;
@@ -128,6 +129,8 @@ pub use element::{Element, Flatten};
 pub use error::{CallSite, Error, Result};
 #[cfg(feature = "safetensors")]
 pub use formats::safetensors::{SafetensorsReader, SafetensorsWriter};
+pub use gradcheck::check_gradients;
+pub use graph::Saved;
 pub use half::{bf16, f16};
 /// Compiles a function or a type for devices.
 ///
@@ -174,7 +177,7 @@ pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
 pub use refused::Refused;
 #[cfg(feature = "dlpack")]
 pub use tensor::Imported;
-pub use tensor::{AsView, AsViewMut, Tensor, View, ViewMut};
+pub use tensor::{AsView, AsViewMut, NamedTensors, Parameters, Tensor, TensorSource, TensorVisitor, View, ViewMut};
 pub use tune::TuneOutputs;
 
 // The crates whose types are in the API, at the versions that Kernova was built with.
@@ -189,7 +192,7 @@ pub use wgpu;
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Atomic, Device, Element, Float, NdSlice, Tensor, bf16, f16, graph, kernel};
+    pub use crate::{Atomic, Device, Element, Float, NdSlice, Parameters as _, Tensor, bf16, f16, graph, kernel};
     pub use crate::{barrier, dot4_i8, shared, shared_slice};
     pub use crate::{global_id, global_id_y, global_id_z, global_index, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
@@ -205,6 +208,8 @@ pub mod __private {
     pub use ::std::{self, format};
 
     pub use half::{bf16, f16};
+    #[cfg(feature = "cuda-import")]
+    pub use kernova_macros::include_cuda;
     pub use kernova_macros::{describe, graph, link};
     pub use kernova_schedules as schedules;
 

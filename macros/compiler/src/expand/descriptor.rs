@@ -5,7 +5,7 @@ use quote::quote;
 
 use crate::analysis::Checked;
 use crate::back::{self, Context};
-use crate::diagnostics::Result;
+use crate::diagnostics::{Result, origin};
 use crate::ir::{CallSite, GridKind, GroupSize, MessageInfo, Size, Space, Stmt, Text};
 
 /// The devices that a kernel is built for.
@@ -74,6 +74,10 @@ fn describe(
         let writable = matches!(body[buffer].space, Space::Buffer { writable: true, .. });
         quote!(#private::Parameter { name: #name, writable: #writable })
     });
+    let accumulators = body.buffers().enumerate().filter(|buffer| body.accumulators.contains(&buffer.0)).map(|(position, buffer)| {
+        let is_double = body[buffer].format == Some(crate::ir::Format::F64);
+        quote!((#position, #is_double))
+    });
     let types = body.type_params.iter().map(|param| &param.name);
     let messages = body.messages.iter().map(|info| message(info, private));
     let (mut has_kept_checks, mut prints, mut fault_values) = (false, false, 0);
@@ -102,6 +106,7 @@ fn describe(
                 whole_groups: #whole_groups,
                 group_size: #private::GroupSize::#group_size,
                 buffers: &[#(#buffers),*],
+                accumulators: &[#(#accumulators),*],
                 types: &const { [#(#private::format_of::<#types>()),*] },
                 spec_constants: #numbers,
                 tables: #tables,
@@ -140,13 +145,13 @@ fn size(numbers: &TokenStream, size: Size) -> TokenStream {
 }
 
 fn message(info: &MessageInfo, private: &TokenStream) -> TokenStream {
-    let (file, line) = (info.span.file(), info.span.start().line as u32);
+    let (file, line) = origin(info.span);
     let text = match &info.text {
         Text::Template(template) => quote!(Template(#template)),
         Text::Render(render) => quote!(Render(#render)),
     };
     let calls = info.calls.iter().rev().map(|CallSite { function, span }| {
-        let (function, file, line) = (function.trim_start_matches("r#"), span.file(), span.start().line as u32);
+        let (function, (file, line)) = (function.trim_start_matches("r#"), origin(*span));
         quote!(#private::CallSite { function: #function, file: #file, line: #line })
     });
     let to_stderr = info.to_stderr;

@@ -21,6 +21,8 @@ pub(crate) struct Declaration {
     pub(super) projections: Vec<Projection>,
     pub(super) spec_constants: Vec<SpecConstant>,
     pub(super) kind: DeclarationKind,
+    /// Where its derivative is declared, and the position of that function among `wanted` unless it is this one.
+    pub(super) derivative: Option<(Span, Option<usize>)>,
     /// The paths that may be those of marked items, and for each whether it must be.
     pub wanted: Vec<syn::Path>,
     pub needs: Vec<bool>,
@@ -195,10 +197,11 @@ pub(super) enum ExprKind {
     Library(Family, String, Vec<Type>),
     /// A function, except for `None`.
     Variant(Variant),
-    /// `shared::<T>()`, or with `slice` a reference to the array `T`.
+    /// `shared::<T>()`, or with `slice` a reference to the array `T`. With `is_local` it is a `local_slice`.
     Shared {
         ty: Type,
         slice: bool,
+        is_local: bool,
     },
 
     Call(Box<Expr>, Vec<Expr>),

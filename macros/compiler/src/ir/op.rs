@@ -39,6 +39,9 @@ pub enum Op {
         b: Value,
         sum: Value,
     },
+    /// Its first operand. Pairs follow, of an argument and the slope by it. Only a body that is about to be
+    /// differentiated has one.
+    CustomDerivative(Vec<Value>),
 
     Get(Variable),
     Load(Access),
@@ -216,7 +219,7 @@ impl Op {
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [a, b].into_iter().for_each(visit),
             Op::Select(condition, a, b) => [condition, a, b].into_iter().for_each(visit),
             Op::Dot4 { a, b, sum } => [a, b, sum].into_iter().for_each(visit),
-            Op::Math(_, arguments) => arguments.iter_mut().for_each(visit),
+            Op::Math(_, arguments) | Op::CustomDerivative(arguments) => arguments.iter_mut().for_each(visit),
             Op::Load(access) => visit(&mut access.index),
             Op::Atomic(op, access) => {
                 visit(&mut access.index);

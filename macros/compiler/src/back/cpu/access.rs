@@ -5,6 +5,7 @@ use proc_macro2::Span;
 use super::regions::Item;
 use super::shape::Shape;
 use super::writer::{Writer, emit, format_type, from_numeric, numeric, scalar_type, to_numeric, vector_type, widen};
+use crate::diagnostics::origin;
 use crate::ir::{Access, AtomicOp, Binary, Builtin, Format, Memory, Op, Size, Space, Ty, Value};
 
 /// The longest local array that lives on the stack.
@@ -22,7 +23,7 @@ const DEEPEST_SPLIT: u32 = 9;
 pub(super) struct Site {
     pub memory: Memory,
     pub file: String,
-    pub line: usize,
+    pub line: u32,
 }
 
 impl Writer<'_> {
@@ -166,6 +167,17 @@ impl Writer<'_> {
     }
 
     pub fn atomic(&mut self, op: AtomicOp, access: Access, span: Span) -> String {
+        let position = self.body.buffers().position(|buffer| buffer == access.memory);
+        if let AtomicOp::Update(Binary::Add, term) = op
+            && position.is_some_and(|position| self.body.accumulators.contains(&position))
+        {
+            let (memory, terms) = (self.memory(access.memory, access.format), self.vector(term));
+            return match self.shapes.value(access.index) {
+                Shape::Uniform => format!("{memory}.add_sum::<S>(mask, {}, {terms})", self.kept(access.index)),
+                Shape::Linear(stride) => format!("{memory}.add_strided::<S, {stride}>(mask, {}, {terms})", self.kept(access.index)),
+                Shape::Varying => format!("{memory}.add_each::<S>(mask, {}, {terms})", self.vector(access.index)),
+            };
+        }
         let (memory, site) = (self.memory(access.memory, access.format), self.site(access.memory, span));
         let (name, operands) = match op {
             AtomicOp::Load => ("Load".to_owned(), format!("[<{}>::splat(0 as _); 2]", vector_type(access.format.ty()))),
@@ -321,7 +333,8 @@ impl Writer<'_> {
             return "UNWATCHED".to_owned();
         }
         self.bind("sanitizer".to_owned(), |_| "worker.sanitizer()".to_owned());
-        let site = Site { memory, file: span.file(), line: span.start().line };
+        let (file, line) = origin(span);
+        let site = Site { memory, file, line };
         if self.sites.last() != Some(&site) {
             self.sites.push(site);
         }
