@@ -73,7 +73,7 @@ pub(crate) unsafe fn run(
     let shared = mode == Mode::Fast && units > 1 && operations >= WORTH_SHARING;
     let copies = accumulate::Copies::new(kernel.accumulators, buffers);
     let workers = if shared { pool::workers().min(copies.most_workers(operations)) } else { 1 };
-    let job = Job::new(launch, !proven && kernel.proof.is_some(), skew, units, workers);
+    let job = Job::new(launch, !proven && kernel.proof.is_some(), skew, units, workers, entry.outline.is_even);
     let sanitizer = (mode == Mode::Sanitizer).then(|| Sanitizer::new(kernel.name, entry.outline.sites, launch.threads));
     if workers > 1 {
         // SAFETY: the instance was detected, and the caller vouches for the arguments.
