@@ -37,13 +37,13 @@
 /// | Operation | Meaning |
 /// |---|---|
 /// | Operators, `as`, `if … else`, the methods of numbers, `#[kernel]` functions | Element by element |
-/// | `x.sum(D)`, `mean`, `var`, `amax`, `amin`, `any`, `all` | Reduce the named dimensions, or all with `()` |
-/// | `x.argmax(D)`, `softmax`, `log_softmax`, `cumsum` | As in PyTorch |
+/// | `x.sum(D)`, `prod`, `mean`, `var`, `amax`, `amin`, `logsumexp`, `any`, `all` | Reduce the named dimensions, or all with `()` |
+/// | `x.argmax(D)`, `argmin`, `softmax`, `log_softmax`, `cumsum`, `cumprod` | As in PyTorch |
 /// | `(a * b).sum(K)` | A matmul |
 /// | `x.broadcast(J)`, `x.rename(I, J)` | Add a dimension, or rename one |
 /// | `D.len()`, `D.index()` | The size of `D`, and the position along it, as `u32` |
 /// | `let Out = dim(n);` | A new dimension |
-/// | `x.gather(V, ids)`, `x.scatter(V, ids, values);` | Read or write along `V`, at the indices `ids` |
+/// | `x.gather(V, ids)`, `x.scatter(V, ids, values);`, `scatter_add` | Read, write or add along `V`, at the indices `ids` |
 /// | `loss.grad(x)`, `x.detach()` | The gradient of one number; a value that no gradient flows through |
 /// | A call of another graph | It is inlined and fused. |
 /// | `unsafe { … }` | Calls `unsafe` kernels, as the body of an `unsafe fn` can |

@@ -17,6 +17,7 @@ mod matmul;
 mod matmul_tiles;
 mod memory_bound;
 mod pairs;
+mod products;
 mod reductions;
 mod rows;
 mod scalars;

@@ -174,10 +174,10 @@ impl Call {
         invalid(self.name, format!("{what} underflows, overflows or divides by zero{when}"))
     }
 
-    /// `argmax` has no answer for an empty dimension, unless no answer is asked for.
-    pub fn has_choice(&self, dimension: &str, size: u32, others: &[u32]) -> Result<()> {
+    /// `argmax` or `argmin` has no answer for an empty dimension, unless no answer is asked for.
+    pub fn has_choice(&self, method: &str, dimension: &str, size: u32, others: &[u32]) -> Result<()> {
         if size == 0 && !others.contains(&0) {
-            return Err(invalid(self.name, format!("`argmax` needs an element, but dimension `{dimension}` is 0")));
+            return Err(invalid(self.name, format!("`{method}` needs an element, but dimension `{dimension}` is 0")));
         }
         Ok(())
     }

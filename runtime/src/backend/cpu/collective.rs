@@ -52,7 +52,7 @@ macro_rules! reductions {
     )*};
 }
 
-reductions! { Sum: 0, add; Min: 1, min; Max: 2, max; }
+reductions! { Sum: 0, add; Min: 1, min; Max: 2, max; Product: 3, mul; }
 
 /// Gives each lane the lane of `a` that `from` names, modulo the lane count.
 #[inline_in_release]

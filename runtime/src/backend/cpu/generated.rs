@@ -5,7 +5,7 @@ pub use core::primitive::{bool, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, 
 
 pub use super::active::{All, Masked, Prefix};
 pub use super::atomic::AtomicOp;
-pub use super::collective::{Max, Min, Reduction, Sum, prefix_sum, shuffle};
+pub use super::collective::{Max, Min, Product, Reduction, Sum, prefix_sum, shuffle};
 pub use super::entry::{Constants, Entry, Outline, Program};
 pub use super::grid::{Group, Walk, subgroup_lanes, vector_count};
 pub use super::lanes::{

@@ -51,14 +51,7 @@ struct Report {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        launch: &Launch<'a>,
-        checking: bool,
-        skew: u32,
-        units: u32,
-        workers: usize,
-        is_even: bool,
-    ) -> Self {
+    pub fn new(launch: &Launch<'a>, checking: bool, skew: u32, units: u32, workers: usize, is_even: bool) -> Self {
         let chunk = if workers == 1 { units } else { units.div_ceil(workers as u32 * CHUNKS_PER_WORKER) };
         Job {
             launch: *launch,

@@ -166,14 +166,8 @@ pub(super) fn reduction(op: Binary) -> &'static str {
         Binary::Min | Binary::And => "Min",
         Binary::Max | Binary::Or => "Max",
         Binary::Add => "Sum",
-        Binary::Sub
-        | Binary::Mul
-        | Binary::Div
-        | Binary::Rem
-        | Binary::MulHigh
-        | Binary::Xor
-        | Binary::Shl
-        | Binary::Shr => {
+        Binary::Mul => "Product",
+        Binary::Sub | Binary::Div | Binary::Rem | Binary::MulHigh | Binary::Xor | Binary::Shl | Binary::Shr => {
             unreachable!("no collective reduces with {op:?}")
         }
     }

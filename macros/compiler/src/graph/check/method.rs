@@ -28,7 +28,6 @@ const HABITS: &[(&[&str], &str)] = &[
     (&["pow"], "use `powi` or `powf`"),
     (&["rsqrt"], "write `.sqrt().recip()`"),
     (&["std"], "write `.var(D).sqrt()`"),
-    (&["argmin"], "write `(-x).argmax(D)`"),
     (&["len", "index", "shape"], "dimensions have these, as in `D.len()` and `D.index()`"),
     (&["backward"], "write `loss.grad(x)`"),
     (&["clone"], "a value can be used any number of times"),
@@ -56,8 +55,10 @@ impl Checker<'_> {
             return self.number_method(&call.method, None, values);
         }
         // These take only names of dimensions and keep the type, so the choice of one can wait.
-        if matches!(&name[..], "broadcast" | "sum" | "mean" | "var" | "amax" | "amin" | "cumsum")
-            && let Val::Loose(loose) = receiver
+        if matches!(
+            &name[..],
+            "broadcast" | "sum" | "mean" | "var" | "amax" | "amin" | "cumsum" | "prod" | "cumprod" | "logsumexp"
+        ) && let Val::Loose(loose) = receiver
         {
             let (class, call) = (loose.class, without_receiver(call));
             return Ok(self.loose(class, span, move |checker, prim| {

@@ -8,14 +8,29 @@ use crate::graph::tensor::{Dim, Graph, Node, Reduction, Requirement, Rule, union
 use crate::ir::{Binary, Compare};
 use crate::scalar::Prim;
 
-pub(super) const NAMES: &[&str] =
-    &["sum", "mean", "var", "amax", "amin", "any", "all", "argmax", "softmax", "log_softmax", "cumsum"];
+pub(super) const NAMES: &[&str] = &[
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "amax",
+    "amin",
+    "any",
+    "all",
+    "logsumexp",
+    "argmax",
+    "argmin",
+    "softmax",
+    "log_softmax",
+    "cumsum",
+    "cumprod",
+];
 
 impl Checker<'_> {
     pub(super) fn reduce(&mut self, tensor: Tensor, call: &ExprMethodCall) -> Result<Tensor> {
         let name = call.method.to_string();
         self.check_reducible(&name, tensor.prim, call)?;
-        if matches!(&name[..], "argmax" | "softmax" | "log_softmax" | "cumsum") {
+        if matches!(&name[..], "argmax" | "argmin" | "softmax" | "log_softmax" | "cumsum" | "cumprod") {
             self.arity(call, 1)?;
             let dim = self.own_dim(&tensor, &call.args[0])?;
             return Ok(along(&mut self.graph, &name, tensor, dim));
@@ -24,7 +39,9 @@ impl Checker<'_> {
         let (graph, x) = (&mut self.graph, tensor.node);
         let node = match &name[..] {
             "sum" => graph.sum(x, &over),
+            "prod" => graph.reduce(Reduction::Product, x, &over),
             "mean" => mean(graph, x, &over),
+            "logsumexp" => logsumexp(graph, x, &over),
             "amax" => graph.reduce(Reduction::Max, x, &over),
             "amin" => graph.reduce(Reduction::Min, x, &over),
             "any" => any(graph, x, &over),
@@ -53,8 +70,17 @@ impl Checker<'_> {
                 fail(span, format!("{what} needs `bool`, but this is `{ty}`; compare it with something"))
             }
             "sum" | "cumsum" if is_narrow => fail(span, format!("a sum of `{ty}` would overflow; add `as u32` first")),
-            "mean" | "var" | "softmax" | "log_softmax" if !self.is_float(prim) => self.misfit(&what, prim, span),
-            "amax" | "amin" | "argmax" if !prim.is_integer() && !self.is_float(prim) => self.misfit(&what, prim, span),
+            "prod" | "cumprod" if is_narrow => {
+                fail(span, format!("a product of `{ty}` would overflow; add `as u32` first"))
+            }
+            "mean" | "var" | "softmax" | "log_softmax" | "logsumexp" if !self.is_float(prim) => {
+                self.misfit(&what, prim, span)
+            }
+            "prod" | "cumprod" | "amax" | "amin" | "argmax" | "argmin"
+                if !prim.is_integer() && !self.is_float(prim) =>
+            {
+                self.misfit(&what, prim, span)
+            }
             _ => Ok(()),
         }
     }
@@ -62,13 +88,18 @@ impl Checker<'_> {
 
 fn along(graph: &mut Graph, name: &str, tensor: Tensor, dim: Dim) -> Tensor {
     let x = tensor.node;
-    if name == "argmax" {
+    if let Some(&(method, how)) =
+        [("argmax", Reduction::Max), ("argmin", Reduction::Min)].iter().find(|it| it.0 == name)
+    {
         let axes = without(&tensor.axes, &[dim]);
-        graph.requirements.push(Requirement::Choice { dim, others: axes.clone() });
-        return Tensor { node: argmax(graph, x, dim), prim: Prim::U32, axes };
+        graph.requirements.push(Requirement::Choice { method, dim, others: axes.clone() });
+        return Tensor { node: first_extreme(graph, how, x, dim), prim: Prim::U32, axes };
     }
     if name == "cumsum" {
-        return Tensor { node: graph.scan(x, dim, false), ..tensor };
+        return Tensor { node: graph.scan(&[x], dim, false), ..tensor };
+    }
+    if name == "cumprod" {
+        return Tensor { node: cumprod(graph, x, dim), ..tensor };
     }
     // A NaN reaches every result through the sum, so the maximum may skip it.
     let peak = graph.reduce(Reduction::Peak, x, &[dim]);
@@ -96,9 +127,29 @@ fn any(graph: &mut Graph, truths: Node, over: &[Dim]) -> Node {
     graph.compare(Compare::Ne, most, zero)
 }
 
-/// The first position of the maximum. A NaN counts as greater than any number.
-fn argmax(graph: &mut Graph, x: Node, dim: Dim) -> Node {
-    let most = graph.reduce(Reduction::Max, x, &[dim]);
+fn logsumexp(graph: &mut Graph, x: Node, over: &[Dim]) -> Node {
+    let most = graph.reduce(Reduction::Max, x, over);
+    let most = graph.mark(Rule::Detach, &[most], graph[most].dims.clone());
+    let shifted = graph.sub(x, most);
+    let weights = graph.apply("exp", &[shifted]);
+    let total = graph.sum(weights, over);
+    let (logarithm, is_finite) = (graph.apply("ln", &[total]), graph.apply("is_finite", &[most]));
+    let result = graph.add(most, logarithm);
+    graph.select(is_finite, result, most)
+}
+
+/// A recurrence whose only term is the first element. Its gradient is one too, and so needs no division.
+fn cumprod(graph: &mut Graph, x: Node, dim: Dim) -> Node {
+    let (prim, position, start) = (graph[x].prim, graph.position(dim), graph.u32(0));
+    let nothing = if prim.is_integer() { graph.zero(prim) } else { graph.float(prim, -0.0) };
+    let is_first = graph.compare(Compare::Eq, position, start);
+    let terms = graph.select(is_first, x, nothing);
+    graph.scan(&[terms, x], dim, false)
+}
+
+/// The first position of the maximum or minimum. A NaN counts as more extreme than any number.
+fn first_extreme(graph: &mut Graph, how: Reduction, x: Node, dim: Dim) -> Node {
+    let most = graph.reduce(how, x, &[dim]);
     let mut is_most = graph.compare(Compare::Eq, x, most);
     if graph[x].prim.is_float() {
         let (is_nan, has_nan) = (graph.apply("is_nan", &[x]), graph.apply("is_nan", &[most]));

@@ -6,6 +6,7 @@ mod bits;
 mod entry;
 mod forward;
 mod gather;
+mod product;
 mod readers;
 mod rules;
 mod window;
@@ -241,6 +242,12 @@ impl Reverse<'_> {
                 let term = if self.graph.factors(node).is_some() { whole(applied(self.graph, term)) } else { term };
                 self.add(operands[0], &[], term);
             }
+            Op::Reduce(Reduction::Product, over) => {
+                let others = product::of_others(self.graph, operands[0], over);
+                let value = self.graph.mul(g, others);
+                self.origins.masked.extend(term.mask.map(|_| value));
+                self.add(operands[0], over, Term { value, ..term });
+            }
             Op::Reduce(_, over) => {
                 let is_extreme = self.graph.compare(Compare::Eq, operands[0], node);
                 let ones = self.graph.cast(is_extreme, info.prim);
@@ -251,7 +258,16 @@ impl Reverse<'_> {
             }
             Op::Scan { dim, reverse } => {
                 let g = applied(self.graph, term);
-                self.pass(info, 0, whole(g), |graph| graph.scan(g, *dim, !reverse));
+                let factors = operands.get(1).map(|&factors| product::shifted(self.graph, factors, *dim, !reverse));
+                let sums = self.graph.scan(&[g].into_iter().chain(factors).collect::<Vec<_>>(), *dim, !reverse);
+                self.pass(info, 0, whole(sums), |_| sums);
+                if factors.is_some() {
+                    let mask = Some(product::has_earlier(self.graph, *dim, *reverse));
+                    self.pass(info, 1, Term { mask, value: sums }, |graph| {
+                        let earlier = product::shifted(graph, node, *dim, *reverse);
+                        graph.mul(sums, earlier)
+                    });
+                }
             }
             Op::Mark(Rule::Softmax(dim)) => {
                 let g = applied(self.graph, term);

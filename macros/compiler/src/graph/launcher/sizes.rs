@@ -109,10 +109,10 @@ impl Writer<'_> {
                     (None, None) => quote!(call.demand(#name, (#source, #size), None, #own)?;),
                 }
             }
-            Requirement::Choice { dim, others } => {
+            Requirement::Choice { method, dim, others } => {
                 let (name, size, others) =
                     (&graph[*dim].name, self.size(*dim), others.iter().map(|&other| self.size(other)));
-                quote!(call.has_choice(#name, #size, &[#(#others),*])?;)
+                quote!(call.has_choice(#method, #name, #size, &[#(#others),*])?;)
             }
         })
     }

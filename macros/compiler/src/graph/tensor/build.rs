@@ -292,8 +292,9 @@ impl Graph {
         self.reduce(Reduction::Sum, source, over)
     }
 
-    pub fn scan(&mut self, source: Node, dim: Dim, reverse: bool) -> Node {
-        self.node(Op::Scan { dim, reverse }, &[source], self[source].prim, union(&self[source].dims, &[dim]))
+    pub fn scan(&mut self, operands: &[Node], dim: Dim, reverse: bool) -> Node {
+        let dims = operands.iter().fold(Vec::new(), |dims, &operand| union(&dims, &self[operand].dims));
+        self.node(Op::Scan { dim, reverse }, operands, self[operands[0]].prim, union(&dims, &[dim]))
     }
 }
 

@@ -44,15 +44,19 @@ impl Graph {
             Op::Reduce(how, over) => {
                 let noun = match how {
                     Reduction::Sum if self.factors(node).is_some() => "product",
+                    Reduction::Product => "product",
                     Reduction::Sum => "sum",
                     Reduction::Max | Reduction::Peak => "maximum",
                     Reduction::Min | Reduction::First => "minimum",
                 };
                 format!("the {noun} over {}", self.names_text(over))
             }
-            Op::Scan { dim, .. } => format!("the cumulative sum along `{}`", self[*dim].name),
+            Op::Scan { dim, .. } => {
+                let noun = if info.operands.len() == 1 { "sum" } else { "product" };
+                format!("the cumulative {noun} along `{}`", self[*dim].name)
+            }
             Op::Scatter(dim, Scattering::Replace) => format!("the scatter along `{}`", self[*dim].name),
-            Op::Scatter(dim, _) => format!("the gradient of the gather along `{}`", self[*dim].name),
+            Op::Scatter(dim, _) => format!("the scattered sum along `{}`", self[*dim].name),
             _ if self.results.contains(&node) => match self.results.iter().position(|&result| result == node) {
                 Some(position) if self.results.len() > 1 => format!("result {}", position + 1),
                 _ => "the result".to_owned(),

@@ -131,7 +131,7 @@ pub(crate) enum Requirement {
     /// The dimension has this size, because of what the text names.
     Size { dim: Dim, size: Node, source: String },
     /// The dimension is not empty, unless one of the others is.
-    Choice { dim: Dim, others: Vec<Dim> },
+    Choice { method: &'static str, dim: Dim, others: Vec<Dim> },
 }
 
 #[derive(Clone, Debug)]
@@ -192,7 +192,8 @@ pub(crate) enum Op {
     Gather(Dim),
     /// Over these dimensions, in ascending order.
     Reduce(Reduction, Vec<Dim>),
-    /// A running sum, from the end if `reverse`.
+    /// A running sum, from the end if `reverse`. With a second operand it is a linear recurrence: each step multiplies
+    /// the sum so far by that, and then adds its term.
     Scan {
         dim: Dim,
         reverse: bool,
@@ -214,12 +215,13 @@ pub(crate) enum Op {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
     Sum,
+    Product,
     /// These two propagate NaN.
     Max,
     Min,
     /// A maximum that skips NaN, which is cheaper.
     Peak,
-    /// The minimum that ends an `argmax`: of the positions that hold the maximum.
+    /// The minimum that ends an `argmax` or an `argmin`: of the positions that hold the extreme.
     First,
 }
 

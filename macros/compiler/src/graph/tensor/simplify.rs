@@ -128,7 +128,7 @@ fn copy(graph: &mut Graph, info: &NodeInfo, operands: &[Node], pairs: &[(Dim, Di
         (Op::Index(dim), _) => graph.position(renamed(*dim, pairs)),
         (Op::Cast(to), _) => graph.cast(operands[0], *to),
         (Op::Gather(dim), _) => graph.gather(operands[0], *dim, operands[1]),
-        (Op::Scan { dim, reverse }, _) => graph.scan(operands[0], *dim, *reverse),
+        (Op::Scan { dim, reverse }, _) => graph.scan(operands, *dim, *reverse),
         (Op::Reduce(how, over), _) => {
             let over: Vec<Dim> = over.iter().map(|&dim| renamed(dim, pairs)).collect();
             graph.reduce(*how, operands[0], &over)

@@ -362,8 +362,8 @@ pub trait Real: Number {
 /// One of the six types in which kernels compute.
 pub trait Scalar: Number<Simd = One, Scalar = Self> + PartialOrd {
     const KIND: Kind;
-    /// The numbers that leave a sum, a minimum and a maximum as they are.
-    const NEUTRAL: [Self; 3];
+    /// The numbers that leave a sum, a minimum, a maximum and a product as they are.
+    const NEUTRAL: [Self; 4];
     /// The vector of this type.
     type In<S: Simd>: Number<Simd = S, Scalar = Self>;
 

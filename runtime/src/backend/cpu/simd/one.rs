@@ -130,7 +130,7 @@ macro_rules! scalar {
         #[inline_in_release]
         impl Scalar for $ty {
             const KIND: Kind = Kind::$kind;
-            const NEUTRAL: [$ty; 3] = $neutral;
+            const NEUTRAL: [$ty; 4] = $neutral;
             type In<S: Simd> = S::$kind;
 
             fn wide_bits(self) -> u64 {
@@ -170,7 +170,7 @@ macro_rules! nonzero {
 
 macro_rules! integer {
     ($ty:ident, $kind:ident, $bits:ty, $abs:expr) => {
-        scalar!($ty, $kind, $bits, [0, $ty::MAX, $ty::MIN], {
+        scalar!($ty, $kind, $bits, [0, $ty::MAX, $ty::MIN, 1], {
             add(a, b) = a.wrapping_add(b);
             sub(a, b) = a.wrapping_sub(b);
             mul(a, b) = a.wrapping_mul(b);
@@ -202,7 +202,7 @@ macro_rules! integer {
 
 macro_rules! float {
     ($ty:ident, $kind:ident, $bits:ty) => {
-        scalar!($ty, $kind, $bits, [-0.0, $ty::NAN, $ty::NAN], {
+        scalar!($ty, $kind, $bits, [-0.0, $ty::NAN, $ty::NAN, 1.0], {
             add(a, b) = a + b;
             sub(a, b) = a - b;
             mul(a, b) = a * b;

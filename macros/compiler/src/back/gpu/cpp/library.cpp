@@ -116,7 +116,7 @@ __device__ inline u32 kn_lanes() {
     return kn_THREADS % %W == 0u ? %W : min(%W, kn_THREADS - kn_local_index() / %W * %W);
 }
 
-//: subgroup_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: subgroup_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 __device__ inline %T kn_subgroup_%O_%T(%T a) {
     const u32 lane = kn_local_index() % %W;
 #pragma unroll
@@ -131,7 +131,7 @@ __device__ inline %T kn_subgroup_%O_%T(%T a) {
 //: totals_{i32,u32,i64,u64,f32,f64}
 __shared__ %T kn_totals_%T[${array 32 %B}];
 
-//: group_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: group_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 __device__ inline %T kn_group_%O_%T(%T a) {
     a = kn_subgroup_%O_%T(a);
     if (kn_THREADS > %W) {

@@ -102,7 +102,7 @@ static inline %T kn_shuffle_xor_%T(%T a, u32 mask, __local void* scratch) {
     return kn_shuffle_%T(a, kn_local_index() ^ mask, scratch);
 }
 
-//: gather_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: gather_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 // Leaves each subgroup's total in the entry of its first thread.
 static inline __local %T* kn_gather_%O_%T(%T a, __local void* scratch) {
     __local %T* const entries = kn_publish_%T(a, scratch);
@@ -117,14 +117,14 @@ static inline __local %T* kn_gather_%O_%T(%T a, __local void* scratch) {
     return entries;
 }
 
-//: subgroup_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: subgroup_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 static inline %T kn_subgroup_%O_%T(%T a, __local void* scratch) {
     const %T total = kn_gather_%O_%T(a, scratch)[kn_local_index() / 32u * 32u];
     barrier(CLK_LOCAL_MEM_FENCE);
     return total;
 }
 
-//: group_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: group_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 static inline %T kn_group_%O_%T(%T a, __local void* scratch) {
     __local %T* const entries = kn_gather_%O_%T(a, scratch);
     %T total = entries[0];

@@ -12,7 +12,7 @@ fn kn_difference_u64(a: u64, b: u64) -> u64 {
     return kn_whole(kn_halves(a) - kn_halves(b) - vec2(0u, u32(u32(a) < u32(b))));
 }
 
-//: {add,sub}_{i32,u32,i64,u64,f32,f64}
+//: {add,sub,mul}_{i32,u32,i64,u64,f32,f64}
 fn kn_%O_%T(a: %T, b: %T) -> %T { return a %S b; }
 
 //: rounded_product_{f32}
@@ -292,6 +292,9 @@ fn kn_unordered(key: u32) -> f32 { return bitcast<f32>(select(~key, key & 0x7fff
 //: subgroup_add_{i32,u32,f32} if subgroups
 fn kn_subgroup_add_%T(a: %T) -> %T { return subgroupAdd(a); }
 
+//: subgroup_mul_{i32,u32,f32} if subgroups
+fn kn_subgroup_mul_%T(a: %T) -> %T { return subgroupMul(a); }
+
 //: subgroup_min_{i32,u32} if subgroups
 fn kn_subgroup_min_%T(a: %T) -> %T { return subgroupMin(a); }
 
@@ -304,7 +307,7 @@ fn kn_subgroup_min_f32(a: f32) -> f32 { return kn_unordered(subgroupMin(kn_order
 //: subgroup_max_{f32} if subgroups
 fn kn_subgroup_max_f32(a: f32) -> f32 { return kn_unordered(subgroupMax(kn_ordered(a, 0u))); }
 
-//: subgroup_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: subgroup_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 fn kn_subgroup_%O_%T(a: %T) -> %T {
     kn_gather_%O_%T(a);
     let total = kn_scratch_%T[kn_thread - kn_thread % kn_width];
@@ -312,7 +315,7 @@ fn kn_subgroup_%O_%T(a: %T) -> %T {
     return total;
 }
 
-//: gather_{add,min,max}_{i32,u32,f32} if subgroups
+//: gather_{add,mul,min,max}_{i32,u32,f32} if subgroups
 // Leaves each subgroup's total in the scratch entry of its first thread.
 fn kn_gather_%O_%T(a: %T) {
     let total = kn_subgroup_%O_%T(a);
@@ -322,7 +325,7 @@ fn kn_gather_%O_%T(a: %T) {
     workgroupBarrier();
 }
 
-//: gather_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: gather_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 // Leaves each subgroup's total in the scratch entry of its first thread.
 fn kn_gather_%O_%T(a: %T) {
     kn_scratch_%T[kn_thread] = a;
@@ -337,7 +340,7 @@ fn kn_gather_%O_%T(a: %T) {
     workgroupBarrier();
 }
 
-//: group_{add,min,max}_{i32,u32,i64,u64,f32,f64}
+//: group_{add,mul,min,max}_{i32,u32,i64,u64,f32,f64}
 fn kn_group_%O_%T(a: %T) -> %T {
     kn_gather_%O_%T(a);
     if (kn_thread == 0u) {

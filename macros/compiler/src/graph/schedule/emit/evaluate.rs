@@ -144,6 +144,10 @@ impl Emitter<'_> {
             }
             Op::Scan { dim, reverse } => {
                 let (here, len) = (point.at(*dim), self.size(*dim));
+                if info.operands.len() == 2 {
+                    let steps = if *reverse { self.eval(len - here) } else { self.eval(here + 1) };
+                    return self.recurrence(node, point, steps, |_, _, _| {});
+                }
                 let range = if *reverse { (*dim, here, len) } else { (*dim, self.b.u32(0), self.eval(here + 1)) };
                 self.fold(Reduction::Sum, info.operands[0], &[range], false, point)
             }
@@ -251,9 +255,32 @@ impl Emitter<'_> {
         self.b.get(accumulator)
     }
 
+    /// Takes some steps of a scan that has factors, along the line through `point`. `each` gets each step's result.
+    pub fn recurrence(
+        &mut self,
+        scan: Node,
+        point: &Point,
+        steps: Value,
+        each: impl FnOnce(&mut Emitter, &Point, Value),
+    ) -> Value {
+        let info = &self.graph[scan];
+        let Op::Scan { dim, reverse } = info.op else { unreachable!("the node is a scan") };
+        let (state, start, len) = (self.zeroed("product", info.prim.ty()), self.b.u32(0), self.size(dim));
+        self.each(start, steps, 1, |e, step| {
+            let point = point.with(dim, if reverse { e.eval(len - 1 - step) } else { step });
+            let [term, factor] = [0, 1].map(|at| e.value(info.operands[at], &point));
+            let next = e.select(step.equals(0), term, factor * state + term);
+            e.set(state, next);
+            each(e, &point, next);
+        });
+        self.b.get(state)
+    }
+
     pub fn identity(&mut self, how: Reduction, prim: Prim) -> Value {
         let name = match (how, prim.is_float()) {
             (Reduction::Sum, _) => return self.b.constant(prim.ty(), 0),
+            (Reduction::Product, true) => return self.b.float(prim.ty(), 1.0),
+            (Reduction::Product, false) => return self.b.constant(prim.ty(), 1),
             (Reduction::Min | Reduction::First, true) => "INFINITY",
             (Reduction::Min | Reduction::First, false) => "MAX",
             (Reduction::Max | Reduction::Peak, true) => "NEG_INFINITY",
@@ -340,6 +367,7 @@ pub(crate) fn walk(starts: impl IntoIterator<Item = Node>, mut visit: impl FnMut
 fn operator(how: Reduction) -> Binary {
     match how {
         Reduction::Sum => Binary::Add,
+        Reduction::Product => Binary::Mul,
         Reduction::Max | Reduction::Peak => Binary::Max,
         Reduction::Min | Reduction::First => Binary::Min,
     }

@@ -1,7 +1,7 @@
 //! Online softmax and `argmax`: reductions that need a maximum over the same elements, and are still worked out in its pass.
 //!
 //! Such a *follower* is kept relative to the maximum so far, its *leader*, and is rebased whenever that grows. The sum of
-//! `exp(x - max)` is one, and the position of an `argmax` is another.
+//! `exp(x - max)` is one, and the position of an `argmax` is another. That of an `argmin` follows a minimum.
 
 use super::Emitter;
 use crate::graph::tensor::{Node, Op, Reduction};
@@ -28,9 +28,12 @@ impl Emitter<'_> {
             _ => return None,
         };
         let &[x, leader] = &graph[meeting].operands[..] else { return None };
-        let is_maximum = matches!(graph[leader].op, Op::Reduce(Reduction::Max | Reduction::Peak, _));
+        let can_lead = matches!(
+            (&graph[leader].op, &graph[source].op),
+            (Op::Reduce(Reduction::Max | Reduction::Peak, _), _) | (Op::Reduce(Reduction::Min, _), Op::Select)
+        );
         let is_own = self.stage.reductions(graph).any(|own| own == leader);
-        (is_maximum && is_own && graph[leader].operands == [x]).then_some(leader)
+        (can_lead && is_own && graph[leader].operands == [x]).then_some(leader)
     }
 
     /// What a follower's elements take for their leader's value so far.

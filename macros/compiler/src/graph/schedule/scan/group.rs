@@ -10,7 +10,7 @@ use crate::ir::{Binary, Collective, GroupSize};
 pub(crate) fn lower(stage: &mut Lowering) {
     let scan = Scan::of(stage);
     match stage.target {
-        _ if stage.order.dims.last() != Some(&scan.dim) => {}
+        _ if scan.has_factors || stage.order.dims.last() != Some(&scan.dim) => {}
         Target::Cpu => stage.add(|e| emit(e, &scan, GroupSize::Subgroup, SimdScan)),
         Target::Gpu => stage.add(|e| emit(e, &scan, group_of(GPU_GROUP), GroupScan)),
     }

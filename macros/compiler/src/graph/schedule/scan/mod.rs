@@ -22,6 +22,8 @@ struct Scan<'a> {
     node: Node,
     dim: Dim,
     reverse: bool,
+    /// It is a linear recurrence, whose lines are never shared among threads.
+    has_factors: bool,
     others: Vec<Dim>,
     footprint: &'a Footprint,
 }
@@ -38,7 +40,8 @@ impl<'a> Scan<'a> {
     fn of(&Lowering { job, footprint, order, .. }: &Lowering<'a>) -> Scan<'a> {
         let Kind::Scan(node) = job.stage.kind else { unreachable!("the stage is a scan") };
         let Op::Scan { dim, reverse } = job.graph[node].op else { unreachable!("the stage's node is a scan") };
-        Scan { node, dim, reverse, others: without(&order.dims, &[dim]), footprint }
+        let has_factors = job.graph[node].operands.len() == 2;
+        Scan { node, dim, reverse, has_factors, others: without(&order.dims, &[dim]), footprint }
     }
 
     fn position(&self, e: &mut Emitter, step: Value) -> Value {
@@ -53,9 +56,9 @@ impl<'a> Scan<'a> {
 impl<'a> Lines<'a> {
     /// With an open size, each thread has a split to itself.
     fn new(e: &mut Emitter, scan: &'a Scan<'a>, size: GroupSize) -> Lines<'a> {
-        let is_short = e.graph.fixed_size(scan.dim).is_some_and(|len| len <= UNSPLIT);
+        let is_whole = scan.has_factors || e.graph.fixed_size(scan.dim).is_some_and(|len| len <= UNSPLIT);
         let ty = e.graph[scan.node].prim.ty();
-        Lines { scan, size, totals: (!is_short && e.stage.writes.len() < MAX_WRITTEN).then(|| partials_buffer(e, ty)) }
+        Lines { scan, size, totals: (!is_whole && e.stage.writes.len() < MAX_WRITTEN).then(|| partials_buffer(e, ty)) }
     }
 
     /// The splits of all lines.

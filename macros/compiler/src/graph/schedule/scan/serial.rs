@@ -14,6 +14,10 @@ pub(crate) fn lower(stage: &mut Lowering) {
 fn emit(e: &mut Emitter, scan: &Scan) -> Variant {
     let (lines, info) = (Lines::new(e, scan, GroupSize::Open), &e.graph[scan.node]);
     lines.run(e, e.thread, |e, line, (start, end), prefix| {
+        if scan.has_factors {
+            e.recurrence(scan.node, line, end, |e, point, value| e.write_result(scan.node, point, value));
+            return;
+        }
         e.each(start, end, 1, |e, step| {
             let point = line.with(scan.dim, scan.position(e, step));
             let value = e.value(info.operands[0], &point);
