@@ -46,6 +46,7 @@ pub fn gpu_descriptor(checked: &Checked, types: &[Format]) -> &'static Kernel {
         tables: &[],
         messages: body.messages.iter().map(message).collect::<Vec<_>>().leak(),
         has_kept_checks: true,
+        accumulators: &[],
         fault_values: kernova_compiler::ir::MAX_MESSAGE_VALUES,
         prints: false,
         cost: "",
