@@ -162,3 +162,37 @@ fn an_untaken_branch_has_no_slope_and_a_bad_index_is_a_fault() {
         assert!(matches!(slopes(&[0, 2, 1]), Err(Error::Fault { .. })));
     }
 }
+
+#[kernel]
+fn leave_early(x: &[f32], y: &mut [f32]) {
+    'outer: for i in 0..x.len() {
+        for j in 0..x.len() {
+            y[global_id()] += x[i] * x[j];
+            if i == global_id() && j == 1 {
+                break 'outer;
+            }
+        }
+    }
+}
+
+graph! {
+    fn slopes_until_left(x: f32[N]) -> f32[N] {
+        let mut y: f32[N] = zeros();
+        leave_early(x, &mut y);
+        y.sum().grad(x)
+    }
+}
+
+#[test]
+fn an_inner_loop_can_end_the_one_around_it() {
+    let (x, mut expected) = ([1.0, 2.0, 4.0, 8.0], [0.0; 4]);
+    // Each thread takes the pairs up to its own row's second.
+    for pair in (0..4).flat_map(|thread| 0..4 * thread + 2) {
+        expected[pair / 4] += x[pair % 4];
+        expected[pair % 4] += x[pair / 4];
+    }
+    for device in devices() {
+        let found = slopes_until_left(&Tensor::from_slice(&device, &x, [4]).unwrap()).unwrap();
+        assert_eq!(found.to_vec().unwrap(), expected);
+    }
+}

@@ -116,7 +116,10 @@ impl Adjoint<'_> {
         let (mut inside, whole) = (HashSet::new(), std::slice::from_ref(stmt));
         walk(whole, |stmt| inside.extend(if let Stmt::Define(value) = stmt { Some(*value) } else { None }));
         let is_read = |holder| {
-            outer.contains(&holder) || needs.reads.iter().any(|read| read.1 == holder && !inside.contains(&read.0))
+            // No statement reads the flag that ends a loop around this one.
+            self.exits.values().any(|&left| holder == Holder::Variable(left))
+                || outer.contains(&holder)
+                || needs.reads.iter().any(|read| read.1 == holder && !inside.contains(&read.0))
         };
         if turns.is_some()
             || !tapes.is_empty()
