@@ -25,6 +25,7 @@ pages! {
     guide_graphs: "../docs/guide/graphs.md",
     guide_groups: "../docs/guide/groups.md",
     guide_speed: "../docs/guide/speed.md",
+    guide_tensor_cores: "../docs/guide/tensor-cores.md",
     guide_your_program: "../docs/guide/your-program.md",
     browser: "../docs/reference/browser.md",
     #[cfg(feature = "formats")]

@@ -171,7 +171,7 @@ pub use half::{bf16, f16};
 ///
 pub use kernova_macros::kernel;
 pub use language::builtins::*;
-pub use language::{Atomic, Float, NdSlice};
+pub use language::{Atomic, Float, Fragment, NdSlice};
 pub use profile::{Clock, KernelTime, LaunchTime, Profile, Profiler};
 #[cfg(any(feature = "dlpack", all(feature = "cuda-backend", not(target_family = "wasm"))))]
 pub use refused::Refused;
@@ -192,7 +192,9 @@ pub use wgpu;
 
 /// The names that most programs need: `use kernova::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Atomic, Device, Element, Float, NdSlice, Parameters as _, Tensor, bf16, f16, graph, kernel};
+    pub use crate::{
+        Atomic, Device, Element, Float, Fragment, NdSlice, Parameters as _, Tensor, bf16, f16, graph, kernel,
+    };
     pub use crate::{barrier, dot4_i8, shared, shared_slice};
     pub use crate::{global_id, global_id_y, global_id_z, global_index, local_id, local_id_y, local_id_z};
     pub use crate::{group_all, group_any, group_max, group_min, group_prefix_sum, group_sum};
@@ -225,7 +227,7 @@ pub mod __private {
     pub use crate::launch::*;
     pub use crate::tensor::{Staged, uninit};
     pub use crate::{__kernova_adt as adt, __kernova_enumeration as enumeration, __kernova_structure as structure};
-    pub use crate::{Atomic, Float, NdSlice, Result, Tensor};
+    pub use crate::{Atomic, Float, Fragment, NdSlice, Result, Tensor};
 
     pub mod constant {
         pub use crate::generated::constant::*;

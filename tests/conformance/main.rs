@@ -8,6 +8,7 @@ mod edges;
 mod elements;
 mod exits;
 mod faults;
+mod fragments;
 mod grids;
 mod group_faults;
 mod groups;

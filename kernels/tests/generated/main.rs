@@ -5,6 +5,7 @@ mod arithmetic;
 mod attention;
 mod bench;
 mod everything;
+mod fragments;
 mod others;
 mod products;
 mod streams;

@@ -70,6 +70,22 @@ impl Schedule for FlashAttention {
     }
 }
 
+/// The same, with the scores from cooperative matrices.
+#[derive(Debug)]
+pub struct CooperativeFlashAttention {
+    pub is_shared: bool,
+}
+
+impl Schedule for CooperativeFlashAttention {
+    fn pays(&self, problem: &Problem) -> bool {
+        FlashAttention { is_shared: self.is_shared }.pays(problem)
+    }
+
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        Some(with_prescan(problem, FlashAttention::TILE))
+    }
+}
+
 /// The same on tensor cores, where the tile depends on the width of a head.
 #[derive(Debug)]
 pub struct MmaFlashAttention {

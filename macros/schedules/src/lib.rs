@@ -29,6 +29,9 @@ pub const VECTOR: u32 = VECTOR_BYTES / 4;
 pub const HALF_VECTOR: u32 = VECTOR_BYTES / 2;
 /// The threads of a group that every GPU allows.
 pub const GPU_GROUP: u32 = 256;
+/// The rows and the columns of a `Fragment`, and the threads that hold one.
+pub const FRAGMENT_SIDE: u32 = 16;
+pub const FRAGMENT_THREADS: u32 = 32;
 /// The lanes of the CPU's widest vectors.
 pub const MOST_LANES: u32 = 16;
 
@@ -101,8 +104,10 @@ schedules! {
 
     "packed_matmul" => matmul::PackedMatmul,
     "grouped_matmul" => matmul::GroupedMatmul,
+    "short_tile_matmul" => matmul::ShortTileMatmul,
     "small_tile_matmul" => matmul::SmallTileMatmul,
     "large_tile_matmul" => matmul::LargeTileMatmul,
+    "cooperative_matmul" => matmul::CooperativeMatmul,
     "mma_matmul" => matmul::MmaMatmul,
     "wgmma_matmul" => matmul::WgmmaMatmul,
     "wide_wgmma_matmul" => matmul::WideWgmmaMatmul,
@@ -110,6 +115,7 @@ schedules! {
     "packed_flash_attention" => attention::PackedFlashAttention,
     "simd_decoding" => attention::SimdDecoding,
     "flash_attention" => attention::FlashAttention,
+    "cooperative_flash_attention" => attention::CooperativeFlashAttention,
     "mma_flash_attention" => attention::MmaFlashAttention,
     "flash_decoding" => attention::FlashDecoding,
 

@@ -15,7 +15,9 @@ const DEEPEST_ON_CPU: u64 = 1 << 18;
 const MAX_GPU_PARTIALS: u64 = 1 << 24;
 
 /// The tiles of a GPU's group.
+pub const SHORT_TILE: [u32; 2] = [16, 256];
 pub const SMALL_TILE: [u32; 2] = [64, 64];
+pub const FRAGMENT_TILE: [u32; 2] = [64, 128];
 pub const LARGE_TILE: [u32; 2] = [128, 128];
 pub const WIDE_TILE: [u32; 2] = [128, 256];
 
@@ -118,6 +120,27 @@ impl Schedule for SmallTileMatmul {
     }
 }
 
+/// The same, for a [`SHORT_TILE`].
+#[derive(Debug)]
+pub struct ShortTileMatmul(pub Fallback);
+
+impl Schedule for ShortTileMatmul {
+    /// Both have as many sums, so it pays where it needs fewer tiles.
+    fn pays(&self, problem: &Problem) -> bool {
+        self.0.is_slower(problem, 8)
+            && problem.extents[1] < SMALL_TILE[0].into()
+            && count_tiles(problem.extents, SHORT_TILE) < count_tiles(problem.extents, SMALL_TILE)
+    }
+
+    fn results(&self, extents: [u64; 4]) -> u64 {
+        volume(extents)
+    }
+
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        Some(split_k(problem, SHORT_TILE, |tiles, depth| (4 * PROCESSORS / tiles).min(depth / 128)))
+    }
+}
+
 /// The same, for a [`LARGE_TILE`].
 #[derive(Debug)]
 pub struct LargeTileMatmul(pub Fallback);
@@ -150,6 +173,24 @@ impl Schedule for LargeTileMatmul {
     }
 }
 
+/// A [`FRAGMENT_TILE`] of cooperative matrices.
+#[derive(Debug)]
+pub struct CooperativeMatmul(pub Fallback);
+
+impl Schedule for CooperativeMatmul {
+    fn pays(&self, problem: &Problem) -> bool {
+        self.0.is_slower(problem, 8)
+    }
+
+    fn results(&self, extents: [u64; 4]) -> u64 {
+        volume(extents)
+    }
+
+    fn grid(&self, problem: &Problem) -> Option<Grid> {
+        Some(split_k(problem, FRAGMENT_TILE, |tiles, depth| (4 * PROCESSORS / tiles).min(depth / 256)))
+    }
+}
+
 /// A [`LARGE_TILE`] on tensor cores, with `mma.sync`.
 #[derive(Debug)]
 pub struct MmaMatmul(pub Fallback);
@@ -164,7 +205,12 @@ impl Schedule for MmaMatmul {
     }
 
     fn grid(&self, problem: &Problem) -> Option<Grid> {
-        Some(split_k(problem, LARGE_TILE, |tiles, depth| (2 * PROCESSORS / tiles).min(depth / 1024)))
+        // Few rows have few partial sums, and wait for memory unless each multiprocessor has two groups.
+        let filling: Filling = match problem.extents[1] {
+            ..=64 => |tiles, depth| (2 * PROCESSORS / tiles).min(depth / 256),
+            _ => |tiles, depth| (2 * PROCESSORS / tiles).min(depth / 1024),
+        };
+        Some(split_k(problem, LARGE_TILE, filling))
     }
 }
 

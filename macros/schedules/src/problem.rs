@@ -36,13 +36,15 @@ pub struct Variant {
 /// The instructions for tensor cores that a kernel uses, or that a device has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cores {
-    /// Neither of the others.
+    /// None of the others.
     #[default]
     None,
     /// `mma.sync`, from compute capability 8.0 on.
     Warps,
     /// Also `wgmma`, which only 9.0 has.
     Warpgroups,
+    /// WGSL's cooperative matrices of `f16`, and neither of the others.
+    Cooperative,
 }
 
 /// What schedules need to know of a GPU. The schedules of the CPU read none of it.
@@ -86,8 +88,11 @@ impl Variant {
     }
 
     pub fn fits(&self, gpu: &Gpu) -> bool {
-        let most = if self.cores == Cores::None { gpu.shared_bytes } else { gpu.dynamic_shared_bytes };
-        self.cores <= gpu.cores && self.shared_bytes <= most
+        match (self.cores, gpu.cores) {
+            (Cores::None, _) | (Cores::Cooperative, Cores::Cooperative) => self.shared_bytes <= gpu.shared_bytes,
+            (Cores::Cooperative, _) | (_, Cores::Cooperative) => false,
+            _ => self.cores <= gpu.cores && self.shared_bytes <= gpu.dynamic_shared_bytes,
+        }
     }
 
     /// It reads each row once, and stores only what it has reduced that to.
@@ -100,7 +105,7 @@ impl Problem<'_> {
     /// Whether the sizes meet the variant's `whole_vectors` and `bounds`.
     pub fn is_within_limits(&self) -> bool {
         let Problem { variant, scalars, .. } = self;
-        let vector = if variant.cores == Cores::None { VECTOR } else { HALF_VECTOR };
+        let vector = if matches!(variant.cores, Cores::None | Cores::Cooperative) { VECTOR } else { HALF_VECTOR };
         variant.whole_vectors.iter().all(|positions| self.has_vectors(vector, product(positions, scalars)))
             && variant.bounds.iter().all(|&(positions, most)| product(positions, scalars) <= most.into())
     }

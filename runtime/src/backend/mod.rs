@@ -45,6 +45,11 @@ pub(crate) trait Backend: Any + Send + Sync + RefUnwindSafe + UnwindSafe {
     /// Work may still be running when a call returns.
     fn is_asynchronous(&self) -> bool;
 
+    /// It has cooperative matrices, and they have been found to work.
+    fn has_matrices(&self) -> bool {
+        false
+    }
+
     /// The bytes that the driver could still hand out, if it says.
     fn free_memory(&self) -> Option<u64> {
         None

@@ -35,6 +35,7 @@ pub struct DeviceInfo {
     pub(crate) nesting: u64,
     /// The multiprocessors of a GPU, or a guess where its driver does not say.
     pub(crate) multiprocessors: u32,
+    pub(crate) extensions: crate::source::Extensions,
     pub(crate) cores: Cores,
     /// The shared memory that a kernel for those may have.
     pub(crate) dynamic_shared_memory: u32,
@@ -116,6 +117,7 @@ impl DeviceInfo {
             group_local_bytes: u64::MAX,
             nesting: u64::MAX,
             multiprocessors: 128,
+            extensions: crate::source::Extensions::NONE,
             cores: Cores::None,
             dynamic_shared_memory: 0,
             vendor: 0,

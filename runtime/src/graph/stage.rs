@@ -79,7 +79,9 @@ impl Call {
                 gpu,
                 workers,
             };
-            if !problem.is_within_limits() || !(is_forced || schedule.pays(&problem)) {
+            let is_faulty =
+                || variant.cores == kernova_schedules::Cores::Cooperative && !self.device.queue.backend.has_matrices();
+            if !problem.is_within_limits() || !(is_forced || schedule.pays(&problem)) || is_faulty() {
                 continue;
             } else if schedule.results(extents) == 0 {
                 return None;

@@ -6,8 +6,10 @@
 mod atomic;
 pub(crate) mod builtins;
 mod float;
+mod fragment;
 mod nd_slice;
 
 pub use atomic::Atomic;
 pub use float::Float;
+pub use fragment::Fragment;
 pub use nd_slice::NdSlice;

@@ -13,6 +13,11 @@ pub(crate) struct Source {
     /// Also set by `f64`.
     pub needs_i64: bool,
     pub needs_atomic64: bool,
+    /// The extensions that a device must be found to get right.
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    pub needs_halves: bool,
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    pub needs_matrices: bool,
     /// The shared memory that the text declares, and what a launch on CUDA must add.
     pub shared_bytes: u64,
     #[cfg_attr(not(feature = "cuda-backend"), expect(dead_code))]
@@ -32,11 +37,16 @@ pub(crate) struct Source {
 
 /// Gives `None` for a stage that was scheduled for other devices alone.
 pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Option<Source> {
-    let (entry, template) = kernel.sources.as_ref()?.template(language)?;
+    let (sources, has_matrices) =
+        (kernel.sources.as_ref()?, language == Language::Wgsl && options.extensions.matrix_side > 0);
+    let (entry, template) =
+        sources.template(language).or(sources.template(Language::CooperativeWgsl).filter(|_| has_matrices))?;
     let has_status = kernel.prints || kernel.has_kept_checks || (options.hoisted_checks && kernel.proof.is_some());
     let unpooled = kernel.buffers.len() + usize::from(has_status);
     let first_pooled = match language {
-        Language::Wgsl => first_pooled(kernel, unpooled.saturating_sub(options.max_bindings as usize)),
+        Language::Wgsl | Language::CooperativeWgsl => {
+            first_pooled(kernel, unpooled.saturating_sub(options.max_bindings as usize))
+        }
         Language::Cuda | Language::Hip | Language::OpenCl => usize::MAX,
     };
     let pooled: Vec<_> =
@@ -60,6 +70,8 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
         needs_f64: needs.f64,
         needs_i64: needs.i64,
         needs_atomic64: needs.atomic64,
+        needs_halves: needs.halves,
+        needs_matrices: needs.matrices,
         shared_bytes: needs.shared_bytes,
         dynamic_bytes: needs.dynamic_bytes,
         local_bytes: needs.local_bytes,

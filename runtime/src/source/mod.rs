@@ -13,7 +13,7 @@ mod template;
 #[cfg(feature = "__gpu")]
 pub(crate) use instance::{Source, fill};
 pub use module::{Module, Outline};
-pub(crate) use template::Options;
+pub(crate) use template::{Extensions, Options};
 
 pub use crate::__kernova_join as join;
 
@@ -30,6 +30,8 @@ pub struct Sources(pub &'static [(Language, &'static str, &'static str)]);
 pub enum Language {
     Cuda,
     Wgsl,
+    /// WGSL that only a device with cooperative matrices can run.
+    CooperativeWgsl,
     Hip,
     OpenCl,
 }
@@ -54,7 +56,7 @@ impl Language {
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Language::Cuda => "cu",
-            Language::Wgsl => "wgsl",
+            Language::Wgsl | Language::CooperativeWgsl => "wgsl",
             Language::Hip => "hip",
             Language::OpenCl => "cl",
         }

@@ -85,9 +85,17 @@ const fn write(language: Language, kernels: &[&Kernel], output: &mut Output<'_>)
             GroupSize::Fixed(size) => size,
             GroupSize::Open | GroupSize::Subgroup => DEFAULT_GROUP_SIZE,
         };
+        let extensions =
+            if matches!(language, Language::Cuda) { super::Extensions::TENSOR_CORES } else { super::Extensions::NONE };
         let instance = Instance {
             kernel,
-            options: Options { group_size, hoisted_checks: false, subgroups: false, max_bindings: u32::MAX },
+            options: Options {
+                group_size,
+                hoisted_checks: false,
+                subgroups: false,
+                max_bindings: u32::MAX,
+                extensions,
+            },
             first_pooled: usize::MAX,
             stage: if kernels.len() > 1 { Some(stage) } else { None },
         };

@@ -14,13 +14,16 @@
 //! | `${nesting N}` | Nothing, but notes how deeply a shader compiler will nest the branches. |
 //! | `${format I}`, `${wide I}` | The name of a type parameter's instance, or of its computing type. |
 //! | `${stage}` | A prefix that keeps the names of a module's kernels apart. |
-//! | `${needs f64}`, `${needs i64}`, `${needs atomic64}` | Nothing, but notes the need. |
+//! | `${needs WHAT}` | Nothing, but notes the need of `f64`, `i64`, `atomic64`, or an [extension](Extensions). |
 //! | `${if A&B C}`, `${else}`, `${end}` | A choice: here, whether `A` and `B` hold, or `C` does. |
 //!
-//! A number is digits, `spec_constant:I`, `size:AXIS`, `threads`, or the size in bytes of a type parameter:
-//! `bytes:I` or `wide:I`. A fact is `checked`, `subgroups`, `emulated` (no subgroups), `spans:AXIS`
+//! A number is digits, `spec_constant:I`, `size:AXIS`, `threads`, `shares` (a fragment's numbers for each
+//! subgroup), `matrix` (the side of a cooperative matrix), or the size in bytes of a type parameter:
+//! `bytes:I` or `wide:I`. A fact is an extension (`shorts`, `halves` or `matrices`), `checked`, `subgroups`, `emulated` (no subgroups), `spans:AXIS`
 //! (a group has several threads along it), `pooled:BUFFER`, `long:TABLE` (too long for one
 //! array of WGSL) or, say, `f16:I`.
+
+use kernova_schedules::{FRAGMENT_SIDE, FRAGMENT_THREADS};
 
 use super::Language;
 use crate::descriptor::{Format, Kernel};
@@ -39,6 +42,22 @@ pub(crate) struct Options {
     pub subgroups: bool,
     /// The most storage buffers that WGSL may bind. The others have no such limit.
     pub max_bindings: u32,
+    pub extensions: Extensions,
+}
+
+/// What a text may use beyond its language's core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Extensions {
+    /// WGSL's `u16`, and its conversions of `f16`.
+    pub shorts: bool,
+    pub halves: bool,
+    /// The side of the matrices that the device multiplies natively, or 0.
+    pub matrix_side: u32,
+}
+
+impl Extensions {
+    pub const NONE: Extensions = Extensions { shorts: false, halves: false, matrix_side: 0 };
+    pub const TENSOR_CORES: Extensions = Extensions { matrix_side: FRAGMENT_SIDE, ..Extensions::NONE };
 }
 
 /// What a text asks of a device.
@@ -47,6 +66,9 @@ pub(super) struct Needs {
     pub f64: bool,
     pub i64: bool,
     pub atomic64: bool,
+    pub shorts: bool,
+    pub halves: bool,
+    pub matrices: bool,
     pub shared_bytes: u64,
     pub dynamic_bytes: u64,
     pub local_bytes: u64,
@@ -76,6 +98,9 @@ impl<'a> Output<'a> {
             f64: false,
             i64: false,
             atomic64: false,
+            shorts: false,
+            halves: false,
+            matrices: false,
             shared_bytes: 0,
             dynamic_bytes: 0,
             local_bytes: 0,
@@ -100,8 +125,24 @@ impl<'a> Output<'a> {
 
     /// What must stand before all else in a module with these needs.
     pub const fn preamble(&mut self, language: Language, needs: Needs) {
-        if matches!(language, Language::Wgsl) && needs.f64 {
-            self.text(b"enable wgpu_f64;\n\n");
+        let extensions = [
+            (needs.f64, "wgpu_f64"),
+            (needs.halves || needs.matrices, "f16"),
+            (needs.halves || needs.shorts, "wgpu_int16"),
+            (needs.matrices, "wgpu_cooperative_matrix"),
+        ];
+        let mut rest = if matches!(language, Language::Wgsl) { extensions.as_slice() } else { &[] };
+        while let [(is_needed, name), others @ ..] = rest {
+            if *is_needed {
+                self.text(b"enable ");
+                self.text(name.as_bytes());
+                self.text(b";\n\n");
+            }
+            rest = others;
+        }
+        if needs.matrices {
+            // naga takes every variable to differ between threads. The compiler has checked what matters.
+            self.text(b"diagnostic(off, derivative_uniformity);\n\n");
         }
     }
 }
@@ -179,12 +220,17 @@ impl Instance<'_> {
                     output.text(b"_");
                 }
             }
-            b"needs" => {
-                // The bits of an `f64` can be reached only through a `u64`.
-                output.needs.i64 = true;
-                output.needs.f64 |= matches!(first, b"f64");
-                output.needs.atomic64 |= matches!(first, b"atomic64");
-            }
+            b"needs" => match first {
+                b"shorts" => output.needs.shorts = true,
+                b"halves" => output.needs.halves = true,
+                b"matrices" => output.needs.matrices = true,
+                _ => {
+                    // The bits of an `f64` can be reached only through a `u64`.
+                    output.needs.i64 = true;
+                    output.needs.f64 |= matches!(first, b"f64");
+                    output.needs.atomic64 |= matches!(first, b"atomic64");
+                }
+            },
             _ => {}
         }
     }
@@ -196,6 +242,8 @@ impl Instance<'_> {
             b"spec_constant" => self.kernel.spec_constants[digits(index)],
             b"size" => size[digits(index)] as u64,
             b"threads" => (size[0] as u64 * size[1] as u64).saturating_mul(size[2] as u64) & u32::MAX as u64,
+            b"shares" => self.number(b"threads") * (FRAGMENT_SIDE * FRAGMENT_SIDE / FRAGMENT_THREADS) as u64,
+            b"matrix" => self.options.extensions.matrix_side as u64,
             b"bytes" => bytes_of(self.kernel.types[digits(index)]),
             b"wide" => bytes_of(wide(self.kernel.types[digits(index)])),
             _ => digits(name) as u64,
@@ -222,6 +270,9 @@ impl Instance<'_> {
             b"checked" => self.options.hoisted_checks,
             b"subgroups" => self.options.subgroups,
             b"emulated" => !self.options.subgroups,
+            b"shorts" => self.options.extensions.shorts,
+            b"halves" => self.options.extensions.halves,
+            b"matrices" => self.options.extensions.matrix_side > 0,
             b"spans" => self.options.group_size[digits(index)] > 1,
             b"long" => self.kernel.tables[digits(index)].len() >= 2 * ROW,
             b"pooled" => digits(index) >= self.first_pooled,

@@ -60,7 +60,7 @@ pub(super) fn report(body: &Body, mut causes: impl Iterator<Item = Cause>) -> Re
     Err(error)
 }
 
-fn describe(body: &Body, source: Value) -> String {
+pub(super) fn describe(body: &Body, source: Value) -> String {
     let suffix = |axis: Axis| ["", "_y", "_z"][axis as usize];
     match body[source].op {
         Op::Builtin(Builtin::GlobalId(axis)) => format!("`global_id{}()`", suffix(axis)),

@@ -4,6 +4,7 @@ mod divergence;
 mod nesting;
 pub mod range;
 mod size;
+mod subgroups;
 #[cfg(test)]
 mod tests;
 mod uniformity;
@@ -21,6 +22,7 @@ pub struct Checked {
     kernel: Kernel,
     uniformity: Uniformity,
     proof: Option<range::Proof>,
+    subgroup_multiples: Vec<(ir::SpecConstant, &'static str)>,
 }
 
 impl Checked {
@@ -35,6 +37,11 @@ impl Checked {
     /// A Rust expression of type `fn(&Launch) -> bool` that says whether no hoisted check can fail.
     pub fn proof(&self, private: &TokenStream) -> Option<TokenStream> {
         self.proof.as_ref().map(|proof| proof.emit(private))
+    }
+
+    /// The constants that rustc must confirm to be multiples of the threads that hold a fragment, each with its message.
+    pub fn subgroup_multiples(&self) -> &[(ir::SpecConstant, &'static str)] {
+        &self.subgroup_multiples
     }
 
     /// What [`Checked::proof`] computes.
@@ -52,5 +59,11 @@ pub fn check(mut kernel: Kernel) -> Result<Checked> {
         passes::split_variables(&mut kernel);
         uniformity::analyze(&kernel.body)
     })?;
-    Ok(Checked { kernel, uniformity, proof })
+    let subgroup_multiples = subgroups::check(&kernel).or_else(|_| {
+        passes::split_variables(&mut kernel);
+        subgroups::check(&kernel)
+    })?;
+    let uniformity =
+        if kernel.body.fragment_ops().is_empty() { uniformity } else { uniformity::analyze(&kernel.body)? };
+    Ok(Checked { kernel, uniformity, proof, subgroup_multiples })
 }

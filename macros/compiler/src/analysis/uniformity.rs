@@ -8,10 +8,11 @@ use std::collections::HashMap;
 use proc_macro2::Span;
 
 use super::divergence::{Cause, DECLARATION, Meeting, Parting, report};
+use super::subgroups::Subgroup;
 use crate::diagnostics::Result;
 use crate::ir::flow::{Flow, Node};
 use crate::ir::{
-    Access, BarrierOrigin, Block, Body, Builtin, Collective, Label, Memory, Op, Space, Stmt, Value, Variable,
+    Access, BarrierOrigin, Block, Body, Builtin, Collective, Label, Memory, Native, Op, Space, Stmt, Value, Variable,
 };
 
 #[derive(Clone, Debug)]
@@ -38,24 +39,7 @@ impl Uniformity {
 
 /// Fails if some threads of a group might miss a barrier or a collective.
 pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
-    let mut flow = Flow::new(body);
-    for (index, info) in body.values.iter().enumerate() {
-        if is_source(body, &info.op) {
-            flow.source(flow.value(Value(index as u32)));
-        }
-    }
-    let kernel = Frame { parting: Parting::Return, label: None, missing: flow.node(), pinned: false };
-    let mut walker = Walker {
-        body,
-        flow,
-        frames: vec![kernel],
-        depths: HashMap::new(),
-        conditions: HashMap::new(),
-        meetings: Vec::new(),
-    };
-    walker.block(&body.block);
-    let Walker { mut flow, conditions, meetings, .. } = walker;
-    flow.spread();
+    let Walker { flow, conditions, meetings, .. } = walk(body, None);
     let causes = meetings.into_iter().filter_map(|(meeting, frames)| {
         let frame = frames.into_iter().find(|frame| flow.reached(frame.missing))?;
         let (condition, is_range) = flow.path(frame.missing).find_map(|node| conditions.get(&node).copied())?;
@@ -64,6 +48,33 @@ pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
     });
     report(body, causes)?;
     Ok(Uniformity { flow })
+}
+
+/// What varies among the threads that hold a fragment.
+pub(super) fn within(body: &Body, subgroup: Subgroup) -> Flow {
+    walk(body, Some(subgroup)).flow
+}
+
+fn walk(body: &Body, subgroup: Option<Subgroup>) -> Walker<'_> {
+    let mut flow = Flow::new(body);
+    for (index, info) in body.values.iter().enumerate() {
+        if subgroup.map_or_else(|| is_source(body, &info.op), |_| Subgroup::is_source(&info.op)) {
+            flow.source(flow.value(Value(index as u32)));
+        }
+    }
+    let kernel = Frame { parting: Parting::Return, label: None, missing: flow.node(), pinned: false };
+    let mut walker = Walker {
+        body,
+        subgroup,
+        flow,
+        frames: vec![kernel],
+        depths: HashMap::new(),
+        conditions: HashMap::new(),
+        meetings: Vec::new(),
+    };
+    walker.block(&body.block);
+    walker.flow.spread();
+    walker
 }
 
 /// The result varies whatever the operands are.
@@ -96,6 +107,8 @@ struct Frame {
 
 struct Walker<'a> {
     body: &'a Body,
+    /// It compares only the threads that hold one fragment.
+    subgroup: Option<Subgroup>,
     flow: Flow,
     frames: Vec<Frame>,
     /// How many frames were open at the declaration of each variable and local array.
@@ -125,15 +138,21 @@ impl Walker<'_> {
             Stmt::LoadVector { access, ref values, .. } => {
                 for &value in values {
                     self.feed(&[access.index], self.flow.value(value));
-                    if others_write(self.body, access) {
+                    if self.subgroup.is_none() && others_write(self.body, access) {
                         self.flow.source(self.flow.value(value));
                     }
                 }
             }
+            // What is made of a fragment's numbers alone is the same function of them in each thread.
+            Stmt::Native { ref operands, ref results, .. } if self.subgroup.is_some() => {
+                results.iter().for_each(|&value| self.feed(operands, self.flow.value(value)));
+            }
             Stmt::Native { op, ref results, span, .. } => {
                 results.iter().for_each(|&value| self.flow.source(self.flow.value(value)));
                 if op.is_collective() {
-                    self.meetings.push((Meeting { name: "subgroup operation", span }, self.frames.clone()));
+                    let name =
+                        if matches!(op, Native::Fragment(_)) { "`Fragment` operation" } else { "subgroup operation" };
+                    self.meetings.push((Meeting { name, span }, self.frames.clone()));
                 }
             }
             Stmt::If { condition, ref then, ref otherwise, span } => self.branch(condition, then, otherwise, span),
@@ -160,7 +179,7 @@ impl Walker<'_> {
     fn define(&mut self, value: Value) {
         let (info, node) = (&self.body[value], self.flow.value(value));
         match info.op {
-            Op::Collective(collective, _) => {
+            Op::Collective(collective, _) if self.subgroup.is_none() => {
                 let name = match collective {
                     Collective::Group(_) | Collective::GroupPrefixSum => "group operation",
                     Collective::Subgroup(_) | Collective::Shuffle(_) | Collective::ShuffleXor(_) => {
@@ -173,7 +192,8 @@ impl Walker<'_> {
             Op::Load(access) => self.flow.edge(self.flow.memory(access.memory), node),
             _ => {}
         }
-        self.feed(&info.op.operands(), node);
+        let operands = self.subgroup.map_or_else(|| info.op.operands(), |it| it.varying_operands(self.body, &info.op));
+        self.feed(&operands, node);
     }
 
     /// Threads that went missing before the declaration never see the target, so they do not count.

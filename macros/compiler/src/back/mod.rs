@@ -1,6 +1,7 @@
 //! The back ends. Each turns a checked kernel into one field of its run-time descriptor.
 
 pub mod cpu;
+mod fragments;
 pub mod gpu;
 
 use proc_macro2::TokenStream;

@@ -94,6 +94,10 @@ fn describe(
     let (proof, in_vectors) = (option(checked.proof(private)), option(in_vectors));
     let cost = if targets.gpu { super::cost::formula(body) } else { String::new() };
     let cpu = option(cpu);
+    let multiples = checked.subgroup_multiples().iter().map(|&(constant, message)| {
+        let (number, threads) = (size(&numbers, Size::SpecConstant(constant)), crate::ir::FRAGMENT_THREADS);
+        quote::quote_spanned!(kernel.span=> ::core::assert!(::core::primitive::u32::is_multiple_of(#number, #threads), #message);)
+    });
     let mut sources = option(targets.gpu.then(|| back::gpu::emit(checked, context, targets.validate)).transpose()?);
     if !conditions.is_empty() {
         sources = quote!(if #(#conditions)&&* { #sources } else { ::core::option::Option::None });
@@ -101,6 +105,7 @@ fn describe(
     Ok(quote! {
         &const {
             #definition
+            #(#multiples)*
             #private::Kernel {
                 name: #name,
                 id: #identity,

@@ -236,6 +236,7 @@ fn known_type(private: &TokenStream, name: &Ident) -> (TokenStream, TokenStream)
     let one = quote!(<::core::primitive::u32>);
     match &name.to_string()[..] {
         "Atomic" => (quote!(#private::Atomic), one),
+        "Fragment" => (quote!(#private::Fragment), one),
         "NdSlice" => (quote!(#private::NdSlice), quote!(<::core::primitive::u32, 1>)),
         "PhantomData" => (quote!(::core::marker::PhantomData), one),
         "Option" => (quote!(::core::option::Option), one),

@@ -409,6 +409,7 @@ impl Prober<'_> {
                 quote!([#element; #len])
             }
             Con::Atomic => quote!(#private::Atomic<#(#args),*>),
+            Con::Fragment => quote!(#private::Fragment<#(#args),*>),
             Con::Option => quote!(::core::option::Option<#(#args),*>),
             Con::Result => quote!(::core::result::Result<#(#args),*>),
             Con::Range(RangeKind { start, end, inclusive }) => match (start, end, inclusive) {

@@ -35,6 +35,7 @@ pub(super) enum Con {
     Glam(Glam),
     /// The element, then the rank.
     NdSlice,
+    Fragment,
     /// The trait's associated type at this position, for `Self` and the trait's own arguments.
     Associated(Trait, usize),
     /// The `impl Trait` that this function returns, for its generic arguments.

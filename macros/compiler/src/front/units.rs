@@ -243,7 +243,9 @@ impl<'a> Units<'a> {
             Con::Tuple => format!("({})", args()),
             Con::Slice => format!("[{}]", args()),
             Con::Array => format!("[{}; {}]", self.describe(&ty.args[0]), self.describe(&ty.args[1])),
-            Con::Option | Con::Result | Con::Atomic | Con::NdSlice => format!("{:?}<{}>", ty.con, args()),
+            Con::Option | Con::Result | Con::Atomic | Con::NdSlice | Con::Fragment => {
+                format!("{:?}<{}>", ty.con, args())
+            }
             Con::Number(number) => number.to_string(),
             _ => glam::name(ty).unwrap_or_else(|| "_".to_owned()),
         }

@@ -290,6 +290,13 @@ impl Builder {
         self.value(access.format.ty(), Op::Atomic(op, access))
     }
 
+    /// Gives results of these types.
+    pub fn native(&mut self, op: super::Native, operands: &[Value], results: &[Ty]) -> Vec<Value> {
+        let results: Vec<Value> = results.iter().map(|&ty| self.value(ty, Op::Bound)).collect();
+        self.push(Stmt::Native { op, operands: operands.to_vec(), results: results.clone(), span: self.span });
+        results
+    }
+
     pub fn barrier(&mut self) {
         self.push(Stmt::Barrier(BarrierOrigin { span: self.span, zeroes: false }));
     }
@@ -350,6 +357,11 @@ impl Builder {
     /// Sets [`Body::resident_groups`].
     pub fn fit_groups(&mut self, groups: u32) {
         self.body.resident_groups = Some(groups);
+    }
+
+    /// See [`Body::needs_matrices`].
+    pub fn require_matrices(&mut self) {
+        self.body.needs_matrices = true;
     }
 
     pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {

@@ -10,6 +10,7 @@ mod bytes;
 mod evaluate;
 pub(crate) mod flow;
 mod fold;
+mod fragment;
 mod inline;
 mod math;
 mod native;
@@ -24,6 +25,7 @@ use std::ops::{Index, IndexMut};
 
 pub use builder::Builder;
 pub use evaluate::evaluate;
+pub use fragment::{FRAGMENT_SHARE, FRAGMENT_SIDE, FRAGMENT_THREADS, FragmentMemories, FragmentOp, MatrixOp, Role};
 pub use kernova_schedules::convention::MAX_MESSAGE_VALUES;
 pub use math::Math;
 pub use native::{Cores, Native};
@@ -89,6 +91,10 @@ pub struct Body {
     /// The positions among the buffers of those that it only adds floats to, atomically and without using the results.
     /// On the CPU each worker adds to a copy of its own.
     pub accumulators: Vec<usize>,
+    /// Only a device with cooperative matrices runs it, so it is printed for no other.
+    pub needs_matrices: bool,
+    /// Only a back end's own copy of a kernel with fragments has these.
+    pub fragments: Option<FragmentMemories>,
     pub block: Block,
 }
 

@@ -36,7 +36,7 @@ pub enum Stmt {
         values: Vec<Value>,
         span: Span,
     },
-    /// An operation that only CUDA has. The results are [`Op::Bound`](super::Op::Bound).
+    /// An operation on fragments, or one that only some devices have. The results are [`Op::Bound`](super::Op::Bound).
     Native {
         op: Native,
         operands: Vec<Value>,

@@ -112,9 +112,21 @@ impl Verifier<'_> {
             }
             Stmt::Native { op, ref operands, ref results, .. } => {
                 let (takes, gives) = match op {
+                    Native::Fragment(op) => {
+                        let (handles, gives) = (vec![Ty::F32; op.handles(operands).len()], op.gives());
+                        match op {
+                            FragmentOp::Load { .. } | FragmentOp::Store { .. } => {
+                                ([vec![Ty::U32; 2], handles].concat(), gives)
+                            }
+                            FragmentOp::Join(format) => ([handles, FragmentOp::Split(format).gives()].concat(), gives),
+                            FragmentOp::Multiply(_) | FragmentOp::Split(_) => (handles, gives),
+                        }
+                    }
+                    Native::Matrix(_) => (vec![Ty::U32; operands.len()], Vec::new()),
+                    Native::IsAligned(_) => (Vec::new(), vec![Ty::Bool]),
                     Native::MultiplyBlocks { .. } => ([&[Ty::U32; 6][..], &[Ty::Bool]].concat(), Vec::new()),
                     Native::Copy { .. } => (vec![Ty::U32, Ty::U32, Ty::Bool], Vec::new()),
-                    Native::Commit | Native::Wait(_) => (Vec::new(), Vec::new()),
+                    Native::Meet | Native::Commit | Native::Wait(_) => (Vec::new(), Vec::new()),
                     Native::Publish | Native::AwaitProducts { .. } => (Vec::new(), Vec::new()),
                     Native::StartProduct { .. } => (vec![Ty::U32; 2], Vec::new()),
                     Native::LoadBits(_) => (vec![Ty::U32], vec![Ty::U32]),

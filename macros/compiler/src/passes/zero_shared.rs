@@ -10,8 +10,8 @@ use std::mem::take;
 use proc_macro2::Span;
 
 use crate::ir::{
-    AtomicOp, Axis, BarrierOrigin, Binary, Block, Body, Builder, Builtin, Compare, Kernel, Memory, Op, Space, Stmt,
-    Value,
+    AtomicOp, Axis, BarrierOrigin, Binary, Block, Body, Builder, Builtin, Compare, FragmentOp, Kernel, Memory, Native,
+    Op, Space, Stmt, Value,
 };
 
 /// The entries that threads fill before any is read.
@@ -150,6 +150,7 @@ fn filled(body: &Body, memory: Memory, rest: &[Stmt]) -> Filled {
         let mut may_read = false;
         stmt.walk(&mut |inner| {
             let is_store = matches!(inner, Stmt::Store { .. } | Stmt::StoreVector { .. });
+            may_read |= matches!(*inner, Stmt::Native { op: Native::Fragment(FragmentOp::Load { memory: read, .. }), .. } if read == memory);
             may_read |= !is_store && inner.access(body).is_some_and(|(access, _)| access.memory == memory);
         });
         match stored.filter(|access| access.memory == memory) {

@@ -6,7 +6,9 @@
 use std::marker::PhantomData;
 
 use kernova_macros::inline_in_release;
+use kernova_schedules::FRAGMENT_THREADS;
 
+use super::fragment::Subgroup;
 use super::lanes::first_lanes;
 use super::memory::LINE;
 use super::simd::{Mask, Simd};
@@ -145,6 +147,15 @@ impl<'a, S: Simd> Group<'a, S> {
 
     pub fn vectors(&self) -> Vectors<'_, S> {
         Vectors { group: self, index: 0, local: [0; 3] }
+    }
+
+    /// In a kernel with fragments.
+    pub fn subgroups(&self) -> impl Iterator<Item = Subgroup<S>> {
+        let (count, origin, size) = (self.threads() as u32 / FRAGMENT_THREADS, self.origin, self.size);
+        (0..count).map(move |number| {
+            let local = position(number * FRAGMENT_THREADS, size);
+            Subgroup { number, count, origin: [0, 1, 2].map(|axis| origin[axis] + local[axis]), simd: PhantomData }
+        })
     }
 
     /// Each chunk between barriers runs for all vectors in turn, so only the sanitizer cares.

@@ -121,7 +121,14 @@ unsafe fn any_tile<S: Simd, W: Scalar, const WIDTH: usize, const ROW: usize, con
 /// Works out the sums that are in registers together, and gives their height.
 #[inline_in_release]
 #[expect(clippy::needless_range_loop, reason = "an index is also an offset in memory")]
-unsafe fn tile<S: Simd, W: Scalar, const HEIGHT: usize, const WIDTH: usize, const ROW: usize, const STEP: usize>(
+pub(super) unsafe fn tile<
+    S: Simd,
+    W: Scalar,
+    const HEIGHT: usize,
+    const WIDTH: usize,
+    const ROW: usize,
+    const STEP: usize,
+>(
     left: *const W,
     (right, right_stride): Rows<W>,
     (sums, sums_stride): Rows<W>,

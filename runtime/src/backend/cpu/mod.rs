@@ -8,6 +8,7 @@ mod active;
 mod atomic;
 mod collective;
 mod entry;
+mod fragment;
 mod gather;
 pub(crate) mod generated;
 mod grid;

@@ -61,7 +61,7 @@ impl<C> Launcher<C> {
         queue: impl FnOnce(&C, Parts<'_>) -> Result<()>,
     ) -> Result<Outcome> {
         let (code, has_status) = self.programs.get(dispatch, || {
-            let source = checked_source(dispatch, D::LANGUAGE, u32::MAX, driver.info())?;
+            let source = checked_source(dispatch, D::LANGUAGE, u32::MAX, driver.info().extensions, driver.info())?;
             Ok((driver.load(&source, dispatch)?, source.has_status))
         })?;
         if dispatch.load_only {

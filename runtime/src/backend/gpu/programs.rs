@@ -50,6 +50,7 @@ pub(crate) fn checked_source(
     dispatch: &Dispatch<'_>,
     language: Language,
     max_bindings: u32,
+    extensions: source::Extensions,
     info: &DeviceInfo,
 ) -> Result<Source> {
     let options = source::Options {
@@ -57,6 +58,7 @@ pub(crate) fn checked_source(
         hoisted_checks: !dispatch.proven,
         subgroups: info.features.subgroups,
         max_bindings,
+        extensions,
     };
     let source = source::fill(dispatch.kernel, language, options);
     let threads = options.group_size.into_iter().map(u64::from).product::<u64>();

@@ -44,15 +44,17 @@ fn write_variants(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from:
         return;
     }
     let checks: &[bool] = if kernel.proof.is_some() { &[false, true] } else { &[false] };
+    let extensions = source::Extensions::NONE;
     for &hoisted_checks in checks {
-        let options = source::Options { group_size, hoisted_checks, subgroups: true, max_bindings: u32::MAX };
+        let options =
+            source::Options { group_size, hoisted_checks, subgroups: true, max_bindings: u32::MAX, extensions };
         let hip = source::fill(kernel, Language::Hip, options).filter(|source| source.shared_bytes <= AMD_SHARED_BYTES);
         hip.iter().for_each(|source| write_source(folder, source.entry, Language::Hip.extension(), &source.text));
     }
     // A file is named by its hash, so a choice that changes nothing adds none.
     for (hoisted_checks, subgroups) in checks.iter().flat_map(|&checks| [(checks, false), (checks, true)]) {
         let fill = |max_bindings| {
-            let options = source::Options { group_size, hoisted_checks, subgroups, max_bindings };
+            let options = source::Options { group_size, hoisted_checks, subgroups, max_bindings, extensions };
             source::fill(kernel, Language::Wgsl, options)
         };
         let Some(pooled) = fill(PORTABLE_BINDINGS as u32) else { return };

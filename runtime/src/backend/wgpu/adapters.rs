@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use kernova_schedules::{Cores, FRAGMENT_THREADS};
 use wgpu::{Adapter, DeviceType};
 
 use crate::device::{BackendKind, DeviceInfo, Features, Limits, largest_block};
+use crate::source::Extensions;
 
 /// The adapters that can run compute shaders, fastest kind first.
 pub(super) fn all() -> &'static [Adapter] {
@@ -62,15 +64,35 @@ pub(super) fn capabilities(adapter: &Adapter, baseline: bool) -> (wgpu::Features
         return (F::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()));
     }
     let used = F::SHADER_F16 | F::SHADER_F64 | F::SHADER_INT64 | F::SUBGROUP | F::TIMESTAMP_QUERY | F::PIPELINE_CACHE;
-    let used = used | F::SHADER_INT64_ATOMIC_ALL_OPS;
+    let used = used | F::SHADER_INT64_ATOMIC_ALL_OPS | F::SHADER_I16;
+    let used = if matrix_side(adapter) > 0 { used | F::EXPERIMENTAL_COOPERATIVE_MATRIX } else { used };
     // Only Vulkan's immediates have been run.
     let used = if adapter.get_info().backend == wgpu::Backend::Vulkan { used | F::IMMEDIATES } else { used };
     (adapter.features() & used, adapter.limits())
 }
 
+/// The side of the cooperative matrices that can make up a fragment, or 0. A subgroup of more than 32 threads would
+/// hold two fragments.
+fn matrix_side(adapter: &Adapter) -> u32 {
+    use wgpu::{CooperativeScalarType as Scalar, Features as F};
+    let needed = F::EXPERIMENTAL_COOPERATIVE_MATRIX | F::SHADER_F16 | F::SUBGROUP;
+    if !adapter.features().contains(needed) || adapter.get_info().subgroup_max_size > FRAGMENT_THREADS {
+        return 0;
+    }
+    let suits = |shape: &wgpu::CooperativeMatrixProperties| {
+        (shape.ab_type, shape.cr_type, shape.saturating_accumulation) == (Scalar::F16, Scalar::F32, false)
+            && [[8; 3], [16; 3]].contains(&[shape.m_size, shape.n_size, shape.k_size])
+    };
+    adapter.cooperative_matrix_properties().into_iter().filter(suits).map(|shape| shape.m_size).max().unwrap_or(0)
+}
+
 pub(super) fn describe(adapter: &Adapter, position: usize, baseline: bool) -> DeviceInfo {
     let (features, limits) = capabilities(adapter, baseline);
-    let info = describe_as(position, adapter.get_info(), features, &limits);
+    let mut info = describe_as(position, adapter.get_info(), features, &limits);
+    if features.contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
+        (info.features.tensor_cores, info.cores, info.extensions.matrix_side) =
+            (true, Cores::Cooperative, matrix_side(adapter));
+    }
     // All that WGSL promises, and all that Safari has.
     if baseline { DeviceInfo { local_bytes: 8 << 10, ..info } } else { info }
 }
@@ -112,6 +134,11 @@ fn describe_as(
             atomic64: features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS),
             subgroups,
             tensor_cores: false,
+        },
+        extensions: Extensions {
+            shorts: features.contains(wgpu::Features::SHADER_I16),
+            halves: features.contains(wgpu::Features::SHADER_I16 | wgpu::Features::SHADER_F16),
+            ..Extensions::NONE
         },
         least_subgroup: if subgroups { about.subgroup_min_size.clamp(4, 32) } else { 32 },
         multiprocessors: if about.device_type == DeviceType::Cpu { 8 } else { 128 },

@@ -9,12 +9,13 @@ use super::cache::PipelineCache;
 use super::cost::Formula;
 use super::memory::Memory;
 use super::pipeline::{Pipeline, Shader, Slot, Window};
+use super::probe::Probes;
 use super::timer::Timer;
 use crate::backend::gpu::{Programs, Reports, STATUS_BYTES, checked_source};
 use crate::backend::{Dispatch, Handle, Outcome, Span};
 use crate::device::DeviceInfo;
-use crate::source::Language;
 use crate::source::parameters::{self, Status};
+use crate::source::{Extensions, Language};
 use crate::{Error, Result};
 
 /// A kernel forgets its bind groups when it has this many, as a walk over many tensors makes it.
@@ -43,6 +44,7 @@ pub(super) struct Kernels {
     pub questions: super::web::Questions,
     pub timer: Timer,
     pub cache: PipelineCache,
+    pub probes: Probes,
     arguments: Arguments,
 }
 
@@ -57,7 +59,7 @@ struct Arguments {
 }
 
 impl Kernels {
-    pub fn new(cache: PipelineCache) -> Kernels {
+    pub fn new(cache: PipelineCache, extensions: Extensions) -> Kernels {
         Kernels {
             programs: Programs::new(),
             reports: Reports::new(),
@@ -65,6 +67,7 @@ impl Kernels {
             questions: Default::default(),
             timer: Timer::default(),
             cache,
+            probes: Probes::new(extensions),
             arguments: Arguments::default(),
         }
     }
@@ -78,7 +81,7 @@ impl Kernels {
 
     pub fn launch(&mut self, dispatch: &Dispatch<'_>, memory: &mut Memory, info: &DeviceInfo) -> Result<Outcome> {
         memory.batch.health.check()?;
-        let program = self.programs.get(dispatch, || load(dispatch, &self.cache, memory, info))?;
+        let program = self.programs.get(dispatch, || load(dispatch, &self.cache, &mut self.probes, memory, info))?;
         if dispatch.load_only {
             return Ok(Outcome::Clean);
         }
@@ -110,9 +113,21 @@ impl Kernels {
     }
 }
 
-fn load(dispatch: &Dispatch<'_>, cache: &PipelineCache, memory: &Memory, info: &DeviceInfo) -> Result<Program> {
+fn load(
+    dispatch: &Dispatch<'_>,
+    cache: &PipelineCache,
+    probes: &mut Probes,
+    memory: &mut Memory,
+    info: &DeviceInfo,
+) -> Result<Program> {
+    let source = loop {
+        let source =
+            checked_source(dispatch, Language::Wgsl, storage_bindings(&memory.batch.limits), probes.extensions, info)?;
+        if probes.allow(&source, memory)? {
+            break source;
+        }
+    };
     let (kernel, batch) = (dispatch.kernel, &memory.batch);
-    let source = checked_source(dispatch, Language::Wgsl, storage_bindings(&batch.limits), info)?;
     // Immediates spare each launch a slot in a buffer, and the driver a new offset for the bindings.
     let block_bytes = parameters::bytes(kernel.buffers.len(), dispatch.launch.scalars.len());
     let is_immediate = batch.device.features().contains(wgpu::Features::IMMEDIATES)

@@ -13,6 +13,7 @@ mod interop;
 mod kernels;
 mod memory;
 mod pipeline;
+mod probe;
 mod receipts;
 mod timer;
 #[cfg(target_family = "wasm")]
@@ -81,6 +82,8 @@ impl Wgpu {
             label: Some("kernova"),
             required_features,
             required_limits,
+            // SAFETY: the one such feature is cooperative matrices, which a probe tries before any kernel uses them.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             // Tensors are pooled already, so wgpu need not reserve large blocks ahead of them.
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
@@ -98,7 +101,7 @@ impl Wgpu {
         options: &Options,
     ) -> Result<Wgpu, String> {
         adapters::check_driver(&device.adapter_info())?;
-        let kernels = Kernels::new(PipelineCache::new(&device, options.disk_cache.as_ref()));
+        let kernels = Kernels::new(PipelineCache::new(&device, options.disk_cache.as_ref()), info.extensions);
         let memory = Memory::new(Batch::new(device, queue, health)?);
         Ok(Wgpu {
             info,
@@ -122,6 +125,12 @@ impl Drop for Wgpu {
 impl Backend for Wgpu {
     fn is_asynchronous(&self) -> bool {
         true
+    }
+
+    fn has_matrices(&self) -> bool {
+        let State { kernels, memory, .. } = &mut *lock(&self.state);
+        // The launch that follows reports a failure of the device.
+        kernels.probes.has_matrices(memory).unwrap_or(false)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle, AllocationError> {

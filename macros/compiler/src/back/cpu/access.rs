@@ -312,6 +312,9 @@ impl Writer<'_> {
         };
         match body[memory].space {
             Space::Local { .. } => name,
+            Space::Shared { len } if body.is_scratch(memory) => {
+                self.bind(name, |writer| format!("worker.fragments::<{stored}>({}, group_size)", writer.size(len)))
+            }
             Space::Shared { len } => {
                 self.bind(name, |writer| format!("worker.shared::<{stored}>({})", writer.size(len)))
             }
@@ -331,7 +334,9 @@ impl Writer<'_> {
 
     /// What the sanitizer needs to watch an access. Memory that cannot race has no sites.
     pub fn site(&mut self, memory: Memory, span: Span) -> String {
-        if !matches!(self.body[memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. }) {
+        if !matches!(self.body[memory].space, Space::Shared { .. } | Space::Buffer { writable: true, .. })
+            || self.body.is_scratch(memory)
+        {
             return "UNWATCHED".to_owned();
         }
         self.bind("sanitizer".to_owned(), |_| "worker.sanitizer()".to_owned());

@@ -19,6 +19,7 @@ impl Writer<'_> {
         let plan = self.plan;
         self.fills_vectors = kernel.grid == GridKind::Groups
             && match kernel.group_size {
+                _ if kernel.body.fragments.is_some() => true,
                 GroupSize::Subgroup => true,
                 GroupSize::Fixed([Size::Literal(width), ..]) => width.is_multiple_of(16),
                 GroupSize::Fixed(_) | GroupSize::Open => false,
@@ -108,6 +109,7 @@ impl Writer<'_> {
             Step::Stride(ref region) => self.stride(region),
             Step::Once(stmt) => self.stmt(stmt),
             Step::Barrier => self.line("group.barrier();"),
+            Step::Native(stmt) => self.fragment(stmt),
             Step::Collective(value) => self.collective(value),
             Step::If { condition, ref then, ref otherwise } => {
                 let truth = self.agreed(condition);
@@ -139,10 +141,15 @@ impl Writer<'_> {
 
     /// The scalar for a value on which the whole group agrees: that of its first thread.
     fn agreed(&mut self, value: Value) -> String {
+        self.first_lane(value, "0")
+    }
+
+    /// A value in the first lane of one of the group's vectors.
+    pub fn first_lane(&mut self, value: Value, vector: &str) -> String {
         if self.plan.home(value) != Home::Vector {
             return self.kept(value);
         }
-        let first = self.fetch(value, "0");
+        let first = self.fetch(value, vector);
         match (self.shapes.value(value), self.body[value].ty) {
             (Shape::Varying, Ty::Bool) => format!("has({first}, 0)"),
             (Shape::Varying, _) => format!("lane({first}, 0)"),

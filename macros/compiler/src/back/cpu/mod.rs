@@ -11,6 +11,7 @@
 mod access;
 mod dot;
 mod flow;
+mod fragment;
 mod group;
 mod inlining;
 mod library;
@@ -35,6 +36,7 @@ use quote::{format_ident, quote};
 use self::outline::Walk;
 use self::writer::Writer;
 use super::Context;
+use super::fragments::{self, Form};
 use crate::analysis::Checked;
 use crate::ir::{GroupSize, Kernel, Op, Size, Space};
 
@@ -64,7 +66,9 @@ pub struct Programs {
 impl Programs {
     /// A constant expression of type `cpu::Entry`, for where the [items](Programs::items) and [`constants`] are in scope.
     pub fn entry(&mut self, checked: &Checked, context: &Context, lanes: Lanes) -> TokenStream {
-        let mut kernel = checked.kernel().clone();
+        let has_fragments = !checked.kernel().body.fragment_ops().is_empty();
+        let mut kernel =
+            if has_fragments { fragments::expand(checked.kernel(), Form::Cpu) } else { checked.kernel().clone() };
         shape::unnest(&mut kernel.body.block);
         let ((program, outline), next) = (program(&kernel), self.numbers.len());
         let number = *self.numbers.entry(program).or_insert_with_key(|program| {

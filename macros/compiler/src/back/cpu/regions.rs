@@ -53,6 +53,8 @@ pub(super) enum Step<'a> {
     /// It computes a value for the whole group, or writes a common variable.
     Once(&'a Stmt),
     Barrier,
+    /// An operation on fragments, for each subgroup in turn.
+    Native(&'a Stmt),
     /// The region before it has put its operands into slots.
     Collective(Value),
     If {
@@ -259,6 +261,7 @@ impl<'a> Planner<'a, '_> {
                 let body = self.inside(&[Target::Break(label), Target::Continue(label)], body);
                 Step::For { label, index, bounds: [start, end, step], body }
             }
+            Stmt::Native { .. } => Step::Native(stmt),
             _ => Step::Barrier,
         }
     }

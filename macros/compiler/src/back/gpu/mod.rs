@@ -10,6 +10,7 @@
 mod c;
 mod cpp;
 mod cuda;
+mod fragments;
 mod helpers;
 mod hip;
 mod library;
@@ -24,7 +25,7 @@ mod vectorize;
 mod wgsl;
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 
 use self::helpers::Helpers;
 use self::lower::Variants;
@@ -36,7 +37,7 @@ pub(crate) use self::vectorize::vectorize;
 use super::Context;
 use crate::analysis::Checked;
 use crate::diagnostics::Result;
-use crate::ir::Cores;
+use crate::ir::{Cores, Kernel};
 
 /// A constant expression of type `source::Sources`. With `validate`, naga reads one instance.
 ///
@@ -44,26 +45,59 @@ use crate::ir::Cores;
 /// crate for all of a program's dependencies, so their kernels have the same languages.
 pub fn emit(checked: &Checked, context: &Context, validate: bool) -> Result<TokenStream> {
     let kernel = checked.kernel();
-    let variants = lower::variants(&kernel.body);
-    let mut templates = vec![(quote!(Cuda), print(&cuda::target(kernel), &variants))];
-    if kernel.body.cores() == Cores::None {
-        if cfg!(feature = "hip") {
-            templates.push((quote!(Hip), print(&hip::target(kernel), &variants)));
-        }
-        if cfg!(feature = "opencl") {
-            templates.push((quote!(OpenCl), print(&opencl::OpenCl::new(kernel), &variants)));
-        }
-        let wgsl = print(&wgsl::Wgsl::new(kernel), &variants.with_grouped_exits());
-        if validate {
-            validate::validate(kernel, &wgsl.text)?;
-        }
-        templates.push((quote!(Wgsl), wgsl));
+    let templates =
+        if kernel.body.fragment_ops().is_empty() { templates(kernel) } else { fragments::templates(kernel) };
+    if validate && let Some((_, wgsl)) = templates.iter().find(|template| template.0 == Language::Wgsl) {
+        validate::validate(kernel, &wgsl.text)?;
     }
     let private = &context.private;
-    let templates = templates
-        .into_iter()
-        .map(|(language, Template { entry, text })| quote!((#private::source::Language::#language, #entry, #text)));
+    let templates = templates.into_iter().map(|(language, Template { entry, text })| {
+        let language = format_ident!("{language:?}");
+        quote!((#private::source::Language::#language, #entry, #text))
+    });
     Ok(quote!(#private::source::Sources(&[#(#templates),*])))
+}
+
+/// As the runtime names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Language {
+    Cuda,
+    Hip,
+    OpenCl,
+    Wgsl,
+    CooperativeWgsl,
+}
+
+impl Language {
+    /// Those that are printed before WGSL.
+    fn like_c() -> impl Iterator<Item = Language> {
+        let wanted = [
+            (Language::Cuda, true),
+            (Language::Hip, cfg!(feature = "hip")),
+            (Language::OpenCl, cfg!(feature = "opencl")),
+        ];
+        wanted.into_iter().filter(|language| language.1).map(|language| language.0)
+    }
+
+    fn print(self, kernel: &Kernel, variants: &Variants) -> Template {
+        match self {
+            Language::Cuda => print(&cuda::target(kernel), variants),
+            Language::Hip => print(&hip::target(kernel), variants),
+            Language::OpenCl => print(&opencl::OpenCl::new(kernel), variants),
+            Language::Wgsl | Language::CooperativeWgsl => print(&wgsl::Wgsl::new(kernel), variants),
+        }
+    }
+}
+
+fn templates(kernel: &Kernel) -> Vec<(Language, Template)> {
+    let variants = lower::variants(&kernel.body);
+    if kernel.body.cores() != Cores::None {
+        return vec![(Language::Cuda, Language::Cuda.print(kernel, &variants))];
+    }
+    let mut templates: Vec<_> =
+        Language::like_c().map(|language| (language, language.print(kernel, &variants))).collect();
+    templates.push((Language::Wgsl, Language::Wgsl.print(kernel, &variants.with_grouped_exits())));
+    templates
 }
 
 fn print(target: &dyn Target, variants: &Variants) -> Template {

@@ -147,12 +147,17 @@ pub(super) fn array_len(len: Size, shared_bytes: &str) -> String {
     format!("${{array {} {shared_bytes}}}", number(len))
 }
 
+/// The length of a shared array. One that `is_scratch` has a fragment for each subgroup.
+pub(super) fn shared_len(len: Size, is_scratch: bool, format: Format) -> String {
+    if is_scratch { format!("${{array shares {}}}", bytes(format)) } else { array_len(len, &bytes(format)) }
+}
+
 /// The length of a thread's own array.
 pub(super) fn local_len(len: Size, ty: Ty) -> String {
     format!("${{local {} {}}}", number(len), if ty == Ty::Bool { "4".to_owned() } else { bytes(ty.format()) })
 }
 
-fn number(size: Size) -> String {
+pub(super) fn number(size: Size) -> String {
     match size {
         Size::Literal(number) => number.to_string(),
         Size::SpecConstant(spec_constant) => format!("spec_constant:{}", spec_constant.0),

@@ -225,6 +225,9 @@ impl<'a> Inference<'a> {
         }
         Ok(if let Con::Glam(kind) = owner.con {
             self.of_glam(id, owner, name, span)?.map(|ty| (ty, Origin::Library(kind.family())))
+        } else if owner.con == Con::Fragment && Family::Fragment.has(name) {
+            let callee = self.units.unit(&Name::Library(Family::Fragment, name.to_owned()))?;
+            Some((self.instantiate(id, &callee, &owner.args, &[], span)?, Origin::Library(Family::Fragment)))
         } else if Family::Number.has(name) && table_prim(owner).is_some() {
             let callee = self.units.unit(&Name::Library(Family::Number, name.to_owned()))?;
             Some((
@@ -353,6 +356,7 @@ fn families(receiver: &Type, references: usize, name: &str) -> &'static [Family]
         Con::Result => &[Family::Result],
         Con::Atomic => &[Family::Atomic],
         Con::NdSlice => &[Family::NdSlice],
+        Con::Fragment => &[Family::Fragment],
         _ => &[],
     }
 }

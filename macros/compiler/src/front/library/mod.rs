@@ -21,6 +21,7 @@ pub(super) enum Family {
     Array,
     Atomic,
     Builtin,
+    Fragment,
     Iterator,
     Matrix,
     NdSlice,
@@ -43,7 +44,7 @@ pub(super) enum Family {
 
 const TRAITS: &str = include_str!("traits.rs");
 
-const FAMILIES: [(Family, &str, &str); 15] = [
+const FAMILIES: [(Family, &str, &str); 16] = [
     (Family::Matrix, "matrix", include_str!("glam/matrix.rs")),
     (Family::NdSlice, "nd_slice", include_str!("nd_slice.rs")),
     (Family::Quat, "quat", include_str!("glam/quat.rs")),
@@ -51,6 +52,7 @@ const FAMILIES: [(Family, &str, &str); 15] = [
     (Family::Array, "array", include_str!("array.rs")),
     (Family::Atomic, "atomic", include_str!("atomic.rs")),
     (Family::Builtin, "builtin", include_str!("builtin.rs")),
+    (Family::Fragment, "fragment", include_str!("fragment.rs")),
     (Family::Iterator, "iterator", include_str!("iterator.rs")),
     (Family::Number, "number", include_str!("number.rs")),
     (Family::Option, "option", include_str!("option.rs")),
@@ -178,7 +180,15 @@ fn find<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 
 /// Some method or function of this name takes a function as its last argument.
 pub(super) fn takes_function(name: &str) -> bool {
-    let families = [Family::Iterator, Family::Option, Family::Result, Family::Slice, Family::Std, Family::Number];
+    let families = [
+        Family::Iterator,
+        Family::Option,
+        Family::Result,
+        Family::Slice,
+        Family::Std,
+        Family::Number,
+        Family::Fragment,
+    ];
     let signatures = families.iter().filter_map(|family| family.function(name)?.split('{').next());
     signatures.into_iter().any(|signature| signature.contains("impl Fn"))
 }

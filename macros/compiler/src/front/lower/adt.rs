@@ -52,7 +52,7 @@ impl Lowering<'_> {
                 let first = self.type_in(&parts[0]);
                 con.of([first.args.first().cloned().unwrap_or(first), Con::Number(parts.len() as u64).into()])
             }
-            Val::Group(con @ (Con::Option | Con::Result), parts) => con.of(all(&parts[1..])),
+            Val::Group(con @ (Con::Option | Con::Result | Con::Fragment), parts) => con.of(all(&parts[1..])),
             Val::Group(con @ Con::Range(_), bounds) => {
                 con.of([bounds.first().map_or(Prim::Usize.into(), |bound| self.type_in(bound))])
             }

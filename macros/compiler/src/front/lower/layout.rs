@@ -45,7 +45,7 @@ impl Lowering<'_> {
                 let first = self.allocate_in(home, &ty.args[0], name, &[arrays, &[size]].concat())?;
                 self.array_of(first, size, Storage::Live)
             }
-            Con::Tuple | Con::Adt(_) | Con::Glam(_) | Con::Range(_) | Con::Option | Con::Result => {
+            Con::Tuple | Con::Adt(_) | Con::Glam(_) | Con::Range(_) | Con::Option | Con::Result | Con::Fragment => {
                 let (con, parts) = (self.con(ty), self.parts(ty)?);
                 let parts =
                     parts.iter().map(|(part, ty)| self.allocate_in(home, ty, &format!("{name}_{part}"), arrays));
@@ -69,7 +69,9 @@ impl Lowering<'_> {
             });
             return [Ok(("tag".to_owned(), tag.into()))].into_iter().chain(variants).collect();
         }
-        if !matches!(ty.con, Con::Option | Con::Result) {
+        if ty.con == Con::Fragment {
+            return Ok(vec![("share".to_owned(), Prim::F32.into()), ("type".to_owned(), ty.args[0].clone())]);
+        } else if !matches!(ty.con, Con::Option | Con::Result) {
             return Ok(self.units.fields(ty)?);
         }
         let types = [Prim::Bool.into()].into_iter().chain(ty.args.iter().cloned());
@@ -123,7 +125,7 @@ impl Lowering<'_> {
         Ok(match ty.con {
             Con::Prim(prim) => Val::number(prim, self.builder.constant(prim.ty(), 0)),
             Con::Array => self.allocate(ty, "unused")?.stored(Storage::Fresh),
-            Con::Tuple | Con::Adt(_) | Con::Glam(_) | Con::Range(_) | Con::Option | Con::Result => {
+            Con::Tuple | Con::Adt(_) | Con::Glam(_) | Con::Range(_) | Con::Option | Con::Result | Con::Fragment => {
                 Val::Group(self.con(ty), self.parts(ty)?.iter().map(|part| self.filler(&part.1)).collect::<Flow<_>>()?)
             }
             _ => Val::Absent,

@@ -11,6 +11,7 @@ mod control;
 mod dispatch;
 mod entry;
 mod expr;
+mod fragment;
 mod glam;
 mod layout;
 mod message;

@@ -18,6 +18,7 @@ impl Lowering<'_> {
                 let (a, b, sum) = (self.word(a)?, self.word(b)?, self.builder.constant(Ty::I32, 0));
                 Ok(Val::number(Prim::I32, self.builder.value(Ty::I32, Op::Dot4 { a, b, sum })))
             }
+            (Family::Fragment, ..) => self.fragment_method(name, generics, &arguments),
             (Family::NdSlice, ..) => self.nd_method(name, &arguments),
             (Family::Vector, ..) => {
                 self.each_part(&arguments, &|this, parts| this.call_scalar(&generics[0], name, parts))

@@ -120,6 +120,13 @@ impl Resolver {
                 self.claim(|path| Claim::Associated(path, prim), &expr.path);
             }
             prim.into()
+        } else if owner == "Fragment"
+            && !generic
+            && Family::Fragment.has(&last)
+            && owner_path.segments.last().is_some_and(|last| last.arguments.is_none())
+        {
+            self.claim(Claim::Type, &owner_path);
+            Con::Fragment.of([Con::Infer.into()])
         } else if owner.starts_with(char::is_uppercase)
             && (is_local || !is_constant || self.library.is_some() || glam::has(&owner))
             || generic

@@ -138,6 +138,8 @@ impl Resolver {
         let range = |start, end, inclusive| (Con::Range(RangeKind { start, end, inclusive }), 1);
         let (con, arity) = match name.as_str() {
             "Atomic" => (Con::Atomic, 1),
+            // Without an argument, it is a type of the user's.
+            "Fragment" if !last.arguments.is_none() => (Con::Fragment, 1),
             "NdSlice" => {
                 self.claim(Claim::Type, path);
                 return match self.arguments(&last.arguments, true)? {

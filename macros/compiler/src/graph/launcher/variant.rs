@@ -10,7 +10,7 @@ use crate::diagnostics::Result;
 use crate::expand::descriptor_where;
 use crate::graph::plan::Stage;
 use crate::graph::schedule::{Target, Variant};
-use crate::ir::{Body, Format, Size, Space};
+use crate::ir::{Body, Cores, Format, Size, Space};
 use crate::scalar::Prim;
 
 impl Writer<'_> {
@@ -22,7 +22,11 @@ impl Writer<'_> {
         let cores = format_ident!("{}", format!("{:?}", kernel.body.cores()));
         let conditions = variant.narrow.iter().map(|&(param, most)| {
             let bytes = self.bytes(Format::Param(param));
-            quote!(#bytes <= #most)
+            let name = self.rust_type(Prim::Param(param));
+            match kernel.body.cores() {
+                Cores::Cooperative => quote!(::core::matches!(#private::format_of::<#name>(), #private::Format::F16)),
+                _ => quote!(#bytes <= #most),
+            }
         });
         let conditions: Vec<TokenStream> = conditions.collect();
         let checked = crate::compile(kernel)?;

@@ -96,6 +96,7 @@ fn schedules(work: Work, target: Target) -> &'static [fn(&mut Lowering)] {
         (Work::Matmul, Gpu) => &[
             |stage| with_size_one(stage, matmul::only_column(stage)),
             matmul::gpu_tensor_cores::lower,
+            matmul::gpu_fragments::lower,
             matmul::gpu::lower,
             as_reduction,
         ],

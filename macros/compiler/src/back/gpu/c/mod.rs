@@ -94,11 +94,12 @@ pub(super) fn tables(body: &Body, names: &Names, syntax: &Syntax, qualifiers: &s
 
 /// Declares the shared arrays, which open the entry point.
 pub(super) fn shared_arrays(body: &Body, names: &Names, qualifiers: &str) -> String {
-    let declarations = body.memories.iter().zip(&names.memories).filter_map(|(info, name)| {
-        let (Space::Shared { len }, Some(format)) = (&info.space, info.format) else { return None };
-        let len = template::array_len(*len, &template::bytes(format));
-        Some(format!("    {qualifiers} {} {name}[{len}];\n", format_name(format)))
-    });
+    let declarations =
+        body.memories.iter().zip(&names.memories).zip((0..).map(Memory)).filter_map(|((info, name), memory)| {
+            let (&Space::Shared { len }, Some(format)) = (&info.space, info.format) else { return None };
+            let len = template::shared_len(len, body.is_scratch(memory), format);
+            Some(format!("    {qualifiers} {} {name}[{len}];\n", format_name(format)))
+        });
     declarations.collect()
 }
 

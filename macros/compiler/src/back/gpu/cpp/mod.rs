@@ -92,7 +92,7 @@ fn guard(cores: Cores) -> (&'static str, &'static str) {
 ";
     const WARPGROUPS: &str = "#ifdef __CUDA_ARCH_FEAT_SM90_ALL // Only for sm_90a.\n";
     match cores {
-        Cores::None => ("", ""),
+        Cores::None | Cores::Cooperative => ("", ""),
         Cores::Warps => (WARPS, "#endif\n"),
         Cores::Warpgroups => (WARPGROUPS, "#endif\n"),
     }

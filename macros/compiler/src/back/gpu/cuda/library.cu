@@ -164,6 +164,9 @@ __device__ inline kn_Vector<f32, 4> kn_mma_%T(
     return {{sum0, sum1, sum2, sum3}};
 }
 
+//: is_aligned
+__device__ inline kn_Vector<bool, 1> kn_is_aligned(const void* buffer) { return {{u64(buffer) % 16u == 0u}}; }
+
 //: load_bits
 __device__ inline kn_Vector<u32, 1> kn_load_bits(const unsigned short* half) { return {{*half}}; }
 

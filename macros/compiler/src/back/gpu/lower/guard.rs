@@ -73,7 +73,7 @@ fn counters(body: &Body) -> HashSet<Value> {
             counters.insert(index);
         }
     };
-    if body.cores() != Cores::None {
+    if body.cores() != Cores::None || body.fragments.is_some() {
         body.block.iter().for_each(|stmt| stmt.walk(&mut visit));
     }
     counters
@@ -288,7 +288,10 @@ impl Rewriter<'_> {
     fn is_harmless(&self, stmt: &Stmt) -> bool {
         matches!(stmt, Stmt::Declare(..) | Stmt::Set(..) | Stmt::DeclareArray(_))
             || matches!(stmt, Stmt::Define(value) if !matches!(self.body[*value].op, Op::Load(_) | Op::Atomic(..)))
-            || matches!(stmt, Stmt::Native { op: Native::Pack(_) | Native::Unpack(_) | Native::Exp2, .. })
+            || matches!(
+                stmt,
+                Stmt::Native { op: Native::Pack(_) | Native::Unpack(_) | Native::Exp2 | Native::IsAligned(_), .. }
+            )
             || stmt.is_jump()
             || stmt.access(self.body).is_some_and(|(access, count)| count == 1 && self.is_register(access))
     }

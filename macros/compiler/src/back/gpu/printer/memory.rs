@@ -21,7 +21,13 @@ impl Printer<'_> {
             unreachable!("only local arrays are declared, and they have one format")
         };
         let name = self.namer.fresh(&info.name);
-        self.line((self.syntax.array)(&name, &type_name(format.ty()), &template::local_len(*len, format.ty())) + ";");
+        let (ty, len) = match self.body.role(memory) {
+            Some(role) => {
+                (super::matrix::matrix_type(role), format!("${{number {}}}u * kn_TILES", template::number(*len)))
+            }
+            None => (type_name(format.ty()), template::local_len(*len, format.ty())),
+        };
+        self.line((self.syntax.array)(&name, &ty, &len) + ";");
         self.memories[memory.index()] = name;
     }
 

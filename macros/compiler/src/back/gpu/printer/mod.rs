@@ -5,6 +5,7 @@ mod expr;
 mod fence;
 mod lines;
 mod literal;
+mod matrix;
 mod memory;
 mod native;
 mod op;

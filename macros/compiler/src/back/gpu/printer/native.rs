@@ -21,7 +21,13 @@ impl Printer<'_> {
                 point_into(self, 1, from);
                 self.required("kn_copy_async")
             }
-            Native::MultiplyBlocks { .. } => unreachable!("only the CPU has the microkernel"),
+            Native::Matrix(op) => return self.matrix(op, &arguments),
+            Native::IsAligned(memory) => {
+                arguments.push(Expr::tight(self.memory_name(memory)));
+                self.required("kn_is_aligned")
+            }
+            Native::Fragment(_) => unreachable!("fragments have been expanded"),
+            Native::MultiplyBlocks { .. } | Native::Meet => unreachable!("only the CPU has these"),
             Native::Commit => self.required("kn_commit_copies"),
             Native::Wait(pending) => format!("{}<{pending}>", self.required("kn_await_copies")),
             Native::LoadFragments { memory, transposed } => {
@@ -67,7 +73,7 @@ impl Printer<'_> {
         format!("{stem}_{}", format_name(format))
     }
 
-    fn required(&mut self, helper: &str) -> String {
+    pub(super) fn required(&mut self, helper: &str) -> String {
         self.require(helper, When::ALWAYS);
         helper.to_owned()
     }

@@ -11,6 +11,8 @@ pub(super) enum Entry {
     AtomicWord,
     /// A `vec2` or `vec4`, so that one instruction moves it.
     Words(u32),
+    /// A `u16`, on a device that has them.
+    Short,
 }
 
 /// One kind of access to an array of words.
@@ -30,6 +32,12 @@ impl Accessor {
         let mut words: Vec<String> = Vec::new();
         for n in 0..bytes.div_ceil(4) {
             let word = match self.entry {
+                Entry::Short => {
+                    let half = |k: u32| format!("u32({array}[{}])", step(2, 2 * n + k));
+                    let word = if bytes < 4 { half(0) } else { format!("{} | ({} << 16u)", half(0), half(1)) };
+                    words.push(format!("({word})"));
+                    continue;
+                }
                 Entry::Word => format!("{array}[{}]", step(4, n)),
                 Entry::AtomicWord => format!("atomicLoad(&{array}[{}])", step(4, n)),
                 Entry::Words(width) if bytes < 4 * width => {
@@ -80,6 +88,12 @@ impl Accessor {
             }
         };
         let lines: String = match self.entry {
+            Entry::Short => {
+                let short = |n| {
+                    format!("    {array}[{}] = u16(kn_narrow_{}(value{n}));\n", step(2, n), format_name(self.format))
+                };
+                (0..self.count).map(short).collect()
+            }
             _ if bytes < 4 => format!(
                 "    let shift = byte % 4u * 8u;\n    atomicAnd(&{array}[byte / 4u], ~({:#x}u << shift));\n    \
                  atomicOr(&{array}[byte / 4u], ({}) << shift);\n",

@@ -1,5 +1,5 @@
 //! Storage buffers. Most are arrays of their element. The rest are arrays of words, with a function
-//! for each kind of access: WGSL has no small numbers, and a binding has only one type.
+//! for each kind of access: few devices have small numbers, and a binding has only one type.
 
 use kernova_schedules::convention::{FIRST_BUFFER_BINDING, PORTABLE_BINDINGS};
 
@@ -69,11 +69,12 @@ impl Buffers {
                     format_name(format) + &template::needs(body, format.ty())
                 }
                 format => template::by_instance(body, format.unwrap_or(Format::U32), |_, format| {
-                    match self.entry(body, memory, format) {
+                    self.by_entry(body, memory, format, |entry| match entry {
                         Entry::Word => "u32".to_owned(),
                         Entry::AtomicWord => "atomic<u32>".to_owned(),
                         Entry::Words(words) => format!("vec{words}<u32>"),
-                    }
+                        Entry::Short => "${needs shorts}u16".to_owned(),
+                    })
                 }),
             };
             let access = if matches!(info.space, Space::Buffer { writable: true, .. }) { "read_write" } else { "read" };
@@ -104,7 +105,7 @@ impl Buffers {
 
     pub fn store(&self, printer: &mut Printer<'_>, place: Place, values: Vec<Expr>) {
         if self.is_typed(printer.body, place.memory) {
-            let ty = place.format.ty();
+            let ty = place.format;
             let entries = self.typed_entries(printer, place, values.len());
             return assign(printer, entries, values, ty);
         }
@@ -144,6 +145,16 @@ impl Buffers {
         }
     }
 
+    /// The text for whichever entry the device has. Single numbers of 16 bits need no atomics where it can store those.
+    fn by_entry(&self, body: &Body, memory: Memory, format: Format, print: impl Fn(Entry) -> String) -> String {
+        let entry = self.entry(body, memory, format);
+        if entry == Entry::AtomicWord && body[memory].format.is_some() && format.size() == Some(2) {
+            template::choice("shorts", &print(Entry::Short), &print(entry))
+        } else {
+            print(entry)
+        }
+    }
+
     /// Defines the function for one kind of access, in each instance, and gives its name.
     fn accessor(
         &self,
@@ -159,17 +170,12 @@ impl Buffers {
             let name = format!("{PREFIX}{stem}_{}", format_name(format));
             if !printer.helpers.is_defined(&name) {
                 let array = buffer.unless_pooled("kn_pool", printer.memory_name(place.memory));
-                let entry = self.entry(printer.body, place.memory, format);
-                let size = format.size().expect("an instance has a size");
-                let accessor = Accessor {
-                    offset_field: buffer.offset_field.clone(),
-                    array,
-                    entry,
-                    format,
-                    size,
-                    count: count as u32,
-                };
-                printer.helpers.define(&name, print(&accessor, &name));
+                let (size, count) = (format.size().expect("an instance has a size"), count as u32);
+                let text = self.by_entry(printer.body, place.memory, format, |entry| {
+                    let (offset_field, array) = (buffer.offset_field.clone(), array.clone());
+                    print(&Accessor { offset_field, array, entry, format, size, count }, &name)
+                });
+                printer.helpers.define(&name, text);
             }
         }
         printer.helper(&stem, place.format)

@@ -189,16 +189,26 @@ fn kn_widen_i16(stored: u32) -> i32 { return bitcast<i32>(stored << 16u) >> 16u;
 fn kn_narrow_i16(a: i32) -> u32 { return bitcast<u32>(a) & 0xffffu; }
 
 //: widen_{f16}
-// `unpack2x16float` is optional, and may flush subnormals.
+${if halves}${needs halves}// The device would make a NaN quiet.
+fn kn_widen_f16(stored: u32) -> f32 {
+    let native = bitcast<u32>(f32(bitcast<f16>(u16(stored & 0xffffu))));
+    let special = bitcast<u32>(bitcast<i32>(stored << 16u) >> 3u) | 0x7f800000u;
+    return bitcast<f32>(select(native, special, (stored & 0x7c00u) == 0x7c00u));
+}${else}// `unpack2x16float` is optional, and may flush subnormals.
 fn kn_widen_f16(stored: u32) -> f32 {
     let size = stored & 0x7fffu;
     let normal = (size << 13u) + select(0x38000000u, 0x70000000u, size >= 0x7c00u);
     let subnormal = bitcast<u32>(f32(size) * 0x1p-24f);
     return bitcast<f32>(((stored & 0x8000u) << 16u) | select(normal, subnormal, size < 0x400u));
-}
+}${end}
 
 //: narrow_{f16}
-// `pack2x16float` may round either way, and is unspecified on overflow.
+${if halves}${needs halves}// Its bits keep a driver from cancelling this rounding against a later widening.
+fn kn_narrow_f16(a: f32) -> u32 {
+    let bits = bitcast<u32>(a);
+    let nan = ((bits >> 16u) & 0x8000u) | 0x7e00u | ((bits >> 13u) & 0x3ffu);
+    return select(u32(bitcast<u16>(f16(a))), nan, (bits & 0x7fffffffu) > 0x7f800000u);
+}${else}// `pack2x16float` may round either way, and is unspecified on overflow.
 fn kn_narrow_f16(a: f32) -> u32 {
     let bits = bitcast<u32>(a);
     let size = bits & 0x7fffffffu;
@@ -208,7 +218,7 @@ fn kn_narrow_f16(a: f32) -> u32 {
     let subnormal = (digits + (1u << (lost - 1u)) - 1u + ((digits >> lost) & 1u)) >> lost;
     let nan = 0x7e00u | ((size >> 13u) & 0x3ffu);
     return ((bits >> 16u) & 0x8000u) | select(select(normal, subnormal, size < 0x38800000u), nan, size > 0x7f800000u);
-}
+}${end}
 
 //: widen_{bf16}
 fn kn_widen_bf16(stored: u32) -> f32 { return bitcast<f32>(stored << 16u); }
@@ -235,6 +245,12 @@ var<private> kn_width: u32;
 
 //: THREADS
 const kn_THREADS = ${number threads}u;
+
+//: TILES
+// A fragment is one cooperative matrix, or four.${needs matrices}
+const kn_SIDE = ${number matrix}u;
+const kn_ACROSS = 16u / kn_SIDE;
+const kn_TILES = kn_ACROSS * kn_ACROSS;
 
 //: scratch_{i32,u32,i64,u64,f32,f64}
 var<workgroup> kn_scratch_%T: array<%T, ${array threads %B}>;

@@ -139,6 +139,13 @@ pub(super) struct Wgsl<'a> {
 impl<'a> Wgsl<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let body = &kernel.body;
+        let has_matrices = body.fragments.as_ref().is_some_and(|fragments| !fragments.matrices.is_empty());
+        // A declaration would hide the role in a cooperative matrix's type.
+        let is_reserved = if body.fragments.is_some() {
+            |name: &str| is_reserved(name) || matches!(name, "A" | "B" | "C")
+        } else {
+            is_reserved
+        };
         let mut names = Names::new(kernel, is_reserved, |name, global| {
             global == Global::Memory && ACCESSOR_NAMES.contains(&name.trim_end_matches(char::is_numeric))
         });
@@ -149,6 +156,7 @@ impl<'a> Wgsl<'a> {
             matches!(info.op, Op::Builtin(SubgroupSize | SubgroupId | SubgroupCount | SubgroupLane))
         });
         let has_subgroups = has_builtins
+            || has_matrices
             || contains(
                 &body.block,
                 |stmt| matches!(stmt, Stmt::Define(value) if matches!(body[*value].op, Op::Collective(..))),
@@ -172,7 +180,7 @@ impl<'a> Wgsl<'a> {
     fn memories(&self) -> String {
         let body = &self.kernel.body;
         let (mut text, mut tables) = (self.buffers.declarations(body), 0);
-        for (info, name) in body.memories.iter().zip(&self.names.memories) {
+        for ((info, name), memory) in body.memories.iter().zip(&self.names.memories).zip((0..).map(Memory)) {
             let Some(ty) = info.format.map(Format::ty) else { continue };
             match info.space {
                 Space::Buffer { .. } => continue,
@@ -180,8 +188,10 @@ impl<'a> Wgsl<'a> {
                 Space::Shared { len } => {
                     // NVIDIA's Vulkan driver gives wrong results with shared truths.
                     let ty = if ty == Ty::Bool { Ty::U32 } else { ty };
-                    let len = template::array_len(len, &template::bytes(ty.format()));
-                    let cell = if info.atomic { atomics::cell_type(info.format) } else { type_name(ty) };
+                    let format = if self.holds_halves(memory) { Format::F16 } else { ty.format() };
+                    let len = template::shared_len(len, body.is_scratch(memory), format);
+                    let cell =
+                        if info.atomic { atomics::cell_type(info.format) } else { template::format_name(format) };
                     text += &format!("var<workgroup> ${{stage}}{name}: array<{cell}, {len}>;\n");
                 }
                 Space::Table { len, .. } => {
@@ -198,6 +208,11 @@ impl<'a> Wgsl<'a> {
             text += &template::needs(body, ty);
         }
         text
+    }
+
+    /// Other shared arrays hold their halves as `f32`.
+    fn holds_halves(&self, memory: Memory) -> bool {
+        self.kernel.body.fragments.as_ref().is_some_and(|fragments| fragments.halves.contains(&memory))
     }
 
     fn is_buffer(&self, memory: Memory) -> bool {
@@ -290,6 +305,9 @@ impl Target for Wgsl<'_> {
             return self.buffers.load(printer, place, count);
         }
         let entries = entries(printer.memory_name(place.memory), &place.index, count).into_iter().map(Expr::tight);
+        if self.holds_halves(place.memory) {
+            return entries.map(|entry| Expr::call("f32", [entry])).collect();
+        }
         let as_truth = |entry| Expr::infix(entry, "!=", Expr::tight("0u"));
         if place.format == Format::Bool { entries.map(as_truth).collect() } else { entries.collect() }
     }
@@ -299,11 +317,16 @@ impl Target for Wgsl<'_> {
             return self.buffers.store(printer, place, values);
         }
         let entries = entries(printer.memory_name(place.memory), &place.index, values.len());
-        if place.format == Format::Bool {
+        if self.holds_halves(place.memory) {
+            // As a constant, an infinite or a large half would be an error.
+            let halves =
+                values.into_iter().map(|value| Expr::call("f16", [printer.call("opaque", Ty::F32, [value])])).collect();
+            return assign(printer, entries, halves, Format::F16);
+        } else if place.format == Format::Bool {
             let words = values.into_iter().map(|truth| Expr::call("u32", [truth]));
-            return assign(printer, entries, words.collect(), Ty::U32);
+            return assign(printer, entries, words.collect(), Format::U32);
         }
-        assign(printer, entries, values, place.format.ty());
+        assign(printer, entries, values, place.format.ty().format());
     }
 
     fn atomic(&self, printer: &mut Printer<'_>, op: AtomicOp, place: Place, operands: Vec<Expr>) -> Option<Expr> {
@@ -314,7 +337,7 @@ impl Target for Wgsl<'_> {
 fn is_reserved(name: &str) -> bool {
     let is_builtin = BUILTIN_IDENTIFIER_SET.contains(name) && !UNUSED_BUILTINS.contains(&name);
     // naga's lists follow the standard, which has no 64-bit types.
-    RESERVED_SET.contains(name) || is_builtin || matches!(name, "f64" | "i64" | "u64")
+    RESERVED_SET.contains(name) || is_builtin || matches!(name, "f64" | "i64" | "u64" | "u16" | "i16")
 }
 
 /// `count` consecutive entries of an array.
@@ -324,9 +347,9 @@ fn entries(array: &str, first: &Expr, count: usize) -> Vec<String> {
 }
 
 /// All values are computed first, since one may read an entry that another is stored to.
-fn assign(printer: &mut Printer<'_>, entries: Vec<String>, mut values: Vec<Expr>, ty: Ty) {
+fn assign(printer: &mut Printer<'_>, entries: Vec<String>, mut values: Vec<Expr>, format: Format) {
     if values.len() > 1 {
-        let array = Expr::call(&format!("array<{}, {}>", type_name(ty), values.len()), values);
+        let array = Expr::call(&format!("array<{}, {}>", template::format_name(format), values.len()), values);
         let name = printer.constant("vector", "", &array);
         values = (0..entries.len()).map(|n| Expr::tight(format!("{name}[{n}]"))).collect();
     }

@@ -3,18 +3,23 @@
 //! The group is 16 × 8 threads. Each has four neighbouring rows, and of those every eighth key and every
 //! eighth column. Both products go through shared memory in slices, and a thread fetches its part of the next
 //! while it multiplies one. The left slices of the second product are the weights, from its registers.
+//!
+//! One variant multiplies queries and keys of `f16` as cooperative matrices. The weights are no halves, so they stay as they are.
 
-use kernova_schedules::VECTOR;
-use kernova_schedules::attention::FlashAttention;
+use kernova_schedules::attention::{CooperativeFlashAttention, FlashAttention};
+use kernova_schedules::{HALF_VECTOR, Schedule, VECTOR};
 
 use super::gpu_weights::{Pair, Work};
 use super::softmax::{OnlineSoftmax, exponential, rise};
 use super::tile::{Chunk, Tile};
-use super::tiled;
+use super::{sharers, tiled};
 use crate::graph::plan::{Attention, Inner, Side};
-use crate::graph::schedule::emit::{Emitter, Lowering, Operand, Point, RESIDENT_TILES, Variant, group_of};
+use crate::graph::schedule::emit::{
+    Emitter, Fragments, Lowering, Operand, Point, RESIDENT_TILES, Variant, group_of, half_type, only_f16,
+};
 use crate::intrinsics::Math;
-use crate::ir::{Binary, Memory, Value, Variable};
+use crate::ir::{Binary, FRAGMENT_SIDE, FRAGMENT_THREADS, Memory, Value, Variable};
+use crate::scalar::Prim;
 
 /// The threads that share a row, and all of them.
 const PER_ROW: u32 = 8;
@@ -27,6 +32,9 @@ const OWN: u32 = SIDE / PER_ROW;
 const STEP: u32 = 16;
 /// The lines of the left and the right slice, with padding against bank conflicts that keeps vectors aligned.
 const LINES: [u32; 2] = [SIDE + VECTOR, 2 * SIDE + VECTOR];
+
+/// The same for slices of halves, and for the scores of a fragment's keys.
+const HALF_LINE: u32 = STEP + HALF_VECTOR;
 
 /// A variable for each of a thread's rows.
 type Column = [Variable; VECTOR as usize];
@@ -49,21 +57,31 @@ struct Group<'a> {
 }
 
 pub(crate) fn lower(stage: &mut Lowering) {
-    if let Some((attention, is_shared)) = tiled(stage.job) {
-        stage.add(|e| emit(e, &attention, FlashAttention { is_shared }));
-        stage.is_complete = is_shared;
+    let Some((attention, is_shared)) = tiled(stage.job) else { return };
+    // The stages that share scores use cooperative matrices only if all of them can.
+    let mut half_types = sharers(stage.job, &attention).into_iter().map(|(job, attention)| {
+        let factors = attention.inner.iter().flat_map(|inner| &inner.factors).map(|factor| factor.node);
+        half_type(job, attention.matmul, &factors.collect::<Vec<_>>()).filter(|_| !attention.inner.is_empty())
+    });
+    if let Some(half) = half_types.next().flatten().filter(|&half| half_types.all(|other| other == Some(half))) {
+        let schedule = CooperativeFlashAttention { is_shared };
+        stage.add_narrow(only_f16(half), |e| emit(e, &attention, Some(half), schedule));
     }
+    stage.add(|e| emit(e, &attention, None, FlashAttention { is_shared }));
+    stage.is_complete = is_shared;
 }
 
-fn emit(e: &mut Emitter, attention: &Attention, schedule: FlashAttention) -> Variant {
+fn emit(e: &mut Emitter, attention: &Attention, half: Option<Prim>, schedule: impl Schedule + 'static) -> Variant {
     let (tile, no) = (Tile::heaviest_first(e, attention, FlashAttention::TILE), e.b.bool(false));
     let may_skip = tile.prescan(e, SIDE, (no, 1));
     let group = Group::new(e, tile);
+    let halves =
+        half.map(|half| Fragments::new(e, half)).map(|it| (it, [(); 2].map(|()| it.shared(e, SIDE * HALF_LINE))));
     e.each_chunk(group.tile.keys, SIDE, |e, start, count| {
         let keys = Chunk { start, count };
         let skips = group.tile.skips(e, may_skip, keys);
         e.unless(skips, |e| {
-            let scores: Vec<_> = attention.inner.iter().map(|inner| group.scores(e, inner, keys)).collect();
+            let scores: Vec<_> = attention.inner.iter().map(|inner| group.scores(e, inner, keys, halves)).collect();
             group.weigh(e, &scores, keys);
             let shifts = attention.softmax.map(|_| group.follow_peaks(e, &scores[0]));
             group.add_values(e, &scores[0], shifts, keys);
@@ -192,10 +210,20 @@ impl<'a> Group<'a> {
         });
     }
 
-    fn scores(&self, e: &mut Emitter, inner: &'a Inner, keys: Chunk) -> Vec<Column> {
+    fn scores(
+        &self,
+        e: &mut Emitter,
+        inner: &'a Inner,
+        keys: Chunk,
+        halves: Option<(Fragments, [Memory; 2])>,
+    ) -> Vec<Column> {
         let (zero, first) = (e.b.constant(self.tile.ty, 0), e.b.u32(0));
         let scores = columns(e, "score", OWN, zero);
         let operands = [(0, self.tile.rows()), (1, keys)].map(|(side, own)| self.tile.factor(e, inner, side, own));
+        if let Some((fragments, slices)) = halves {
+            self.multiply_fragments(e, fragments, slices, &operands, &scores);
+            return scores;
+        }
         each_slice(
             e,
             operands[0].count[1],
@@ -204,6 +232,51 @@ impl<'a> Group<'a> {
             |e| self.multiply(e, 0, &scores),
         );
         scores
+    }
+
+    /// Each subgroup has 16 rows. Their scores reach the threads through the right slice, 16 keys at a time.
+    fn multiply_fragments(
+        &self,
+        e: &mut Emitter,
+        fragments: Fragments,
+        slices: [Memory; 2],
+        operands: &[Operand; 2],
+        scores: &[Column],
+    ) {
+        let (sums, first) = (fragments.sums(e, SIDE / FRAGMENT_SIDE), e.b.u32(0));
+        let top = e.eval(e.lane / FRAGMENT_THREADS * (FRAGMENT_SIDE * HALF_LINE));
+        let store = |e: &mut Emitter, fetched: [Vec<Value>; 2]| {
+            for side in 0..2 {
+                for ([place, depth], &value) in own_places(e, &operands[side]).into_iter().zip(&fetched[side]) {
+                    e.store(slices[side], place * HALF_LINE + depth, value);
+                }
+            }
+        };
+        let multiply = |e: &mut Emitter| {
+            let queries = fragments.load(e, slices[0], top, HALF_LINE, false);
+            for (&sum, block) in sums.iter().zip(0..) {
+                let index = e.b.u32(block * FRAGMENT_SIDE * HALF_LINE);
+                let keys = fragments.load(e, slices[1], index, HALF_LINE, true);
+                fragments.add_product(e, [queries, keys], sum);
+            }
+        };
+        each_slice(
+            e,
+            operands[0].count[1],
+            |e, start| operands.each_ref().map(|it| fetch(e, it, 0, [first, start])),
+            store,
+            multiply,
+        );
+        for (&sum, scores) in sums.iter().zip(scores.chunks((FRAGMENT_SIDE / PER_ROW) as usize)) {
+            fragments.store_sum(e, self.slices[1], top, HALF_LINE, sum);
+            e.b.barrier();
+            for (scores, step) in scores.iter().zip(0..) {
+                for (&score, own) in scores.iter().zip(0..) {
+                    e.set(score, self.slices[1].at((self.top + own) * HALF_LINE + self.member + step * PER_ROW));
+                }
+            }
+            e.b.barrier();
+        }
     }
 
     /// Turns the first scores into logits or weights, a slice's keys at a time.

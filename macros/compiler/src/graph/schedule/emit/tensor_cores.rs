@@ -4,7 +4,7 @@ use kernova_schedules::HALF_VECTOR;
 
 use super::{Emitter, Job, Point, at_most};
 use crate::graph::tensor::{Dim, Node, Op, renamed};
-use crate::ir::{self, Memory, Native, Stmt, Ty, Value};
+use crate::ir::{self, Memory, Native, Ty, Value};
 use crate::scalar::Prim;
 
 /// The threads of a warp.
@@ -43,9 +43,7 @@ fn is_exact(job: Job, node: Node, half: Prim, nesting: u32) -> bool {
 }
 
 pub(crate) fn native(e: &mut Emitter, op: Native, operands: &[Value], results: &[Ty]) -> Vec<Value> {
-    let results: Vec<Value> = results.iter().map(|&ty| e.b.value(ty, ir::Op::Bound)).collect();
-    e.b.push(Stmt::Native { op, operands: operands.to_vec(), results: results.clone(), span: e.b.span });
-    results
+    e.b.native(op, operands, results)
 }
 
 /// Adds the product of two factors' fragments to the four sums at these places of an array.

@@ -1,13 +1,15 @@
 //! A register-tiled matmul for GPUs.
 //!
-//! A group of 16 × 16 threads owns a square tile of the result. Slices of both factors take turns in two
+//! A group of 16 × 16 threads owns a square tile of the result, or one of 4 × 64 threads a short tile. Slices of both factors take turns in two
 //! halves of shared memory: a thread fetches its part of the next slice, multiplies the current one while
 //! those loads are under way, and then stores what it fetched. That takes one barrier for each slice.
 
-use kernova_schedules::matmul::{LARGE_TILE, LargeTileMatmul, SMALL_TILE, SmallTileMatmul};
+use kernova_schedules::matmul::{
+    LARGE_TILE, LargeTileMatmul, SHORT_TILE, SMALL_TILE, ShortTileMatmul, SmallTileMatmul,
+};
 use kernova_schedules::{GPU_GROUP, Schedule, VECTOR};
 
-use super::gpu_fetch::{Fetcher, SLICE};
+use super::gpu_fetch::Fetcher;
 use super::tile::Tile;
 use super::{fallback, sides};
 use crate::graph::plan::Sides;
@@ -16,16 +18,17 @@ use crate::graph::schedule::emit::{
 };
 use crate::ir::{Memory, Value, Variable};
 
-/// The threads along each side of a tile, and the span of it that one vector from each of them covers.
-const THREADS: u32 = 16;
-const SPAN: u32 = THREADS * VECTOR;
+/// The depth of a slice.
+const SLICE: u32 = 8;
 /// The threads of a subgroup of 32 that lie along the columns.
 const ABREAST: u32 = 8;
 
 #[derive(Clone, Copy)]
 struct Shape {
     /// The rows and the columns of a tile.
-    side: u32,
+    sides: [u32; 2],
+    /// The rows, and the columns, that a thread has.
+    micro: u32,
     /// A thread's neighbouring places hold columns that are [`ABREAST`] apart, so that stores of single
     /// numbers coalesce.
     interleaves: bool,
@@ -36,34 +39,35 @@ pub(crate) fn lower(stage: &mut Lowering) {
     let (fallback, sums) = (fallback(stage.order, sides), stage.job.graph[sides.matmul].prim.ty().format());
     // The sums of a large tile would take half of a thread's registers in a wider type.
     stage.add_narrow(at_most([sums], 4), |e| emit(e, sides, LARGE_TILE, LargeTileMatmul(fallback)));
+    stage.add_narrow(at_most([sums], 4), |e| emit(e, sides, SHORT_TILE, ShortTileMatmul(fallback)));
     stage.add(|e| emit(e, sides, SMALL_TILE, SmallTileMatmul(fallback)));
 }
 
-fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Schedule + 'static) -> Variant {
-    let len = e.b.u32(side);
-    let tile = Tile::new(e, sides, [len, len]);
+fn emit(e: &mut Emitter, sides: &Sides, lens: [u32; 2], schedule: impl Schedule + 'static) -> Variant {
+    let (micro, shape) = ((lens[0] * lens[1] / GPU_GROUP).isqrt(), lens.map(|len| e.b.u32(len)));
+    let tile = Tile::new(e, sides, shape);
     let [left, right, output] = [
-        (&sides.factors[0].footprint, sides.lane_axis(0)),
-        (&sides.factors[1].footprint, sides.lane_axis(1)),
-        (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec()),
+        (&sides.factors[0].footprint, sides.lane_axis(0), lens == LARGE_TILE),
+        (&sides.factors[1].footprint, sides.lane_axis(1), lens != SMALL_TILE),
+        (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec(), lens == LARGE_TILE),
     ]
-    .map(|(footprint, axis)| {
-        let has_vectors = side > SPAN && takes_vectors(footprint, axis.last());
+    .map(|(footprint, axis, is_long)| {
+        let has_vectors = is_long && takes_vectors(footprint, axis.last());
         e.whole_vectors.extend(has_vectors.then_some(axis));
         if has_vectors { VECTOR } else { 1 }
     });
-    let shape = Shape { side, interleaves: output == 1 && (right == 1 || sides.factors[1].along_depth) };
+    let shape = Shape { sides: lens, micro, interleaves: output == 1 && (right == 1 || sides.factors[1].along_depth) };
     let fetchers = [
-        Fetcher::new(e, &tile, 0, [side, left], |_, place| place),
-        Fetcher::new(e, &tile, 1, [side, right], |e, place| shape.column(e, place)),
+        Fetcher::new(e, &tile, 0, [lens[0], SLICE, left], |_, place| place),
+        Fetcher::new(e, &tile, 1, [lens[1], SLICE, right], |e, place| shape.column(e, place)),
     ];
-    let slices = ["left", "right"].map(|name| e.shared(name, tile.ty, 2 * SLICE * shape.line()));
-    let (corner, zero) = (corner(e), e.b.constant(tile.ty, 0));
-    let sums: Vec<Variable> = (0..shape.micro().pow(2)).map(|_| e.b.declare("sum", zero)).collect();
+    let slices = [("left", 0), ("right", 1)].map(|(name, side)| e.shared(name, tile.ty, 2 * SLICE * shape.line(side)));
+    let (corner, zero) = (shape.corner(e), e.b.constant(tile.ty, 0));
+    let sums: Vec<Variable> = (0..micro.pow(2)).map(|_| e.b.declare("sum", zero)).collect();
 
     // Reading a depth ahead takes registers that a factor in single numbers needs for its addresses.
     let ahead = u32::from(left > 1 && right > 1);
-    let held: Vec<Variable> = (0..2 * shape.micro() * ahead).map(|_| e.b.declare("held", zero)).collect();
+    let held: Vec<Variable> = (0..2 * micro * ahead).map(|_| e.b.declare("held", zero)).collect();
     let step = |e: &mut Emitter, at: [Value; 2]| {
         let numbers = shape.read(e, slices, at, corner);
         let earlier = e.get_all(&held);
@@ -84,13 +88,13 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
         });
         for (side, fetcher) in fetchers.iter().enumerate() {
             for (access, values) in fetcher.accesses.iter().zip(&fetched[side]) {
-                let first = shape.index(e, half, fetcher.depth, access.place);
+                let first = shape.index(e, side, half, fetcher.depth, access.place);
                 if !sides.factors[side].along_depth {
                     e.store_run(slices[side], first, values);
                     continue;
                 }
                 for (&value, step) in values.iter().zip(0..) {
-                    e.store(slices[side], first + step * shape.line(), value);
+                    e.store(slices[side], first + step * shape.line(side), value);
                 }
             }
         }
@@ -105,19 +109,6 @@ fn emit(e: &mut Emitter, sides: &Sides, [side, _]: [u32; 2], schedule: impl Sche
     tile.finish(e, group_of(GPU_GROUP), schedule)
 }
 
-/// The first of this thread's places among the rows and among the columns. A subgroup is 4 × 8 threads,
-/// in the order in which NVIDIA's shared memory serves pairs of lanes with one vector.
-fn corner(e: &mut Emitter) -> [Value; 2] {
-    [&[(0, 1), (4, 1), (6, 2)][..], &[(1, 3), (5, 1)]].map(|fields| {
-        let (mut place, mut unit) = (e.b.u32(0), VECTOR);
-        for &(shift, bits) in fields {
-            place = e.eval(e.lane / (1 << shift) % (1 << bits) * unit + place);
-            unit <<= bits;
-        }
-        place
-    })
-}
-
 fn multiply(e: &mut Emitter, numbers: &[Value], sums: &[Variable]) {
     let (left, right) = numbers.split_at(numbers.len() / 2);
     for ((&a, &b), &sum) in left.iter().flat_map(|a| right.iter().map(move |b| (a, b))).zip(sums) {
@@ -127,18 +118,32 @@ fn multiply(e: &mut Emitter, numbers: &[Value], sums: &[Variable]) {
 }
 
 impl Shape {
-    /// The rows, and the columns, that a thread has.
-    fn micro(self) -> u32 {
-        self.side / THREADS
+    /// The first of this thread's places among the rows and among the columns. A subgroup is 4 × 8 threads,
+    /// in the order in which NVIDIA's shared memory serves pairs of lanes with one vector.
+    fn corner(self, e: &mut Emitter) -> [Value; 2] {
+        let across = (self.span(1) / VECTOR / ABREAST).ilog2();
+        [&[(0, 1), (4, 1), (5 + across, 3 - across)][..], &[(1, 3), (5, across)]].map(|fields| {
+            let (mut place, mut unit) = (e.b.u32(0), VECTOR);
+            for &(shift, bits) in fields {
+                place = e.eval(e.lane / (1 << shift) % (1 << bits) * unit + place);
+                unit <<= bits;
+            }
+            place
+        })
+    }
+
+    /// What one vector from each thread covers of a side.
+    fn span(self, side: usize) -> u32 {
+        self.sides[side] / self.micro * VECTOR
     }
 
     /// The padding spreads the depths over the banks, and keeps vectors aligned.
-    fn line(self) -> u32 {
-        self.side + VECTOR
+    fn line(self, side: usize) -> u32 {
+        self.sides[side] + VECTOR
     }
 
-    fn index(self, e: &mut Emitter, half: Value, depth: Value, place: Value) -> Value {
-        e.eval((half * SLICE + depth) * self.line() + place)
+    fn index(self, e: &mut Emitter, side: usize, half: Value, depth: Value, place: Value) -> Value {
+        e.eval((half * SLICE + depth) * self.line(side) + place)
     }
 
     /// The column of the tile that a place of the right slice holds.
@@ -154,9 +159,9 @@ impl Shape {
     /// This thread's numbers of the left slice and then of the right one, at one depth of one half.
     fn read(self, e: &mut Emitter, slices: [Memory; 2], [half, depth]: [Value; 2], corner: [Value; 2]) -> Vec<Value> {
         let mut numbers = Vec::new();
-        for (side, span) in [0, 1].into_iter().flat_map(|side| (0..self.side / SPAN).map(move |span| (side, span))) {
-            let first = self.index(e, half, depth, corner[side]);
-            numbers.extend(e.load_run(slices[side], first + span * SPAN, VECTOR));
+        for (side, span) in [0, 1].into_iter().flat_map(|side| (0..self.micro / VECTOR).map(move |span| (side, span))) {
+            let first = self.index(e, side, half, depth, corner[side]);
+            numbers.extend(e.load_run(slices[side], first + span * self.span(side), VECTOR));
         }
         numbers
     }
@@ -167,11 +172,11 @@ impl Shape {
         e.each_run(sums, quarter, |e, outer, sums| {
             e.each_run(sums, width, |e, inner, sums| {
                 let number = e.eval(outer + inner);
-                let steps = [e.eval(number / self.micro()), e.eval(number % self.micro())];
+                let steps = [e.eval(number / self.micro), e.eval(number % self.micro)];
                 let [row, place] = [0, 1].map(|side| {
                     let span = e.eval(steps[side] / VECTOR);
                     let within = e.eval(corner[side] + steps[side] % VECTOR);
-                    e.eval(span * SPAN + within)
+                    e.eval(span * self.span(side) + within)
                 });
                 let (column, sums) = (self.column(e, place), e.get_all(sums));
                 tile.finish_run(e, &sums, [row, column]);

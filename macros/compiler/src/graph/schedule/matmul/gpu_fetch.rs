@@ -7,9 +7,6 @@ use super::tile::Tile;
 use crate::graph::schedule::emit::Emitter;
 use crate::ir::Value;
 
-/// The depth of a slice.
-pub(super) const SLICE: u32 = 8;
-
 /// One thread's part of each slice. All of it lies at one depth, so that the divisions which find a
 /// window's position are made once.
 pub(super) struct Fetcher {
@@ -29,18 +26,20 @@ pub(super) struct Fetch {
 }
 
 impl Fetcher {
-    /// For a tile whose side is `len` long. `position` says which row or column of it each place holds.
+    /// For a slice that is `len` long and `deep` deep. `position` says which row or column of it each place holds.
     pub fn new(
         e: &mut Emitter,
         tile: &Tile,
         side: usize,
-        [len, width]: [u32; 2],
+        [len, deep, width]: [u32; 3],
         position: impl Fn(&mut Emitter, Value) -> Value,
     ) -> Fetcher {
-        let (along_depth, count) = (tile.sides.factors[side].along_depth, len * SLICE / GPU_GROUP / width);
-        let run = if along_depth { SLICE / width } else { GPU_GROUP / SLICE };
-        let slow = e.eval(e.lane / run);
-        let fast = e.eval(e.lane % run * width);
+        let (along_depth, count) = (tile.sides.factors[side].along_depth, (len * deep / GPU_GROUP / width).max(1));
+        // If there are more threads than numbers, several fetch each.
+        let thread = if len * deep < GPU_GROUP * width { e.eval(e.lane % (len * deep / width)) } else { e.lane };
+        let run = if along_depth { deep / width } else { (GPU_GROUP / deep).min(len / width) };
+        let slow = e.eval(thread / run);
+        let fast = e.eval(thread % run * width);
         let (first, depth) = if along_depth { (slow, fast) } else { (fast, slow) };
         let accesses = (0..count).map(|number| {
             let place = e.eval(first + number * len / count);

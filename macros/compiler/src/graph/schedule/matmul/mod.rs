@@ -6,6 +6,7 @@ pub(super) mod cpu;
 pub(super) mod cpu_grouped;
 pub(super) mod gpu;
 mod gpu_fetch;
+pub(super) mod gpu_fragments;
 mod gpu_swizzle;
 pub(super) mod gpu_tensor_cores;
 mod tile;
