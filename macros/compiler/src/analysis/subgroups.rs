@@ -105,6 +105,7 @@ fn counts_lanes(body: &Body, value: Value) -> bool {
     match body[value].op {
         Op::Builtin(Builtin::GlobalId(Axis::X) | Builtin::LocalId(Axis::X)) => true,
         Op::Binary(Binary::Rem, a, b) => body.constant(b).is_some() && is_multiple(body, b) && counts_lanes(body, a),
+        Op::Binary(Binary::And, a, b) => body.constant(b).is_some_and(|mask| mask % 32 == 31) && counts_lanes(body, a),
         Op::Binary(Binary::Add, a, b) => {
             [(a, b), (b, a)].iter().any(|&(a, b)| is_multiple(body, b) && counts_lanes(body, a))
         }

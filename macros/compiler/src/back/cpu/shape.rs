@@ -434,12 +434,13 @@ impl Solver<'_> {
             },
             Op::Binary(Binary::Shl, a, by) => Some(stride(a)?.wrapping_shl(literal(by)?)),
             Op::Unary(Unary::Neg | Unary::Not, a) => Some(stride(a)?.wrapping_neg()),
-            // A vector starts at a multiple of its lanes.
-            Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
-                if self.body[a].op == Op::Builtin(Builtin::LocalId(Axis::X))
-                    && literal(b).is_some_and(|by| by > 0 && by % 32 == 0) =>
-            {
-                stride(a).map(|stride| if op == Binary::Div { 0 } else { stride })
+            // A vector lies within 32 threads that start at a multiple of 32.
+            Op::Binary(op, a, b) if self.body[a].op == Op::Builtin(Builtin::LocalId(Axis::X)) => {
+                match (op, literal(b).filter(|&by| by > 0)? % 32) {
+                    (Binary::Div | Binary::And, 0) | (Binary::Shr, 5..) => Some(0),
+                    (Binary::Rem, 0) | (Binary::And, 31) => stride(a),
+                    _ => None,
+                }
             }
             Op::Cast(a) | Op::Bitcast(a) => stride(a),
             Op::Select(condition, a, b) if self.shapes.is_uniform(condition) && stride(a) == stride(b) => stride(a),
