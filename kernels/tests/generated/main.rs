@@ -49,6 +49,7 @@ suites! {
     products::one_row as a_product_with_one_row_reads_its_weights_once[f32, f16];
     products::one_column as a_product_with_one_column_needs_no_tiles[f32, f16];
     products::registers as products_of_f32_reuse_what_they_load[f32];
+    products::few_rows as products_of_few_rows_fill_their_tiles[f32, f16];
     products::tensor_cores as products_of_halves_use_tensor_cores[f16, bf16];
     attention::tensor_cores as attention_of_halves_reads_only_what_it_sees[f16];
     attention::gathers as attention_gathers_whole_vectors[f16];

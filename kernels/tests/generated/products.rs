@@ -84,3 +84,19 @@ fn only_halves_get_the_instructions_of_tensor_cores() {
         assert!(!kernova::cuda_source!(nn::linear::<f32>).contains(instruction));
     }
 }
+
+/// Few rows fill their tiles, and split the sum so that the weights are read once, by many groups.
+pub fn few_rows<T: Float>(bench: &Bench) -> Result<()> {
+    let [m, k, n] = [16, 1024, 512];
+    let (x, weight) = (bench.zeros::<T>(&[m, k]), bench.zeros::<T>(&[n, k]));
+    let is_half = size_of::<T>() == 2;
+    let (tiles, splits) = if is_half { (n / 128, k / 256) } else { (n / 256, k / 128) };
+    // Each split's sums are stored and loaded once, as `f32`.
+    let numbers = n * k + tiles * m * k + m * n * (1 + splits * 8 / size_of::<T>());
+    let linear = bench.moves::<T, _>("linear, 16 rows", numbers, 1.1, || nn::linear_no_bias(&x, &weight))?;
+    let weight = weight.reshape([k, n])?;
+    bench.moves::<T, _>("matmul, 16 rows", numbers, 1.1, || ops::matmul(&x, &weight))?;
+    // Each read of shared memory feeds eight products in a thread, and none of those is of padding.
+    assert!(is_half || linear.shared_requests as usize <= m * n * k / 32 / 8 * 2, "{linear:?}");
+    Ok(())
+}

@@ -95,7 +95,7 @@ pub struct Features {
     pub atomic64: bool,
     /// Subgroup operations, which are otherwise emulated.
     pub subgroups: bool,
-    /// Matrix multiplication units.
+    /// Matrix multiplication units. On wgpu, these are cooperative matrices that Kernova can use.
     pub tensor_cores: bool,
 }
 

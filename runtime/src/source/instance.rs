@@ -15,6 +15,8 @@ pub(crate) struct Source {
     pub needs_atomic64: bool,
     /// The extensions that a device must be found to get right.
     #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
+    pub needs_shorts: bool,
+    #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
     pub needs_halves: bool,
     #[cfg_attr(not(feature = "wgpu"), expect(dead_code))]
     pub needs_matrices: bool,
@@ -70,6 +72,7 @@ pub(crate) fn fill(kernel: &Kernel, language: Language, options: Options) -> Opt
         needs_f64: needs.f64,
         needs_i64: needs.i64,
         needs_atomic64: needs.atomic64,
+        needs_shorts: needs.shorts,
         needs_halves: needs.halves,
         needs_matrices: needs.matrices,
         shared_bytes: needs.shared_bytes,

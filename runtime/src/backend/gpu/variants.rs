@@ -52,12 +52,14 @@ fn write_variants(folder: &Path, kernel: &Kernel, grid: [usize; 3], chosen_from:
         hip.iter().for_each(|source| write_source(folder, source.entry, Language::Hip.extension(), &source.text));
     }
     // A file is named by its hash, so a choice that changes nothing adds none.
-    for (hoisted_checks, subgroups) in checks.iter().flat_map(|&checks| [(checks, false), (checks, true)]) {
+    let plain = checks.iter().flat_map(|&checks| [(checks, false, extensions), (checks, true, extensions)]);
+    let as_on_metal = source::Extensions { shorts: true, halves: true, matrix_side: 8 };
+    for (hoisted_checks, subgroups, extensions) in plain.chain([(false, true, as_on_metal)]) {
         let fill = |max_bindings| {
             let options = source::Options { group_size, hoisted_checks, subgroups, max_bindings, extensions };
             source::fill(kernel, Language::Wgsl, options)
         };
-        let Some(pooled) = fill(PORTABLE_BINDINGS as u32) else { return };
+        let Some(pooled) = fill(PORTABLE_BINDINGS as u32) else { continue };
         let unpooled = pooled.pooled.contains(&true).then(|| fill(u32::MAX)).flatten();
         for source in [&pooled].into_iter().chain(&unpooled) {
             let text = format!(

@@ -1,7 +1,7 @@
-//! Tries a device's own conversions of halves and its cooperative matrices, once, when a kernel first wants them.
+//! Tries a device's 16-bit stores, its conversions of halves and its cooperative matrices, each when a kernel first wants it.
 //!
 //! WGSL lets a conversion round either way and flush subnormals, and cooperative matrices are experimental. A device
-//! that gets either wrong does without.
+//! that gets one wrong does without it.
 
 use std::mem::MaybeUninit;
 
@@ -12,6 +12,15 @@ use super::pipeline::{Pipeline, Shader, Slot, Window};
 use crate::Result;
 use crate::backend::Span;
 use crate::source::{Extensions, Source};
+
+/// Neighbouring threads store the two halves of a word.
+const STORES: &str = "
+enable wgpu_int16;
+@group(0) @binding(0) var<storage, read_write> shorts: array<u16>;
+@compute @workgroup_size(64)
+fn probe(@builtin(global_invocation_id) id: vec3<u32>) {
+    shorts[id.x] = u16(u32(shorts[id.x]) ^ 0xffffu);
+}";
 
 /// The same casts as in generated code. Each word is widened as a half, and narrowed as an `f32`.
 const CONVERSIONS: &str = "
@@ -51,18 +60,22 @@ fn probe(@builtin(local_invocation_index) thread: u32) {
 /// What the device offers and has not been found to get wrong.
 pub(super) struct Probes {
     pub extensions: Extensions,
+    has_tried_shorts: bool,
     has_tried_halves: bool,
     has_tried_matrices: bool,
 }
 
 impl Probes {
     pub fn new(extensions: Extensions) -> Probes {
-        Probes { extensions, has_tried_halves: false, has_tried_matrices: false }
+        Probes { extensions, has_tried_shorts: false, has_tried_halves: false, has_tried_matrices: false }
     }
 
     /// Tries what this text needs, unless that has been done. Says whether all of it works.
     pub fn allow(&mut self, source: &Source, memory: &mut Memory) -> Result<bool> {
         let offered = self.extensions;
+        if source.needs_shorts && !self.has_tried_shorts {
+            (self.extensions.shorts, self.has_tried_shorts) = (stores(memory, STORES)?, true);
+        }
         if source.needs_halves && !self.has_tried_halves {
             (self.extensions.halves, self.has_tried_halves) = (converts(memory, CONVERSIONS)?, true);
         }
@@ -80,6 +93,11 @@ impl Probes {
         self.has_tried_matrices = true;
         Ok(*side > 0)
     }
+}
+
+fn stores(memory: &mut Memory, text: &str) -> Result<bool> {
+    let given: Vec<u32> = (0..128u32).map(|at| at.wrapping_mul(0x9e37_79b9)).collect();
+    gives(memory, text, 4, &given, &given.iter().map(|word| !word).collect::<Vec<_>>())
 }
 
 /// Takes every finite half, and the `f32`s at and beside the tie above it. Generated code converts NaN by its bits.
@@ -158,6 +176,7 @@ mod tests {
             let Ok(backend) = Wgpu::listed(position, &Options::default()) else { continue };
             let (offered, memory) = (backend.info.extensions, &mut lock(&backend.state).memory);
             let must_pass = backend.info.is_software;
+            assert!(!offered.shorts || stores(memory, STORES).unwrap() || !must_pass);
             if offered.halves {
                 assert!(converts(memory, CONVERSIONS).unwrap() || !must_pass);
                 assert!(!converts(memory, &CONVERSIONS.replace("(pair.y)", "(pair.y & 0xffffe000u)")).unwrap());

@@ -125,6 +125,11 @@ fn translate(name: &str, text: &str, needs_i64: bool) -> Result<(Module, ModuleI
     capabilities.set(Capabilities::SHADER_INT64, needs_i64);
     let has_atomic64 = text.contains("needs 64-bit atomics");
     capabilities.set(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS, has_atomic64);
+    let (has_shorts, has_matrices) =
+        (text.contains("enable wgpu_int16"), text.contains("enable wgpu_cooperative_matrix"));
+    capabilities.set(Capabilities::SHADER_FLOAT16, text.contains("enable f16"));
+    capabilities.set(Capabilities::SHADER_INT16, has_shorts);
+    capabilities.set(Capabilities::COOPERATIVE_MATRIX, has_matrices);
     let module = naga::front::wgsl::parse_str(text).map_err(|error| error.emit_to_string(text))?;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| error.emit_to_string(text))?;
@@ -132,8 +137,17 @@ fn translate(name: &str, text: &str, needs_i64: bool) -> Result<(Module, ModuleI
         if capabilities.is_empty() { ((2, 1), ShaderModel::V5_1) } else { ((2, 3), ShaderModel::V6_0) };
     // Metal has no 64-bit atomics that Kernova can use.
     let msl = (!has_atomic64).then(|| ("metal", writers::msl(&module, &info, metal)));
-    let model = if has_atomic64 { ShaderModel::V6_6 } else { model };
-    for (extension, written) in msl.into_iter().chain([("hlsl", writers::hlsl(&module, &info, model))]) {
+    let model = if has_atomic64 {
+        ShaderModel::V6_6
+    } else if has_shorts {
+        ShaderModel::V6_2
+    } else {
+        model
+    };
+    // DirectX 12 has no cooperative matrices.
+    for (extension, written) in
+        msl.into_iter().chain((!has_matrices).then(|| ("hlsl", writers::hlsl(&module, &info, model))))
+    {
         let written = written.map_err(|error| format!("no .{extension} can be written: {error}"))?;
         if let Some(folder) = std::env::var_os("KERNOVA_TEST_TRANSLATED").map(PathBuf::from) {
             std::fs::create_dir_all(&folder).unwrap();

@@ -49,7 +49,7 @@ fn emit(e: &mut Emitter, sides: &Sides, lens: [u32; 2], schedule: impl Schedule 
     let [left, right, output] = [
         (&sides.factors[0].footprint, sides.lane_axis(0), lens == LARGE_TILE),
         (&sides.factors[1].footprint, sides.lane_axis(1), lens != SMALL_TILE),
-        (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec(), lens == LARGE_TILE),
+        (&sides.epilogue, split_axes(&tile.output_axes()[1]).1.to_vec(), lens != SMALL_TILE),
     ]
     .map(|(footprint, axis, is_long)| {
         let has_vectors = is_long && takes_vectors(footprint, axis.last());
