@@ -126,3 +126,34 @@ fn memory_that_is_filled_first_is_not_zeroed() {
     check(reverse, |at| at as u32 ^ 63);
     assert_eq!(kernova::wgsl_source!(reverse).matches("workgroupBarrier").count(), 1);
 }
+
+#[kernel(groups = 1, group_size = 64)]
+fn pick_and_share(x: &[f32], n: usize, out: &mut [[f32; 2]]) {
+    let mut tile = shared::<[f32; 100]>();
+    let i = local_id();
+    let own = [[x[i], x[i + 1]][i / 32 % 2], [x[i + 2], x[i + 3]][i / 32 % 2]];
+    let mut sums = [[0.0, x[i + 4]][n % 2], [0.0, x[i + 5]][n % 2]];
+    for number in own {
+        tile[i] = number;
+        barrier();
+        for k in 0..8 {
+            sums[0] += tile[k] * tile[i];
+            sums[1] += tile[k + 8] * tile[i];
+        }
+        barrier();
+    }
+    out[i] = sums;
+}
+
+#[test]
+fn each_thread_has_its_own_arrays_between_barriers() {
+    let x: Vec<f32> = (0..70).map(|at| (at * 7 % 11) as f32).collect();
+    let own = |i: usize, half: usize| x[i + 2 * half + i / 32];
+    let sum =
+        |i: usize, at: usize| x[i + 4 + at] + (0..16).map(|k| own(k % 8 + 8 * at, k / 8) * own(i, k / 8)).sum::<f32>();
+    for device in crate::devices() {
+        let mut out = Tensor::zeros(&device, [64]).unwrap();
+        pick_and_share(&Tensor::from_slice(&device, &x, [70]).unwrap(), 1, &mut out).unwrap();
+        assert_eq!(out.to_vec().unwrap(), (0..64).map(|i| [sum(i, 0), sum(i, 1)]).collect::<Vec<_>>());
+    }
+}

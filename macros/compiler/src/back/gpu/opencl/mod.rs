@@ -37,6 +37,8 @@ static SYNTAX: Syntax = Syntax {
         ("from_bits", Ty::F32) => Some("as_float"),
         _ => c::min_or_max(stem, ty),
     },
+    variable: |name, ty| format!("kn_OWN {ty} {name}"),
+    array: |name, ty, len| format!("kn_OWN {ty} {name}[{len}] = {{0}}"),
     report_parameter: Some(("kn_reports", REPORTS)),
     scratch: Some("kn_scratch"),
     ..c::syntax(Dialect::OpenCl, &LIBRARY)
@@ -66,6 +68,16 @@ typedef double f64;
 #define f32(a) ((f32)(a))
 #define f64(a) ((f64)(a))
 typedef struct { __global u32* status; u32 fault, log, log_words; kn_Triple threads, first_group; } kn_Reports;
+";
+
+/// In an optimized kernel with barriers, PoCL can let threads share an array that each should have for itself, and lose
+/// a number that a loop hands from one variable to another.
+const POCL_STATE: &str = "\
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define kn_OWN volatile
+#else
+#define kn_OWN
+#endif
 ";
 
 /// PoCL's usual way of running a group gets some barriers wrong: it repeats a load after the barrier
@@ -169,8 +181,9 @@ impl Target for OpenCl<'_> {
 
     fn module(&self, helpers: &mut Helpers, statements: &str) -> String {
         let (body, names, (parameters, pointers)) = (&self.kernel.body, &self.names, self.buffers());
+        let own = if self.synchronizes { POCL_STATE } else { "#define kn_OWN\n" };
         format!(
-            "\n{}{TYPES}{}\n{}{}\
+            "\n{}{TYPES}{own}{}\n{}{}\
              __kernel __attribute__((reqd_work_group_size(${{number size:0}}, ${{number size:1}}, ${{number size:2}})))\n\
              void {}(\n    const kn_Launch kn_launch,\n    __global u32* kn_status{parameters}\n) {{\n{}{}    \
              {REPORTS} kn_reports = {{kn_status, kn_launch.fault, kn_launch.log, kn_launch.log_words, kn_launch.threads, kn_launch.first_group}};\n\
