@@ -2,7 +2,7 @@
 
 use kernova::prelude::*;
 
-use crate::data::{assert_close, eighths, random, sum, table, tensor, upload};
+use crate::data::{assert_close, assert_rounded, eighths, random, sum, table, tensor, upload};
 use crate::devices;
 
 graph! {
@@ -31,6 +31,14 @@ graph! {
 
     fn least(x: f32[R, C], whole: u32[R, C]) -> (u32[R], u32[C], u32[R]) {
         (x.argmin(C), x.argmin(R), whole.argmin(C))
+    }
+
+    fn add_to<T: Float>(totals: &mut T[V], ids: u32[N], values: T[N]) {
+        totals.scatter_add(V, ids, values);
+    }
+
+    fn add_to_any<T: Element>(totals: &mut T[V], ids: u32[N], values: T[N]) {
+        totals.scatter_add(V, ids, values);
     }
 
     fn squared_totals(values: f32[N, D], ids: u32[N], start: f32[V, D]) -> (f32[V, D], f32[N, D], f32[V, D]) {
@@ -109,6 +117,7 @@ fn logsumexp_does_not_overflow() {
         let x = tensor(&device, &[low, low, low, 2.0, 1.0, high, high, f32::NAN], &[4, 2]);
         let found = smooth_maxima(&x).unwrap().0.to_vec().unwrap();
         assert!(found[..3] == [low, 2.0, high] && found[3].is_nan(), "{found:?}");
+        assert!(smooth_maxima(&x).unwrap().2.to_vec().unwrap()[7].is_nan());
         assert_eq!(smooth_maxima(&tensor(&device, &[0f32; 0], &[1, 0])).unwrap().0.to_vec().unwrap(), [low]);
     }
 }
@@ -149,5 +158,24 @@ fn scatter_add_adds_repeated_indices() {
         assert_close(&found.1, &table([5, 7], |[n, d]| totals[ids[n] as usize * 7 + d]));
         assert_close(&found.2, &totals);
         assert_close(&start, &s);
+    }
+}
+
+fn add_ones<T: Float>(device: &Device) {
+    let ids: Vec<u32> = (0..3002).map(|at| if at == 0 { 0 } else { 2 }).collect();
+    let (mut totals, ones) = (upload::<T>(device, &[0.5; 6], &[6]), upload::<T>(device, &[1.0; 3002], &[3002]));
+    add_to(&mut totals.narrow_mut(0, 1..4).unwrap(), &tensor(device, &ids, &[3002]), &ones).unwrap();
+    assert_rounded(&totals, &[0.5, 1.5, 0.5, 3001.5, 0.5, 0.5]);
+}
+
+#[test]
+fn scatter_add_rounds_halves_once_and_takes_any_element() {
+    for device in devices() {
+        add_ones::<f16>(&device);
+        add_ones::<bf16>(&device);
+        add_ones::<f32>(&device);
+        let (mut totals, ids) = (tensor(&device, &[1, -2, 3], &[3]), tensor(&device, &[2u32, 0, 2], &[3]));
+        add_to_any(&mut totals, &ids, &tensor(&device, &[10, 20, -40], &[3])).unwrap();
+        assert_eq!(totals.to_vec().unwrap(), [21, -2, -27]);
     }
 }

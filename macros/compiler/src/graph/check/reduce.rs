@@ -133,9 +133,9 @@ fn logsumexp(graph: &mut Graph, x: Node, over: &[Dim]) -> Node {
     let shifted = graph.sub(x, most);
     let weights = graph.apply("exp", &[shifted]);
     let total = graph.sum(weights, over);
-    let (logarithm, is_finite) = (graph.apply("ln", &[total]), graph.apply("is_finite", &[most]));
+    let (logarithm, is_infinite) = (graph.apply("ln", &[total]), graph.apply("is_infinite", &[most]));
     let result = graph.add(most, logarithm);
-    graph.select(is_finite, result, most)
+    graph.select(is_infinite, most, result)
 }
 
 /// A recurrence whose only term is the first element. Its gradient is one too, and so needs no division.

@@ -197,12 +197,19 @@ impl Checker<'_> {
         let axes = gathered_dims(&target.axes, dim, &ids.axes);
         let values = self.fit(values, axes, "what these ids pick", values_span)?;
         self.graph.span = span;
-        let base = self.in_memory(&target, binding.home, span)?;
+        // Halves are added up in `f32`, and rounded once.
+        let is_widened = call.method == "scatter_add" && self.is_float(target.prim) && wide(target.prim) != target.prim;
+        let base = match is_widened {
+            true => self.graph.keep(target.node, wide(target.prim), &target.axes, None),
+            false => self.in_memory(&target, binding.home, span)?,
+        };
         let how = if call.method == "scatter" { Scattering::Replace } else { Scattering::Add };
         if how == Scattering::Add && target.prim == crate::scalar::Prim::Bool {
             return self.misfit("`scatter_add`", target.prim, span);
         }
         let node = self.graph.scatter(base, dim, ids.node, values.node, how);
+        let node =
+            if is_widened && binding.access == Access::Reference { self.graph.cast(node, target.prim) } else { node };
         self.update(&name, Val::Tensor(Tensor { node, ..target }));
         Ok(NOTHING)
     }

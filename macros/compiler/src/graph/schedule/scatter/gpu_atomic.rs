@@ -9,9 +9,9 @@ use crate::scalar::Prim;
 
 pub(crate) fn lower(stage: &mut Lowering) {
     let Lowering { job, footprint, order, .. } = *stage;
-    let narrow = match job.graph[scatter_of(job).0].prim {
-        Prim::F32 => Some(Vec::new()),
-        Prim::Wide(param) => Some(vec![(param, 4)]),
+    let narrow = match job.graph[scatter_of(job).0].element {
+        Some(Prim::F32) => Some(Vec::new()),
+        Some(Prim::Wide(param)) if job.graph.type_params[usize::from(param)].float => Some(vec![(param, 4)]),
         _ => None,
     };
     stage.add_narrow(narrow, |e| {
