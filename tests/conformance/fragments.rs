@@ -277,6 +277,34 @@ fn a_fragment_that_leaves_its_slice_is_a_fault() -> Result<()> {
     Ok(())
 }
 
+/// Each access needs the one before it, and no barrier is between them.
+#[kernel(groups = 1, group_size = 64)]
+fn in_place(x: &[[f16; 16]], out: &mut [f16]) {
+    let mut tiles = shared::<[[[f16; 16]; 17]; 2]>();
+    let (start, rows) = (local_id() - subgroup_lane(), &x[if local_id() < 32 { 0 } else { 16 }..]);
+    let tile = tiles[subgroup_id()].as_flattened_mut();
+    let a = Fragment::load(rows.as_flattened(), 16);
+    a.mul_add(a, Fragment::zeros()).map(f16::from_f32).store(tile, 16);
+    a.store(&mut tile[16..], 16);
+    Fragment::load_transposed(tile, 16).store(&mut out[start * 8..], 16);
+    Fragment::load_transposed(&out[start * 8..], 16).store(&mut out[start * 8..], 16);
+}
+
+#[test]
+fn a_subgroups_accesses_keep_their_order() -> Result<()> {
+    let x = numbers(7, 512);
+    let expected = x.chunks(256).flat_map(|own| {
+        let a = matrix(own, [16, 1]);
+        [&times(a, a)[0], &own[..240]].concat()
+    });
+    for device in devices() {
+        let (x, mut out) = (upload::<f16>(&device, &x)?.reshape([32, 16])?, Tensor::zeros(&device, [512])?);
+        in_place(&x.as_chunks::<16>()?, &mut out)?;
+        assert_eq!(download(&out)?, expected.clone().collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
 #[kernel(groups = 1, group_size = 64)]
 fn racing(mistake: u32, out: &mut [f32]) {
     let mut tile = shared::<[f32; 256]>();
@@ -289,7 +317,7 @@ fn racing(mistake: u32, out: &mut [f32]) {
     let start = if mistake == 2 { 0 } else { subgroup_id() * 256 };
     Fragment::load(&tile[..], 16).store(&mut out[start..], 16);
     if mistake == 3 {
-        out[local_id() + 1] = 2.0;
+        out[subgroup_id() * 256 + subgroup_lane()] = 2.0;
     }
 }
 

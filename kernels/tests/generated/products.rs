@@ -91,8 +91,9 @@ pub fn few_rows<T: Float>(bench: &Bench) -> Result<()> {
     let (x, weight) = (bench.zeros::<T>(&[m, k]), bench.zeros::<T>(&[n, k]));
     let is_half = size_of::<T>() == 2;
     let (tiles, splits) = if is_half { (n / 128, k / 256) } else { (n / 256, k / 128) };
-    // Each split's sums are stored and loaded once, as `f32`.
-    let numbers = n * k + tiles * m * k + m * n * (1 + splits * 8 / size_of::<T>());
+    // Each split's sums are stored and loaded once, as `f32`. Beside halves a thread has eight, in two requests to one sector.
+    let partials = splits * 2 * if is_half { 4 } else { 1 };
+    let numbers = n * k + tiles * m * k + m * n * (1 + partials);
     let linear = bench.moves::<T, _>("linear, 16 rows", numbers, 1.1, || nn::linear_no_bias(&x, &weight))?;
     let weight = weight.reshape([k, n])?;
     bench.moves::<T, _>("matmul, 16 rows", numbers, 1.1, || ops::matmul(&x, &weight))?;

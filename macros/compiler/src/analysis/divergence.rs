@@ -63,6 +63,7 @@ pub(super) fn report(body: &Body, mut causes: impl Iterator<Item = Cause>) -> Re
 pub(super) fn describe(body: &Body, source: Value) -> String {
     let suffix = |axis: Axis| ["", "_y", "_z"][axis as usize];
     match body[source].op {
+        Op::Binary(..) => format!("`{}()`", body[source].name.as_deref().unwrap_or_default()),
         Op::Builtin(Builtin::GlobalId(axis)) => format!("`global_id{}()`", suffix(axis)),
         Op::Builtin(Builtin::LocalId(axis)) => format!("`local_id{}()`", suffix(axis)),
         Op::Builtin(Builtin::SubgroupId) => "`subgroup_id()`".to_owned(),

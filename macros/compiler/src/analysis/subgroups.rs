@@ -6,8 +6,8 @@ use super::divergence::describe;
 use super::uniformity;
 use crate::diagnostics::{Error, Result, fail};
 use crate::ir::{
-    Axis, Binary, Body, Builtin, Collective, FRAGMENT_THREADS, GroupSize, Kernel, Native, Op, Size, SpecConstant, Stmt,
-    Value,
+    Axis, Binary, Body, Builtin, Collective, Compare, FRAGMENT_THREADS, GroupSize, Kernel, Native, Op, Size,
+    SpecConstant, Stmt, Value,
 };
 
 /// The part of the uniformity analysis that differs for such a subgroup.
@@ -38,10 +38,10 @@ pub(super) fn check(kernel: &Kernel) -> Result<Vec<(SpecConstant, &'static str)>
     };
     let agree = |subgroup: Subgroup| {
         let flow = uniformity::within(body, subgroup);
-        let source = |&operand: &Value| flow.path(flow.value(operand)).last().filter(|&node| flow.reached(node));
-        let found = operations
-            .iter()
-            .find_map(|(operands, span)| Some((flow.as_value(operands.iter().find_map(source)?)?, *span)));
+        let varying = |&operand: &Value| Some(flow.value(operand)).filter(|&node| flow.reached(node));
+        let found = operations.iter().find_map(|(operands, span)| {
+            Some((uniformity::source(body, &flow, operands.iter().find_map(varying)?)?, *span))
+        });
         found.map_or(Ok(()), |(source, span)| {
             let message = format!(
                 "the threads of a subgroup hold a `Fragment` together, but what they give it here depends on {}; \
@@ -83,21 +83,31 @@ impl Subgroup {
             _ => false,
         };
         match *op {
-            Op::Binary(binary, a, b) if counts_lanes(body, a) && drops_lane(binary, b) => {
-                let mut pending = vec![a, b];
-                // The terms that were added to the position still count.
-                while let Op::Binary(_, first, second) = body[pending[0]].op {
-                    let [position, term] = if counts_lanes(body, first) { [first, second] } else { [second, first] };
-                    pending[0] = position;
-                    pending.push(term);
-                }
-                pending.split_off(1)
+            Op::Binary(binary, a, b) if counts_lanes(body, a) && drops_lane(binary, b) => beside_lane(body, a, b),
+            Op::Compare(Compare::Lt | Compare::Ge, a, b) if counts_lanes(body, a) && is_multiple(body, b) => {
+                beside_lane(body, a, b)
+            }
+            Op::Binary(Binary::Sub, a, b) if counts_lanes(body, a) && counts_lanes(body, b) => {
+                [beside_lane(body, a, a), beside_lane(body, b, b)]
+                    .into_iter()
+                    .flat_map(|terms| terms.into_iter().skip(1))
+                    .collect()
             }
             Op::Collective(Collective::Group(_) | Collective::Subgroup(_), _) => Vec::new(),
             Op::Collective(Collective::Shuffle(lane), _) => vec![lane],
             _ => op.operands(),
         }
     }
+}
+
+/// `other`, and the operands that have gone into a thread's position beside its lane.
+fn beside_lane(body: &Body, mut position: Value, other: Value) -> Vec<Value> {
+    let mut terms = vec![other];
+    while let Op::Binary(_, first, second) = body[position].op {
+        terms.push(if counts_lanes(body, first) { second } else { first });
+        position = if counts_lanes(body, first) { first } else { second };
+    }
+    terms
 }
 
 /// It is a thread's lane plus a multiple of 32.

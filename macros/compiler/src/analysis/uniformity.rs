@@ -43,11 +43,18 @@ pub(super) fn analyze(body: &Body) -> Result<Uniformity> {
     let causes = meetings.into_iter().filter_map(|(meeting, frames)| {
         let frame = frames.into_iter().find(|frame| flow.reached(frame.missing))?;
         let (condition, is_range) = flow.path(frame.missing).find_map(|node| conditions.get(&node).copied())?;
-        let source = flow.as_value(flow.path(frame.missing).last()?)?;
+        let source = source(body, &flow, frame.missing)?;
         Some(Cause { meeting, parting: frame.parting, condition, is_range, source })
     });
     report(body, causes)?;
     Ok(Uniformity { flow })
+}
+
+/// The value that makes a node vary. Beside fragments, the built-ins of subgroups have become values of their names.
+pub(super) fn source(body: &Body, flow: &Flow, node: Node) -> Option<Value> {
+    let mut values = flow.path(node).filter_map(|node| flow.as_value(node));
+    let built_in = values.find(|&value| matches!(body[value].name.as_deref(), Some("subgroup_id" | "subgroup_lane")));
+    built_in.or_else(|| flow.as_value(flow.path(node).last()?))
 }
 
 /// What varies among the threads that hold a fragment.

@@ -36,6 +36,11 @@ fn fix_subgroup_size(kernel: &mut Kernel) {
     let before = b.mul(row, across);
     kernel.body = b.finish();
     for value in (0..count as u32).map(Value) {
+        let name = match kernel.body[value].op {
+            Op::Builtin(Builtin::SubgroupId) => Some("subgroup_id".to_owned()),
+            Op::Builtin(Builtin::SubgroupLane) => Some("subgroup_lane".to_owned()),
+            _ => None,
+        };
         kernel.body[value].op = match kernel.body[value].op {
             Op::Builtin(Builtin::SubgroupSize) => Op::Const(FRAGMENT_THREADS.into()),
             Op::Builtin(Builtin::SubgroupId) => Op::Binary(Binary::Add, before, within),
@@ -43,6 +48,7 @@ fn fix_subgroup_size(kernel: &mut Kernel) {
             Op::Builtin(Builtin::SubgroupCount) => Op::Binary(Binary::Mul, across, rows),
             _ => continue,
         };
+        kernel.body[value].name = name;
         if !kernel.body[value].op.is_free() {
             kernel.body.block.push(Stmt::Define(value));
         }

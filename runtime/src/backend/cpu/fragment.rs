@@ -120,7 +120,7 @@ impl<S: Simd> Subgroup<S> {
         }
     }
 
-    /// The first number and the distance between rows. The sanitizer sees each thread use every 32nd number.
+    /// The first number and the distance between rows.
     fn rows<F: Stored, const SPACE: u8>(
         &self,
         memory: Memory<F, SPACE>,
@@ -133,11 +133,8 @@ impl<S: Simd> Subgroup<S> {
         if const { S::LANES == 1 }
             && let Some(sanitizer) = watch.0
         {
-            let [x, y, z] = self.origin;
-            for at in 0..LEN as u32 {
-                sanitizer.switch_to([x + at % FRAGMENT_THREADS, y, z]);
-                memory.watch::<S>(place(at), kind, watch);
-            }
+            sanitizer.switch_to_subgroup(self.origin);
+            (0..LEN as u32).for_each(|at| memory.watch::<S>(place(at), kind, watch));
         }
         (memory.start.wrapping_add(index as usize), stride as usize)
     }

@@ -30,7 +30,7 @@ pub struct Sanitizer {
     kernel: &'static str,
     sites: &'static [Site],
     grid: [u32; 3],
-    thread: Cell<u32>,
+    thread: Cell<Actor>,
     /// Rises at the start of each group and at each barrier, so zero is before everything.
     phase: Cell<u64>,
     first_phase_of_group: Cell<u64>,
@@ -53,8 +53,15 @@ struct Record {
 #[derive(Clone, Copy, Default)]
 struct Event {
     phase: u64,
-    thread: u32,
+    thread: Actor,
     site: u32,
+}
+
+/// A thread, or the subgroup that starts with it. Any of that one's threads may move any number of a fragment.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Actor {
+    first: u32,
+    is_subgroup: bool,
 }
 
 impl Sanitizer {
@@ -63,7 +70,7 @@ impl Sanitizer {
             kernel,
             sites,
             grid,
-            thread: Cell::new(0),
+            thread: Cell::default(),
             phase: Cell::new(0),
             first_phase_of_group: Cell::new(0),
             pages: RefCell::default(),
@@ -87,7 +94,11 @@ impl Sanitizer {
     }
 
     pub(super) fn switch_to(&self, global_id: [u32; 3]) {
-        self.thread.set(flat(global_id, self.grid));
+        self.thread.set(Actor { first: flat(global_id, self.grid), is_subgroup: false });
+    }
+
+    pub(super) fn switch_to_subgroup(&self, first: [u32; 3]) {
+        self.thread.set(Actor { first: flat(first, self.grid), is_subgroup: true });
     }
 
     pub(super) fn has_finding(&self) -> bool {
@@ -163,12 +174,13 @@ impl Sanitizer {
 
     fn describe(&self, event: Event) -> String {
         let Site(_, file, line) = self.sites[event.site as usize];
-        format!("thread {} at {file}:{line}", thread_name(&thread_id(event.thread, self.grid)))
+        let whole = if event.thread.is_subgroup { "the subgroup of " } else { "" };
+        format!("{whole}thread {} at {file}:{line}", thread_name(&thread_id(event.thread.first, self.grid)))
     }
 
     fn report(&self, event: Event, message: String) {
         let Site(_, file, line) = self.sites[event.site as usize];
-        let thread = thread_id(event.thread, self.grid);
+        let thread = thread_id(event.thread.first, self.grid);
         self.finding.get_or_init(|| Error::Fault { kernel: self.kernel, message, file, line, thread, calls: &[] });
     }
 }

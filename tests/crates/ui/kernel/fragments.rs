@@ -29,6 +29,24 @@ fn a_threads_own_array(y: &mut [f32]) {
     Fragment::load(&own, 16).store(y, 16);
 }
 
+#[kernel(groups = 1, group_size = 64)]
+fn only_one_subgroup(y: &mut [f32]) {
+    if subgroup_id() == 0 {
+        Fragment::zeros().store(y, 16);
+    }
+}
+
+#[kernel(groups = 1, group_size = 32)]
+fn in_shared_memory(y: &mut [f32]) {
+    let fragments = shared::<[Fragment<f32>; 2]>();
+    fragments[0].store(y, 16);
+}
+
+#[kernel(groups = 1, group_size = 32)]
+fn shuffled(y: &mut [f32]) {
+    subgroup_shuffle(Fragment::load(y, 16), 0).store(y, 16);
+}
+
 #[kernel]
 fn no_groups(y: &mut [f32]) {
     Fragment::zeros().store(y, 16);

@@ -48,6 +48,8 @@ struct Rewriter<'a> {
     values: Vec<Option<Value>>,
     /// The start and the step of the loop that each old index counts.
     counters: HashMap<Value, [Value; 2]>,
+    /// The memories whose fragments need barriers to keep their order. Schedules have their own.
+    stored: Vec<Memory>,
     memories: FragmentMemories,
     /// For each format, room for one fragment of each subgroup.
     staging: HashMap<Format, Memory>,
@@ -56,6 +58,10 @@ struct Rewriter<'a> {
 pub(super) fn expand(kernel: &Kernel, form: Form) -> Kernel {
     let old = &kernel.body;
     let tables = Body { values: Vec::new(), block: Vec::new(), ..old.clone() };
+    let stored = old
+        .fragment_ops()
+        .into_iter()
+        .filter_map(|op| if let FragmentOp::Store { memory, .. } = op { Some(memory) } else { None });
     let mut r = Rewriter {
         old,
         b: Builder::with_tables(tables, kernel.span),
@@ -63,6 +69,7 @@ pub(super) fn expand(kernel: &Kernel, form: Form) -> Kernel {
         classes: &Classes::of(old),
         values: vec![None; old.values.len()],
         counters: HashMap::new(),
+        stored: stored.filter(|_| form != Form::Cpu && !old.needs_matrices).collect(),
         memories: FragmentMemories::default(),
         staging: HashMap::new(),
     };
@@ -87,7 +94,7 @@ impl Rewriter<'_> {
                 Stmt::Native { op: Native::Fragment(op), span, .. } => {
                     self.b.span = span;
                     keeper.rewrite(self, stmt, &block[at + 1..]);
-                    self.order_store(op);
+                    self.order(op);
                 }
                 _ if self.classes.moved_by(self.old, stmt).is_some() => keeper.rewrite(self, stmt, &block[at + 1..]),
                 Stmt::Define(value) => _ = self.value(value),
@@ -182,11 +189,10 @@ impl Rewriter<'_> {
         }
     }
 
-    /// A subgroup may load what it has stored, though on a GPU other threads may then have each number.
-    fn order_store(&mut self, op: FragmentOp) {
-        let FragmentOp::Store { memory: stored, .. } = op else { return };
-        let loads = |op: &FragmentOp| matches!(*op, FragmentOp::Load { memory, .. } if memory == stored);
-        if self.form != Form::Cpu && self.old.fragment_ops().iter().any(loads) {
+    /// A subgroup's loads and stores keep their order, though on a GPU different threads may move one number in each.
+    fn order(&mut self, op: FragmentOp) {
+        let (FragmentOp::Load { memory, .. } | FragmentOp::Store { memory, .. }) = op else { return };
+        if self.stored.contains(&memory) {
             self.b.barrier();
         }
     }

@@ -9,6 +9,8 @@ fn get_mut<T, I, O>(slice: &mut [T], index: I) -> Option<&mut O> { native }
 fn get_unchecked<T, I, O>(slice: &[T], index: I) -> &O { native }
 fn get_unchecked_mut<T, I, O>(slice: &mut [T], index: I) -> &mut O { native }
 
+fn as_flattened<T, const N: usize>(slice: &[[T; N]]) -> &[T] { native }
+fn as_flattened_mut<T, const N: usize>(slice: &mut [[T; N]]) -> &mut [T] { as_flattened(slice) }
 fn first<T>(slice: &[T]) -> Option<&T> { slice.get(0) }
 fn first_mut<T>(slice: &mut [T]) -> Option<&mut T> { first(slice) }
 fn last<T>(slice: &[T]) -> Option<&T> { slice.get(slice.len() - 1) }

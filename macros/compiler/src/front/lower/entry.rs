@@ -97,10 +97,8 @@ pub(in crate::front) fn function(
     lowering.enter(instance.clone(), HashMap::new());
     let results = outcome(lowering.function_body(&instance), span)?;
     if let Some((span, builtin)) = lowering.needs_grid.take() {
-        return Err(Failure::ours(
-            span,
-            format!("a function that a graph calls cannot use `{builtin}`; pass `D.index()`"),
-        ));
+        let advice = if lowering.needs_groups.is_some() { "call an entry point instead" } else { "pass `D.index()`" };
+        return Err(Failure::ours(span, format!("a function that a graph calls cannot use `{builtin}`; {advice}")));
     }
     let has_derivatives = lowering.has_derivatives;
     Ok((ir::Function { name: unit.declaration.name.to_string(), body: lowering.finish(), results }, has_derivatives))

@@ -3,7 +3,7 @@
 use super::val::{Leaf, Val};
 use super::{Flow, Lowering};
 use crate::front::types::{Con, Type};
-use crate::ir::{Compare, FRAGMENT_SHARE, FRAGMENT_SIDE, FragmentOp, Size, Space, Ty, Value};
+use crate::ir::{Compare, Condition, FRAGMENT_SHARE, FRAGMENT_SIDE, FragmentOp, Size, Space, Text, Ty, Value};
 use crate::scalar::Prim;
 
 /// With a longer stride, the index of a fragment's last number would wrap.
@@ -65,7 +65,8 @@ impl Lowering<'_> {
         }
         let last_row = b.mul(stride, last);
         let end = b.add(last_row, last);
-        b.check_bounds(end, array.len);
+        let text = "index out of bounds: the len is {} but the index is {}, which is the last of a `Fragment`";
+        b.check(Condition::Below { index: end, len: array.len }, Text::Template(text.to_owned()), vec![array.len, end]);
         self.move_at(name, prim, first, stride, stored)
     }
 

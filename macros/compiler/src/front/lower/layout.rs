@@ -40,6 +40,10 @@ impl Lowering<'_> {
                     return self.invalid("an `Atomic` holds a number of 32 or 64 bits in a buffer or in shared memory");
                 }
             },
+            Con::Fragment if home == Home::Group => {
+                return self
+                    .unsupported("shared memory cannot hold a `Fragment`; `store` its numbers in an array there");
+            }
             Con::Array => {
                 let size = self.size(&ty.args[1])?;
                 let first = self.allocate_in(home, &ty.args[0], name, &[arrays, &[size]].concat())?;

@@ -47,6 +47,13 @@ impl Lowering<'_> {
             (Family::Builtin, ..) => self.builtin(name, arguments),
             (Family::Atomic, _, [atomic, operands @ ..]) => self.atomic(name, atomic.clone(), operands),
             (Family::Slice, "len", [slice]) => Ok(Val::number(Prim::Usize, self.array(slice.clone())?.len)),
+            (Family::Slice, "as_flattened", [slice]) => {
+                let (rows, first) = (self.array(slice.clone())?, self.builder.u32(0));
+                let row = self.element(&rows, first);
+                let row = self.array(row)?;
+                let len = self.builder.mul(rows.len, row.len);
+                Ok(self.part(&row, first, len).reference())
+            }
             (Family::Slice, _, [slice, index]) => self.get(slice.clone(), index.clone(), name.contains("unchecked")),
             (Family::Range, "contains", [Val::Group(Con::Range(kind), bounds), value]) => {
                 let end = if kind.inclusive { Compare::Le } else { Compare::Lt };
@@ -198,6 +205,9 @@ impl Lowering<'_> {
     fn collective(&mut self, collective: Collective, value: Val) -> Flow<Val> {
         let is_shuffle = matches!(collective, Collective::Shuffle(_) | Collective::ShuffleXor(_));
         match value {
+            Val::Group(Con::Fragment, _) => {
+                self.unsupported("a whole subgroup holds a `Fragment`, so no thread can pass one on")
+            }
             Val::Group(con, fields) if is_shuffle => Ok(Val::Group(
                 con,
                 fields.into_iter().map(|field| self.collective(collective, field)).collect::<Flow<_>>()?,
