@@ -50,7 +50,7 @@ def train_in_pytorch(mode: str, checkpoint: str, path: str, steps: int) -> None:
         logits = functional.linear(functional.layer_norm(x, norm.shape, norm), weight)
         return functional.cross_entropy(logits.flatten(0, 1), following.flatten())
 
-    run_block, run_head = (torch.compile(part) if mode == "compiled" else part for part in (block, head))
+    run_block, run_head = (torch.compile(block), torch.compile(head)) if mode == "compiled" else (block, head)
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)])
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, "KiB before")
     w, text = read_weights(checkpoint), torch.tensor(list(Path(path).read_bytes()))

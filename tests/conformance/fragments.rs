@@ -158,7 +158,7 @@ fn values<T: Float>(x: &[T], y: &[T], turns: usize, out: &mut [f32]) {
     let (mut older, mut newer) = (Fragment::<f32>::zeros(), factors[own % 3].map(T::to_f32));
     let mut kept = [older; 2];
     for turn in 0..turns {
-        let right = if (own + turn) % 2 == 0 { factors[0] } else { factors[2] };
+        let right = if (own + turn).is_multiple_of(2) { factors[0] } else { factors[2] };
         let next = factors[turn % 3].mul_add(right, older);
         (older, newer) = (newer, next);
         let before = kept[0];

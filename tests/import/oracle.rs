@@ -155,7 +155,7 @@ cases! {
     a_stencil_of_doubles: jacobi<4, 4> [3, 3, 1] (val n = 10, read a = mapped(100, f64::from), write b = [0.5f64; 100]);
     indices_of_64_bits: atax<8, 1> [2, 1, 1] (read a = floats(144), read x = floats(12), write product = floats(13), val n = 12u64);
     vectors_with_operators: bodies<16, 1> [2, 1, 1]
-        (read positions = floats(128).as_chunks::<4>().0.to_vec(), write pulls = [[0.0f32; 3]; 32], val n = 32);
+        (read positions = floats(128).as_chunks::<4>().0, write pulls = [[0.0f32; 3]; 32], val n = 32);
     structs_behind_pointers: particles<32, 1> [1, 1, 1] (read starts = floats(32), write ends = floats(33), val low = -0.5f32, val high = 0.75f32);
     a_step_of_a_search: frontier<32, 1> [1, 1, 1]
         (read edges = ints(60), read is_open = Vec::from_iter((0..30).map(|at| at % 3 == 0)), write depths = [0; 30], write goes_on = [false], val n = 30);

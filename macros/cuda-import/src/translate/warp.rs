@@ -106,7 +106,10 @@ impl Translator<'_> {
         let (mut lines, (), label) = self.unguarded(write)?;
         for opening in label.map(|label| label + ":").into_iter().chain(guard.map(|guard| format!("if {guard}"))) {
             if !lines.is_empty() {
-                lines = self.capture(|translator| Ok(translator.braces(&opening, lines)))?.0;
+                (lines, ()) = self.capture(|translator| {
+                    translator.braces(&opening, lines);
+                    Ok(())
+                })?;
             }
         }
         self.body.lines.extend(lines);

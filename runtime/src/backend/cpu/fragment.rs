@@ -2,8 +2,6 @@
 //!
 //! Every function here needs its fragments to lie in their arrays, and all the numbers that it moves to be in bounds.
 
-#![expect(clippy::missing_safety_doc, reason = "the module states the conditions")]
-
 use std::marker::PhantomData;
 
 use kernova_macros::inline_in_release;

@@ -20,7 +20,7 @@ pub(crate) struct Structure {
 /// A declared type, with the fields of its structs looked up.
 #[derive(Clone)]
 pub(crate) enum Layout {
-    Leaf(Declared),
+    Leaf(Box<Declared>),
     Struct(ItemId, Vec<(Ident, Layout)>),
 }
 
@@ -98,7 +98,7 @@ impl Layout {
     /// Of a type that the item `user` declares.
     pub fn of(program: &Program, user: ItemId, mentions: &Mentions, declared: &Declared) -> Result<Layout> {
         if !declared.is_struct {
-            return Ok(Layout::Leaf(declared.clone()));
+            return Ok(Layout::Leaf(Box::new(declared.clone())));
         }
         let (structure, mut layout) =
             Structure::layout(program, linked_struct(program, user, mentions, &declared.path)?)?;

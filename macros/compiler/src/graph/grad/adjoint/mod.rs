@@ -226,7 +226,8 @@ impl Adjoint<'_> {
                 .collect(),
         );
         if let Some((condition, branches, span)) = last {
-            self.branch(condition, branches, span, |this, branch| this.region(branch, needs))?;
+            let [first, second] = self.branch(condition, branches, span, |this, branch| this.region(branch, needs));
+            first.and(second)?;
         }
         self.backward(head)
     }
@@ -288,9 +289,7 @@ impl Adjoint<'_> {
         for stmt in block {
             match *stmt {
                 Stmt::If { condition, ref then, ref otherwise, span } => {
-                    _ = self.branch(condition, [then, otherwise], span, |this, branch| {
-                        Ok(this.forward(branch, needs, outer))
-                    });
+                    self.branch(condition, [then, otherwise], span, |this, branch| this.forward(branch, needs, outer));
                 }
                 Stmt::For { label, .. } | Stmt::Loop { label, .. } => self.begin_loop(stmt, label, needs, outer),
                 Stmt::Declare(variable, value) => self.copy(&[Stmt::Set(variable, value)], needs),
@@ -336,7 +335,7 @@ impl Adjoint<'_> {
                     self.b.push(check);
                 }
                 Stmt::If { condition, ref then, ref otherwise, span } => {
-                    _ = self.branch(condition, [then, otherwise], span, |this, branch| Ok(this.copy(branch, needs)));
+                    self.branch(condition, [then, otherwise], span, |this, branch| this.copy(branch, needs));
                 }
                 Stmt::For { .. } | Stmt::Loop { .. } => self.repeat(stmt, |this, body| this.copy(body, needs)),
                 _ => {}
@@ -364,7 +363,8 @@ impl Adjoint<'_> {
                         .for_each(|adjoint| self.add(Holder::Value(value), adjoint, self.is_local(access)));
                 }
                 Stmt::If { condition, ref then, ref otherwise, span } => {
-                    self.branch(condition, [then, otherwise], span, Self::backward)?
+                    let [first, second] = self.branch(condition, [then, otherwise], span, Self::backward);
+                    first.and(second)?
                 }
                 Stmt::For { label, ref body, .. } | Stmt::Loop { label, ref body } => {
                     self.reverse_loop(stmt, label, body)?
@@ -430,13 +430,13 @@ impl Adjoint<'_> {
         }
     }
 
-    fn branch(
+    fn branch<T>(
         &mut self,
         condition: Value,
         branches: [&Block; 2],
         span: Span,
-        mut build: impl FnMut(&mut Self, &[Stmt]) -> Result<()>,
-    ) -> Result<()> {
+        mut build: impl FnMut(&mut Self, &[Stmt]) -> T,
+    ) -> [T; 2] {
         let (condition, mut inner, mut used) = (self.primal(condition), HashSet::new(), Vec::new());
         for branch in branches {
             walk(branch, |stmt| match *stmt {
@@ -448,7 +448,7 @@ impl Adjoint<'_> {
         self.conditional.extend(used.into_iter().filter(|value| !inner.contains(value)));
         let [(then, first), (otherwise, second)] = branches.map(|branch| self.nested(|this| build(this, branch)));
         self.b.push(Stmt::If { condition, then, otherwise, span });
-        first.and(second)
+        [first, second]
     }
 
     fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (Block, T) {
