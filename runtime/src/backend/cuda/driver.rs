@@ -10,6 +10,7 @@ use libloading::Library;
 
 use crate::Error;
 use crate::device::{BackendKind, DeviceInfo, Features, Limits};
+use crate::source::Extensions;
 
 /// Every function that the back end calls. cudarc would panic at the first use of a missing one.
 const SYMBOLS: &[&str] = &[
@@ -167,6 +168,7 @@ impl Driver {
                 (8.., _) => Cores::Warps,
                 _ => Cores::None,
             },
+            extensions: if capability >= (8, 0) { Extensions::TENSOR_CORES } else { Extensions::NONE },
             // The rest is for the kernel's group reductions.
             dynamic_shared_memory: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .saturating_sub(1024),

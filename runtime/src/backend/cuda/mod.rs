@@ -59,8 +59,8 @@ fn open_on(index: usize, shared: Option<Arc<CudaStream>>, options: &Options) -> 
     let mut info = driver.device(index)?;
     let compiler = Compiler::new(driver.version.0, info.compute_capability.unwrap_or_default(), options)?;
     info.cores = info.cores.min(compiler.cores(options));
-    if info.cores != kernova_schedules::Cores::None {
-        info.extensions = crate::source::Extensions::TENSOR_CORES;
+    if info.cores == kernova_schedules::Cores::None {
+        info.extensions = crate::source::Extensions::NONE;
     }
     let stream = match shared {
         Some(shared) => Stream::on(shared).map_err(|failure| format!("the stream is not usable ({failure})"))?,
