@@ -1,4 +1,4 @@
-//! The parts of the conformance suite that an optimiser is likeliest to break: masks, faults, barriers, races and dot products.
+//! The parts of the conformance suite that an optimiser is likeliest to break: masks, faults, barriers, races, dot products and fragments.
 
 #[path = "../../../conformance"]
 mod conformance {
@@ -7,6 +7,7 @@ mod conformance {
     #[allow(unexpected_cfgs, reason = "one test needs the features for GPUs, which this package lacks")]
     mod dots;
     mod faults;
+    mod fragments;
     mod groups;
     mod threads;
 }
