@@ -196,3 +196,36 @@ fn an_inner_loop_can_end_the_one_around_it() {
         assert_eq!(found.to_vec().unwrap(), expected);
     }
 }
+
+#[kernel]
+fn neighbours_by_weight(x: &[f32], weights: &[f32], y: &mut [f32]) {
+    let i = global_id();
+    for turn in 0..3 {
+        for _ in 0..turn {
+            if i + 3 < x.len() {
+                y[i] += x[i + 3] * weights[turn];
+            }
+        }
+    }
+}
+
+graph! {
+    fn neighbours_slopes(x: f32[N], weights: f32[K]) -> (f32[N], f32[K]) {
+        let mut y: f32[N] = zeros();
+        neighbours_by_weight(x, weights, &mut y);
+        (y.sum().grad(x), y.sum().grad(weights))
+    }
+}
+
+#[test]
+fn a_load_that_each_turn_repeats_gets_the_slopes_of_only_the_turns_that_reach_it() {
+    let x = Vec::from_iter((0..100u8).map(f32::from));
+    let (by_x, total) = (Vec::from_iter(x.iter().map(|&at| if at < 3.0 { 0.0 } else { 10.0 })), x[3..].iter().sum());
+    for device in devices() {
+        let [x, weights] =
+            [&x[..], &[1.0, 2.0, 4.0]].map(|data| Tensor::from_slice(&device, data, [data.len()]).unwrap());
+        let found = neighbours_slopes(&x, &weights).unwrap();
+        assert_eq!(found.0.to_vec().unwrap(), by_x);
+        assert_eq!(found.1.to_vec().unwrap(), [0.0, total, 2.0 * total]);
+    }
+}

@@ -146,3 +146,16 @@ fn results_larger_than_the_caches_are_stored_at_any_alignment() {
         assert!(out[skipped..].iter().copied().eq(0..(out.len() - skipped) as u32));
     }
 }
+
+#[test]
+fn the_cores_share_a_long_fill_or_copy_and_miss_no_element() {
+    let (device, len) = (Device::cpu(), 1_000_003);
+    let data = Vec::from_iter((0..len as u32).map(|at| [at, !at, 7]));
+    let source = Tensor::from_slice(&device, &data, [len]).unwrap();
+    let mut copy = source.try_clone().unwrap();
+    copy.view_mut(1..len - 1).unwrap().fill([1, 2, 3]).unwrap();
+    assert!(source.to_vec().unwrap() == data);
+    let filled = copy.to_vec().unwrap();
+    assert_eq!([filled[0], filled[len - 1]], [data[0], data[len - 1]]);
+    assert!(filled[1..len - 1].iter().all(|&element| element == [1, 2, 3]));
+}

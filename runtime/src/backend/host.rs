@@ -190,25 +190,30 @@ impl Backend for Host {
 
     unsafe fn upload(&self, data: &[u8], to: Span) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { address(to).copy_from_nonoverlapping(data.as_ptr(), to.bytes) };
+        unsafe { copy(data.as_ptr(), address(to), to.bytes) };
         Ok(())
     }
 
     unsafe fn download(&self, from: Span, data: &mut [MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { address(from).copy_to_nonoverlapping(data.as_mut_ptr().cast(), from.bytes) };
+        unsafe { copy(address(from), data.as_mut_ptr().cast(), from.bytes) };
         Ok(())
     }
 
     unsafe fn copy(&self, from: Span, to: Span) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { address(to).copy_from_nonoverlapping(address(from), to.bytes) };
+        unsafe { copy(address(from), address(to), to.bytes) };
         Ok(())
     }
 
     unsafe fn fill(&self, pattern: &[u8], to: Span) -> Result<()> {
-        // SAFETY: the trait's contract; allocations are initialised from the start.
-        repeat(pattern, unsafe { std::slice::from_raw_parts_mut(address(to), to.bytes) });
+        let size = pattern.len();
+        cpu::share_range(to.bytes / size, size, &|part| {
+            // SAFETY: the trait's contract; allocations are initialised from the start, and the parts lie apart.
+            repeat(pattern, unsafe {
+                std::slice::from_raw_parts_mut(address(to).add(part.start * size), part.len() * size)
+            });
+        });
         Ok(())
     }
 
@@ -249,6 +254,17 @@ impl Backend for Host {
     fn finish(&self) -> Result<Vec<(usize, Error)>> {
         Ok(Vec::new())
     }
+}
+
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+    let [from, to] = &[from.cast_mut(), to].map(|address| HostBuffer { address, bytes });
+    // SAFETY: the caller's promise, and the parts lie apart.
+    cpu::share_range(bytes, 1, &|part| unsafe {
+        to.address.add(part.start).copy_from_nonoverlapping(from.address.add(part.start), part.len());
+    });
 }
 
 /// Doubles the filled part until it is a block that stays in the first cache, then copies that.

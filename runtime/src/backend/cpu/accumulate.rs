@@ -9,6 +9,7 @@ use kernova_macros::inline_in_release;
 use super::collective::{Reduction, Sum, shuffle};
 use super::lanes::linear;
 use super::memory::Memory;
+use super::pool::share_range;
 use super::simd::convert::Stored;
 use super::simd::{Mask, Number, Scalar, Simd, lane};
 use crate::backend::host::HostBuffer;
@@ -54,16 +55,33 @@ impl<W: Scalar + Stored<Wide = W>, const SPACE: u8> Memory<W, SPACE> {
         }
         let (zero, lanes) = (Number::splat(W::from_wide_bits(0)), const { &source_lanes(STRIDE, S::LANES) });
         let kept = Number::select(mask, terms, zero);
-        for at in (0..vectors).map(|vector| vector * S::LANES) {
-            // SAFETY: both vectors lie inside their arrays, and no other thread uses this memory.
-            unsafe {
-                let from = lanes.as_ptr().add(S::LANES - offset + at).cast::<S::U32>().read_unaligned();
-                let spread = Number::select(Number::equal(from, Number::splat(u32::MAX)), zero, shuffle(kept, from));
-                let place = self.start.add(start + at).cast::<W::In<S>>();
-                place.write_unaligned(Number::add(place.read_unaligned(), spread));
+        // SAFETY: each vector lies inside the memory or the table, and no other thread uses this memory.
+        unsafe {
+            if STRIDE == 1 && offset == 0 {
+                self.add_vector::<S>(start, kept);
+            } else if STRIDE == 1 {
+                // The lanes that wrap round belong to the next vector.
+                let from: S::U32 = linear((offset as u32).wrapping_neg(), 1);
+                let (rotated, stays) = (shuffle(kept, from), Number::less(from, Number::splat(S::LANES as u32)));
+                self.add_vector::<S>(start, Number::select(stays, rotated, zero));
+                self.add_vector::<S>(start + S::LANES, Number::select(stays, zero, rotated));
+            } else {
+                for at in (0..vectors).map(|vector| vector * S::LANES) {
+                    let from = lanes.as_ptr().add(S::LANES - offset + at).cast::<S::U32>().read_unaligned();
+                    let is_gap = Number::equal(from, Number::splat(u32::MAX));
+                    self.add_vector::<S>(start + at, Number::select(is_gap, zero, shuffle(kept, from)));
+                }
             }
         }
         terms
+    }
+
+    unsafe fn add_vector<S: Simd>(self, at: usize, terms: W::In<S>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let place = self.start.add(at).cast::<W::In<S>>();
+            place.write_unaligned(Number::add(place.read_unaligned(), terms));
+        }
     }
 
     /// # Safety
@@ -131,16 +149,21 @@ impl<'a> Copies<'a> {
     /// # Safety
     /// The accumulators hold floats of their types, and nothing else is using them.
     pub unsafe fn finish(self) {
-        unsafe fn add<W: AddAssign + Copy>(HostBuffer { address, bytes }: HostBuffer, copy: &[u64]) {
-            // SAFETY: the caller's promise, and the copy is as long.
-            (0..bytes / size_of::<W>())
-                .for_each(|at| unsafe { *address.cast::<W>().add(at) += *copy.as_ptr().cast::<W>().add(at) });
+        unsafe fn add<W: AddAssign + Copy>(buffer: HostBuffer, copies: &[&Vec<u64>]) {
+            let buffer = &buffer;
+            share_range(buffer.bytes / size_of::<W>(), size_of::<W>() * copies.len(), &|part| {
+                for copy in copies {
+                    let (sums, terms) = (buffer.address.cast::<W>(), copy.as_ptr().cast::<W>());
+                    // SAFETY: the caller's promise. The copy is as long, and no other thread has this part.
+                    part.clone().for_each(|at| unsafe { *sums.add(at) += *terms.add(at) });
+                }
+            });
         }
-        for copies in self.idle.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            for (&(position, is_double), copy) in self.accumulators.iter().zip(copies) {
-                // SAFETY: the caller's promise.
-                unsafe { (if is_double { add::<f64> } else { add::<f32> })(self.buffers[position], &copy) }
-            }
+        let helpers = self.idle.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for (at, &(position, is_double)) in self.accumulators.iter().enumerate() {
+            let copies = Vec::from_iter(helpers.iter().map(|copies| &copies[at]));
+            // SAFETY: the caller's promise.
+            unsafe { (if is_double { add::<f64> } else { add::<f32> })(self.buffers[position], &copies) }
         }
     }
 }

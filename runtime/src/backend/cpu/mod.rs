@@ -26,7 +26,7 @@ mod speculation;
 mod worker;
 
 use entry::{Entry, Instance};
-pub(crate) use pool::workers;
+pub(crate) use pool::{share_range, workers};
 use sanitizer::Sanitizer;
 pub use simd::convert::{Stored, StoredBool};
 use worker::Job;

@@ -4,6 +4,7 @@
 //! waits for a helper that has not begun. Helpers spread evenly over the offers, and together with the launching
 //! threads they are never more than the workers: if the user's own pool launches on every core, they stay out.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -17,6 +18,8 @@ const SPINNING: Duration = Duration::from_micros(20);
 /// How often a helper looks for a core while all are taken. A launch that ends wakes nobody, since its thread is
 /// likely to launch again.
 const POLLING: Duration = Duration::from_millis(1);
+/// Fewer bytes than this are written before a helper has woken.
+const LEAST_SHARE: usize = 1 << 19;
 /// That of a main thread, since unoptimised kernels have large frames.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -87,6 +90,25 @@ pub(crate) fn workers() -> usize {
 /// all. Returns when every call has.
 pub(super) fn share(work: Work<'_>, useful: usize) {
     POOL.share(workers(), work, useful);
+}
+
+/// Shares a pass over memory. Each call of `work` gets some of `count` items, which have `size` bytes each.
+pub(crate) fn share_range(count: usize, size: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let most = count * size / LEAST_SHARE;
+    if most < 2 || workers() == 1 {
+        return work(0..count);
+    }
+    // Long parts let the C library copy past the cache.
+    let (len, next) = (count.div_ceil(most.min(2 * workers())), AtomicUsize::new(0));
+    let take_part = |shift: Shift| {
+        while !shift.is_over()
+            && let start = next.fetch_add(1, Relaxed).saturating_mul(len)
+            && start < count
+        {
+            work(start..count.min(start + len));
+        }
+    };
+    share(&take_part, most.min(workers()));
 }
 
 impl Pool {

@@ -1,8 +1,12 @@
 //! The gradients of an entry point's tensors, and whether threads can add to them without atomics.
 
+use std::collections::HashSet;
+
 use super::{Adjoint, Binding, Result, refuse};
 use crate::graph::grad::rules::{Holder, walk};
-use crate::ir::{Access, AtomicOp, Axis, Binary, Body, Builtin, Memory, MemoryInfo, Op, Space, Stmt, Ty, Value};
+use crate::ir::{
+    Access, AtomicOp, Axis, Binary, Body, Builtin, Compare, Memory, MemoryInfo, Op, Space, Stmt, Ty, Value,
+};
 
 /// How deep into an index its sums and products are followed.
 const DEEPEST: u32 = 12;
@@ -49,6 +53,15 @@ fn uses_position(body: &Body, index: Value, depth: u32) -> Option<bool> {
         }
         _ => None,
     }
+}
+
+/// Whether an index is made of sums and products of what is not defined `inside` a loop.
+fn is_invariant(body: &Body, index: Value, inside: &HashSet<Value>, depth: u32) -> bool {
+    let op = &body[index].op;
+    !inside.contains(&index)
+        || matches!(op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Shl, ..))
+            && depth > 0
+            && op.operands().into_iter().all(|operand| is_invariant(body, operand, inside, depth - 1))
 }
 
 impl Adjoint<'_> {
@@ -129,6 +142,37 @@ impl Adjoint<'_> {
                 self.b.store(place, sum);
             }
         }
+    }
+
+    /// Reverses a loop. The gradient of an input's element that every turn loads is added to memory once, afterwards.
+    pub(super) fn with_invariant_loads<T>(&mut self, whole: &Stmt, reverse: impl FnOnce(&mut Self) -> T) -> T {
+        let (body, mut inside, mut loads) = (self.source, HashSet::new(), Vec::new());
+        whole.walk(&mut |stmt| {
+            let (&Stmt::Define(value) | &Stmt::For { index: value, .. }) = stmt else { return };
+            inside.insert(value);
+            if let Op::Load(access) = body[value].op
+                && matches!(body[access.memory].space, Space::Buffer { writable: false, .. })
+                && self.active.has_value(value)
+                && !self.sums.contains_key(&value)
+                && is_invariant(body, access.index, &inside, DEEPEST)
+            {
+                loads.push((value, access));
+            }
+        });
+        for &(value, _) in &loads {
+            let sum = self.zeroed("sum", body[value].ty);
+            self.sums.insert(value, sum);
+        }
+        let result = reverse(self);
+        for (value, access) in loads {
+            // If no turn has come to the load, its index may be out of bounds.
+            let (sum, zero, span) =
+                (self.b.get(self.sums[&value]), self.b.constant(body[value].ty, 0), body[value].span);
+            let condition = self.b.compare(Compare::Ne, sum, zero);
+            let (then, ()) = self.nested(|this| this.reverse_load(access, sum));
+            self.b.push(Stmt::If { condition, then, otherwise: Vec::new(), span });
+        }
+        result
     }
 
     /// The gradient of what is stored, or only added.

@@ -69,6 +69,8 @@ struct Adjoint<'a> {
 
     adjoints: HashMap<Holder, Variable>,
     gradients: HashMap<Memory, Gradient>,
+    /// The loads whose gradients are summed in a variable until their loop ends.
+    sums: HashMap<Value, Variable>,
     /// The values whose adjoints may be zero because a branch was not taken.
     conditional: HashSet<Value>,
 
@@ -118,7 +120,7 @@ pub(super) fn adjoint(
         if let Some(Holder::Memory(memory)) = holder { Some((*memory, param)) } else { None }
     });
     let (bindings, accumulators, copies, copied, kept, variables, memories) = Default::default();
-    let (adjoints, gradients, conditional, plans, turns, recording, tapes) = Default::default();
+    let (adjoints, gradients, sums, conditional, plans, turns, recording, tapes) = Default::default();
     let (b, active, params) =
         (Builder::with_tables(tables, kernel.span), Activity::of(source, &sources, &sinks), buffers.collect());
     let mut adjoint = Adjoint {
@@ -137,6 +139,7 @@ pub(super) fn adjoint(
         memories,
         adjoints,
         gradients,
+        sums,
         conditional,
         plans,
         turns,
@@ -367,7 +370,7 @@ impl Adjoint<'_> {
                     first.and(second)?
                 }
                 Stmt::For { label, ref body, .. } | Stmt::Loop { label, ref body } => {
-                    self.reverse_loop(stmt, label, body)?
+                    self.with_invariant_loads(stmt, |this| this.reverse_loop(stmt, label, body))?
                 }
                 _ => {}
             }
@@ -394,15 +397,26 @@ impl Adjoint<'_> {
             (self.b.get(self.adjoints[&Holder::Value(value)]), self.conditional.contains(&value));
         match *op {
             Op::Get(variable) => self.add(Holder::Variable(variable), adjoint, true),
-            Op::Load(access) => self.reverse_load(access, adjoint),
+            Op::Load(access) => match self.sums.get(&value) {
+                Some(&sum) => self.accumulate(sum, adjoint),
+                None => self.reverse_load(access, adjoint),
+            },
             _ => {}
         }
         for (position, operand) in self.sloped(value) {
-            let (read, mut own) = (rules::read(source, value, position), op.clone());
+            let (read, mut own) = (self.read(value, position), op.clone());
             own.visit_operands(|operand| {
                 *operand = if read.contains(operand) { self.primal(*operand) } else { *operand }
             });
-            let result = if read.contains(&value) { self.primal(value) } else { value };
+            let result = match own {
+                Op::Binary(Binary::Div, a, b) if position == 1 => {
+                    let one = self.b.float(source[value].ty, 1.0);
+                    let reciprocal = self.b.binary(Binary::Div, one, b);
+                    self.b.mul(a, reciprocal)
+                }
+                _ if read.contains(&value) => self.primal(value),
+                _ => value,
+            };
             let mut share = rules::chain(&mut self.b, &own, result, position, adjoint);
             let chooses = matches!(op, Op::Select(..) | Op::Binary(Binary::Min | Binary::Max, ..));
             if is_conditional && !chooses && read.iter().any(|&factor| !source[factor].op.is_free()) {
@@ -424,10 +438,14 @@ impl Adjoint<'_> {
             self.conditional.insert(value);
         }
         if let Some(&adjoint) = self.adjoints.get(&holder).filter(|_| self.active.has(holder)) {
-            let so_far = self.b.get(adjoint);
-            let sum = self.b.add(share, so_far);
-            self.b.set(adjoint, sum);
+            self.accumulate(adjoint, share);
         }
+    }
+
+    fn accumulate(&mut self, variable: Variable, share: Value) {
+        let so_far = self.b.get(variable);
+        let sum = self.b.add(share, so_far);
+        self.b.set(variable, sum);
     }
 
     fn branch<T>(

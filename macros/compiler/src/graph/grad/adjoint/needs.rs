@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Adjoint;
 use crate::graph::grad::rules::{self, Holder, walk};
-use crate::ir::{Op, Stmt, Value};
+use crate::ir::{Binary, Op, Stmt, Value};
 
 #[derive(Default)]
 pub(super) struct Needs {
@@ -39,7 +39,7 @@ impl Adjoint<'_> {
                 (&Stmt::Define(value), _) => {
                     let (op, own) = (&body[value].op, Holder::Value(value));
                     for (position, _) in self.sloped(value) {
-                        pending.extend(values(rules::read(body, value, position)));
+                        pending.extend(values(self.read(value, position)));
                     }
                     match Holder::read_by(op) {
                         Some(holder) if self.tapes.contains_key(&value) || is_given(value, holder) => {
@@ -69,6 +69,14 @@ impl Adjoint<'_> {
         }
         reads.retain(|read| holders.contains(&Holder::Value(read.0)) && !self.tapes.contains_key(&read.0));
         Needs { holders, reads }
+    }
+
+    /// What the slope by an operand reads. A quotient comes from the reciprocal that its slopes share, and is not divided again.
+    pub(super) fn read(&self, value: Value, position: usize) -> Vec<Value> {
+        match self.source[value].op {
+            Op::Binary(Binary::Div, a, b) if position == 1 => vec![a, b],
+            _ => rules::read(self.source, value, position),
+        }
     }
 
     /// A value that is cheap to compute again, and that the CPU's back end must see to choose the form of an access.
