@@ -229,3 +229,34 @@ fn a_load_that_each_turn_repeats_gets_the_slopes_of_only_the_turns_that_reach_it
         assert_eq!(found.1.to_vec().unwrap(), [0.0, total, 2.0 * total]);
     }
 }
+
+/// Each thread takes as many turns as its number.
+#[kernel]
+fn recur(x: &[f64], y: &mut [f64]) {
+    let (i, mut state, mut peak) = (global_id(), 0.5, f64::MIN);
+    for &input in &x[..i] {
+        state = (state + input).sin() + 0.5 * state;
+        peak = peak.max(state * y[i]);
+    }
+    let mut three = [state, x[i], y[i]];
+    three.sort_by(f64::total_cmp);
+    y[i] = three[1] + x[i].powi(i as i32 % 5) + if i == 0 { 0.0 } else { peak };
+}
+
+graph! {
+    fn recurred(x: f64[N]) -> (f64[], f64[N]) {
+        let mut y = x.cos();
+        recur(x, &mut y);
+        (y.sum(), y.sum().grad(x))
+    }
+}
+
+#[test]
+fn a_loop_of_any_length_can_carry_variables_and_short_arrays() {
+    let numbers = Vec::from_iter((0..70).map(|at| (f64::from(at) * 1.7 + 0.3).sin()));
+    for device in devices().filter(|device| device.info().features.f64) {
+        let mut x = Tensor::from_slice(&device, &numbers, [numbers.len()]).unwrap();
+        let slopes = recurred(&x).unwrap().1;
+        check_gradients(&mut x, &slopes, 1e-5, |x| Ok(recurred(x)?.0.to_vec()?[0])).unwrap();
+    }
+}

@@ -1,5 +1,5 @@
 //! Entry points on floats that reverse mode should accept: branches, early exits, loads at indices from data, loops that
-//! accumulate, loops with constant bounds, arrays, updates in place, and atomic additions.
+//! accumulate, loops that carry values, arrays, updates in place, and atomic additions.
 //!
 //! Each is generic over nothing but the text `f32`, so that the same source serves in `f64` on the host.
 
@@ -16,6 +16,8 @@ struct Writer {
     indices: Vec<String>,
     /// For each loop around, whether its bound is known only at run time.
     loops: Vec<bool>,
+    /// The loops around have checkpoints, so they carry anything but the output.
+    has_checkpoints: bool,
     names: usize,
 }
 
@@ -28,6 +30,7 @@ pub fn body(seed: u64) -> String {
         mutable: names(&["u", "v"]),
         indices: names(&["i"]),
         loops: Vec::new(),
+        has_checkpoints: false,
         names: 0,
     };
     let (count, first) = (3 + writer.random.below(4), "let i = global_id(); sums[0].fetch_add(a[i] * s + b[i][1]);");
@@ -40,7 +43,7 @@ pub fn body(seed: u64) -> String {
 impl Writer {
     /// Such a loop has no tape, so it may only add to what it does not read.
     fn only_accumulates(&self) -> bool {
-        self.loops.contains(&true)
+        self.loops.contains(&true) && !self.has_checkpoints
     }
 
     fn index(&mut self) -> String {
@@ -54,7 +57,11 @@ impl Writer {
 
     fn float(&mut self, depth: u32) -> String {
         if depth == 0 || self.random.one_in(5) {
-            return match self.random.below(if self.only_accumulates() { 6 } else { 8 }) {
+            return match self.random.below(if self.only_accumulates() {
+                6
+            } else {
+                8 - usize::from(self.has_checkpoints)
+            }) {
                 0 => format!("a[{} % a.len()]", self.index()),
                 1 => format!("b[{} % b.len()][{}]", self.index(), self.random.below(2)),
                 6 => format!("t[{} % 3]", self.index()),
@@ -109,7 +116,11 @@ impl Writer {
             }
             1..=3 => format!("{} {sign} {value}.sin();", self.random.pick(&self.mutable)),
             4 => format!("t[{} % 3] {sign} {value}.cos();", self.index()),
-            5 => format!("out[2 * i + {} % 2] {sign} {value}.sin();", self.index()),
+            5 => format!(
+                "out[2 * i + {} % 2] {} {value}.sin();",
+                self.index(),
+                if self.has_checkpoints && sign == "*=" { "=" } else { sign }
+            ),
             6 => format!(
                 "sums[{} % sums.len()].{}({value});",
                 self.index(),
@@ -128,16 +139,19 @@ impl Writer {
                 self.block(count - 1, depth - 1)
             ),
             kind => {
+                let had_checkpoints = self.has_checkpoints;
+                self.has_checkpoints |= self.loops.is_empty() && self.random.one_in(2);
                 // A tape around such a loop would have to reach into it.
-                let is_open = kind >= 12 && self.loops.iter().all(|&is_open| is_open);
+                let is_open = kind >= 12 && (self.has_checkpoints || self.loops.iter().all(|&is_open| is_open));
                 let (outer, label) = (self.floats.clone(), self.loops.len());
-                if is_open {
+                if is_open && !self.has_checkpoints {
                     self.floats.retain(|name| !self.mutable.contains(name));
                 }
                 self.loops.push(is_open);
                 self.indices.push(name.clone());
                 let body = self.block(count, depth - 1);
-                (self.floats, _, _) = (outer, self.loops.pop(), self.indices.pop());
+                (self.floats, self.has_checkpoints, _, _) =
+                    (outer, had_checkpoints, self.loops.pop(), self.indices.pop());
                 let range = self.random.pick(if is_open {
                     &["0..n", "i % 3..n", "(0..=n).rev()"]
                 } else {

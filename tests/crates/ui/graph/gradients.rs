@@ -11,11 +11,9 @@ fn two_floats(x: f32, y: f32) -> f32 { x * y }
 
 #[kernel]
 fn compound(x: &[f32], y: &mut [f32]) {
-    let mut product = 1.0;
     for factor in x {
-        product *= factor;
+        y[global_id()] *= factor;
     }
-    y[global_id()] = product;
 }
 
 #[kernel(groups = 1, group_size = 8)]

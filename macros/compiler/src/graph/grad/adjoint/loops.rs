@@ -1,10 +1,11 @@
 //! Reverses loops. Each turn runs forward again and then backward.
 //!
 //! If a loop only accumulates, the order of its turns does not matter, so they keep it. Otherwise the last comes first,
-//! and what a turn read of earlier ones comes from a [tape](super::tape).
+//! and what a turn read of earlier ones comes from a [tape](super::tape), or else from [checkpoints](super::checkpoints).
 
 use std::collections::{HashMap, HashSet};
 
+use super::checkpoints::Checkpoints;
 use super::needs::Needs;
 use super::tape::Tape;
 use super::{Adjoint, Result};
@@ -16,6 +17,8 @@ pub(super) struct Plan {
     /// The variables from outside that it reads, each with a copy of its first value.
     snapshots: Vec<(Variable, Variable)>,
     tapes: HashMap<Value, Tape>,
+    /// What its turns carry, if they have no tapes.
+    state: Vec<Checkpoints>,
     /// Counts the turns, if they are reversed and any may be the last.
     turns: Option<Variable>,
 }
@@ -33,13 +36,13 @@ impl Adjoint<'_> {
     }
 
     /// Nothing, if it has no part in any gradient. `region` is the block whose forward run has ended when the loop is reversed.
-    pub(super) fn plan(&mut self, stmt: &Stmt, body: &[Stmt], region: &[Stmt]) -> Result<Option<Plan>> {
+    pub(super) fn plan(&mut self, stmt: &Stmt, body: &[Stmt], region: &[Stmt], around: &Needs) -> Result<Option<Plan>> {
         let mut changed: HashSet<Holder> = self.written(body).collect();
         let (inner, is_active) = (declared(body), changed.iter().any(|&holder| self.active.has(holder)));
         let mut has_begun = false;
         walk(region, |later| {
             has_begun |= std::ptr::eq(later, stmt);
-            let written = Holder::written_by(self.source, later).map(|write| write.0);
+            let written = Holder::written_by(self.source, later).filter(|_| !around.skips(later)).map(|write| write.0);
             changed.extend(
                 written.filter(|holder| has_begun && matches!(holder, Holder::Memory(_)) && !inner.contains(holder)),
             );
@@ -50,20 +53,32 @@ impl Adjoint<'_> {
         let whole = self.needs(std::slice::from_ref(stmt), |_, _| false);
         let keeps_order = self.only_accumulates(body)
             && !whole.reads.iter().any(|read| matches!(read.1, Holder::Memory(_)) && changed.contains(&read.1));
-        let needs = if keeps_order { whole } else { self.needs(body, |_, holder| changed.contains(&holder)) };
-        let (mut snapshots, mut tapes) = (Vec::<(Variable, Variable)>::new(), HashMap::new());
-        for &(value, holder) in needs.reads.iter().filter(|read| !inner.contains(&read.1)) {
-            match holder {
-                _ if !keeps_order && changed.contains(&holder) => {
-                    _ = tapes.insert(value, self.tape(stmt, value, holder)?)
+        let from_outside =
+            |needs: &Needs| Vec::from_iter(needs.reads.iter().copied().filter(|read| !inner.contains(&read.1)));
+        let (mut reads, mut tapes, mut state) = (from_outside(&whole), HashMap::new(), Vec::<Checkpoints>::new());
+        if !keeps_order {
+            let (carried, fixed): (Vec<_>, _) = from_outside(&self.needs(body, |_, holder| changed.contains(&holder)))
+                .into_iter()
+                .partition(|read| changed.contains(&read.1));
+            match carried.iter().map(|&(value, holder)| Ok((value, self.tape(stmt, value, holder)?))).collect() {
+                Ok(all) => (reads, tapes) = (fixed, all),
+                Err(refusal) => {
+                    for &(_, holder) in reads.iter().filter(|read| changed.contains(&read.1)) {
+                        if state.iter().all(|known| known.holder != holder) {
+                            let Some(checkpoints) = self.checkpoints(holder) else { return Err(refusal) };
+                            state.push(checkpoints);
+                        }
+                    }
                 }
-                Holder::Variable(variable) if snapshots.iter().all(|known| known.0 != variable) => {
-                    snapshots.push((
-                        variable,
-                        self.zeroed(&format!("{}_before", self.source[variable].name), self.source[variable].ty),
-                    ));
-                }
-                _ => {}
+            }
+        }
+        let mut snapshots = Vec::<(Variable, Variable)>::new();
+        for (_, holder) in reads {
+            if let Holder::Variable(variable) = holder
+                && snapshots.iter().all(|known| known.0 != variable)
+            {
+                let info = &self.source[variable];
+                snapshots.push((variable, self.zeroed(&format!("{}_before", info.name), info.ty)));
             }
         }
         let has_exit = label_of(stmt).is_some_and(|own| self.exits.contains_key(&own.0));
@@ -71,6 +86,7 @@ impl Adjoint<'_> {
             keeps_order,
             snapshots,
             tapes,
+            state,
             turns: (!keeps_order && has_exit).then(|| self.zeroed("turns", Ty::U32)),
         }))
     }
@@ -112,6 +128,8 @@ impl Adjoint<'_> {
                 self.b.set(snapshot, value);
             }
             (tapes, turns) = (plan.tapes.clone(), plan.turns);
+            let (state, first) = (plan.state.clone(), self.b.u32(0));
+            self.save(&state, first);
         }
         let (mut inside, whole) = (HashSet::new(), std::slice::from_ref(stmt));
         walk(whole, |stmt| inside.extend(if let Stmt::Define(value) = stmt { Some(*value) } else { None }));
@@ -168,13 +186,22 @@ impl Adjoint<'_> {
     }
 
     pub(super) fn reverse_loop(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) -> Result<()> {
-        let Some(Plan { keeps_order, snapshots, tapes, turns }) = self.plans.remove(&label) else { return Ok(()) };
+        let Some(Plan { keeps_order, snapshots, tapes, state, turns }) = self.plans.remove(&label) else {
+            return Ok(());
+        };
         let outer = Vec::from_iter(
             snapshots.into_iter().map(|(variable, snapshot)| (variable, self.variables.insert(variable, snapshot))),
         );
         let taped = Vec::from_iter(tapes.keys().copied());
         self.tapes.extend(tapes);
-        let needs = self.needs(if keeps_order { std::slice::from_ref(stmt) } else { body }, |_, _| false);
+        // The turns that are repeated must leave the arrays as the rest of the region knows them.
+        let arrays =
+            state.iter().filter_map(|kept| if let Holder::Memory(array) = kept.holder { Some(array) } else { None });
+        let arrays = Vec::from_iter(
+            arrays.map(|array| (array, self.memories.insert(array, self.b.memory(self.source[array].clone())))),
+        );
+        let needs =
+            self.needs(if keeps_order || !state.is_empty() { std::slice::from_ref(stmt) } else { body }, |_, _| false);
         if keeps_order {
             self.repeat(stmt, |this, body| this.region(body, &needs))?;
         } else {
@@ -183,26 +210,44 @@ impl Adjoint<'_> {
             } else {
                 None
             };
-            let (zero, one, span) = (self.b.u32(0), self.b.u32(1), self.b.span);
+            let (zero, one) = (self.b.u32(0), self.b.u32(1));
             let end =
                 turns.map(|turns| self.b.get(turns)).or_else(|| range.map(|range| self.count(range.1))).unwrap_or(zero);
-            let (own, index, last) = (self.b.label(), self.b.value(Ty::U32, Op::Bound), self.b.sub(end, one));
-            let (body, result) = self.nested(|this| {
-                let turn = this.b.sub(last, index);
+            let last = self.b.sub(end, one);
+            let enter = |this: &mut Self, turn| {
                 this.turns.insert(label, turn);
                 if let Some((old, [start, _, step])) = range {
                     let passed = this.b.mul(turn, step);
                     let position = this.b.add(start, passed);
                     this.learn(old, position);
                 }
+            };
+            self.each(zero, end, |this, index| {
+                let turn = this.b.sub(last, index);
+                if !state.is_empty() {
+                    let known = this.restore(&state, turn, last);
+                    this.each(known, turn, |this, earlier| {
+                        enter(this, earlier);
+                        this.copy(body, &needs);
+                        let next = this.b.add(earlier, one);
+                        this.save(&state, next);
+                    });
+                }
+                enter(this, turn);
                 this.region(body, &needs)
-            });
-            self.b.push(Stmt::For { label: own, index, start: zero, end, step: one, body, span });
-            result?;
+            })?;
         }
+        self.memories.extend(arrays.into_iter().filter_map(|(array, copy)| Some((array, copy?))));
         taped.iter().for_each(|value| _ = self.tapes.remove(value));
         self.variables.extend(outer.into_iter().filter_map(|(variable, copy)| Some((variable, copy?))));
         Ok(())
+    }
+
+    fn each<T>(&mut self, start: Value, end: Value, turn: impl FnOnce(&mut Self, Value) -> T) -> T {
+        let (label, index, step, span) = (self.b.label(), self.b.value(Ty::U32, Op::Bound), self.b.u32(1), self.b.span);
+        let (body, result) = self.nested(|this| turn(this, index));
+        self.b.push(Stmt::For { label, index, start, end, step, body, span });
+        result
     }
 
     fn count(&mut self, [start, end, step]: [Value; 3]) -> Value {

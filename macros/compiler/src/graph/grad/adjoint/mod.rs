@@ -5,6 +5,7 @@
 //! from inside its branches.
 
 mod buffers;
+mod checkpoints;
 mod jumps;
 mod loops;
 mod needs;
@@ -265,7 +266,7 @@ impl Adjoint<'_> {
                 Stmt::If { .. } => stmt.blocks().try_for_each(|branch| self.prepare(branch, region, needs, true))?,
                 _ => {
                     if let Some((label, body)) = label_of(stmt) {
-                        let plan = self.plan(stmt, body, region)?;
+                        let plan = self.plan(stmt, body, region, needs)?;
                         self.plans.extend(plan.map(|plan| (label, plan)));
                     }
                 }
@@ -328,7 +329,9 @@ impl Adjoint<'_> {
                     self.b.set(self.variables[&variable], value);
                 }
                 Stmt::DeclareArray(memory) => _ = self.memories.insert(memory, self.b.memory(source[memory].clone())),
-                Stmt::Store { access, value, span } if needs.has(Holder::Memory(access.memory)) => {
+                Stmt::Store { access, value, span }
+                    if needs.has(Holder::Memory(access.memory)) && !needs.skips(stmt) =>
+                {
                     let (access, value) = (self.access(access), self.primal(value));
                     self.b.push(Stmt::Store { access, value, span });
                 }

@@ -11,6 +11,8 @@ pub(super) struct Needs {
     holders: HashSet<Holder>,
     /// The needed values that these statements read from a variable or from memory, in order.
     pub reads: Vec<(Value, Holder)>,
+    /// The stores that none of those reads can follow.
+    dead_stores: HashSet<*const Stmt>,
 }
 
 impl Needs {
@@ -20,6 +22,27 @@ impl Needs {
 
     pub fn has_value(&self, value: Value) -> bool {
         self.has(Holder::Value(value))
+    }
+
+    pub fn skips(&self, stmt: &Stmt) -> bool {
+        self.dead_stores.contains(&std::ptr::from_ref(stmt))
+    }
+
+    /// Goes backwards. `later` is what the statements after these read.
+    fn find_dead_stores(&mut self, block: &[Stmt], reads: &HashMap<Value, Holder>, later: &mut HashSet<Holder>) {
+        for stmt in block.iter().rev() {
+            match stmt {
+                Stmt::Store { access, .. } if !later.contains(&Holder::Memory(access.memory)) => {
+                    self.dead_stores.insert(stmt);
+                }
+                Stmt::If { .. } => {}
+                // In a loop, any read can follow any store.
+                _ => stmt.walk(&mut |inner| {
+                    later.extend(if let Stmt::Define(value) = inner { reads.get(value) } else { None })
+                }),
+            }
+            stmt.blocks().for_each(|inner| self.find_dead_stores(inner, reads, later));
+        }
     }
 }
 
@@ -68,7 +91,10 @@ impl Adjoint<'_> {
             }
         }
         reads.retain(|read| holders.contains(&Holder::Value(read.0)) && !self.tapes.contains_key(&read.0));
-        Needs { holders, reads }
+        let by_value = reads.iter().copied().collect();
+        let mut needs = Needs { holders, reads, dead_stores: HashSet::new() };
+        needs.find_dead_stores(block, &by_value, &mut HashSet::new());
+        needs
     }
 
     /// What the slope by an operand reads. A quotient comes from the reciprocal that its slopes share, and is not divided again.

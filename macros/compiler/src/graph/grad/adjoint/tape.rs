@@ -3,6 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
+use super::checkpoints::LONGEST;
 use super::{Adjoint, Result, refuse};
 use crate::graph::grad::rules::Holder;
 use crate::ir::{
@@ -126,7 +127,8 @@ impl Adjoint<'_> {
         while let Some(stmt) = around {
             around = stmt.blocks().flatten().find(holds_it);
             let why = format!(
-                "the gradient needs `{name}` as it was in each turn of this loop, so the loop must be a `for` with a constant bound"
+                "the gradient needs `{name}` as it was in each turn of this loop. A loop that changes a slice, or an array of \
+                 over {LONGEST} numbers, that the gradient needs must be a `for` with a constant bound"
             );
             match *stmt {
                 Stmt::For { label, start, end, step, span, .. } => {
