@@ -1,7 +1,9 @@
 //! The exclusive prefix sum, and the stream compaction that is built on it.
 
+use std::any::TypeId;
+
 use kernova::prelude::*;
-use kernova::{AsView, Result};
+use kernova::{AsView, Error, Result};
 
 use crate::shape::{blame, refuse};
 
@@ -16,6 +18,12 @@ use crate::shape::{blame, refuse};
 /// # kernova::Result::<()>::Ok(())
 /// ```
 pub fn exclusive_scan<T: Element>(x: &(impl AsView<T> + ?Sized)) -> Result<Tensor<T>> {
+    if TypeId::of::<T>() == TypeId::of::<bool>() {
+        return Err(Error::invalid_argument(
+            "exclusive_scan",
+            "`bool` is not a number type; cast a mask to `u32` to count it",
+        ));
+    }
     sums_before(&x.as_view().reshape([x.len()])?).map_err(blame("exclusive_scan"))
 }
 

@@ -200,6 +200,7 @@ fn bad_arguments_are_refused_and_change_nothing() -> Result<()> {
         "topk: `k` is 3, which is more than the last axis has: `x` is [2]"
     );
     assert_eq!(message(ops::sort(&[[1u8; 4]], false).err()), "sort: `[u8; 4]` is not a number type");
+    assert!(message(ops::exclusive_scan(&[true]).err()).starts_with("exclusive_scan: `bool` is not a number type"));
     assert_eq!(
         message(ops::sort_by_key(&mut [2, 1], &mut [0]).err()),
         "sort_by_key: each key needs one value: `keys` is [2], `values` is [1]"
