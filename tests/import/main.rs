@@ -2,6 +2,7 @@
 
 mod checks;
 mod oracle;
+mod toolkit;
 
 use test_support::child;
 use test_support::devices::{self, devices};

@@ -163,5 +163,8 @@ cases! {
     a_loop_that_tests_last: mandelbrot<24, 1> [4, 1, 1] (write counts = [0i16; 96], val limit = 9);
     math_in_both_precisions: black_scholes<32, 1> [1, 1, 1] (read x = floats(32), write prices = floats(33));
     promotions_and_effects: conversions<64, 1> [1, 1, 1] (read x = ints(64), write out = ints(768));
+    loops_over_arrays: ranges<32, 1> [1, 1, 1] (read x = floats(32), write y = floats(33));
+    accesses_with_cache_hints: hinted<8, 1> [1, 1, 1] (read x = floats(32), write y = floats(64));
+    variables_as_smaller_numbers: puns<8, 1> [1, 1, 1] (read x = floats(32), write out = ints(64));
     bytes_as_words: pack_bytes<8, 1> [1, 1, 1] (read bytes = mapped(32, |x| (x * 7) as u8), write swapped = [0u8; 32]);
 }

@@ -20,7 +20,7 @@ pub(crate) struct Program {
 
 impl Program {
     pub fn of(mut tokens: &[Token]) -> Result<Program> {
-        let (mut program, mut names) = (Program::default(), Names::default());
+        let (mut program, mut names) = (Program::default(), Names::of(tokens));
         while let [first, rest @ ..] = tokens {
             let opens = |len: usize| tokens.get(len).is_some_and(|brace| brace.is("{")).then_some(len + 1);
             let skipped = match &*first.text {

@@ -6,7 +6,7 @@ use crate::Position;
 
 pub(crate) type Name = Rc<str>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Scalar {
     Bool,
     I8,
@@ -32,6 +32,8 @@ pub(crate) enum Written {
     Vector(Scalar, u32),
     Named(Name),
     Struct(Rc<Struct>),
+    /// A cooperative group: the block, or a tile of it with this many threads.
+    Group(Option<Rc<Expr>>),
     Pointer(Box<Written>),
     Reference(Box<Written>),
     Array(Box<Written>, Option<Rc<Expr>>),
@@ -99,7 +101,8 @@ pub(crate) enum ExprKind {
     Index(Box<Expr>, Box<Expr>),
     Member(Box<Expr>, Name),
     Cast(Written, Box<Expr>),
-    /// The template's arguments, and then the function's.
+    /// The template's arguments, and then the function's. The name of a method, or of a function of cooperative groups,
+    /// starts with a dot. A method's object is its first argument.
     Call(Name, Vec<Expr>, Vec<Expr>),
     /// In braces.
     List(Vec<Expr>),

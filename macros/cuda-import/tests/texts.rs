@@ -4,11 +4,14 @@ use std::path::Path;
 
 use kernova_cuda_import::{Translation, translate};
 
-const SAMPLES: [&str; 3] = [
+const SAMPLES: [&str; 4] = [
     include_str!("../../../tests/import/kernels/layers.cu"),
     include_str!("../../../tests/import/kernels/science.cu"),
     include_str!("../../../tests/import/kernels/warps.cu"),
+    include_str!("../../../tests/import/kernels/toolkit.cu"),
 ];
+
+const GROUPS: &str = "namespace cg = cooperative_groups;";
 
 fn translated(text: impl AsRef<[u8]>) -> Translation {
     let folder = tempfile::tempdir().unwrap();
@@ -40,6 +43,37 @@ fn what_has_no_translation_is_refused_on_its_line() {
         ("", "x[0] = missing(1);", "`missing` is not known"),
         ("", r#"printf("%g", x[0]);"#, "%g"),
         ("", "x[0] = x[1] % 2;", "needs integers"),
+        ("", "for (float v : x) y[0] += v;", "needs an array"),
+        ("", "extern __shared__ float all[]; for (float v : all) y[0] += v;", "length is known"),
+        ("", "x[0] = std::numeric_limits<half>::max();", "numeric_limits"),
+        ("", "float2 a = {1, 2}; a = a + a;", "there is no `+`"),
+        ("", "x[0] = ((half*)y)[0];", "cannot be accessed as"),
+        ("", "x[0] = n.size();", "methods"),
+        (GROUPS, "cg::grid_group grid = cg::this_grid();", "blocks cannot wait"),
+        (GROUPS, "cg::this_grid().sync();", "blocks cannot wait"),
+        ("using namespace cooperative_groups;", "auto active = coalesced_threads();", "`coalesced_threads` cannot"),
+        (GROUPS, "auto tile = cg::tiled_partition<64>(cg::this_thread_block());", "32 threads"),
+        (
+            GROUPS,
+            "auto tile = cg::tiled_partition<4>(cg::tiled_partition<32>(cg::this_thread_block()));",
+            "only a block",
+        ),
+        (GROUPS, "x[0] = cg::tiled_partition<32>(cg::this_thread_block()).match_any(n);", "`match_any` of a tile"),
+        (
+            GROUPS,
+            "n = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), n, cg::bit_or<int>());",
+            "only the groups' own",
+        ),
+        (
+            GROUPS,
+            "n = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), n, mine::plus<int>());",
+            "only the groups' own",
+        ),
+        (
+            GROUPS,
+            "n = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), n, cg::plus<float>());",
+            "type that its operation names",
+        ),
         ("__device__ int f(int a) { return a; }", "x[0] = f(1, 2);", "no function `f`"),
     ] {
         assert_refused(
@@ -120,7 +154,7 @@ fn mutated_files_give_rust_or_an_error() {
             state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
             (state >> 33) as usize % len
         };
-        let mut pieces = samples[below(3)].clone();
+        let mut pieces = samples[below(SAMPLES.len())].clone();
         for _ in 0..=below(6) {
             let (at, other) = (below(pieces.len()), below(pieces.len()));
             match below(5) {

@@ -154,3 +154,55 @@ __global__ void pack_bytes(const unsigned char* bytes, unsigned char* swapped) {
 }
 
 } // extern "C"
+
+__constant__ float TAPS[3] = {0.25f, 0.5f, 2.0f};
+
+template <int N>
+__device__ float total(const float (&numbers)[N]) {
+    float sum = 0;
+    for (const auto& number : numbers) sum += number;
+    return sum;
+}
+
+__global__ void ranges(const float* x, float* y) {
+    float own = x[threadIdx.x], rows[2][3] = {{1, 2, 3}, {4, own, 6}}, sum = 0;
+    for (auto& row : rows)
+        for (float& cell : row) cell *= own;
+    for (float tap : TAPS) sum += tap *= own;
+    for (int whole : rows[1]) {
+        if (whole == 0) continue;
+        if (whole > 2) break;
+        sum += whole;
+    }
+    const int steps[] = {1, 4, 16};
+    for (int step : steps) sum += __shfl_xor_sync(FULL_MASK, sum, step);
+    y[threadIdx.x] = sum + total(rows[0]);
+}
+
+__global__ void hinted(const float* x, float* y) {
+    int i = threadIdx.x;
+    __stcs(y + i, __ldcs(x + i));
+    __stcg(&y[8 + i], __ldca(x + i) + 1);
+    __stwb(y + 16 + i, __ldlu(x + i) * 2);
+    __stwt(y + 24 + i, x[i] - 1);
+    __stcs(reinterpret_cast<float4*>(y + 32) + i, float4{x[i], 1, 2, 3});
+}
+
+__device__ int second_byte(unsigned word) { return reinterpret_cast<unsigned char*>(&word)[1]; }
+
+__global__ void puns(const float* x, int* out) {
+    int i = threadIdx.x, *own = out + 8 * i;
+    float4 raw = reinterpret_cast<const float4*>(x)[i];
+    unsigned char* bytes = reinterpret_cast<unsigned char*>(&raw);
+    own[0] = bytes[2 * i + 1];
+    bytes[6] ^= 0x10;
+    raw.z += raw.y;
+    own[1] = __float_as_int(raw.z);
+    long long wide = -3 - i;
+    int2 ends = reinterpret_cast<int2&>(wide);
+    own[2] = ends.x, own[3] = ends.y;
+    int words[2] = {-i, i << 20};
+    own[4] = ((signed char*)words)[i];
+    own[5] = words[i % 2];
+    own[6] = second_byte(1000 * i);
+}

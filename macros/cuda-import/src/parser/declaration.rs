@@ -65,7 +65,7 @@ impl Parser<'_> {
 
     pub(super) fn has_type(&self, ahead: usize) -> bool {
         let word = self.peek(self.qualifiers(ahead));
-        WORDS.contains(&word) || QUALIFIERS.contains(&word) || self.names_type(word)
+        WORDS.contains(&word) || QUALIFIERS.contains(&word) || self.names_type(word) || self.has_group_type(ahead)
     }
 
     fn declare(&mut self, name: &Name, is_type: bool) -> Result<()> {
@@ -120,6 +120,10 @@ impl Parser<'_> {
                     continue;
                 }
                 word if WORDS.contains(&word) => words.push(word),
+                _ if ty.is_none() && words.is_empty() && self.has_group_type(0) => {
+                    ty = Some(self.group_type()?);
+                    continue;
+                }
                 _ if ty.is_none()
                     && words.is_empty()
                     && self.has_type(0)
@@ -284,7 +288,7 @@ impl Parser<'_> {
         Ok(all.into_iter().chain(declared).collect())
     }
 
-    fn parameter(&mut self) -> Result<Declaration> {
+    pub(super) fn parameter(&mut self) -> Result<Declaration> {
         let (ty, storage) = self.specifiers(&mut Vec::new())?;
         let declaration = self.declarator(ty, storage)?;
         self.declare(&declaration.name, false)?;
@@ -324,6 +328,7 @@ impl Parser<'_> {
             );
         }
         self.names.templates.extend((!template.is_empty()).then(|| head.name.clone()));
+        self.names.functions.extend((!storage.is_kernel).then(|| head.name.clone()));
         self.expect("(")?;
         if self.peek(1) == ")" {
             self.eat("void");

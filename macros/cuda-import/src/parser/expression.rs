@@ -132,7 +132,12 @@ impl Parser<'_> {
             } else if let Some(sign) = ["++", "--"].into_iter().find(|sign| self.eat(sign)) {
                 ExprKind::Postfix(&sign[1..], expr.into())
             } else if self.peek(0) == "(" {
-                return fail(at, "only a function with a plain name can be called; methods cannot be translated");
+                let ExprKind::Member(object, name) = expr.kind else {
+                    return fail(at, "only a function with a plain name can be called");
+                };
+                self.skip();
+                let arguments = [*object].into_iter().chain(self.list(")", Self::assignment)?);
+                ExprKind::Call(format!(".{name}").into(), Vec::new(), arguments.collect())
             } else {
                 return Ok(expr);
             };
@@ -187,6 +192,9 @@ impl Parser<'_> {
                     only.unwrap_or(Expr { at: token.at, kind: ExprKind::List(items) }).into(),
                 ));
             }
+            _ if self.group_name(0).is_some() && ["(", "<"].contains(&self.peek(self.qualifiers(0) + 1)) => {
+                return self.group_call();
+            }
             (Kind::Name, _) | (_, "::") => return self.name_or_call(),
             _ => return self.unexpected("a value"),
         };
@@ -198,6 +206,11 @@ impl Parser<'_> {
         let name = self.name()?;
         if ["tex1D", "tex2D", "tex3D", "surf1D", "surf2D", "surf3D"].iter().any(|start| name.starts_with(start)) {
             return fail(self.at, "textures and surfaces cannot be translated; pass a pointer");
+        }
+        if &*name == "numeric_limits" && !self.names.failures.contains_key(&name) && self.eat("<") {
+            let (template, limit) = (self.list(">", Self::template_argument)?, self.name()?);
+            ["(", ")"].iter().try_for_each(|text| self.expect(text))?;
+            return Ok(ExprKind::Call(format!("{name}::{limit}").into(), template, Vec::new()));
         }
         let is_template = self.names.templates.contains(&name) && !self.locals.iter().any(|local| local.0 == name);
         let template = if is_template && self.eat("<") { self.list(">", Self::template_argument)? } else { Vec::new() };

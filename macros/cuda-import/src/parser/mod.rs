@@ -2,6 +2,7 @@
 
 mod declaration;
 mod expression;
+mod group;
 mod statement;
 
 use std::collections::{HashMap, HashSet};
@@ -19,6 +20,9 @@ const NESTED: usize = 4;
 pub(crate) struct Names {
     types: HashSet<Name>,
     templates: HashSet<Name>,
+    functions: HashSet<Name>,
+    /// What the file calls the namespace `cooperative_groups`.
+    groups: HashSet<Name>,
     pub failures: HashMap<Name, Error>,
 }
 

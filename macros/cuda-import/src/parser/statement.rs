@@ -1,7 +1,7 @@
 //! Statements.
 
 use super::Parser;
-use crate::syntax::{Expr, Loop, Stmt, StmtKind};
+use crate::syntax::{Declaration, Expr, ExprKind, Loop, Scalar, Stmt, StmtKind, Storage, Written};
 use crate::{Result, fail};
 
 impl Parser<'_> {
@@ -62,6 +62,14 @@ impl Parser<'_> {
             }
             _ if self.eat("for") => self.scoped(|parser| {
                 parser.expect("(")?;
+                if parser
+                    .tokens
+                    .iter()
+                    .find(|token| [";", "?", ":"].contains(&&*token.text))
+                    .is_some_and(|it| it.is(":"))
+                {
+                    return parser.range_for();
+                }
                 let (start, condition, step) =
                     (vec![parser.statement()?], parser.optional(";")?, parser.optional(")")?);
                 Ok(StmtKind::Loop(Box::new(Loop { start, condition, step, body: parser.body()?, tests_last: false })))
@@ -70,6 +78,10 @@ impl Parser<'_> {
             _ if self.eat("break") => self.expect(";").map(|()| StmtKind::Break)?,
             _ if self.eat("continue") => self.expect(";").map(|()| StmtKind::Continue)?,
             _ if self.eat("return") => StmtKind::Return(self.optional(";")?),
+            "namespace" if self.peek(2) == "=" => {
+                (0..3).for_each(|_| self.skip());
+                self.name().and_then(|_| self.expect(";")).map(|()| StmtKind::Block(Vec::new()))?
+            }
             // An attribute, such as `[[fallthrough]]`.
             "[" if self.peek(1) == "[" && self.peek(4) == "]" => {
                 (0..5).for_each(|_| self.skip());
@@ -85,6 +97,35 @@ impl Parser<'_> {
             _ => self.optional(";")?.map_or(StmtKind::Block(Vec::new()), StmtKind::Expr),
         };
         Ok(Stmt { at, kind })
+    }
+
+    /// `for (item : array)` as a loop that counts. Its own variables have names that C cannot spell.
+    fn range_for(&mut self) -> Result<StmtKind> {
+        let (at, item) = (self.here(), self.parameter()?);
+        self.expect(":")?;
+        let array = self.expression()?;
+        self.expect(")")?;
+        let (expr, stmt) = (|kind| Expr { at, kind }, |kind| Stmt { at, kind });
+        let named = |name: &str| Box::new(expr(ExprKind::Name(name.into())));
+        let declare = |name: &str, ty, storage, value| {
+            stmt(StmtKind::Declare(vec![Declaration { at, name: name.into(), ty, storage, value: Some(value) }]))
+        };
+        let (plain, zero) = (Storage::default(), expr(ExprKind::Integer(0, Scalar::I32)));
+        let first =
+            declare(&item.name, item.ty, item.storage, expr(ExprKind::Index(named("the array"), named("the index"))));
+        let repeated = Loop {
+            start: vec![declare("the index", Written::Auto, plain, zero)],
+            condition: Some(expr(ExprKind::Binary(
+                "<",
+                named("the index"),
+                expr(ExprKind::Unary("length", named("the array"))).into(),
+            ))),
+            step: Some(expr(ExprKind::Postfix("+", named("the index")))),
+            body: [first].into_iter().chain(self.body()?).collect(),
+            tests_last: false,
+        };
+        let array = declare("the array", Written::Reference(Written::Auto.into()), plain, array);
+        Ok(StmtKind::Block(vec![array, stmt(StmtKind::Loop(repeated.into()))]))
     }
 
     fn switch(&mut self) -> Result<StmtKind> {

@@ -24,6 +24,11 @@ fn positions(function: &str, known: Known) -> Value {
     Value::array(&AXES.map(|axis| position(function, axis.1, known)), Type::Vector(U32, 3))
 }
 
+/// The three axes of one of the [`POSITIONS`].
+pub(super) fn axes(at: usize) -> [Value; 3] {
+    AXES.map(|axis| position(POSITIONS[at].1, axis.1, POSITIONS[at].2))
+}
+
 /// One axis of a built-in position, if this is one.
 pub(super) fn component(vector: &Value, name: &str) -> Option<Value> {
     let (_, function, known) = POSITIONS.into_iter().find(|own| positions(own.1, own.2) == *vector)?;
@@ -80,6 +85,22 @@ impl Translator<'_> {
             .or((&**name == "warpSize").then(|| Value::integer(32, I32)))
             .map(Symbol::Constant)
             .ok_or_else(|| self.unknown(name))
+    }
+
+    /// A function of `std::numeric_limits`.
+    pub fn limit(&self, name: &str, template: &[Symbol]) -> Result<Value> {
+        let at = ["max", "lowest", "min", "epsilon", "infinity"].iter().position(|own| *own == name);
+        match (at, template) {
+            (Some(at), &[Symbol::Type(Type::Scalar(ty))]) if !ty.is_half() => Ok(match ty {
+                F32 => Value::float([f32::MAX, f32::MIN, f32::MIN_POSITIVE, f32::EPSILON, f32::INFINITY][at].into(), ty),
+                F64 => Value::float([f64::MAX, f64::MIN, f64::MIN_POSITIVE, f64::EPSILON, f64::INFINITY][at], ty),
+                _ => {
+                    let least = if ty.is_signed() { -1 << (8 * ty.bytes() - 1) } else { 0 };
+                    Value::integer([!least, least, least, 0, 0][at], ty)
+                }
+            }),
+            _ => self.fail("`numeric_limits` has only `max`, `lowest`, `min`, `epsilon` and `infinity`, of integers, `float` and `double`"),
+        }
     }
 
     /// For the functions whose arguments are not plain values.

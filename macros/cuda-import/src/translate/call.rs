@@ -55,6 +55,12 @@ impl<'a> Translator<'a> {
                 Symbol::Constant(self.value(argument)?)
             });
         }
+        if let Some(limit) = name.strip_prefix("numeric_limits::") {
+            return self.limit(limit, &given);
+        } else if let Some(method) = name.strip_prefix('.') {
+            let values: Vec<Value> = operands.into_iter().map(|operand| self.read(operand)).collect::<Result<_>>()?;
+            return self.group_function(method, &given, &values);
+        }
         let instance = self.select(name, &given, &operands)?;
         let has_numbers = operands.iter().all(|operand| operand.ty().scalar().is_some());
         if let Some(instance) =
@@ -74,16 +80,39 @@ impl<'a> Translator<'a> {
 
     pub fn operator(&mut self, sign: &str, operands: Vec<Operand>) -> Result<Value> {
         let name: Name = format!("operator{sign}").into();
+        let is_pair = |each: &Operand| matches!(each.ty(), Type::Vector(half, 2) if half.is_half() && each.ty() == operands[0].ty());
         match self.select(&name, &[], &operands)? {
             Some(_) if self.calls_warp(&name) => {
                 self.fail("an operator that uses a warp's functions cannot be translated")
             }
             Some(instance) => self.enter(instance, operands),
+            None if sign.starts_with(['+', '-', '*', '/']) && operands.iter().all(is_pair) => {
+                self.on_pairs(sign, operands)
+            }
             None => self.fail(format!(
                 "there is no `{sign}` for {}",
                 Vec::from_iter(operands.iter().map(|each| each.ty().describe())).join(" and ")
             )),
         }
+    }
+
+    /// The arithmetic of `half2` and `__nv_bfloat162`, which is that of each number.
+    fn on_pairs(&mut self, sign: &str, operands: Vec<Operand>) -> Result<Value> {
+        let (first, mut pairs) = (operands[0].clone(), Vec::new());
+        for operand in operands {
+            pairs.push(self.read(operand).map(|pair| self.spill(pair, "pair"))?);
+        }
+        let half = first.ty().number().unwrap_or(Scalar::F16);
+        let numbers = ["{}[0]", "{}[1]"].map(|part| match (pairs[0].apply(part, half), pairs.get(1)) {
+            (left, Some(right)) => left.operate(&sign[..1], &right.apply(part, half)),
+            (only, None) if sign == "-" => only.prefix(sign),
+            (only, None) => only,
+        });
+        let result = Value::array(&numbers, first.ty().clone());
+        if let Operand::Place(place) = &first {
+            self.store(place, result.clone())?;
+        }
+        Ok(result)
     }
 
     fn select(&mut self, name: &Name, given: &[Symbol], operands: &[Operand]) -> Result<Option<Instance<'a>>> {
@@ -219,7 +248,7 @@ impl<'a> Translator<'a> {
             }
             self.initializer(&result, only)?
         } else if instance.types.iter().chain([&result]).all(is_plain)
-            && params.iter().all(is_by_value)
+            && params.iter().all(|param| is_by_value(param) && self.punned(param).is_none())
             && instance.bindings.iter().all(|binding| is_fixed(&binding.1))
             && !self.needs_kernel(instance.function, &mut HashSet::new())
         {
@@ -269,7 +298,7 @@ impl<'a> Translator<'a> {
     /// Gives the name of the Rust function for an instance.
     fn define(&mut self, Instance { function, bindings, types, .. }: &Instance, result: &Type) -> Result<String> {
         let arguments = bindings.iter().map(|binding| match &binding.1 {
-            Symbol::Type(ty) => ty.rust(),
+            Symbol::Type(ty) => ty.rust() + &ty.element().describe(),
             Symbol::Constant(value) => value.text.clone(),
             Symbol::Variable(place) => place.text(),
         });

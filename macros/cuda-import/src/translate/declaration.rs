@@ -10,7 +10,7 @@ use super::types::Type;
 use super::value::{Known, Value};
 use super::{Id, Line, Symbol, Translator, snake_case};
 use crate::Result;
-use crate::syntax::{Declaration, Expr, ExprKind, Name, Written};
+use crate::syntax::{Declaration, Expr, ExprKind, Name, Scalar, Written};
 
 /// The most elements of an array whose values are written out.
 const MAX_LISTED: i128 = 1 << 16;
@@ -209,6 +209,11 @@ impl Translator<'_> {
         if declaration.storage.is_const && value.known == Known::Constant && ty.scalar().is_some() {
             return Ok(Symbol::Constant(value));
         }
+        if let Some(unit) =
+            self.punned(declaration).filter(|unit| ty.number().is_some_and(|own| unit.bytes() < own.bytes()))
+        {
+            return self.variable_of_bits(declaration, value, unit);
+        }
         let is_fixed = !is_written && !is_counter && matches!(ty, Type::Pointer(_)) && value.constant.is_some();
         let name = if is_fixed { String::new() } else { self.local_name(&declaration.name) };
         if ty.count().constant.is_none() {
@@ -229,6 +234,33 @@ impl Translator<'_> {
         };
         self.aim(&root, &value)?;
         Ok(Symbol::Variable(root.place(ty)))
+    }
+
+    /// The smallest numbers that a variable is seen as, if they are smaller than its own.
+    pub fn punned(&self, declaration: &Declaration) -> Option<Scalar> {
+        [Scalar::U8, Scalar::U16, Scalar::U32]
+            .into_iter()
+            .find(|&unit| self.facts.punned.contains(&(Id::of(declaration), unit)))
+    }
+
+    /// Keeps a variable as an array of such integers, which any wider type can see.
+    fn variable_of_bits(&mut self, declaration: &Declaration, value: Value, unit: Scalar) -> Result<Symbol> {
+        let (ty, parts) = (value.ty.clone(), Value::offset((value.ty.element_bytes() / unit.bytes()).into()));
+        let bits = Type::Array(Type::Scalar(unit).into(), ty.count().times(&parts).into());
+        let Symbol::Variable(place) = self.variable(declaration, bits.zero(), false)? else {
+            unreachable!("an array is no constant")
+        };
+        if !matches!(ty, Type::Array(..)) {
+            self.store(&Place { ty: ty.clone(), ..place.clone() }, value)?;
+        } else if value != ty.zero() {
+            let (whole, element) = (self.spill(Value { known: Known::Nothing, ..value }, "whole").text, ty.element());
+            for at in 0..ty.count().constant.unwrap_or(0) {
+                self.step(1)?;
+                let part = Place { offset: Value::offset(at).times(&parts), ty: element.clone(), ..place.clone() };
+                self.store(&part, Value::new(format!("{whole}[{at}]"), element.clone(), Known::Invariant))?;
+            }
+        }
+        Ok(Symbol::Variable(Place { ty, ..place }))
     }
 
     pub fn initializer(&mut self, ty: &Type, expr: &Expr) -> Result<Value> {

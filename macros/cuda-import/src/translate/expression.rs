@@ -113,9 +113,18 @@ impl Translator<'_> {
             ExprKind::Unary("&", place) => self.place(place).and_then(|place| self.address(place))?,
             ExprKind::Unary("sizeof", measured) => {
                 let ty = self.type_of(measured)?;
+                if matches!(ty.element(), Type::Group(_)) {
+                    return self.fail("the size of a group cannot be translated");
+                }
                 let bytes = ty.count().times(&Value::offset(ty.element_bytes().into()));
                 bytes.constant.map_or_else(|| bytes.cast(Type::Scalar(U64)), |bytes| Value::integer(bytes, U64))
             }
+            ExprKind::Unary("length", array) => match self.type_of(array)? {
+                Type::Array(_, len) if len.constant != Some(0) => {
+                    len.constant.map_or_else(|| len.cast(Type::Scalar(I32)), |len| Value::integer(len, I32))
+                }
+                _ => return self.fail("a range-based `for` needs an array whose length is known"),
+            },
             ExprKind::Unary("!", operand) => self.truth(operand)?.not(),
             ExprKind::Unary(sign, operand) => self.value(operand).and_then(|value| self.unary(sign, value))?,
             ExprKind::Postfix(sign, target) => {

@@ -123,6 +123,7 @@ impl Translator<'_> {
             Type::Pointer(target) if *target == Type::Void => {
                 self.fail("a kernel cannot take `void*`; give the pointer its type")
             }
+            Type::Group(_) => self.fail("a kernel cannot take a group"),
             Type::Pointer(target) => {
                 let root = Root::new(
                     Id::target_of(param),

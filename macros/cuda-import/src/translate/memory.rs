@@ -202,6 +202,9 @@ impl Translator<'_> {
                 if let Type::Vector(scalar, _) = *ty.element() { Type::Scalar(scalar) } else { ty.element().clone() };
             self.facts.dynamic.entry(self.body.name.clone()).or_insert(element);
         }
+        if let (Space::Local, Some(own), Some(seen)) = (root.space, root.element.number(), ty.number()) {
+            self.facts.punned.extend((seen.bytes() < own.bytes()).then_some((root.id, seen.bits())));
+        }
         if let Type::Vector(scalar, len) = root.element {
             let shape = if root.shape == Shape::Single { Shape::Array } else { Shape::Split(len) };
             let numbers = Root { element: Type::Scalar(scalar), shape, ..(**root).clone() };

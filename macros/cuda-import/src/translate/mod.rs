@@ -9,6 +9,7 @@ mod builtin;
 mod call;
 mod declaration;
 mod expression;
+mod group;
 mod kernel;
 mod memory;
 mod statement;
@@ -24,7 +25,7 @@ use self::statement::Target;
 use self::types::Type;
 use self::value::Value;
 use crate::items::Program;
-use crate::syntax::{Declaration, Name};
+use crate::syntax::{Declaration, Name, Scalar};
 use crate::{Error, Position, Result, fail};
 
 /// The most expressions and types that one translation of a file visits, with its calls inlined.
@@ -71,6 +72,8 @@ impl Id {
 struct Facts {
     written: HashSet<Id>,
     atomic: HashSet<Id>,
+    /// A thread's own variables that are also seen as smaller numbers, with the unsigned type of that size.
+    punned: HashSet<(Id, Scalar)>,
     /// What each kernel keeps in dynamic shared memory that it declares as bytes.
     dynamic: HashMap<String, Type>,
 }
@@ -124,7 +127,7 @@ struct Translator<'a> {
 
 pub(crate) fn module(program: &Program, name: &str) -> Output {
     let mut facts = Facts::default();
-    let count = |facts: &Facts| facts.written.len() + facts.atomic.len() + facts.dynamic.len();
+    let count = |facts: &Facts| facts.written.len() + facts.atomic.len() + facts.punned.len() + facts.dynamic.len();
     for _ in 0..MAX_PASSES {
         let known = count(&facts);
         let (at, body, output, items, globals, records, instances, calls, has_warps) = Default::default();

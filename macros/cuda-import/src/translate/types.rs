@@ -18,6 +18,8 @@ pub(super) enum Type {
     Struct(Rc<Record>),
     Array(Box<Type>, Box<Value>),
     Pointer(Box<Type>),
+    /// The block, or a tile of it with this many threads. The type says all, so Rust has a `bool` that means nothing.
+    Group(Option<u32>),
     /// A `usize`: a length, or where a pointer is in its array.
     Offset,
     /// Only in the signature of a launcher that is generic.
@@ -84,6 +86,7 @@ impl Type {
             Type::Struct(record) => record.name.clone(),
             Type::Array(..) => format!("[{}; {}]", self.element().rust(), self.count().bare()),
             Type::Pointer(_) | Type::Offset => "usize".to_owned(),
+            Type::Group(_) => "bool".to_owned(),
             Type::Param(name) => name.clone(),
         }
     }
@@ -92,6 +95,8 @@ impl Type {
     pub fn describe(&self) -> String {
         match self {
             Type::Pointer(_) => "a pointer".to_owned(),
+            Type::Group(None) => "a block".to_owned(),
+            Type::Group(Some(size)) => format!("a tile of {size} threads"),
             Type::Void => "nothing".to_owned(),
             _ => format!("`{}`", self.rust()),
         }
@@ -99,6 +104,11 @@ impl Type {
 
     pub fn scalar(&self) -> Option<Scalar> {
         if let Type::Scalar(scalar) = *self { Some(scalar) } else { None }
+    }
+
+    /// The numbers that it is made of, unless it holds something else.
+    pub fn number(&self) -> Option<Scalar> {
+        if let Type::Vector(scalar, _) = *self.element() { Some(scalar) } else { self.element().scalar() }
     }
 
     /// What is innermost in an array, or else the type itself.
@@ -137,6 +147,7 @@ impl Type {
             Type::Vector(scalar, len) => format!("[{}; {len}]", Type::Scalar(*scalar).zero().text),
             Type::Array(..) => format!("[{}; {}]", self.element().zero().text, self.count().bare()),
             Type::Struct(record) => return record.literal(record.fields.iter().map(|field| field.1.zero()).collect()),
+            Type::Group(_) => "false".to_owned(),
             Type::Void | Type::Param(_) => "()".to_owned(),
         };
         Value::new(text, self.clone(), Known::Constant)
@@ -165,6 +176,8 @@ impl Translator<'_> {
                 _ => return self.fail(format!("`{name}` is no type")),
             },
             Written::Struct(definition) => self.record(definition)?,
+            Written::Group(None) => Type::Group(None),
+            Written::Group(Some(size)) => self.value(size).and_then(|size| self.tile(&size))?,
             Written::Pointer(target) => match self.resolve(target)? {
                 target if matches!(target.element(), Type::Pointer(_)) => {
                     return self.fail("a pointer to a pointer cannot be translated");
@@ -198,6 +211,11 @@ impl Translator<'_> {
                 return crate::fail(
                     field.at,
                     "a struct that holds a pointer cannot be translated; pass the pointer by itself",
+                );
+            } else if matches!(ty.element(), Type::Group(_)) {
+                return crate::fail(
+                    field.at,
+                    "a struct that holds a group cannot be translated; pass the group by itself",
                 );
             } else if field.value.is_some() || field.storage.is_static {
                 return crate::fail(field.at, "a field that is `static` or has a default cannot be translated");

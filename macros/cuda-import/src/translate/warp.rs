@@ -47,6 +47,7 @@ pub(super) struct Lockstep {
 
 pub(super) fn is_warp_function(name: &str) -> bool {
     FUNCTIONS.contains(&name.trim_end_matches("_sync"))
+        || [".sync", ".shfl", ".reduce"].iter().any(|start| name.starts_with(start))
 }
 
 impl Translator<'_> {
