@@ -57,15 +57,15 @@ fn blocks_synchronize_in_a_loop() {
 }
 
 #[test]
-fn every_half_keeps_its_bits_within_a_float4() {
-    // Each is both the upper and the lower part of a float.
-    let bits = Vec::from_iter((0..=u16::MAX).flat_map(|bits| [bits, bits.wrapping_mul(40_503)]));
-    let x = Vec::from_iter(bits.iter().map(|&bits| f16::from_bits(bits)));
+fn a_variable_that_is_split_keeps_the_bits_of_nans_and_subnormals() {
+    // Every sign and exponent is both read and written.
+    let bits = Vec::from_iter((0..1 << 16).map(|upper: u32| upper << 16 | upper.wrapping_mul(40_503) & 0xffff));
+    let x = Vec::from_iter(bits.iter().map(|&bits| f32::from_bits(bits)));
     on_each_device(|device| {
         let mut y = Tensor::zeros(device, [x.len()])?;
-        swap_pairs::<64, 1, 1>([x.len() / 8 / 64, 1, 1], &tensor(device, &x), &mut y)?;
-        for (at, found) in y.to_vec()?.into_iter().enumerate() {
-            assert_eq!(found.to_bits(), bits[at ^ 1], "{:?}", device.info());
+        swap_parts::<64, 1, 1>([x.len() / 4 / 64, 1, 1], &tensor(device, &x), &mut y)?;
+        for (found, bits) in y.to_vec()?.into_iter().zip(&bits) {
+            assert_eq!(found.to_bits(), bits.rotate_left(16));
         }
         Ok(())
     });

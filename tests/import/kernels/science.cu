@@ -164,7 +164,7 @@ __device__ float total(const float (&numbers)[N]) {
     return sum;
 }
 
-__global__ void ranges(const float* x, float* y) {
+extern "C" __global__ void ranges(const float* x, float* y) {
     float own = x[threadIdx.x], rows[2][3] = {{1, 2, 3}, {4, own, 6}}, sum = 0;
     for (auto& row : rows)
         for (float& cell : row) cell *= own;
@@ -179,7 +179,7 @@ __global__ void ranges(const float* x, float* y) {
     y[threadIdx.x] = sum + total(rows[0]);
 }
 
-__global__ void hinted(const float* x, float* y) {
+extern "C" __global__ void hinted(const float* x, float* y) {
     int i = threadIdx.x;
     __stcs(y + i, __ldcs(x + i));
     __stcg(&y[8 + i], __ldca(x + i) + 1);
@@ -190,7 +190,7 @@ __global__ void hinted(const float* x, float* y) {
 
 __device__ int second_byte(unsigned word) { return reinterpret_cast<unsigned char*>(&word)[1]; }
 
-__global__ void puns(const float* x, int* out) {
+extern "C" __global__ void puns(const float* x, int* out) {
     int i = threadIdx.x, *own = out + 8 * i;
     float4 raw = reinterpret_cast<const float4*>(x)[i];
     unsigned char* bytes = reinterpret_cast<unsigned char*>(&raw);

@@ -76,11 +76,11 @@ __global__ void block_sums(const int* x, int* sums, int n) {
     }
 }
 
-__global__ void swap_pairs(const half* x, half* y) {
+__global__ void swap_parts(const float* x, float* y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     float4 raw = reinterpret_cast<const float4*>(x)[i];
-    half2* pairs = reinterpret_cast<half2*>(&raw);
-    for (int at = 0; at < 4; at++) pairs[at] = __halves2half2(pairs[at].y, pairs[at].x);
+    ushort2* pairs = reinterpret_cast<ushort2*>(&raw);
+    for (int at = 0; at < 4; at++) pairs[at] = make_ushort2(pairs[at].y, pairs[at].x);
     reinterpret_cast<float4*>(y)[i] = raw;
 }
 

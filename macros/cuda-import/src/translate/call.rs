@@ -248,7 +248,7 @@ impl<'a> Translator<'a> {
             }
             self.initializer(&result, only)?
         } else if instance.types.iter().chain([&result]).all(is_plain)
-            && params.iter().all(|param| is_by_value(param) && self.punned(param).is_none())
+            && params.iter().all(|param| is_by_value(param) && self.punned(Id::of(param)).is_none())
             && instance.bindings.iter().all(|binding| is_fixed(&binding.1))
             && !self.needs_kernel(instance.function, &mut HashSet::new())
         {

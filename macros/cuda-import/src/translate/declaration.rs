@@ -210,7 +210,7 @@ impl Translator<'_> {
             return Ok(Symbol::Constant(value));
         }
         if let Some(unit) =
-            self.punned(declaration).filter(|unit| ty.number().is_some_and(|own| unit.bytes() < own.bytes()))
+            self.punned(Id::of(declaration)).filter(|unit| ty.number().is_some_and(|own| unit.bytes() < own.bytes()))
         {
             return self.variable_of_bits(declaration, value, unit);
         }
@@ -237,10 +237,8 @@ impl Translator<'_> {
     }
 
     /// The smallest numbers that a variable is seen as, if they are smaller than its own.
-    pub fn punned(&self, declaration: &Declaration) -> Option<Scalar> {
-        [Scalar::U8, Scalar::U16, Scalar::U32]
-            .into_iter()
-            .find(|&unit| self.facts.punned.contains(&(Id::of(declaration), unit)))
+    pub fn punned(&self, variable: Id) -> Option<Scalar> {
+        [Scalar::U8, Scalar::U16, Scalar::U32].into_iter().find(|&unit| self.facts.punned.contains(&(variable, unit)))
     }
 
     /// Keeps a variable as an array of such integers, which any wider type can see.
