@@ -11,6 +11,9 @@ namespace cg = cooperative_groups;
 template <typename Group>
 __device__ unsigned from_end(Group group) { return group.size() - 1 - group.thread_rank(); }
 
+template <unsigned SIZE>
+__device__ unsigned mirrored(cg::thread_block_tile<SIZE> tile, unsigned x) { return tile.shfl(x, SIZE - 1 - tile.thread_rank()); }
+
 __global__ void ranks(unsigned* out) {
     using namespace cooperative_groups;
     __shared__ unsigned seen[64];
@@ -21,7 +24,7 @@ __global__ void ranks(unsigned* out) {
     seen[rank] = rank;
     sync(block);
     own[0] = seen[from_end(block)];
-    own[1] = from_end(tile);
+    own[1] = mirrored(tile, 7 - from_end(tile));
     own[2] = from_end(warp);
     own[3] = tile.meta_group_rank();
     own[4] = tile.meta_group_size() + 100 * block.num_threads();

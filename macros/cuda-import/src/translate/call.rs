@@ -342,6 +342,9 @@ fn deduce(written: &Written, ty: &Type, name: &Name) -> Option<Symbol> {
     match (written, ty) {
         (Written::Named(own), Type::Array(inner, _)) if own == name => Some(Symbol::Type(Type::Pointer(inner.clone()))),
         (Written::Named(own), _) if own == name => Some(Symbol::Type(ty.clone())),
+        (Written::Group(Some(size)), &Type::Group(Some(own))) if matches!(&size.kind, ExprKind::Name(size) if size == name) => {
+            Some(Symbol::Constant(Value::integer(own.into(), Scalar::U32)))
+        }
         (Written::Reference(inner), _) => deduce(inner, ty, name),
         (Written::Array(_, Some(len)), Type::Array(_, own)) if matches!(&len.kind, ExprKind::Name(len) if len == name) => {
             Some(Symbol::Constant(
