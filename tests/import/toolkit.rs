@@ -98,3 +98,18 @@ fn numbers_have_their_limits() {
         Ok(())
     });
 }
+
+#[test]
+fn a_wide_load_splits_into_halves_and_an_untouched_half_keeps_its_bits() {
+    let x = Vec::from_iter((0..16u8).map(|at| f16::from_f32(1.5 - 0.3 * f32::from(at))));
+    // As a half, the low bits of the first are a signalling NaN.
+    let lows = [0x7C2A, 0x0001];
+    on_each_device(|device| {
+        let (mut y, mut kept) =
+            (tensor(device, &x), tensor(device, &lows.map(|low| f32::from_bits(0x4000_0000 | low))));
+        wide_halves::<2, 1, 1>([1; 3], &tensor(device, &x), &mut y, &mut kept)?;
+        assert_eq!(y.to_vec()?, Vec::from_iter(x.iter().map(|&half| half + half)));
+        assert_eq!(kept.to_vec()?, lows.map(|low| f32::from_bits(u32::from(x[0].to_bits()) << 16 | low)));
+        Ok(())
+    });
+}

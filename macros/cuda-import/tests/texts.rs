@@ -48,8 +48,6 @@ fn what_has_no_translation_is_refused_on_its_line() {
         ("", "x[0] = std::numeric_limits<half>::max();", "numeric_limits"),
         ("", "float2 a = {1, 2}; a = a + a;", "there is no `+`"),
         ("", "x[0] = ((half*)y)[0];", "cannot be accessed as"),
-        ("", "float4 raw = *(float4*)x; half2* pairs = (half2*)&raw;", "split into halves"),
-        ("", "int own = n; short* parts = (short*)&own; x[0] = *(half*)parts;", "split into halves"),
         ("", "x[0] = n.size();", "methods"),
         (GROUPS, "cg::grid_group grid = cg::this_grid();", "blocks cannot wait"),
         (GROUPS, "cg::this_grid().sync();", "blocks cannot wait"),

@@ -103,3 +103,14 @@ __global__ void limits(float* floats, int* ints, unsigned char* bytes) {
     static_assert(std::numeric_limits<size_t>::max() == ULLONG_MAX);
     limits_of(floats), limits_of(ints), limits_of(bytes);
 }
+
+__global__ void wide_halves(const half* x, half* y, float* kept) {
+    float4 raw = reinterpret_cast<const float4*>(x)[threadIdx.x];
+    half2* pairs = reinterpret_cast<half2*>(&raw);
+    for (int at = 0; at < 4; at++) pairs[at] = pairs[at] + pairs[at];
+    reinterpret_cast<float4*>(y)[threadIdx.x] = raw;
+
+    float own = kept[threadIdx.x];
+    reinterpret_cast<half*>(&own)[1] = x[0];
+    kept[threadIdx.x] = own;
+}

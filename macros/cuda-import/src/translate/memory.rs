@@ -204,10 +204,6 @@ impl Translator<'_> {
         }
         if let (Space::Local, Some(own), Some(seen)) = (root.space, root.element.number(), ty.number()) {
             self.facts.punned.extend((seen.bytes() < own.bytes()).then_some((root.id, seen.bits())));
-            // Kernova holds a half as an `f32`, and the conversion quiets a signalling NaN.
-            if (own.is_half() || seen.is_half()) && self.punned(root.id).is_some() {
-                return self.fail("a variable cannot be split into halves, nor a half into bytes, since a half does not keep every NaN's bits; read the array as `half2`");
-            }
         }
         if let Type::Vector(scalar, len) = root.element {
             let shape = if root.shape == Shape::Single { Shape::Array } else { Shape::Split(len) };
