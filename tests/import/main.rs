@@ -1,6 +1,7 @@
 //! CUDA files that `include_cuda!` has translated.
 
 mod checks;
+mod functions;
 mod oracle;
 mod toolkit;
 

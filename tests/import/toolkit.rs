@@ -5,13 +5,13 @@ use kernova::prelude::*;
 
 kernova::include_cuda!("tests/import/kernels/toolkit.cu");
 
-fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
+pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
     for device in crate::devices().chain([Device::open("sanitizer").unwrap()]) {
         test(&device).unwrap();
     }
 }
 
-fn tensor<T: Element>(device: &Device, values: &[T]) -> Tensor<T> {
+pub fn tensor<T: Element>(device: &Device, values: &[T]) -> Tensor<T> {
     Tensor::from_slice(device, values, [values.len()]).unwrap()
 }
 

@@ -1,4 +1,4 @@
-// What the toolkit's and the C library's headers would define. Their functions are in translate/functions.txt.
+// What the toolkit's and the C library's headers would define. Their functions are in translate/functions.txt and functions.h.
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 750
 #define __cplusplus 201703L

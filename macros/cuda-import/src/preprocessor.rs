@@ -67,7 +67,7 @@ impl<'a> Preprocessor<'a> {
     }
 
     pub fn run(&mut self, path: &Path) -> Result<Vec<Token>> {
-        self.lines(&lexer::tokens(include_str!("prelude.h"), 0)?, 0)?;
+        self.lines(&lexer::tokens(concat!(include_str!("prelude.h"), include_str!("functions.h")), 0)?, 0)?;
         self.read(path, Position::default(), 0)?;
         Ok(std::mem::take(&mut self.output))
     }

@@ -176,9 +176,12 @@ impl Translator<'_> {
             return self.fail(format!("`{name}` needs numbers of half precision"));
         }
         let float = float.unwrap_or(if common.is_float() { common } else { F64 });
+        let part = if arguments.iter().any(|argument| argument.ty == Type::Vector(BF16, 2)) { BF16 } else { F16 };
         let type_of = |letter: char| match letter {
             'v' => Type::Void,
             'H' => Type::Vector(F16, 2),
+            'B' => Type::Vector(BF16, 2),
+            'P' => Type::Vector(part, 2),
             'F' => Type::Vector(F32, 2),
             _ => Type::Scalar(
                 "xnfdhbiulUSt"

@@ -126,9 +126,11 @@ impl<'a> Translator<'a> {
             self.body.symbols = outer;
             viable.extend(instance?);
         }
-        viable.sort_by_key(|instance| instance.cost);
+        // The file's own function comes before the prelude's.
+        let rank = |instance: &Instance| (instance.cost, instance.function.head.at.file == 0);
+        viable.sort_by_key(rank);
         match &viable[..] {
-            [a, b, ..] if a.cost == b.cost => {
+            [a, b, ..] if rank(a) == rank(b) => {
                 self.fail(format!("several functions `{name}` take these arguments equally well"))
             }
             _ => Ok(viable.into_iter().next()),
