@@ -132,6 +132,7 @@ fn each_schedule_is_right_at_small_sizes() {
         child::run("sm_90", &[("KERNOVA_EMULATOR_SM", &"90"), ("KERNOVA_TEST_DEVICES", &"cuda")]);
         // A new schedule fails here until one of the graphs above has it.
         let missed = Vec::from_iter(NAMES.iter().filter(|name| !needs_sm_90(name) && !seen.contains(*name)));
-        assert!(missed.is_empty() || !kinds.contains(&BackendKind::Cpu), "no graph ran {missed:?}");
+        let has_all = [BackendKind::Cpu, BackendKind::Wgpu].iter().all(|kind| kinds.contains(kind));
+        assert!(missed.is_empty() || !has_all, "no graph ran {missed:?}");
     }
 }

@@ -115,8 +115,13 @@ pub fn reductions<T: Float>(bench: &Bench) -> Result<()> {
     })?;
     let (logits, target, grad) = (bench.zeros::<T>(&[256, 1024]), bench.zeros::<u32>(&[256]), bench.zeros::<f32>(&[]));
     let n = logits.len();
-    bench.streams::<T, _>("cross_entropy", n, || nn::cross_entropy(&logits, &target))?;
+    // Beside its vectors, a row loads its target and that logit, and stores its loss. The mean takes five requests.
+    let counts = bench.moves::<T, _>("cross_entropy", n, 1.1, || nn::cross_entropy(&logits, &target))?;
+    assert_eq!((counts.load_requests + counts.store_requests) as usize, n * size_of::<T>() / 512 + 3 * 256 + 5);
     bench.streams::<T, _>("cross_entropy_backward", 2 * n, || nn::cross_entropy_backward(&grad, &logits, &target))?;
+    // The rows' stage gathers the targets, so one group can take the mean of many rows.
+    let (many, target) = (bench.zeros::<T>(&[4096, 16]), bench.zeros::<u32>(&[4096]));
+    assert_eq!(bench.count("cross_entropy, many rows", || nn::cross_entropy(&many, &target))?.launches, 2);
     // The sum follows a running maximum, so a row that is too long to keep is read only once for both.
     let (long, target) = (bench.zeros::<T>(&[2, 40_000]), bench.zeros::<u32>(&[2]));
     bench.streams::<T, _>("cross_entropy, long rows", long.len(), || nn::cross_entropy(&long, &target))?;

@@ -24,6 +24,8 @@ pub struct LoopedRows {
     pub width: u32,
     /// Vectors do not fill a row, whose ends are moved in single numbers.
     pub peels: bool,
+    /// An element may fault, and not only what a row has one of.
+    pub checks_elements: bool,
 }
 
 impl LoopedRows {
@@ -37,7 +39,7 @@ impl Schedule for LoopedRows {
         let (Problem { variant, gpu, .. }, [rows, len]) = (problem, rows(problem));
         let width = access_width(problem, self.width, self.peels)?;
         // A check holds back the loads after it, so a thread waits for memory once for each element.
-        let shortest = if problem.has_checks { 1 << 9 } else { 1 << 14 };
+        let shortest = if problem.has_checks && self.checks_elements { 1 << 9 } else { 1 << 14 };
         let grid = Grid::split(problem, [rows, len], 1024 / rows, [shortest, 1 << 22]);
         let (splits, len) = (grid.tuning.splits, grid.tuning.chunk);
         // With larger groups fewer rows are under way, so the later passes find theirs in the GPU's cache.

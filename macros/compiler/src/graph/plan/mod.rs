@@ -97,8 +97,8 @@ fn plan_with(graph: &Graph, max_passes: usize) -> Plan {
     sharing::cut_long_chains(graph, &live, &mut roles);
     let mut groups = group::group(graph, &live, &mut roles, max_passes);
     // What is worth storing depends on the stages, and the stages on what is stored.
-    let stores_work = sharing::store_shared_work(graph, &live, &groups, &mut roles);
-    if sharing::store_finished_reductions(graph, &live, &groups, &mut roles) || stores_work {
+    let rules = [sharing::store_shared_work, sharing::store_finished_reductions, sharing::store_terms_of_rows];
+    if rules.map(|store| store(graph, &live, &groups, &mut roles)).contains(&true) {
         groups = group::group(graph, &live, &mut roles, max_passes);
     }
     storage::assign(graph, groups, &roles)

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use super::cone::{Use, cone};
 use super::group::Groups;
 use super::{Kind, Role};
 use crate::graph::tensor::{Graph, Node, Op, same_names};
@@ -125,6 +126,28 @@ pub(super) fn store_finished_reductions(graph: &Graph, live: &[Node], groups: &G
             && roles[node.index()] == Role::Inline
         {
             (roles[node.index()], changed) = (Role::Optional, true);
+        }
+    }
+    changed
+}
+
+/// Where a reduction takes one term from each row of an earlier stage, as a loss's mean does, has that stage store the
+/// term. Says whether there were any. The row is in the cache for its gathers, and a reduction with no checks needs no split.
+pub(super) fn store_terms_of_rows(graph: &Graph, live: &[Node], groups: &Groups, roles: &mut [Role]) -> bool {
+    let mut changed = false;
+    for &reduction in live.iter().filter(|&&node| matches!(graph[node].op, Op::Reduce(..))) {
+        let (term, Some(own)) = (graph[reduction].operands[0], groups.stage_of(reduction)) else { continue };
+        let info = &graph[term];
+        let is_of_rows = |used: &Use| {
+            let stage = groups.stage_of(used.node).filter(|&stage| stage != own).map(|stage| &groups.stages[stage]);
+            used.aligned && stage.is_some_and(|stage| stage.kind == Kind::Reduce && same_names(&stage.dims, &info.dims))
+        };
+        if (info.faults && !info.on_chip && info.exposure == 0 && roles[term.index()] == Role::Inline)
+            && graph[reduction].has_stage
+            && groups.stages[own].kind == Kind::Reduce
+            && cone(graph, term, |node| roles[node.index()] != Role::Inline).uses.iter().any(is_of_rows)
+        {
+            (roles[term.index()], changed) = (Role::Optional, true);
         }
     }
     changed

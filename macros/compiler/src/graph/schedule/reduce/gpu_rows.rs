@@ -95,7 +95,8 @@ fn emit_looped(e: &mut Emitter, footprint: &Footprint, order: &Order, width: u32
     let (fixed, (start, end)) = (threads.rows.points[0].clone(), e.share(split, len));
     let range = (start, e.select(threads.is_active, end, start));
     passes.emit(e, Share { map: &threads, fixed, split, range, cache: None });
-    finish_rows(e, &passes, layout.group, LoopedRows { width, peels }, (footprint, order))
+    let checks_elements = passes.work(e).concat().into_iter().any(|node| e.may_fault(node));
+    finish_rows(e, &passes, layout.group, LoopedRows { width, peels, checks_elements }, (footprint, order))
 }
 
 impl RowLayout {
