@@ -145,3 +145,30 @@ fn a_graph_from_another_crate_is_inlined_with_its_private_items() {
         assert_close(&from_another_crate(&x).unwrap(), &[79.5, 61.0]);
     }
 }
+
+#[kernel]
+mod tones {
+    pub struct Tone;
+
+    impl Tone {
+        const GAIN: f32 = 3.0;
+
+        pub fn curve(x: f32) -> f32 {
+            Self::GAIN * x * x
+        }
+    }
+}
+
+graph! {
+    fn toned(x: f32[N]) -> f32[N] {
+        tones::Tone::curve(x) + tones::Tone::curve(x).sum().grad(x)
+    }
+}
+
+#[test]
+fn a_graph_calls_an_associated_function() {
+    for device in crate::devices() {
+        let x = Tensor::from_slice(&device, &[1.0, -2.0, 0.5], [3]).unwrap();
+        assert_eq!(toned(&x).unwrap().to_vec().unwrap(), [9.0, 0.0, 3.75]);
+    }
+}

@@ -200,7 +200,7 @@ agree_on! {
     }
 
     operators(a, b, p = a.xyz(), q = b.xyz(), i = (p * 3.0).as_ivec3(), j = ivec3(2, -3, 5), u = uvec2(a.x.abs() as u32, 7)) {
-        (a + b, a - b); (a * b, a / b); p % q; -a; (p + 1.0, 2.0 - p); (3.0 * p, p / 2.0); (1.0 / q, &p * &q);
+        (a + b, a - b); (a * b, a / b); p % q; (a % b, a % 0.75); -a; (p + 1.0, 2.0 - p); (3.0 * p, p / 2.0); (1.0 / q, &p * &q);
         { let mut v = p; v += q; v *= 2.0; v -= 1.0; v /= q; v }; (p == q, p != q); [p, q, p].iter().sum::<Vec3>(); [p, q].into_iter().product::<Vec3>();
         (i + j, i * 2); (i / j, i % j); (i << 2, i >> 1); (i & j, !i ^ 5); (u | 8, u * u);
         (i.abs(), i.signum()); (i.div_euclid(j), i.rem_euclid(j)); (i.min(j), i.clamp(IVec3::NEG_ONE, IVec3::ONE)); (i.dot(j), i.cross(j));

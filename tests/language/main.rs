@@ -8,6 +8,7 @@ mod agree;
 
 mod constants;
 mod control;
+mod conversions;
 mod enums;
 mod generics;
 mod glam;
@@ -18,6 +19,7 @@ mod nd_slices;
 mod panics;
 mod programs;
 mod references;
+mod resumption;
 mod structs;
 mod traits;
 

@@ -9,7 +9,8 @@ use crate::devices::devices;
 fn report(turn: i32, values: &mut [f32]) {
     let i = global_id();
     if values[i] > 0.0 {
-        println!("> turn {turn}: values[{}] = {:.2}", i, values[i]);
+        let digits = 2;
+        println!("> turn {turn}: values[{}] = {:.digits$}", i, values[i]);
         assert!(turn != 0);
     }
 }

@@ -45,6 +45,9 @@ pub(super) fn report(body: &Body, mut causes: impl Iterator<Item = Cause>) -> Re
         _ if name == DECLARATION => {
             "; the whole group zeroes the memory in each iteration, so declare it before the loop".to_owned()
         }
+        Parting::Branch if name.contains("Fragment") => {
+            format!("; move the {name} out of the `if`, and pad the matrices so that every subgroup has a tile")
+        }
         Parting::Branch => format!("; move the {name} out of the `if`"),
         Parting::Break => format!(
             ", so threads may leave the loop in different iterations; \

@@ -89,7 +89,13 @@ fn parse(program: &Program, item: ItemId) -> Result<(syn::ItemFn, Options), Fail
 
 fn lower_root(program: &Program, root: &Root) -> Result<Lowered, Failure> {
     let (function, options) = parse(program, program.root)?;
-    let front::Entry { mut body, passing, shared, needs_groups } = root.lower_entry()?;
+    let front::Entry { mut body, passing, shared, needs_groups, misfit_index } = root.lower_entry()?;
+    if let Some((span, [index, grid])) = misfit_index.filter(|_| options.grid.is_none()) {
+        let advice = "state the grid, as in `#[kernel(threads = [width, height])]`";
+        let message =
+            format!("this index has rank {index}, but the kernel's output and so its grid have rank {grid}; {advice}");
+        return Err(Failure::ours(span, message));
+    }
     let whole_groups = options.grid.as_ref().is_some_and(|grid| grid.0 == "groups");
     if let Some((span, builtin)) = needs_groups.filter(|_| !whole_groups || options.group_size.is_none()) {
         let name = &function.sig.ident;

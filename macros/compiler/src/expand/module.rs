@@ -131,6 +131,10 @@ fn link_inside(scope: &Scope, marked: &mut [Marked]) -> Vec<Item> {
     for member in &mut marked[1..] {
         for (position, path) in member.wanted.clone().iter().enumerate() {
             let Some(link) = member.item.links.get_mut(position) else { break };
+            if let Some((name, refusal)) = scope.unseen(path).filter(|_| *link == ItemId::PENDING) {
+                member.fail(Error::new(name.span(), refusal));
+                break;
+            }
             let Some(name) = own_name(path, &module) else { continue };
             let refusal = match ids.get(name).or_else(|| ids.get(scope.enum_of(name)?)) {
                 Some(&id) => {

@@ -21,6 +21,8 @@ pub(super) struct Scope {
     /// The names of its items, and whether macros may add others.
     declared: Vec<Ident>,
     has_macros: bool,
+    /// The modules inside it in which nothing is marked.
+    unmarked_modules: Vec<Ident>,
     /// The module's enums, each with its variants.
     enums: Vec<(Ident, Vec<Ident>)>,
 }
@@ -29,6 +31,16 @@ struct Import {
     path: Vec<Ident>,
     /// The name that it gives, which a glob lacks.
     name: Option<Ident>,
+}
+
+/// Something in it is marked, or it may pass on what is marked elsewhere.
+fn may_have_carriers(items: &[syn::Item]) -> bool {
+    items.iter().any(|item| match item {
+        syn::Item::Use(import) => import.vis != syn::Visibility::Inherited,
+        other => {
+            matches!(other, syn::Item::Macro(_)) || words(other.to_token_stream()).iter().any(|word| word == "kernel")
+        }
+    })
 }
 
 /// Removes any `#[host]`, and says whether kernels leave the item alone. They cannot know what a `#[cfg]` decides.
@@ -57,6 +69,11 @@ impl Scope {
             }
             match item {
                 syn::Item::Use(import) => scope.import(&import.tree, Vec::new()),
+                syn::Item::Mod(syn::ItemMod { attrs, ident, content: Some((_, items)), .. })
+                    if attrs.iter().all(|attribute| attribute.path().is_ident("doc")) && !may_have_carriers(items) =>
+                {
+                    scope.unmarked_modules.push(ident.clone());
+                }
                 syn::Item::Struct(syn::ItemStruct { ident, .. })
                 | syn::Item::Enum(syn::ItemEnum { ident, .. })
                 | syn::Item::Type(syn::ItemType { ident, .. }) => known.push(ident),
@@ -178,6 +195,26 @@ impl Scope {
         let mut origins = path.get_ident().map_or_else(written, |name| self.origins(name)).into_iter();
         let found = origins.find(|origin: &Vec<Ident>| origin.iter().any(|part| part == "glam"))?;
         found.last().filter(|last| front::is_in_glam(&last.to_string())).cloned()
+    }
+
+    /// Why a path has no carrier, where that is plain and rustc would only say that it does not exist.
+    pub fn unseen<'p>(&self, path: &'p Path) -> Option<(&'p Ident, String)> {
+        let (first, last) = (&path.segments.first()?.ident, &path.segments.last()?.ident);
+        if path.segments.len() > 1 && self.unmarked_modules.contains(first) {
+            return Some((
+                first,
+                format!("a kernel cannot see inside `{first}`; mark this inner module `#[kernel]` too"),
+            ));
+        }
+        let import = self.imports.iter().find(|import| import.name.as_ref() == Some(first));
+        let start = import.map_or(std::slice::from_ref(first), |import| &import.path);
+        let whole = Vec::from_iter(start.iter().chain(path.segments.iter().skip(1).map(|segment| &segment.ident)));
+        let is_glam = whole[usize::from(whole[0] == "kernova")..]
+            .split_last()
+            .is_some_and(|(_, rest)| rest.first().is_some_and(|root| *root == "glam"));
+        let has = "`Vec2` to `Vec4` and their `D`, `I`, `U` and `B` forms, `Mat2` to `Mat4`, and `Quat`";
+        (is_glam && self.glam_name(path).is_none())
+            .then(|| (last, format!("kernels do not have glam's `{last}`; they have {has}")))
     }
 
     /// What is imported but never named in `code`, and so is a trait that is there for its methods.

@@ -94,6 +94,8 @@ pub(super) struct SpecConstant {
     pub ty: Type,
     /// It names a const parameter.
     pub generic: bool,
+    /// It is a generic argument in capitals, and so is a type if this wanted path gets linked.
+    pub or_type: Option<usize>,
 }
 
 /// An enum, or a struct, which has one variant and no tag.
@@ -309,9 +311,12 @@ pub(super) enum Stmt {
 }
 
 /// The arguments of a formatting macro.
+#[derive(Default)]
 pub(super) struct Message {
     pub pieces: Vec<Piece>,
     pub arguments: Vec<Expr>,
+    /// The positions of those that give a width or a precision.
+    pub counts: Vec<usize>,
     pub to_stderr: bool,
 }
 

@@ -122,12 +122,27 @@ pub enum GenericArgument {
     RootParam(usize),
 }
 
+/// A function of an inherent impl, for a graph to call.
+pub fn associated_function(program: &Program, owner: ItemId, name: &syn::Ident) -> Outcome<ItemId> {
+    let (units, record) = (Units::for_program(program, &Cache::default()), program.item(owner));
+    let is_plain = record.kind == Kind::Adt && record.generics.params.is_empty();
+    let impls = if is_plain { units.select(None, &[Con::Adt(owner).into()], &[])? } else { Vec::new() };
+    match impls.iter().find_map(|(own, _)| units.member(&own.unit.name, &name.to_string())) {
+        Some(member @ Name::Item(id)) => units.refuse_host(&member, name.span()).map(|()| id),
+        _ => {
+            let reason = "a graph sees only the functions in the own `impl` of a type without generics";
+            Err(Failure::ours(name.span(), format!("{reason}; call `{name}` from a `#[kernel]` function")))
+        }
+    }
+}
+
 /// Fails at `call` if the item takes or returns anything that a graph cannot handle.
 pub fn signature(program: &Program, item: ItemId, call: Span) -> Outcome<Signature> {
     let (units, record) = (Units::for_program(program, &Cache::default()), program.item(item));
     let refuse = |what: &str| Failure::ours(call, format!("a graph cannot call `{}`: {what}", record.name));
-    let unit =
-        matches!(record.kind, Kind::Function | Kind::Entry).then(|| units.unit(&Name::Item(item))).transpose()?;
+    let unit = matches!(record.kind, Kind::Function | Kind::Associated | Kind::Entry)
+        .then(|| units.unit(&Name::Item(item)))
+        .transpose()?;
     let Some((unit, function)) = unit.as_ref().and_then(|unit| Some((unit, unit.function()?))) else {
         return Err(refuse("it is not a function"));
     };

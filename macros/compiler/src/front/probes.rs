@@ -15,15 +15,12 @@ use syn::{GenericParam, Ident};
 use super::constants::prim_type;
 use super::hir::{Generic, GenericKind, Receiver};
 use super::infer::{Member, MethodUse, Origin};
-use super::library::{Family, glam};
+use super::library::{ADVANCING, Family, glam};
 use super::names::{conversion, known_trait, std_trait_path};
 use super::types::{Con, RangeKind, Trait, Type};
 use super::units::{Unit, Units};
 use crate::link::{self, Program, respan};
 use crate::scalar::{self, Prim};
-
-/// The methods of iterators that take `&mut self`.
-const ADVANCING: [&str; 8] = ["by_ref", "next", "nth", "find", "find_map", "position", "any", "all"];
 
 /// Each iterator of `std` that a kernel can make, with generic arguments that meet its bounds. `I` is an iterator.
 const ITERATORS: [(&str, &[&str]); 8] = [

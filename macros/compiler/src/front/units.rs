@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use proc_macro2::Span;
 
-use super::hir::{Adt, Declaration, DeclarationKind, Function};
+use super::hir::{Adt, Declaration, DeclarationKind, Function, Generic, GenericKind};
 use super::infer::{self, Typed};
 use super::library::{Family, glam};
 use super::resolve;
@@ -159,7 +159,14 @@ impl<'a> Units<'a> {
         let args = ty.args.iter().map(|arg| self.elaborate(unit, arg, fresh)).collect::<Outcome<Vec<_>>>()?;
         Ok(match (ty.con, &unit.name) {
             (Con::Infer, _) => fresh(),
-            (Con::OwnSpecConstant(index), Name::Item(id)) => Con::SpecConstant(*id, index).into(),
+            (Con::OwnSpecConstant(index), Name::Item(id)) => {
+                match unit.declaration.spec_constants[index].or_type.filter(|&wanted| self.link(unit, wanted).is_some())
+                {
+                    Some(wanted) => self.elaborate(unit, &Con::Named(wanted).into(), fresh)?,
+                    None => Con::SpecConstant(*id, index).into(),
+                }
+            }
+            (Con::NdSlice, _) => self.check_type(&args[0]).map(|()| Con::NdSlice.of(args))?,
             (Con::OwnOpaque, Name::Item(id)) => Con::Opaque(*id).of(args),
             (Con::Projection(index), _) => self.projection(unit, &unit.declaration.projections[index], fresh)?,
             (Con::Named(wanted), _) => {
@@ -187,12 +194,30 @@ impl<'a> Units<'a> {
         fresh: &mut dyn FnMut() -> Type,
     ) -> Outcome<Vec<Type>> {
         args.truncate(named.declaration.generics.len());
+        named
+            .declaration
+            .generics
+            .iter()
+            .zip(&args)
+            .try_for_each(|(generic, arg)| self.check_argument(generic, arg))?;
         for generic in &named.declaration.generics[args.len()..] {
             let default =
                 generic.default.as_ref().filter(|_| !is_open).map(|ty| self.declared(named, ty)).transpose()?;
             args.push(default.map_or_else(&mut *fresh, |ty| ty.substitute(&args)));
         }
         Ok(args)
+    }
+
+    pub fn check_argument(&self, generic: &Generic, argument: &Type) -> Outcome<()> {
+        if matches!(generic.kind, GenericKind::Type { .. }) { self.check_type(argument) } else { Ok(()) }
+    }
+
+    /// Asks for the link of a name that was taken for a constant, where only a type can stand.
+    fn check_type(&self, ty: &Type) -> Outcome<()> {
+        let Con::SpecConstant(item, index) = ty.con else { return Ok(()) };
+        let unit = self.unit(&Name::Item(item))?;
+        let wanted = unit.declaration.spec_constants.get(index).and_then(|constant| constant.or_type);
+        wanted.map_or(Ok(()), |wanted| Err(unit.needs(vec![wanted])))
     }
 
     /// A type of a signature or a field, in which `_` cannot stand.

@@ -107,7 +107,12 @@ impl Item {
 
     /// It is an `unsafe fn`.
     pub fn is_unsafe(&self) -> bool {
-        self.source.clone().into_iter().any(|token| is_word(&token, "unsafe"))
+        // The source of an associated function has its impl around it.
+        let function = match self.source.clone().into_iter().last() {
+            Some(TokenTree::Group(braces)) if self.kind == Kind::Associated => braces.stream(),
+            _ => self.source.clone(),
+        };
+        function.into_iter().any(|token| is_word(&token, "unsafe"))
     }
 }
 

@@ -54,4 +54,17 @@ fn in_a_block() {
     }
 }
 
+#[kernel]
+mod raw {
+    pub struct Raw;
+    impl Raw { pub unsafe fn same(x: f32) -> f32 { x } }
+    pub trait Twice { fn twice(self) -> f32; }
+    impl Twice for f32 { fn twice(self) -> f32 { 2.0 * self } }
+}
+
+graph! {
+    fn unsafe_associated(x: f32[N]) -> f32[N] { raw::Raw::same(x) }
+    fn of_a_trait(x: f32[N]) -> f32[N] { raw::Twice::twice(x) }
+}
+
 fn main() {}

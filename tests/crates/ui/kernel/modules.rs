@@ -88,4 +88,10 @@ enum Never {}
 #[repr(usize)]
 enum Wide { One }
 
+#[kernel]
+mod outer {
+    pub mod inner { pub fn same(x: f32) -> f32 { x } }
+    pub fn call(x: f32) -> f32 { inner::same(x) }
+}
+
 fn main() {}

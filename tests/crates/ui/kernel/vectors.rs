@@ -27,4 +27,10 @@ fn many_axes(out: &mut [u32]) { let [a, _, _, _] = global_index(); out[a] = 1; }
 #[kernel]
 struct Owner { image: NdSlice<f32, 2> }
 
+#[kernel]
+mod aligned {
+    use kernova::glam::Vec3A;
+    pub fn length(x: f32) -> f32 { Vec3A::splat(x).length() }
+}
+
 fn main() {}

@@ -169,6 +169,7 @@ impl<'a> Inference<'a> {
             "Sum" | "Product" if [&inner, &other_inner].iter().all(|ty| matches!(ty.con, Con::Generic(_))) => {}
             "Sum" | "Product" => return self.unify_unless(self.table.is_open(&other_inner), &other_inner, own, span),
             "Neg" | "Not" => self.unify(&inner, &result, span)?,
+            "TryFrom" if inner.prim().is_some() => self.unify(&Type::UNIT, &result, span)?,
             "Index" | "IndexMut" => {
                 self.require(span, Goal::Index { base: inner, expr: None, index: other.clone(), result })?
             }

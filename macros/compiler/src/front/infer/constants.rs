@@ -45,7 +45,8 @@ impl Inference<'_> {
         for spec_constant in &self.unit.declaration.spec_constants {
             let unknown = Unknown { constant: true, ..Unknown::default() };
             let ty = self.units.elaborate(self.unit, &spec_constant.ty, &mut || self.table.variable(unknown))?;
-            self.spec_constants.push(self.units.normalize(&ty));
+            let is_type = spec_constant.or_type.is_some_and(|wanted| self.units.link(self.unit, wanted).is_some());
+            self.spec_constants.push(if is_type { Type::UNIT } else { self.units.normalize(&ty) });
             self.assumptions.push(Assumption::Nothing);
         }
         Ok(())

@@ -76,7 +76,10 @@ impl<'a> Inference<'a> {
     }
 
     fn message(&mut self, message: &'a Message) -> Outcome<()> {
-        message.arguments.iter().try_for_each(|value| self.infer_exactly(value))
+        message.arguments.iter().try_for_each(|value| self.infer_exactly(value))?;
+        message.counts.iter().map(|&at| &message.arguments[at]).try_for_each(|count| {
+            self.unify(&self.table.peel(&self.typed.exprs[count.id]).0, &Prim::Usize.into(), count.span)
+        })
     }
 
     /// Infers an expression whose type matters, though nothing is learnt about it here.

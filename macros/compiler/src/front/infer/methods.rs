@@ -141,7 +141,8 @@ impl<'a> Inference<'a> {
             let Some(signature) = self.of_glam(id, receiver, &name, span)? else { return Ok(None) };
             (signature, Origin::Library(kind.family()))
         } else if let Some(&family) = families(receiver, references, &name).iter().find(|family| family.has(&name)) {
-            let callee = self.units.unit(&Name::Library(family, name.clone()))?;
+            let own = if name == "then" && receiver.prim() == Some(Prim::I8) { "_then_of_ordering" } else { &name };
+            let callee = self.units.unit(&Name::Library(family, own.to_owned()))?;
             let given = self.all_written(&call.turbofish)?;
             let first = Vec::from_iter((given.len()..callee.declaration.generics.len()).map(|_| self.table.fresh()));
             (self.instantiate(id, &callee, &first, &given, span)?, Origin::Library(family))

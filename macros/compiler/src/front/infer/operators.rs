@@ -237,13 +237,13 @@ impl Inference<'_> {
             _ if self.may_overload(&base) && expr.is_some() => {
                 return self.require_type(span, of, vec![base, index], "Output", result).map(|()| true);
             }
+            (Con::Array | Con::Slice | Con::NdSlice | Con::Glam(_), Con::Adt(_)) => {
+                return self.require_type(span, of, vec![base, index], "Output", result).map(|()| true);
+            }
             (Con::NdSlice, _) => (index, Con::Array.of([usize, base.args[1].clone()]), base.args[0].clone()),
             (Con::Glam(Glam::Matrix), _) => (index, usize, Con::Glam(Glam::Vector).of(base.args)),
             (Con::Glam(_), _) => (index, usize, base.args[0].clone()),
             (Con::Array | Con::Slice, _) if is_unclear => return Ok(false),
-            (Con::Array | Con::Slice, Con::Adt(_)) => {
-                return self.require_type(span, of, vec![base, index], "Output", result).map(|()| true);
-            }
             (Con::Array | Con::Slice, Con::Range(_)) => {
                 (index.args[0].clone(), usize, Con::Slice.of([base.args[0].clone()]))
             }

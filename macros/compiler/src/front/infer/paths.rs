@@ -12,6 +12,7 @@ use crate::front::traits::Predicate;
 use crate::front::types::{Con, Trait, Type};
 use crate::front::units::{Name, Outcome, Unit};
 use crate::link::Kind;
+use crate::scalar::Prim;
 
 impl<'a> Inference<'a> {
     pub(super) fn path(&mut self, expr: &'a Expr) -> Outcome<Type> {
@@ -103,6 +104,7 @@ impl<'a> Inference<'a> {
         for (position, generic) in callee.declaration.generics.iter().enumerate() {
             let given = first.get(position).or_else(|| given.get(position.checked_sub(start)?));
             let argument = given.cloned().unwrap_or_else(|| self.table.fresh());
+            self.units.check_argument(generic, &argument)?;
             if let (GenericKind::Const(prim), Con::SpecConstant(item, spec_constant)) = (&generic.kind, argument.con)
                 && self.unit.name == Name::Item(item)
             {
@@ -134,6 +136,19 @@ impl<'a> Inference<'a> {
             (Family::Iterator, "sum", [item, total]) => bound("Sum", [total, item]),
             (Family::Iterator, "product", [item, total]) => bound("Product", [total, item]),
             (Family::Number, "from", [to, from]) | (Family::Number, "into", [from, to]) => bound("From", [to, from]),
+            (Family::Number, "try_into", [from, to, error]) => {
+                let (args, fixed) = (vec![to.clone(), from.clone()], vec![("Error".to_owned(), error.clone())]);
+                Goal::Bound { predicate: Predicate { of: Trait::Std("TryFrom"), args, fixed }, is_needed: false }
+            }
+            (Family::Number, "from_le_bytes" | "from_be_bytes", [number, len]) => {
+                // The host's `usize` has more bytes than a kernel's.
+                let prim = number.prim().filter(|prim| !matches!(prim, Prim::Usize | Prim::Isize));
+                let bytes = prim.and_then(|prim| prim.format().size());
+                return bytes.map_or(Ok(()), |bytes| self.unify(len, &Con::Number(bytes.into()).into(), span));
+            }
+            (Family::Slice, "try_into", [element, array]) => {
+                Goal::Index { base: array.clone(), expr: None, index: Prim::Usize.into(), result: element.clone() }
+            }
             (Family::Slice, _, [element, index, result]) => Goal::Index {
                 base: Con::Slice.of([element.clone()]),
                 expr: None,

@@ -42,6 +42,9 @@ pub(super) enum Family {
     Source,
 }
 
+/// The methods of iterators that take `&mut self`.
+pub(super) const ADVANCING: [&str; 8] = ["by_ref", "next", "nth", "find", "find_map", "position", "any", "all"];
+
 const TRAITS: &str = include_str!("traits.rs");
 
 const FAMILIES: [(Family, &str, &str); 16] = [

@@ -3,7 +3,7 @@
 fn default<T>() -> T { native }
 fn from<T, U>(value: U) -> T { native }
 fn into<T, U>(value: T) -> U { from(value) }
-fn try_into<T, U>(value: T) -> Result<U, ()> { try_from(value) }
+fn try_into<T, U, E>(value: T) -> Result<U, E> { native }
 
 fn try_from<T, U>(value: U) -> Result<T, ()> {
     let converted = value as T;
@@ -32,5 +32,6 @@ fn is_lt(order: Ordering) -> bool { order < 0 }
 fn is_le(order: Ordering) -> bool { order <= 0 }
 fn is_gt(order: Ordering) -> bool { order > 0 }
 fn is_ge(order: Ordering) -> bool { order >= 0 }
+fn _then_of_ordering(order: Ordering, next: Ordering) -> Ordering { then_with(order, || next) }
 fn then_with(order: Ordering, next: impl Fn() -> Ordering) -> Ordering { if order == 0 { next() } else { order } }
 fn reverse(order: Ordering) -> Ordering { -order }

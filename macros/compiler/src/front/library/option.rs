@@ -18,6 +18,16 @@ fn as_mut<T>(option: &mut Option<T>) -> Option<&mut T> { as_ref(option) }
 fn ok_or<T, E>(option: Option<T>, error: E) -> Result<T, E> { ok_or_else(option, || error) }
 fn ok_or_else<T, E>(option: Option<T>, error: impl Fn() -> E) -> Result<T, E> { map_or_else(option, || Err(error()), |value| Ok(value)) }
 fn take<T>(option: &mut Option<T>) -> Option<T> { std::replace(option, None) }
+fn replace<T>(option: &mut Option<T>, value: T) -> Option<T> { std::replace(option, Some(value)) }
+fn and<T, U>(option: Option<T>, other: Option<U>) -> Option<U> { and_then(option, |_| other) }
+fn zip<T, U>(option: Option<T>, other: Option<U>) -> Option<(T, U)> { and_then(option, |a| map(other, |b| (a, b))) }
+fn flatten<T>(option: Option<Option<T>>) -> Option<T> { and_then(option, |inner| inner) }
+fn get_or_insert<T>(option: &mut Option<T>, value: T) -> &mut T { get_or_insert_with(option, || value) }
+
+fn get_or_insert_with<T>(option: &mut Option<T>, value: impl Fn() -> T) -> &mut T {
+    if is_none(option) { *option = Some(value()) }
+    unwrap(as_mut(option))
+}
 
 fn expect<T>(option: Option<T>, message: &str) -> T {
     let Some(value) = option else { panic!("{message}") };

@@ -20,6 +20,12 @@ fn iter<T>(slice: &[T]) -> impl Iterator<Item = &T> { indexed(slice.len(), false
 fn iter_mut<T>(slice: &mut [T]) -> impl Iterator<Item = &mut T> { iter(slice) }
 fn into_iter<T>(slice: &[T]) -> impl Iterator<Item = &T> { iter(slice) }
 
+fn try_into<T, U>(slice: &[T]) -> Result<U, ()> { native }
+fn split_first<T>(slice: &[T]) -> Option<(&T, &[T])> { first(slice).map(|first| (first, part(slice, 1, slice.len() - 1))) }
+fn split_last<T>(slice: &[T]) -> Option<(&T, &[T])> { last(slice).map(|last| (last, part(slice, 0, slice.len() - 1))) }
+fn split_first_mut<T>(slice: &mut [T]) -> Option<(&mut T, &mut [T])> { split_first(slice) }
+fn split_last_mut<T>(slice: &mut [T]) -> Option<(&mut T, &mut [T])> { split_last(slice) }
+
 fn split_at<T>(slice: &[T], mid: usize) -> (&[T], &[T]) {
     assert!(mid <= slice.len(), "mid > len");
     (part(slice, 0, mid), part(slice, mid, slice.len() - mid))

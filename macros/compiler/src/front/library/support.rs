@@ -40,6 +40,9 @@ fn one<T>() -> T { native }
 fn generate<V, P>(part: impl Fn(usize) -> P) -> V { native }
 fn combine<V, P>(parts: V, both: impl Fn(P, P) -> P) -> P { native }
 
+// The `%` of glam's `Vec4`, whose SIMD code rounds the quotient down.
+fn floored_remainder(a: f32, b: f32) -> f32 { a - (a / b).floor() * b }
+
 // The same numbers in the same order, in another of glam's types, a tuple or an array.
 fn convert<T, U>(value: U) -> T { native }
 
@@ -68,6 +71,30 @@ fn resumable<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
         }
     })
 }
+
+fn draining<T>(start: &mut T, end: &mut T) -> impl Iterator<Item = T> {
+    generated(|emit| while *start < *end { emit(std::replace(start, *start + one::<T>())) })
+}
+
+// The last item may be the largest number, so the range is then made empty in another way.
+fn draining_inclusive<T>(start: &mut T, end: &mut T) -> impl Iterator<Item = T> {
+    generated(|emit| while *start <= *end {
+        let item = *start;
+        if item < *end { *start += one::<T>() } else { (*start, *end) = (one(), zero()) }
+        emit(item);
+    })
+}
+
+fn draining_endless<T>(start: &mut T) -> impl Iterator<Item = T> {
+    generated(|emit| loop {
+        let item = std::replace(start, *start + one::<T>());
+        overflow_if(*start < item);
+        emit(item);
+    })
+}
+
+fn as_array<T, const N: usize>(slice: &[T]) -> Result<&[T; N], ()> { if slice.len() == N { Ok(part(slice, 0, N)) } else { Err(()) } }
+fn to_array<T, const N: usize>(slice: &[T]) -> Result<[T; N], ()> { if slice.len() == N { Ok(std::from_fn(|k| *slice.get_unchecked(k))) } else { Err(()) } }
 
 fn check_range(start: usize, end: usize, len: usize) {
     assert!(start <= len, "range start index {start} out of range for slice of length {len}");

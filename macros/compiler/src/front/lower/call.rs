@@ -54,7 +54,10 @@ impl Lowering<'_> {
             let (place, peeled) = self.peel(place)?;
             // An iterable passed for an iterator keeps the reference that says how to iterate over it.
             let is_iterable = peeled && self.type_of(&call.receiver).con == Con::Iter;
-            if takes_reference || is_iterable { place.reference() } else { self.read(&place)? }
+            let drains = matches!(place, Val::Group(Con::Range(_), _))
+                && matches!(&callee, Callee::Function(Name::Library(Family::Iterator, name), _)
+                    if peeled && name != "len" || call.receiver.is_place() && library::ADVANCING.contains(&&name[..]));
+            if takes_reference || is_iterable || drains { place.reference() } else { self.read(&place)? }
         };
         let arguments = [vec![receiver], self.values(&call.arguments)?].concat();
         self.at(expr.span);
@@ -82,6 +85,17 @@ impl Lowering<'_> {
                     && ["cmp", "partial_cmp", "try_from"].contains(&&name[..]) =>
             {
                 self.call_trait(name, &[generics, &generics[..1]].concat(), arguments)
+            }
+            Callee::Function(function @ Name::Library(Family::Number, name), generics)
+                if name.ends_with("_bytes") && generics[0].prim().is_some_and(Prim::is_float) =>
+            {
+                let word = match generics[0].prim() {
+                    Some(Prim::F32) => Prim::U32,
+                    Some(Prim::F64) => Prim::U64,
+                    _ => Prim::U16,
+                };
+                let bits = self.call_function(function, &[word.into(), generics[1].clone()], arguments)?;
+                self.call_scalar(&generics[0], "from_bits", vec![bits])
             }
             Callee::Scalar(owner, name) if owner.prim().is_none() => {
                 self.call_trait(name, std::slice::from_ref(owner), arguments)

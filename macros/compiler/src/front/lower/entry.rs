@@ -25,6 +25,8 @@ pub(crate) struct Entry {
     pub shared: HashMap<ir::Memory, Span>,
     /// Where a built-in that needs whole groups is first used, and its name.
     pub needs_groups: Option<(Span, String)>,
+    /// A `global_index` that does not fit the default grid, with the ranks of both.
+    pub misfit_index: Option<(Span, [usize; 2])>,
 }
 
 /// How an argument gets to the kernel.
@@ -79,7 +81,10 @@ pub(in crate::front) fn entry_instance(
     lowering.enter(instance.clone(), HashMap::new());
     let passing = outcome(lowering.entry_body(&instance, &writable), span)?;
     let (shared, needs_groups) = (std::mem::take(&mut lowering.shared), lowering.needs_groups.take());
-    Ok(Entry { shared, needs_groups, body: lowering.finish(), passing })
+    let axes = lowering.grid_shape.len().max(1);
+    let misfit_index =
+        lowering.index_rank.filter(|index| index.1.max(1) != axes).map(|(span, rank)| (span, [rank, axes]));
+    Ok(Entry { shared, needs_groups, misfit_index, body: lowering.finish(), passing })
 }
 
 /// A function whose parameters and results are numbers, and whether it has declared derivatives.

@@ -2,6 +2,7 @@
 
 use super::val::Val;
 use super::{Flow, Lowering, Stop};
+use crate::front::library::{Family, glam};
 use crate::front::types::{Con, Glam, Type};
 use crate::front::units::Name;
 use crate::ir::{Binary, Size};
@@ -55,6 +56,9 @@ impl Lowering<'_> {
             }
             (Binary::Mul, Some(Glam::Quat), Some(Glam::Vector)) => self.call_glam(&ty, "mul_vec3", vec![left, right]),
             (Binary::Mul, Some(Glam::Quat), Some(_)) => self.call_glam(&ty, "mul_quat", vec![left, right]),
+            (Binary::Rem, ..) if [&ty, &self.type_in(&right)].contains(&&glam::of(Glam::Vector, Prim::F32, 4)) => {
+                self.each_part(&[left, right], &|this, sides| this.library(Family::Support, "floored_remainder", sides))
+            }
             _ => self.each_part(&[left, right], &|this, sides| this.arithmetic(op, sides[0].clone(), sides[1].clone())),
         }
     }

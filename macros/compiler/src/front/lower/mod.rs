@@ -85,6 +85,8 @@ struct Lowering<'a> {
     instances: Vec<Type>,
     /// The shape of the first `&mut NdSlice`.
     grid_shape: Vec<ir::Value>,
+    /// The `global_index` that has the most axes, and their number.
+    index_rank: Option<(Span, usize)>,
     published: HashMap<Name, Rc<Published>>,
     /// The memory of each published table that has been used.
     tables: HashMap<(Name, usize), ir::Memory>,
@@ -146,6 +148,7 @@ impl<'a> Lowering<'a> {
             calls: Vec::new(),
             instances: Vec::new(),
             grid_shape: Vec::new(),
+            index_rank: None,
             published: HashMap::new(),
             tables: HashMap::new(),
             shared: HashMap::new(),

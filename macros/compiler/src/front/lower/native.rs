@@ -5,8 +5,10 @@ use std::rc::Rc;
 use super::ranges::Steps;
 use super::val::{Indexed, Iter, Leaf, Val};
 use super::{Flow, Lowering};
+use crate::front::infer::Callee;
 use crate::front::library::Family;
 use crate::front::types::{Con, Trait, Type};
+use crate::front::units::Name;
 use crate::ir::{AtomicOp, Axis, Binary, Builtin, Collective, Compare, Op, Ty, Value};
 use crate::scalar::{self, Prim};
 
@@ -25,6 +27,18 @@ impl Lowering<'_> {
             }
             (Family::Number, "default", []) => self.default(&generics[0]),
             (Family::Number, "from", [value]) => self.converted(value.clone(), &generics[1], &generics[0]),
+            (Family::Number, "try_into", [_]) => {
+                let callee = Name::Library(Family::Number, "try_from".to_owned());
+                let callee = Callee::Function(callee, vec![generics[1].clone(), generics[0].clone()]);
+                self.call_named(&callee, &Type::UNIT, arguments)
+            }
+            (Family::Slice, "try_into", [_]) => match generics[1].peeled() {
+                Type { con: Con::Array, args } => {
+                    let name = if generics[1].con == Con::Ref { "as_array" } else { "to_array" };
+                    self.call_function(&Name::Library(Family::Support, name.to_owned()), args, arguments)
+                }
+                _ => self.unsupported("a kernel can turn a slice only into an array, or a reference to one"),
+            },
             (Family::Support, "zero" | "one", []) => self.neutral(&generics[0], name == "one"),
             (Family::Support, "generate", [part]) => self.generate(&generics[0], part),
             (Family::Support, "combine", [Val::Group(_, parts), both]) => parts[1..]
@@ -106,7 +120,10 @@ impl Lowering<'_> {
     pub(super) fn iterator(&mut self, iterable: Val) -> Flow<Rc<Iter>> {
         let iterator = match self.peel(iterable)? {
             (Val::Iter(iterator), _) => return Ok(iterator.0),
-            (Val::Group(Con::Range(kind), bounds), _) => return Ok(Rc::new(Iter::Steps(self.steps(kind, bounds)?))),
+            (Val::Group(Con::Range(kind), bounds), true) => self.draining(kind, bounds)?,
+            (Val::Group(Con::Range(kind), bounds), false) => {
+                return Ok(Rc::new(Iter::Steps(self.steps(kind, bounds)?)));
+            }
             (array @ Val::Array(_), true) => self.library(Family::Slice, "iter", vec![array.reference()])?,
             (array @ Val::Array(_), false) => self.library(Family::Array, "into_iter", vec![array])?,
             _ => return self.invalid("expected an iterator"),

@@ -78,6 +78,9 @@ impl Lowering<'_> {
     pub(super) fn global_index(&mut self, rank: &Type) -> Flow<Val> {
         self.use_builtin("global_index", false);
         let rank = self.rank(rank)?;
+        if self.index_rank.is_none_or(|highest| highest.1 < rank) {
+            self.index_rank = Some((self.builder.span, rank));
+        }
         if rank > 3 && self.grid_shape.len() != rank {
             return self.unsupported("an index of more than three axes needs a `&mut NdSlice` parameter with as many");
         }

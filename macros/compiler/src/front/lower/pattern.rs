@@ -1,10 +1,9 @@
 //! Tests places against patterns, and binds the names in them.
 
 use super::adt::Case;
-use super::val::{Array, Iter, Val};
+use super::val::{Array, Val};
 use super::{Flow, Lowering};
 use crate::front::hir::{Constructor, Local, Pattern, PatternKind, Sequence, Variant};
-use crate::front::library::Family;
 use crate::front::types::{Con, Trait};
 use crate::ir::{Binary, Compare, Unary, Value};
 
@@ -85,18 +84,8 @@ impl Lowering<'_> {
     /// What a local holds, given its first value.
     pub(super) fn keep(&mut self, local: Local, value: Val) -> Flow<Val> {
         let name = self.local_name(local);
-        if !self.instance().unit.function().is_some_and(|function| function.locals[local].mutable) {
-            return Ok(self.freeze(value, &name));
-        }
-        if !matches!(value, Val::Iter(_) | Val::Group(Con::Range(_), _)) {
-            return self.own(value, &name);
-        }
-        if let Iter::Items { indexed: None, .. } = &*self.iterator(value.clone())? {
-            return self.unsupported(
-                "a kernel cannot pause this iterator in a `mut` variable; use it in one `for` or one call",
-            );
-        }
-        self.library(Family::Support, "resumable", vec![value])
+        let is_mutable = self.instance().unit.function().is_some_and(|function| function.locals[local].mutable);
+        if is_mutable { self.own(value, &name) } else { Ok(self.freeze(value, &name)) }
     }
 
     pub(super) fn local_name(&self, local: Local) -> String {

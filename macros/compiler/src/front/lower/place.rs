@@ -1,7 +1,8 @@
 //! Reads, writes and takes apart places.
 
-use super::val::{Array, Leaf, Storage, Val};
+use super::val::{Array, Iter, Leaf, Storage, Val};
 use super::{Flow, Lowering, Stop};
+use crate::front::library::Family;
 use crate::front::types::Con;
 use crate::ir::{Access, Binary, Compare, Format, Size, Space, Value};
 use crate::scalar::{self, Prim};
@@ -195,6 +196,12 @@ impl Lowering<'_> {
             }
             Val::Array(_) => self.copy_of(&value, name)?,
             Val::Ref(_) | Val::Absent => self.slot_holding(value, name),
+            Val::Iter(ref iterator) if matches!(*iterator.0, Iter::Items { indexed: None, .. }) => {
+                return self.unsupported(
+                    "a kernel cannot pause this iterator in a `mut` variable; use it in one `for` or one call",
+                );
+            }
+            Val::Iter(_) => self.library(Family::Support, "resumable", vec![value])?,
             _ => value,
         })
     }

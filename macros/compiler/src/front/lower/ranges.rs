@@ -2,7 +2,9 @@
 
 use super::val::Val;
 use super::{Exit, Flow, Lowering, Stop};
+use crate::front::library::Family;
 use crate::front::types::RangeKind;
+use crate::front::units::Name;
 use crate::ir::{self, Binary, Body, Compare, Op, Ty, Unary, Value};
 use crate::scalar::{self, Prim};
 
@@ -68,6 +70,15 @@ impl Lowering<'_> {
         let high = high.unwrap_or_else(|| self.builder.constant(prim.ty(), largest));
         let endless = !kind.end;
         Ok(Steps { prim, low, high, inclusive: kind.inclusive || endless, endless, descending: false, step: None })
+    }
+
+    /// The iterator of a borrowed range, which takes each item out of that range. `bounds` are places.
+    pub(super) fn draining(&mut self, kind: RangeKind, bounds: Vec<Val>) -> Flow<Val> {
+        let Steps { prim, inclusive, endless, .. } = self.steps(kind, bounds.clone())?;
+        let name =
+            ["draining", "draining_inclusive", "draining_endless"][usize::from(inclusive) + usize::from(endless)];
+        let bounds = bounds.into_iter().map(Val::reference).collect();
+        self.call_function(&Name::Library(Family::Support, name.to_owned()), &[prim.into()], bounds)
     }
 
     /// Whether there is any item, and if so the position of the last.

@@ -127,7 +127,8 @@ impl Resolver {
             }
             None => TraitPath::Wanted(if is_needed { self.want(path) } else { self.may_want(path) }),
         };
-        let (args, mut fixed) = ([vec![ty], self.arguments(&last.arguments, true)?].concat(), Vec::new());
+        let has_consts = !matches!(of, TraitPath::Std(_));
+        let (args, mut fixed) = ([vec![ty], self.arguments(&last.arguments, has_consts)?].concat(), Vec::new());
         if let PathArguments::AngleBracketed(list) = &last.arguments {
             for argument in &list.args {
                 if let GenericArgument::AssocType(given) = argument {

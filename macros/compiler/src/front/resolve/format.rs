@@ -14,6 +14,7 @@ struct Arguments {
     span: Span,
     names: Vec<Option<String>>,
     values: Vec<Expr>,
+    counts: Vec<usize>,
     /// The position that the next `{}` means.
     next: usize,
 }
@@ -21,7 +22,7 @@ struct Arguments {
 impl Resolver {
     pub(super) fn message(&mut self, tokens: TokenStream) -> Result<Message> {
         if tokens.is_empty() {
-            return Ok(Message { pieces: Vec::new(), arguments: Vec::new(), to_stderr: false });
+            return Ok(Message::default());
         }
         let parse = |input: ParseStream| {
             let format: LitStr = input.parse()?;
@@ -29,7 +30,8 @@ impl Resolver {
             Ok((format, Punctuated::<syn::Expr, Token![,]>::parse_terminated(input)?))
         };
         let (format, given) = parse.parse2(tokens)?;
-        let mut arguments = Arguments { span: format.span(), names: Vec::new(), values: Vec::new(), next: 0 };
+        let mut arguments =
+            Arguments { span: format.span(), names: Vec::new(), values: Vec::new(), counts: Vec::new(), next: 0 };
         for argument in &given {
             let (name, value) = match argument {
                 syn::Expr::Assign(named) => {
@@ -59,7 +61,7 @@ impl Resolver {
             rest = after;
         }
         pieces.push(Piece::Text(rest.to_owned()));
-        Ok(Message { pieces, arguments: arguments.values, to_stderr: false })
+        Ok(Message { pieces, arguments: arguments.values, counts: arguments.counts, to_stderr: false })
     }
 
     /// Rewrites `width$` and `.*` to positions.
@@ -73,13 +75,17 @@ impl Resolver {
             if name.is_empty() {
                 written += part;
             } else {
-                written += &format!("{}{}$", &head[..head.len() - name.len()], self.position(arguments, name)?);
+                written += &format!("{}{}$", &head[..head.len() - name.len()], self.count(arguments, name)?);
             }
         }
         if written.contains(".*") {
-            written = written.replace(".*", &format!(".{}$", self.position(arguments, "")?));
+            written = written.replace(".*", &format!(".{}$", self.count(arguments, "")?));
         }
         Ok(written)
+    }
+
+    fn count(&mut self, arguments: &mut Arguments, name: &str) -> Result<usize> {
+        self.position(arguments, name).inspect(|&position| arguments.counts.push(position))
     }
 
     /// The position of the argument with this name or number. An unknown name is captured.

@@ -73,7 +73,8 @@ impl Resolver {
 
     fn debug(&mut self, tokens: TokenStream, span: Span) -> Result<Expr> {
         let place = format!("[{}:{}:{}]", span.file(), span.start().line, span.start().column + 1);
-        let print = |pieces, arguments| ExprKind::Print(Message { pieces, arguments, to_stderr: true });
+        let print =
+            |pieces, arguments| ExprKind::Print(Message { pieces, arguments, counts: Vec::new(), to_stderr: true });
         let given = Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(tokens)?;
         let show = |expr: &syn::Expr| {
             self.scoped(|this| {
@@ -112,14 +113,14 @@ impl Resolver {
             let condition = this.expr(&parse_quote_spanned!(span=> kernova_left #operator kernova_right))?;
             let heading =
                 format!("assertion `left {symbol} right` failed{}", if message.is_empty() { "" } else { ": " });
-            let Message { mut pieces, mut arguments, to_stderr } = this.message(message)?;
+            let Message { mut pieces, mut arguments, counts, to_stderr } = this.message(message)?;
             pieces.insert(0, Piece::Text(heading));
             for (label, name) in [("\n  left: ", "kernova_left"), ("\n right: ", "kernova_right")] {
                 pieces.extend([Piece::Text(label.to_owned()), Piece::Argument(arguments.len(), "?".to_owned())]);
                 let name = syn::Ident::new(name, span);
                 arguments.push(this.expr(&syn::parse_quote!(#name))?);
             }
-            let check = this.unless(condition, ExprKind::Panic(Message { pieces, arguments, to_stderr }), span);
+            let check = this.unless(condition, ExprKind::Panic(Message { pieces, arguments, counts, to_stderr }), span);
             let check = Box::new(this.node(span, check));
             let bind = Stmt::Let { pattern, value: Some(value), otherwise: None };
             Ok(this.node(span, ExprKind::Block(vec![bind], Some(check))))

@@ -209,7 +209,7 @@ impl Resolver {
             return Ok(known.1);
         }
         self.spec_constant_keys.push((key, self.spec_constants.len()));
-        self.spec_constants.push(SpecConstant { name: name.to_owned(), tokens, span, ty, generic });
+        self.spec_constants.push(SpecConstant { name: name.to_owned(), tokens, span, ty, generic, or_type: None });
         Ok(self.spec_constants.len() - 1)
     }
 

@@ -179,7 +179,7 @@ impl Resolver {
         Ok(con.of(arguments))
     }
 
-    /// Generic arguments. With `consts`, a name in capitals is a constant: syntax cannot tell.
+    /// Generic arguments. With `consts`, a name in capitals is a constant, until its parameter shows it to be a type.
     pub(super) fn arguments(&mut self, arguments: &PathArguments, consts: bool) -> Result<Vec<Type>> {
         match arguments {
             PathArguments::AngleBracketed(list) => self.argument_list(list, consts),
@@ -199,7 +199,11 @@ impl Resolver {
                     continue;
                 }
                 GenericArgument::Type(syn::Type::Path(ty)) if consts && self.is_constant_name(&ty.path) => {
-                    self.const_argument(&syn::parse_quote!(#ty), Con::Infer.into())?
+                    let constant = self.const_argument(&syn::parse_quote!(#ty), Con::Infer.into())?;
+                    if let Con::OwnSpecConstant(index) = constant.con {
+                        self.spec_constants[index].or_type = Some(self.may_want(&ty.path));
+                    }
+                    constant
                 }
                 GenericArgument::Type(ty) => self.ty(ty)?,
                 GenericArgument::Const(value) => self.const_argument(value, Con::Infer.into())?,
@@ -210,16 +214,8 @@ impl Resolver {
     }
 
     fn is_constant_name(&self, path: &syn::Path) -> bool {
-        path.get_ident().is_some_and(|name| {
-            self.find_generic(name).is_none()
-                && !self.is_type_name(name)
-                && !name.to_string().chars().any(char::is_lowercase)
-        })
-    }
-
-    /// The item has named it as a type already, as it may a struct `AABB`.
-    fn is_type_name(&self, name: &syn::Ident) -> bool {
-        self.wanted.iter().zip(&self.needs).any(|(path, &is_needed)| is_needed && path.is_ident(name))
+        let is_capitals = |name: &syn::Ident| !name.to_string().chars().any(char::is_lowercase);
+        path.get_ident().is_some_and(|name| self.find_generic(name).is_none() && is_capitals(name))
     }
 
     pub(super) fn length(&mut self, len: &syn::Expr) -> Result<Type> {

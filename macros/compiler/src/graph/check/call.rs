@@ -8,6 +8,7 @@ use super::method::arguments;
 use super::value::{Tensor, Val};
 use super::{Checker, Result, fail, fail_at, unwrapped};
 use crate::front::{self, GenericArgument, Number, Parameter, Signature};
+use crate::graph::syntax::owner_of;
 use crate::graph::tensor::{Node, plain, wide};
 use crate::link::{ItemId, Kind};
 use crate::scalar::Prim;
@@ -32,11 +33,15 @@ impl Checker<'_> {
             return fail_at(path, "`zeros` needs a type, as in `let mut y: f32[N] = zeros();`");
         }
         let values = call.args.iter().map(|argument| self.expr(argument)).collect::<Result<Vec<Val>>>()?;
-        let Some(position) = self.frame.source.mentions.callee(path) else {
+        let owner = owner_of(path);
+        let Some(position) = self.frame.source.mentions.callee(owner.as_ref().unwrap_or(path)) else {
             let owner = plain(self.prim(&path.segments[0].ident)?);
             return self.number_method(&path.segments[1].ident, Some(owner), values);
         };
-        let item = self.program.item(self.program.item(self.frame.item).links[position]);
+        let mut item = self.program.item(self.program.item(self.frame.item).links[position]);
+        if let Some(last) = path.segments.last().filter(|_| owner.is_some()) {
+            item = self.program.item(front::associated_function(self.program, item.id, &last.ident)?);
+        }
         let (name, span) = (super::unraw(&item.name), short_span(&call.func));
         if item.is_unsafe() && !self.frame.is_unsafe {
             return fail(span, format!("`{name}` is unsafe; call it in an `unsafe` block, or from an `unsafe fn`"));
@@ -44,7 +49,7 @@ impl Checker<'_> {
         let call = Call { item: item.id, name, path, span, arguments: call.args.iter().zip(values).collect() };
         match item.kind {
             Kind::Graph => self.inline(call),
-            Kind::Function => self.function(call),
+            Kind::Function | Kind::Associated => self.function(call),
             Kind::Entry => self.entry(call),
             _ => fail(span, "a graph's values are numbers, not structs"),
         }

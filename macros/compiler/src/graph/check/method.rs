@@ -270,7 +270,9 @@ impl Checker<'_> {
         let mut known: Vec<String> = of_tensors.chain(of_numbers).collect();
         known.sort_by_cached_key(|known| crate::front::edit_distance(known, &text));
         let nearest = known[..3].join("`, `");
-        let advice = format!("the nearest are `{nearest}`. A function or a graph is called as `{name}(x)`");
+        let advice = format!(
+            "the nearest are `{nearest}`. A function or a graph is called as `{name}(x)`, and a trait's method from a `#[kernel]` function"
+        );
         fail(name.span(), format!("a tensor of `{ty}` has no method `{name}`; {advice}"))
     }
 }

@@ -64,14 +64,16 @@ impl Checker<'_> {
     fn check_reducible(&self, name: &str, prim: Prim, call: &ExprMethodCall) -> Result<()> {
         let (what, span) = (format!("`{name}`"), call.method.span());
         let is_narrow = matches!(prim, Prim::Bool | Prim::U8 | Prim::I8 | Prim::U16 | Prim::I16);
-        let ty = self.graph.type_text(prim);
+        let (ty, wide) = (self.graph.type_text(prim), if prim.is_signed_integer() { "i32" } else { "u32" });
         match name {
             "any" | "all" if prim != Prim::Bool => {
                 fail(span, format!("{what} needs `bool`, but this is `{ty}`; compare it with something"))
             }
-            "sum" | "cumsum" if is_narrow => fail(span, format!("a sum of `{ty}` would overflow; add `as u32` first")),
+            "sum" | "cumsum" if is_narrow => {
+                fail(span, format!("a sum of `{ty}` would overflow; add `as {wide}` first"))
+            }
             "prod" | "cumprod" if is_narrow => {
-                fail(span, format!("a product of `{ty}` would overflow; add `as u32` first"))
+                fail(span, format!("a product of `{ty}` would overflow; add `as {wide}` first"))
             }
             "mean" | "var" | "softmax" | "log_softmax" | "logsumexp" if !self.is_float(prim) => {
                 self.misfit(&what, prim, span)

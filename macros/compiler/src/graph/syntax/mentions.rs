@@ -56,8 +56,9 @@ impl Mentions {
             2 => Prim::from_name(&first).is_some() || self.locals.contains(&first),
             _ => false,
         };
-        if !is_built_in && self.callee(path).is_none() {
-            self.callees.push(without_arguments(path));
+        let linked = owner_of(path).unwrap_or_else(|| without_arguments(path));
+        if !is_built_in && self.callee(&linked).is_none() {
+            self.callees.push(linked);
         }
         visit::visit_path(self, path);
     }
@@ -115,6 +116,14 @@ impl Visit<'_> for Mentions {
             self.visit_sizes(&declared);
         }
     }
+}
+
+/// The type in the path of an associated function, which has no carrier of its own.
+pub(crate) fn owner_of(path: &Path) -> Option<Path> {
+    let mut owner = without_arguments(path);
+    owner.segments.pop();
+    owner.segments.pop_punct();
+    owner.segments.last()?.ident.to_string().starts_with(char::is_uppercase).then_some(owner)
 }
 
 fn without_arguments(path: &Path) -> Path {

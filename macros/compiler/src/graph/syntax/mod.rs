@@ -6,7 +6,7 @@ mod structure;
 mod types;
 
 pub(crate) use claims::confirm;
-pub(crate) use mentions::{Mentions, path_text};
+pub(crate) use mentions::{Mentions, owner_of, path_text};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 pub(crate) use structure::{Layout, Structure, is_struct, linked_struct};
 use syn::parse::{ParseStream, Parser};
