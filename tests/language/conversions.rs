@@ -54,6 +54,25 @@ mod colours {
         }
     }
 
+    impl TryFrom<HSV> for u8 {
+        type Error = TooDark;
+
+        fn try_from(colour: HSV) -> Result<u8, TooDark> {
+            if colour.0 < 2 { Err(TooDark(colour.0)) } else { Ok(colour.0 as u8 + 1) }
+        }
+    }
+
+    impl From<&i32> for HSV {
+        fn from(level: &i32) -> HSV {
+            HSV(level - 9)
+        }
+    }
+
+    pub fn bytes(a: i32, b: i32) -> i32 {
+        let (first, second): (Result<u8, _>, HSV) = (HSV(a).try_into(), [b].first().unwrap().into());
+        first.map_or(-1, i32::from) * 100 + u8::try_from(second).err().map_or(7, |error| error.0)
+    }
+
     pub fn brighten(level: i32, by: i32) -> Result<HSV, TooDark> {
         let colour: RGB = level.try_into()?;
         Ok((by * colour).into())
@@ -77,6 +96,21 @@ agree! {
     fn own_types_convert_and_index(a: i32, b: i32) {
         let level = colours::brighten(a, b).map_or(-1, |colour| colour.0);
         level + colours::brighten(b, a).err().map_or(0, |error| error.0) * 100 + colours::along(a, b) * 7
+    }
+
+    #[allow(clippy::useless_conversion, clippy::unnecessary_fallible_conversions, reason = "they give literals a type")]
+    fn conversions_of_numbers_keep_their_types(a: i32, b: i32) {
+        let (byte, tenth, third) = (!0 >> 1, 0.1, 0.3);
+        let single: f32 = third.into();
+        let b = b + i32::from(f64::from(single) == third as f64);
+        let is_kept = f32::try_from(if a > b { f32::NAN } else { f32::from(tenth) }).is_ok();
+        colours::bytes(a, b) + i32::from(u8::from(byte)) + i32::from(is_kept) + (tenth as f64 * 1e9) as i32
+    }
+
+    fn options_are_iterable(a: i32, b: i32) {
+        let mut options = [(a > 0).then_some(a), None, Some(b)];
+        options.iter_mut().flatten().for_each(|item| *item += 2);
+        options.iter().flatten().sum::<i32>() * 100 + options.into_iter().flatten().chain(options[0]).fold(0, |all, item| item - all)
     }
 
     fn a_type_and_a_constant_in_capitals_are_told_apart(a: i32, b: i32) {

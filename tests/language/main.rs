@@ -6,6 +6,7 @@
 #[macro_use]
 mod agree;
 
+mod bindings;
 mod constants;
 mod control;
 mod conversions;

@@ -27,7 +27,32 @@ fn pair(items: &mut impl Iterator<Item = i32>) -> i32 {
     items.next().unwrap_or(3) * 7 - items.next().unwrap_or(5)
 }
 
+#[kernel]
+fn first_two(items: impl IntoIterator<Item = i32>) -> i32 {
+    pair(&mut items.into_iter())
+}
+
 agree! {
+    fn an_iterable_and_a_temporary_advance(a: i32, b: i32) {
+        first_two([a, b]) + first_two((a > 0).then_some(b)) * 3 + pair([b, a].into_iter().by_ref()) * 5 + pair((a..b).by_ref())
+    }
+
+    fn a_copy_of_a_closure_has_its_own_state(a: i32, b: i32) {
+        let (mut count, mut seen) = (a, [b; 2]);
+        let mut first = move |step: i32| {
+            count += step;
+            seen[(count & 1) as usize] += 1;
+            count * seen[0]
+        };
+        first(1);
+        let mut second = first;
+        let mut total = first(2) + first(3) * 3 + second(b) * 5 + (0..3).map(first).sum::<i32>();
+        for _ in 0..2 {
+            total += (b != 1).then_some(b).map(second).unwrap_or(0);
+        }
+        total
+    }
+
     fn a_range_advances_in_a_field_or_behind_a_reference(a: i32, b: i32) {
         let (mut cursor, mut rest) = (cursors::Cursor(a..b), b..a);
         let first = cursor.advance() * 3 - cursor.advance();

@@ -62,7 +62,8 @@ pub(super) fn enumeration(krate: &TokenStream, choice: &syn::ItemEnum) -> (Item,
     }
     let (header, rest, repr) = (header(&item), common(krate, &item, &choice.vis, accessors), &layout.added_repr);
     let impls = quote!(#krate::__private::enumeration! { #header ::core::primitive::#tag, #is_c; #(#variants)* });
-    (item, quote!(#repr #choice #impls #rest))
+    let checks = &layout.checks;
+    (item, quote!(#repr #choice #[allow(clippy::all, clippy::pedantic)] const _: () = { #checks }; #impls #rest))
 }
 
 /// The front end reads this attribute.

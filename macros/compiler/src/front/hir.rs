@@ -336,6 +336,7 @@ pub(super) enum PatternKind {
     Bind {
         local: Local,
         by_ref: bool,
+        is_ref_mut: bool,
         inner: Option<Box<Pattern>>,
     },
     /// A literal or a constant.
@@ -401,6 +402,12 @@ impl Pattern {
         locals.sort_unstable();
         locals.dedup();
         locals
+    }
+
+    /// It has a `ref mut`.
+    pub fn borrows_mutably(&self) -> bool {
+        matches!(self.kind, PatternKind::Bind { is_ref_mut: true, .. })
+            || self.parts().into_iter().any(Pattern::borrows_mutably)
     }
 
     /// Its form alone says that it matches anything.

@@ -89,6 +89,19 @@ enum Never {}
 enum Wide { One }
 
 #[kernel]
+enum Flag { Low = 1, High = 0x8000_0000 }
+
+#[kernel]
+enum Bit { Top = 1 << 31 }
+
+#[kernel]
+mod bytes {
+    pub trait Bits { fn reverse(self) -> i8; }
+    impl Bits for i8 { fn reverse(self) -> i8 { self ^ 1 } }
+    pub fn call(x: i8) -> i8 { x.reverse() }
+}
+
+#[kernel]
 mod outer {
     pub mod inner { pub fn same(x: f32) -> f32 { x } }
     pub fn call(x: f32) -> f32 { inner::same(x) }

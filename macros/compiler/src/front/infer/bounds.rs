@@ -160,7 +160,8 @@ impl<'a> Inference<'a> {
                     Predicate { of: Trait::Std("From"), args: vec![other.clone(), own.clone()], fixed: Vec::new() };
                 self.require(span, Goal::Bound { predicate, is_needed: false })?;
             }
-            "From" if self.table.is_open(&other_inner) => return Ok(false),
+            "From" if self.is_only_source(other, own) => self.unify(own, other, span)?,
+            "From" | "TryFrom" if self.table.is_open(&other_inner) => return Ok(false),
             "From" => self.relate_numbers(span, &inner, &other_inner)?,
             "PartialEq" | "PartialOrd" if inner.con == other_inner.con || matches!(other_inner.con, Con::Var(_)) => {
                 return self.unify_unless(self.table.is_open(&other_inner) && !force, &inner, &other_inner, span);
@@ -180,6 +181,14 @@ impl<'a> Inference<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// `from` is a literal, and of all the types that it could have, only `to` itself converts to `to`.
+    pub(super) fn is_only_source(&self, from: &Type, to: &Type) -> bool {
+        matches!(
+            (self.table.snapshot(from).con, self.table.head(to).prim()),
+            (Con::AnyInteger, Some(Prim::U8 | Prim::I8)) | (Con::AnyFloat, Some(Prim::F32))
+        )
     }
 
     /// A conversion to or from one of glam's types gives literals the type of its numbers.

@@ -5,7 +5,7 @@ use super::goals::Goal;
 use super::operators::Operation;
 use super::unify::{Literal, invalid};
 use crate::diagnostics::Failure;
-use crate::front::hir::{Closure, Expr, ExprKind, GenericKind, Message, Operator, Stmt, Variant};
+use crate::front::hir::{Closure, Expr, ExprKind, GenericKind, Message, Operator, Pattern, Stmt, Variant};
 use crate::front::types::{Con, Trait, Type};
 use crate::front::units::Outcome;
 use crate::scalar::Prim;
@@ -30,6 +30,7 @@ impl<'a> Inference<'a> {
                 otherwise.as_ref().map_or(Ok(()), |otherwise| self.check(otherwise, expected))
             }
             ExprKind::Match(value, arms) => {
+                arms.iter().for_each(|arm| self.borrow_for(&arm.pattern, value));
                 let value = self.infer(value)?;
                 for arm in arms {
                     self.pattern(&arm.pattern, value.clone(), false)?;
@@ -96,6 +97,21 @@ impl<'a> Inference<'a> {
         }
     }
 
+    fn borrow_for(&mut self, pattern: &Pattern, value: &Expr) {
+        if pattern.borrows_mutably() {
+            self.mutate(value);
+        }
+    }
+
+    /// The left side of an assignment may take its value apart.
+    fn mutate_targets(&mut self, target: &Expr) {
+        match &target.kind {
+            ExprKind::Tuple(parts) | ExprKind::Array(parts) => parts.iter().for_each(|part| self.mutate_targets(part)),
+            _ if target.is_place() => self.mutate(target),
+            _ => {}
+        }
+    }
+
     /// The result of a goal that is required at `expr`.
     pub(super) fn result_of(&mut self, expr: &Expr, goal: impl FnOnce(Type) -> Goal<'a>) -> Outcome<Type> {
         let result = self.table.fresh();
@@ -145,12 +161,7 @@ impl<'a> Inference<'a> {
             }
             ExprKind::Cast(operand, ty) => self.cast(operand, ty)?,
             ExprKind::Assign(place, value) => {
-                let targets = if let ExprKind::Tuple(parts) | ExprKind::Array(parts) = &place.kind {
-                    parts
-                } else {
-                    std::slice::from_ref(&**place)
-                };
-                targets.iter().filter(|target| target.is_place()).for_each(|target| self.mutate(target));
+                self.mutate_targets(place);
                 let place = self.infer(place)?;
                 self.check(value, &place)?;
                 Type::UNIT
@@ -180,6 +191,7 @@ impl<'a> Inference<'a> {
             }
             ExprKind::Closure(closure) => self.closure(closure)?,
             ExprKind::Let(pattern, value) => {
+                self.borrow_for(pattern, value);
                 let value = self.infer(value)?;
                 self.pattern(pattern, value, false)?;
                 Prim::Bool.into()
@@ -282,7 +294,11 @@ impl<'a> Inference<'a> {
         let ty = self.written(ty)?;
         self.infer_exactly(operand)?;
         let mut inner = operand;
-        while let ExprKind::Negate(next) | ExprKind::Not(next) | ExprKind::Block(_, Some(next)) = &inner.kind {
+        while let ExprKind::Negate(next)
+        | ExprKind::Not(next)
+        | ExprKind::Block(_, Some(next))
+        | ExprKind::Labeled(_, next) = &inner.kind
+        {
             inner = next;
         }
         let adapts = match inner.kind {
@@ -314,6 +330,7 @@ impl<'a> Inference<'a> {
                     self.assume_shape(pattern, &ty)?;
                 }
                 self.pattern(pattern, ty.clone(), false)?;
+                value.iter().for_each(|value| self.borrow_for(pattern, value));
                 value.iter().try_for_each(|value| self.check(value, &ty))?;
                 otherwise.iter().try_for_each(|otherwise| self.infer(otherwise).map(drop))?;
             }

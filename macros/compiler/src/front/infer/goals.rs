@@ -8,10 +8,10 @@ use super::methods::is_scalar_method;
 use super::operators::{Operation, is_shift};
 use super::unify::invalid;
 use crate::diagnostics::Failure;
-use crate::front::hir::{Expr, MethodCall, Operator, Pattern};
+use crate::front::hir::{Expr, ExprKind, MethodCall, Operator, Pattern};
 use crate::front::library::Family;
 use crate::front::traits::Predicate;
-use crate::front::types::{Con, Type};
+use crate::front::types::{Con, Trait, Type};
 use crate::front::units::Outcome;
 use crate::scalar::Prim;
 
@@ -160,8 +160,8 @@ impl<'a> Inference<'a> {
                 let (of, references) = self.table.peel(of);
                 let found = match of.con {
                     Con::Var(_) => return Ok(false),
-                    Con::Array | Con::Slice if references > 0 => Con::Ref.of([of.args[0].clone()]),
-                    Con::Array | Con::Iter | Con::Range(_) if !of.args.is_empty() => of.args[0].clone(),
+                    Con::Array | Con::Slice | Con::Option if references > 0 => Con::Ref.of([of.args[0].clone()]),
+                    Con::Array | Con::Option | Con::Iter | Con::Range(_) if !of.args.is_empty() => of.args[0].clone(),
                     Con::Adt(_) => {
                         let advice = "give it a method of its own that returns an `Option`, and use `while let`";
                         return Err(Failure::ours(
@@ -291,6 +291,12 @@ impl<'a> Inference<'a> {
             && found.con != wanted.con
             && !matches!(wanted.con, Con::Var(_))
         {
+            // The two kinds of reference are not told apart, but `&mut` is not written where `&` would do.
+            if matches!(expr.kind, ExprKind::Borrow { mutable: true, .. })
+                && self.has_trait(Trait::Std("DerefMut"), &found)?
+            {
+                self.mutate(expr);
+            }
             let target = self.autoderef(expr, |_, ty| Ok(ty.con == wanted.con))?;
             return self.unify_unless(false, &target, &wanted, expr.span);
         }

@@ -8,7 +8,7 @@ use super::unify::{Literal, invalid};
 use super::{Callee, Inference, MethodUse, Origin};
 use crate::diagnostics::Failure;
 use crate::front::hir::{GenericKind, MethodCall, Receiver};
-use crate::front::library::{Family, glam};
+use crate::front::library::{ADVANCING, Family, glam};
 use crate::front::spelling::differ_by_one_edit;
 use crate::front::types::{Con, Glam, Trait, Type};
 use crate::front::units::{Name, Outcome};
@@ -23,8 +23,17 @@ impl<'a> Inference<'a> {
         let (name, span) = (call.name.to_string(), call.name.span());
         if name == "clone" && !self.table.is_open(&receiver) {
             self.typed.callees.insert(id, Callee::Clone);
+            // Behind two references, it is the inner one that is cloned.
+            self.typed.receivers.insert(id, (references.min(1), false));
+            if references > 1 {
+                return self.unify(&receiver.behind(references - 1), result, span).map(|()| true);
+            }
             self.note(id, &call.name, &receiver, Some(references), Origin::Clone);
             return self.unify(&receiver, result, span).map(|()| true);
+        }
+        if name == "into" && self.is_only_source(&receiver, result) {
+            self.unify(&receiver, result, span)?;
+            receiver = self.table.head(&receiver);
         }
         if let Some(unknown) = self.table.unknown(&receiver) {
             let may_be_own = unknown.literal.is_some() && !is_scalar_method(&name) && !Family::Number.has(&name);
@@ -48,6 +57,16 @@ impl<'a> Inference<'a> {
         if found.as_ref().is_none_or(is_ordered) {
             if found.is_none() {
                 self.needs_bounds(&receiver)?;
+            }
+            // An `Ordering` is an `i8` here, and only some ranges have a `len`.
+            let is_unsure = receiver.prim() == Some(Prim::I8) && Family::Number.has(&name)
+                || matches!(receiver.con, Con::Range(_)) && name == "len";
+            let is_own = |found: Found| matches!(found.member.of, Some(Trait::Item(_)));
+            if is_unsure && self.find_method(&receiver, references, &call.name)?.is_some_and(is_own) {
+                return Err(Failure::ours(
+                    span,
+                    format!("a kernel cannot tell which `{name}` this is; call it by its trait's name"),
+                ));
             }
             if let Some(signature) = self.built_in_method(id, call, &receiver, references)? {
                 let Some((own, rest)) = signature.args.split_first() else {
@@ -135,6 +154,9 @@ impl<'a> Inference<'a> {
         // These take no `self`, so such a method is the user's.
         let (signature, origin) = if name.starts_with("from") || name == "try_from" || name == "default" {
             return Ok(None);
+        } else if name.ends_with("into") && references > 0 && !matches!(receiver.con, Con::Slice | Con::Array) {
+            // It is the reference that is converted, by an impl of the user's.
+            return Ok(None);
         } else if let Some(signature) = self.scalar_function(id, receiver, &name) {
             (signature, Origin::Scalar)
         } else if let Con::Glam(kind) = receiver.con {
@@ -149,7 +171,10 @@ impl<'a> Inference<'a> {
         } else {
             return Ok(None);
         };
-        if matches!(origin, Origin::Library(family) if family.receiver(&name) == Receiver::Mutable) {
+        // A temporary that is advanced only once needs no position.
+        let advances = ADVANCING.contains(&&name[..]) && (call.receiver.is_place() || name == "by_ref");
+        if matches!(origin, Origin::Library(family) if family.receiver(&name) == Receiver::Mutable || family == Family::Iterator && advances)
+        {
             self.mutate(&call.receiver);
         }
         self.note(id, &call.name, receiver, Some(references), origin);
@@ -256,7 +281,7 @@ impl<'a> Inference<'a> {
         let scalars = table_prim(owner).map(scalar::method_names).unwrap_or_default();
         let known = families.iter().flat_map(|family| family.names()).map(str::to_owned).chain(scalars);
         // A near miss is a typo, for which rustc has the better message.
-        let near = known.into_iter().find(|known| differ_by_one_edit(known, &text));
+        let near = known.into_iter().find(|known| *known != text && differ_by_one_edit(known, &text));
         let advice = match (owner.con, text.as_str(), near) {
             _ if self.unlinked_traits(owner).is_some() => {
                 return self.unlinked_traits(owner).unwrap_or(Failure::Reported);
@@ -349,6 +374,7 @@ fn signature(method: &Method, ty: &mut dyn FnMut(Prim) -> Type) -> Type {
 fn families(receiver: &Type, references: usize, name: &str) -> &'static [Family] {
     match receiver.con {
         Con::Prim(_) | Con::Generic(_) | Con::Associated(..) | Con::Opaque(_) => &[Family::Number],
+        Con::Adt(_) if name == "try_into" => &[Family::Number],
         Con::Array if references == 0 || name == "map" => &[Family::Array, Family::Slice],
         Con::Array | Con::Slice => &[Family::Slice],
         Con::Range(_) => &[Family::Range, Family::Iterator],

@@ -136,7 +136,7 @@ impl<'a> Inference<'a> {
             (Family::Iterator, "sum", [item, total]) => bound("Sum", [total, item]),
             (Family::Iterator, "product", [item, total]) => bound("Product", [total, item]),
             (Family::Number, "from", [to, from]) | (Family::Number, "into", [from, to]) => bound("From", [to, from]),
-            (Family::Number, "try_into", [from, to, error]) => {
+            (Family::Number, "try_from", [to, from, error]) | (Family::Number, "try_into", [from, to, error]) => {
                 let (args, fixed) = (vec![to.clone(), from.clone()], vec![("Error".to_owned(), error.clone())]);
                 Goal::Bound { predicate: Predicate { of: Trait::Std("TryFrom"), args, fixed }, is_needed: false }
             }

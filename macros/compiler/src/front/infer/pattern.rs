@@ -12,7 +12,7 @@ impl<'a> Inference<'a> {
     pub(super) fn pattern(&mut self, pattern: &'a Pattern, ty: Type, by_ref: bool) -> Outcome<()> {
         match &pattern.kind {
             PatternKind::Wild => Ok(()),
-            PatternKind::Bind { local, by_ref: explicit, inner } => {
+            PatternKind::Bind { local, by_ref: explicit, inner, .. } => {
                 let bound = if by_ref || *explicit { Con::Ref.of([ty.clone()]) } else { ty.clone() };
                 self.unify(&self.typed.locals[*local].clone(), &bound, pattern.span)?;
                 inner.as_ref().map_or(Ok(()), |inner| self.pattern(inner, ty, by_ref))

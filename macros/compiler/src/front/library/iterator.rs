@@ -1,4 +1,4 @@
-fn into_iter<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> { items }
+fn into_iter<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> { native }
 fn by_ref<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> { items }
 fn len<T>(items: impl Iterator<Item = T>) -> usize { count_of(items) }
 
@@ -7,8 +7,8 @@ fn map<T, U>(items: impl Iterator<Item = T>, f: impl Fn(T) -> U) -> impl Iterato
     if is_indexed(items) { both(each, indexed(count_of(items), has_more(items), |k| f(item_at(items, k)))) } else { each }
 }
 
-fn copied<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| peeled(item)) }
-fn cloned<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| clone(peeled(item))) }
+fn copied<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| *item) }
+fn cloned<T>(items: impl Iterator<Item = &T>) -> impl Iterator<Item = T> { map(items, |item| clone(*item)) }
 
 fn inspect<T>(items: impl Iterator<Item = T>, f: impl Fn(&T)) -> impl Iterator<Item = T> {
     map(items, |item| {

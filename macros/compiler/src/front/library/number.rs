@@ -4,11 +4,7 @@ fn default<T>() -> T { native }
 fn from<T, U>(value: U) -> T { native }
 fn into<T, U>(value: T) -> U { from(value) }
 fn try_into<T, U, E>(value: T) -> Result<U, E> { native }
-
-fn try_from<T, U>(value: U) -> Result<T, ()> {
-    let converted = value as T;
-    if converted as U == value && (converted < default()) == (value < default()) { Ok(converted) } else { Err(()) }
-}
+fn try_from<T, U, E>(value: U) -> Result<T, E> { native }
 
 fn from_le_bytes<T, const N: usize>(bytes: [u8; N]) -> T { bytes.iter().rev().fold(default(), |all, &byte| all << 8 | byte as T) }
 fn from_be_bytes<T, const N: usize>(bytes: [u8; N]) -> T { bytes.iter().fold(default(), |all, &byte| all << 8 | byte as T) }

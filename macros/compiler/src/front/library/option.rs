@@ -5,7 +5,7 @@ fn is_none_or<T>(option: Option<T>, test: impl Fn(T) -> bool) -> bool { map_or(o
 fn unwrap<T>(option: Option<T>) -> T { expect(option, "called `Option::unwrap()` on a `None` value") }
 fn unwrap_or<T>(option: Option<T>, other: T) -> T { map_or(option, other, |value| value) }
 fn unwrap_or_else<T>(option: Option<T>, other: impl Fn() -> T) -> T { map_or_else(option, other, |value| value) }
-fn unwrap_or_default<T>(option: Option<T>) -> T { unwrap_or(option, number::default()) }
+fn unwrap_or_default<T>(option: Option<T>) -> T { unwrap_or_else(option, || number::default()) }
 fn map<T, U>(option: Option<T>, f: impl Fn(T) -> U) -> Option<U> { and_then(option, |value| Some(f(value))) }
 fn map_or<T, U>(option: Option<T>, other: U, f: impl Fn(T) -> U) -> U { map_or_else(option, || other, f) }
 fn and_then<T, U>(option: Option<T>, f: impl Fn(T) -> Option<U>) -> Option<U> { map_or(option, None, f) }

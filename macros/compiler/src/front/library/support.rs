@@ -76,11 +76,11 @@ fn draining<T>(start: &mut T, end: &mut T) -> impl Iterator<Item = T> {
     generated(|emit| while *start < *end { emit(std::replace(start, *start + one::<T>())) })
 }
 
-// The last item may be the largest number, so the range is then made empty in another way.
+// Where the start cannot pass the end, the end steps back.
 fn draining_inclusive<T>(start: &mut T, end: &mut T) -> impl Iterator<Item = T> {
     generated(|emit| while *start <= *end {
-        let item = *start;
-        if item < *end { *start += one::<T>() } else { (*start, *end) = (one(), zero()) }
+        let (item, next) = (*start, *start + one::<T>());
+        if item < next { *start = next } else { *end -= one::<T>() }
         emit(item);
     })
 }
@@ -91,6 +91,14 @@ fn draining_endless<T>(start: &mut T) -> impl Iterator<Item = T> {
         overflow_if(*start < item);
         emit(item);
     })
+}
+
+fn items_of_option<T>(is_some: bool, item: T) -> impl Iterator<Item = T> { indexed(is_some as usize, false, |_| item) }
+
+fn checked_cast<T, U>(value: U) -> Result<T, ()> {
+    let converted = value as T;
+    let is_same = converted as U == value && (converted < number::default()) == (value < number::default());
+    if is_same | (value != value) { Ok(converted) } else { Err(()) }
 }
 
 fn as_array<T, const N: usize>(slice: &[T]) -> Result<&[T; N], ()> { if slice.len() == N { Ok(part(slice, 0, N)) } else { Err(()) } }

@@ -56,7 +56,7 @@ impl Lowering<'_> {
             let is_iterable = peeled && self.type_of(&call.receiver).con == Con::Iter;
             let drains = matches!(place, Val::Group(Con::Range(_), _))
                 && matches!(&callee, Callee::Function(Name::Library(Family::Iterator, name), _)
-                    if peeled && name != "len" || call.receiver.is_place() && library::ADVANCING.contains(&&name[..]));
+                    if peeled && name != "len" || self.instance().typed.mutated.contains(&call.receiver.id));
             if takes_reference || is_iterable || drains { place.reference() } else { self.read(&place)? }
         };
         let arguments = [vec![receiver], self.values(&call.arguments)?].concat();
@@ -82,7 +82,7 @@ impl Lowering<'_> {
             // What serves a number may stand in a generic function for a trait of any other type.
             Callee::Function(Name::Library(Family::Number, name), generics)
                 if generics.first().is_some_and(|owner| owner.prim().is_none())
-                    && ["cmp", "partial_cmp", "try_from"].contains(&&name[..]) =>
+                    && ["cmp", "partial_cmp"].contains(&&name[..]) =>
             {
                 self.call_trait(name, &[generics, &generics[..1]].concat(), arguments)
             }
@@ -109,7 +109,7 @@ impl Lowering<'_> {
     }
 
     /// Calls the function of this name in a trait of `std`. Any arguments that the trait has no use for are left out.
-    fn call_trait(&mut self, name: &str, args: &[Type], arguments: Vec<Val>) -> Flow<Val> {
+    pub(super) fn call_trait(&mut self, name: &str, args: &[Type], arguments: Vec<Val>) -> Flow<Val> {
         let member = library::std_trait_with(name).map(|of| Name::Library(Family::Traits, format!("{of}::{name}")));
         match member {
             Some(member) => {
@@ -195,7 +195,7 @@ impl Lowering<'_> {
         body: &Expr,
     ) -> Flow<Val> {
         let (caller, span) = (self.enter(instance, locals), self.builder.span);
-        let bound = params.zip(arguments).try_for_each(|(pattern, argument)| self.bind(pattern, argument, false));
+        let bound = params.zip(arguments).try_for_each(|(pattern, argument)| self.bind_value(pattern, argument));
         let result = bound.and_then(|()| self.value(body));
         // Its closures hold copies of what they need.
         self.frames.truncate(self.current);
@@ -219,6 +219,21 @@ impl Lowering<'_> {
             captures.push((local, place));
         }
         Ok(Val::func(Func::Closure { instance: self.instance().clone(), closure: closure.clone(), captures }))
+    }
+
+    /// A copy of a `move` closure has its own copy of all that it can change.
+    pub(super) fn copy_of_closure(&mut self, function: &Val) -> Flow<Val> {
+        let (Some((instance, closure, captures)), None) = (function.moving_closure(), self.instance().site) else {
+            return Ok(function.clone());
+        };
+        let mut copies = Vec::new();
+        for (local, place) in captures {
+            let is_mutable = instance.unit.function().is_some_and(|function| function.locals[*local].mutable);
+            let value = self.read(place)?;
+            let is_owned = is_mutable && !matches!(value, Val::Iter(_));
+            copies.push((*local, if is_owned { self.own(value, "captured")? } else { value }));
+        }
+        Ok(Val::func(Func::Closure { instance: instance.clone(), closure: closure.clone(), captures: copies }))
     }
 
     pub(super) fn call_scalar(&mut self, owner: &Type, name: &str, arguments: Vec<Val>) -> Flow<Val> {

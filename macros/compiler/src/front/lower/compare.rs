@@ -100,8 +100,40 @@ impl Lowering<'_> {
         }
     }
 
+    /// Some part of it is compared by an impl of the user's.
+    fn has_impl(&self, of: Trait, value: &Val) -> Flow<bool> {
+        Ok(match value {
+            Val::Group(Con::Instance(_), _)
+                if !self.units.select(Some(of), &[self.type_in(value)], &[])?.is_empty() =>
+            {
+                true
+            }
+            Val::Group(_, fields) => {
+                fields.iter().try_fold(false, |has, field| self.has_impl(of, field).map(|own| has || own))?
+            }
+            Val::Array(array) => self.has_impl(of, &array.first)?,
+            Val::Ref(target) => self.has_impl(of, target)?,
+            _ => false,
+        })
+    }
+
     /// The first fields that differ decide.
     fn in_order(&mut self, of: Trait, op: Compare, left: &[Val], right: &[Val]) -> Flow<Value> {
+        for at in 1..left.len() {
+            // The user's code may fault, so it runs only where Rust would run it.
+            if self.has_impl(of, &left[at])? {
+                let mut first = |op| self.in_order(of, op, &left[..at], &right[..at]);
+                let decided = first(op)?;
+                let [below, above] =
+                    if op == Compare::Eq { [decided; 2] } else { [first(Compare::Le)?, first(Compare::Ge)?] };
+                let (is_tied, result) =
+                    (self.builder.binary(Binary::And, below, above), self.builder.declare("compared", decided));
+                self.when(is_tied, |this| {
+                    this.in_order(of, op, &left[at..], &right[at..]).map(|truth| this.builder.set(result, truth))
+                })?;
+                return Ok(self.builder.get(result));
+            }
+        }
         let mut result = self.builder.bool(matches!(op, Compare::Eq | Compare::Le | Compare::Ge));
         for (left, right) in left.iter().zip(right).rev() {
             let mut compare = |op| self.compare_by(of, op, left.clone(), right.clone());

@@ -47,7 +47,7 @@ impl Lowering<'_> {
         is_local: bool,
     ) -> Flow<()> {
         self.at(value.span);
-        let PatternKind::Bind { local, by_ref: false, inner: None } = pattern.untyped().kind else {
+        let PatternKind::Bind { local, by_ref: false, inner: None, .. } = pattern.untyped().kind else {
             return self.unsupported("give shared memory one plain name");
         };
         self.use_builtin(if is_local { "local_slice" } else { "shared" }, !is_local);
@@ -241,13 +241,15 @@ impl Lowering<'_> {
         let tested = if is_tested && matches!(place, Val::Scalar(..)) { self.read(&place)? } else { place.clone() };
         let result = self.result_place(expr)?;
         // A guard is tried again for each alternative that matches, with that one's bindings.
-        let cases = arms.iter().flat_map(|arm| match &arm.pattern.kind {
-            PatternKind::Or(cases) if arm.guard.is_some() => cases.iter().map(|case| (case, arm)).collect(),
-            _ => vec![(&arm.pattern, arm)],
-        });
-        let (cases, mut ends): (Vec<_>, _) = (cases.collect(), false);
+        let (mut cases, mut ends) = (Vec::new(), false);
+        for arm in arms {
+            let choices = if arm.guard.is_some() { self.choices(&arm.pattern)? } else { vec![Vec::new()] };
+            cases.extend(choices.into_iter().map(|chosen| (chosen, arm)));
+        }
         self.breakable(|this, done| {
-            for (position, &(pattern, arm)) in cases.iter().enumerate() {
+            for (position, (chosen, arm)) in cases.iter().enumerate() {
+                let pattern = &arm.pattern;
+                this.chosen.clone_from(chosen);
                 // rustc has checked that some arm matches.
                 let matches = if position + 1 == cases.len() {
                     this.builder.bool(true)
@@ -356,7 +358,7 @@ impl Lowering<'_> {
     }
 
     fn turn(&mut self, each: &ForBody, item: Val) -> Flow<()> {
-        self.bind(&each.pattern, item, false)?;
+        self.bind_value(&each.pattern, item)?;
         self.place(&each.body).map(drop)
     }
 

@@ -2,7 +2,7 @@
 
 use super::adt::Case;
 use super::val::{Storage, Val};
-use super::{Flow, Lowering};
+use super::{Flow, Lowering, Stop};
 use crate::front::hir::Variant;
 use crate::front::library;
 use crate::front::types::{Con, Glam, Trait, Type};
@@ -165,8 +165,14 @@ impl Lowering<'_> {
             }
         }
         match value {
-            Val::Iter(_) if value.is_resumable() => {
-                self.unsupported("a kernel cannot clone an iterator that a `mut` variable holds; make it again")
+            Val::Iter(_) if value.has_state() => self.unsupported(
+                "a kernel cannot clone an iterator that a `mut` variable holds, or whose closure has state; make it again",
+            ),
+            Val::Iter(_) | Val::Func(_) => {
+                if value.held().into_iter().try_fold(false, |runs, part| Ok::<_, Stop>(self.runs_clone(part)? || runs))? {
+                    return self.unsupported("a kernel cannot run the `Clone` of what a closure or an iterator holds");
+                }
+                Ok(false)
             }
             Val::Group(_, fields) => fields.iter().try_fold(false, |runs, field| Ok(self.runs_clone(field)? || runs)),
             Val::Array(array) => self.runs_clone(&array.first),

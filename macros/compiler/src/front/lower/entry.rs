@@ -118,7 +118,7 @@ impl Lowering<'_> {
         for ((pattern, ty), &writable) in function.params.iter().zip(writable) {
             self.at(pattern.span);
             let (value, how) = self.argument(&self.param_name(pattern), &self.written(ty)?, writable)?;
-            self.bind(pattern, value, false)?;
+            self.bind_value(pattern, value)?;
             passing.push(how);
         }
         let mut body = body;

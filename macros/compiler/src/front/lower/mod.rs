@@ -34,7 +34,7 @@ use proc_macro2::{Span, TokenStream};
 use val::Val;
 
 use super::constants::Published;
-use super::hir::{Expr, Local, Target};
+use super::hir::{Expr, Local, Pattern, Target};
 use super::infer::Typed;
 use super::types::Type;
 use super::units::{Name, Unit, Units};
@@ -85,6 +85,8 @@ struct Lowering<'a> {
     instances: Vec<Type>,
     /// The shape of the first `&mut NdSlice`.
     grid_shape: Vec<ir::Value>,
+    /// The alternatives to which the current arm of a `match` is confined.
+    chosen: Vec<*const Pattern>,
     /// The `global_index` that has the most axes, and their number.
     index_rank: Option<(Span, usize)>,
     published: HashMap<Name, Rc<Published>>,
@@ -148,6 +150,7 @@ impl<'a> Lowering<'a> {
             calls: Vec::new(),
             instances: Vec::new(),
             grid_shape: Vec::new(),
+            chosen: Vec::new(),
             index_rank: None,
             published: HashMap::new(),
             tables: HashMap::new(),

@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use super::ranges::Steps;
-use super::val::{Indexed, Iter, Leaf, Val};
+use super::val::{Indexed, Iter, Leaf, Opaque, Val};
 use super::{Flow, Lowering};
-use crate::front::infer::Callee;
 use crate::front::library::Family;
 use crate::front::types::{Con, Trait, Type};
 use crate::front::units::Name;
@@ -27,11 +26,18 @@ impl Lowering<'_> {
             }
             (Family::Number, "default", []) => self.default(&generics[0]),
             (Family::Number, "from", [value]) => self.converted(value.clone(), &generics[1], &generics[0]),
-            (Family::Number, "try_into", [_]) => {
-                let callee = Name::Library(Family::Number, "try_from".to_owned());
-                let callee = Callee::Function(callee, vec![generics[1].clone(), generics[0].clone()]);
-                self.call_named(&callee, &Type::UNIT, arguments)
+            (Family::Number, "try_from" | "try_into", [_]) => {
+                let types = if name == "try_from" { [0, 1] } else { [1, 0] }.map(|at| generics[at].clone());
+                if types.iter().all(|ty| ty.prim().is_some()) {
+                    self.call_function(&Name::Library(Family::Support, "checked_cast".to_owned()), &types, arguments)
+                } else {
+                    self.call_trait("try_from", &types, arguments)
+                }
             }
+            (Family::Iterator, "into_iter", [items]) => match self.peel(items.clone())?.0 {
+                Val::Iter(_) | Val::Group(Con::Range(_), _) => Ok(items.clone()),
+                _ => self.iterator(items.clone()).map(|iterator| Val::Iter(Opaque(iterator))),
+            },
             (Family::Slice, "try_into", [_]) => match generics[1].peeled() {
                 Type { con: Con::Array, args } => {
                     let name = if generics[1].con == Con::Ref { "as_array" } else { "to_array" };
@@ -124,6 +130,10 @@ impl Lowering<'_> {
             (Val::Group(Con::Range(kind), bounds), false) => {
                 return Ok(Rc::new(Iter::Steps(self.steps(kind, bounds)?)));
             }
+            (Val::Group(Con::Option, parts), is_borrowed) => {
+                let item = if is_borrowed { parts[1].clone().reference() } else { parts[1].clone() };
+                self.library(Family::Support, "items_of_option", vec![parts[0].clone(), item])?
+            }
             (array @ Val::Array(_), true) => self.library(Family::Slice, "iter", vec![array.reference()])?,
             (array @ Val::Array(_), false) => self.library(Family::Array, "into_iter", vec![array])?,
             _ => return self.invalid("expected an iterator"),
@@ -137,7 +147,7 @@ impl Lowering<'_> {
         let mut truth = |truth| Ok(Val::number(Prim::Bool, self.builder.bool(truth)));
         match (name, &*iterator, argument) {
             ("is_indexed", ..) => truth(is_indexed),
-            ("can_skip", ..) => truth(!Val::Iter(super::val::Opaque(iterator.clone())).runs_user_code()),
+            ("can_skip", ..) => truth(!Val::Iter(Opaque(iterator.clone())).runs_user_code()),
             ("is_plain_range", iterator, _) => truth(matches!(iterator, Iter::Steps(Steps { step: None, .. }))),
             ("reversed_range", &Iter::Steps(mut steps), _) => {
                 steps.descending = !steps.descending;

@@ -1,18 +1,48 @@
 //! Tests places against patterns, and binds the names in them.
 
 use super::adt::Case;
-use super::val::{Array, Val};
+use super::val::{Array, Storage, Val};
 use super::{Flow, Lowering};
 use crate::front::hir::{Constructor, Local, Pattern, PatternKind, Sequence, Variant};
 use crate::front::types::{Con, Trait};
 use crate::ir::{Binary, Compare, Unary, Value};
 
+/// The most ways to choose among the alternatives of a pattern that has a guard.
+const MAX_CHOICES: usize = 256;
+
 impl Lowering<'_> {
+    /// Each way to choose among the alternatives that bind names, in the order in which Rust tries them.
+    pub(super) fn choices(&self, pattern: &Pattern) -> Flow<Vec<Vec<*const Pattern>>> {
+        let mut all = Vec::new();
+        if let (PatternKind::Or(cases), false) = (&pattern.kind, pattern.locals().is_empty()) {
+            for case in cases {
+                all.extend(self.choices(case)?.into_iter().map(|inner| [inner, vec![case]].concat()));
+            }
+            return Ok(all);
+        }
+        all.push(Vec::new());
+        for part in pattern.parts() {
+            let later = self.choices(part)?;
+            if all.len() * later.len() > MAX_CHOICES {
+                return self.unsupported("this guard has too many alternatives before it; split the arm");
+            }
+            all = all.iter().flat_map(|first| later.iter().map(|then| [&first[..], then].concat())).collect();
+        }
+        Ok(all)
+    }
+
+    fn chosen_case<'p>(&self, pattern: &'p Pattern) -> Option<&'p Pattern> {
+        let PatternKind::Or(cases) = &pattern.kind else { return None };
+        cases.iter().find(|&case| self.chosen.contains(&std::ptr::from_ref(case)))
+    }
+
     /// Whether the place matches.
     pub(super) fn test(&mut self, pattern: &Pattern, place: Val) -> Flow<Value> {
         let mut matches = self.builder.bool(true);
         if pattern.always_matches() {
             return Ok(matches);
+        } else if let Some(case) = self.chosen_case(pattern) {
+            return self.test(case, place);
         }
         match &pattern.kind {
             PatternKind::Value(value) => {
@@ -63,13 +93,26 @@ impl Lowering<'_> {
         })
     }
 
+    /// Binds a parameter or an item, which has no place yet.
+    pub(super) fn bind_value(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
+        let place = if pattern.borrows_mutably() { self.own(value, "temporary")? } else { value };
+        self.bind(pattern, place, false)
+    }
+
     /// Binds the names of a pattern that matches. `by_ref` is Rust's default binding mode.
-    pub(super) fn bind(&mut self, pattern: &Pattern, place: Val, by_ref: bool) -> Flow<()> {
+    pub(super) fn bind(&mut self, pattern: &Pattern, mut place: Val, by_ref: bool) -> Flow<()> {
+        if let Some(case) = self.chosen_case(pattern) {
+            return self.bind(case, place, by_ref);
+        }
         match &pattern.kind {
             PatternKind::Wild | PatternKind::Value(_) | PatternKind::Range { .. } => return Ok(()),
             PatternKind::Or(cases) => return self.bind_alternatives(pattern, cases, &place, by_ref),
-            PatternKind::Bind { local, by_ref: explicit, .. } => {
+            PatternKind::Bind { local, by_ref: explicit, inner, .. } => {
                 self.at(pattern.span);
+                // Two names cannot both take over one temporary.
+                if inner.as_ref().is_some_and(|inner| !inner.locals().is_empty()) {
+                    place = place.stored(Storage::Live);
+                }
                 let value = if by_ref || *explicit { place.clone().reference() } else { self.read(&place)? };
                 let place = self.keep(*local, value)?;
                 self.frame().locals.insert(*local, place);

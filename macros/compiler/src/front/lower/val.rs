@@ -195,17 +195,41 @@ impl Val {
         }
     }
 
-    /// It is, or is built on, an iterator that keeps its position in a variable, which a copy would share.
-    pub fn is_resumable(&self) -> bool {
+    #[expect(clippy::type_complexity, reason = "these are the fields of the closure")]
+    pub fn moving_closure(&self) -> Option<(&Instance, &Rc<Closure>, &[(Local, Val)])> {
+        let Val::Func(func) = self else { return None };
+        match &*func.0 {
+            Func::Closure { instance, closure, captures } if closure.moves => Some((instance, closure, captures)),
+            _ => None,
+        }
+    }
+
+    /// What a closure or an iterator holds by value. The library's closures outlive their frames, so they all do.
+    pub fn held(&self) -> Vec<&Val> {
         match self {
             Val::Func(func) => match &*func.0 {
-                Func::Closure { instance, captures, .. } if instance.site.is_some() => captures
-                    .iter()
-                    .any(|(_, place)| matches!(place, Val::Scalar(_, Leaf::Variable(_))) || place.is_resumable()),
-                _ => false,
+                Func::Closure { instance, closure, captures } if closure.moves || instance.site.is_some() => {
+                    captures.iter().map(|capture| &capture.1).collect()
+                }
+                _ => Vec::new(),
             },
-            Val::Iter(iter) => matches!(&*iter.0, Iter::Items { each: Some(each), .. } if each.is_resumable()),
-            _ => false,
+            Val::Iter(iter) => match &*iter.0 {
+                Iter::Items { each, indexed } => {
+                    each.iter().chain(indexed.iter().map(|own| &own.item)).take(1).collect()
+                }
+                Iter::Steps(_) => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
+    }
+
+    /// It holds something that can change, which a plain copy would share.
+    pub fn has_state(&self) -> bool {
+        match self {
+            Val::Scalar(_, Leaf::Variable(_)) | Val::Slot(_) => true,
+            Val::Array(array) => array.storage == Storage::Live && !self.is_atomic(),
+            Val::Group(_, fields) => fields.iter().any(Val::has_state),
+            _ => self.held().into_iter().any(Val::has_state),
         }
     }
 }

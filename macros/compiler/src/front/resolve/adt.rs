@@ -1,7 +1,7 @@
 //! Resolves structs and enums, with their layout and what they derive.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::{Claim, Resolver, member_name, starts_in_std};
@@ -10,6 +10,7 @@ use crate::front::hir::{Adt, Discriminant, FieldInfo, VariantInfo};
 use crate::front::types::Con;
 use crate::scalar::Prim;
 
+const TOO_LARGE: &str = "this discriminant does not fit an `i32`; give the enum `#[repr(u32)]` or `#[repr(i64)]`";
 const DERIVES: [&str; 7] = ["Copy", "Clone", "PartialEq", "PartialOrd", "Ord", "Default", "Debug"];
 
 /// What the `repr` attributes of a type say.
@@ -27,6 +28,8 @@ pub(crate) struct EnumLayout {
     pub added_repr: TokenStream,
     /// For each variant, a constant expression of the tag's type.
     pub discriminants: Vec<TokenStream>,
+    /// Items that compile only if the tag holds each discriminant.
+    pub checks: TokenStream,
     literals: Vec<Option<i128>>,
 }
 
@@ -79,18 +82,22 @@ impl EnumLayout {
         let [tag_name, written] =
             [Some(tag), given].map(|prim| format_ident!("{}", prim.and_then(Prim::name).unwrap_or("isize")));
         let (mut base, mut offset, mut discriminants, mut literals) = (None, 0, Vec::new(), Vec::new());
+        let mut checks = TokenStream::new();
         for variant in &item.variants {
             if let Some((_, value)) = &variant.discriminant {
                 (base, offset) = literal(value).map_or((Some(value), 0), |number| (None, number));
             }
             let (number, start) = (Literal::i128_suffixed(offset), base.iter());
-            discriminants.push(
-                quote!((#({ const KERNOVA_TAG: #written = #start; KERNOVA_TAG as i128 } +)* #number) as #tag_name),
-            );
+            let value = quote!((#({ const KERNOVA_TAG: #written = #start; KERNOVA_TAG as i128 } +)* #number));
+            if given.is_none() && (base.is_some() || i32::try_from(offset).is_err()) {
+                let fits = quote!(#value as #tag_name as i128 == #value);
+                checks.extend(quote_spanned!(variant.ident.span()=> const _: () = ::core::assert!(#fits, #TOO_LARGE);));
+            }
+            discriminants.push(quote!(#value as #tag_name));
             literals.push(base.is_none().then_some(offset));
             offset += 1;
         }
-        Ok(EnumLayout { tag, is_c, added_repr, discriminants, literals })
+        Ok(EnumLayout { tag, is_c, added_repr, discriminants, checks, literals })
     }
 }
 

@@ -221,7 +221,8 @@ impl Resolver {
             return fail(span, "only a method takes `self`");
         };
         let local = self.new_local(&Ident::new("self", span), own.mutability.is_some());
-        let pattern = Pattern { span, kind: PatternKind::Bind { local, by_ref: false, inner: None } };
+        let pattern =
+            Pattern { span, kind: PatternKind::Bind { local, by_ref: false, is_ref_mut: false, inner: None } };
         let receiver =
             kind.map_or(Receiver::Value, |is_mutable| if is_mutable { Receiver::Mutable } else { Receiver::Shared });
         Ok((receiver, pattern, ty.behind(usize::from(kind.is_some()))))

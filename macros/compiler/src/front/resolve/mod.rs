@@ -119,7 +119,7 @@ impl Resolver {
     ) -> Result<(Target, T)> {
         let target = self.targets.len();
         self.targets.push(false);
-        self.exits.push(Exit { target, label: label.map(|label| label.name.ident.to_string()), kind });
+        self.exits.push(Exit { target, label: label.map(|label| label.name.ident.unraw().to_string()), kind });
         let result = self.scoped(inner);
         self.exits.pop();
         Ok((target, result?))
@@ -132,7 +132,7 @@ impl Resolver {
     }
 
     fn jump_target(&mut self, kind: ExitKind, label: Option<&syn::Lifetime>, span: Span) -> Result<Target> {
-        let label = label.map(|label| label.ident.to_string());
+        let label = label.map(|label| label.ident.unraw().to_string());
         let is_it = |exit: &&Exit| if label.is_some() { exit.label == label } else { exit.kind == kind };
         match self.exits.iter().rev().find(|exit| is_it(exit) || exit.kind == ExitKind::Function).filter(is_it) {
             Some(exit) => {

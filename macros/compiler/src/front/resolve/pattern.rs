@@ -70,7 +70,8 @@ impl Resolver {
             if self.variant(&name.clone().into()) == Some(Variant::None) {
                 return Ok(PatternKind::Variant(Variant::None, None));
             }
-            if name.to_string().starts_with(char::is_uppercase) || self.find_const(name).is_some() {
+            let is_capital = name.to_string().starts_with(char::is_uppercase) && self.find_local(name).is_none();
+            if is_capital || self.find_const(name).is_some() {
                 return Ok(PatternKind::Value(Box::new(self.path(&syn::parse_quote!(#name), false)?)));
             }
             self.claim(|_| Claim::Binding(name.clone()), &name.clone().into());
@@ -81,7 +82,7 @@ impl Resolver {
             _ => self.new_local(name, binding.mutability.is_some() && !by_ref),
         };
         let inner = binding.subpat.as_ref().map(|(_, inner)| self.part(inner, whole).map(Box::new)).transpose()?;
-        Ok(PatternKind::Bind { local, by_ref, inner })
+        Ok(PatternKind::Bind { local, by_ref, is_ref_mut: by_ref && binding.mutability.is_some(), inner })
     }
 
     fn sequence(&mut self, patterns: &Punctuated<Pat, Token![,]>, whole: Whole) -> Result<Sequence> {
