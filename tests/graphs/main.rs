@@ -6,6 +6,7 @@ mod api;
 mod attention;
 mod attention_masks;
 mod attention_scores;
+mod branch_gradients;
 mod calls;
 mod cpu_blocks;
 mod data;

@@ -16,6 +16,7 @@ use crate::graph::launcher::{has_gradient, upstream_name};
 use crate::graph::syntax::{Declared, Layout};
 use crate::graph::tensor::{self, Ending, Graph, Node, Op, Rule, wide};
 use crate::link::{ItemId, Kind};
+use crate::scalar::Prim;
 
 /// A call of a graph with a `#[backward]`, under that graph's own dimensions.
 #[derive(Clone)]
@@ -49,9 +50,17 @@ impl Checker<'_> {
             return fail(span, format!("`grad` needs one number, but this is {shape}; reduce it, as with `.sum()`"));
         }
         let (whole, place) = (self.expr(argument)?, Place::of(argument));
-        // For each leaf, the values that it has had.
+        // For each leaf, the values that it has had. A number without a type has one for each type, all at once.
         let mut leaves: Vec<Vec<Tensor>> = Vec::new();
         for (fields, latest) in whole.leaves() {
+            if let Val::Loose(loose) = latest
+                && let mut built = loose.built()
+                && built.first().is_some_and(|first| self.is_float(first.prim) && self.is_float(loss.prim))
+            {
+                built.sort_by_key(|each| each.prim == Prim::F32);
+                leaves.push(built);
+                continue;
+            }
             let latest = self.tensor(latest.clone(), short_span(argument))?;
             for (tensor, span) in
                 [(&loss, span), (&latest, short_span(argument))].into_iter().take(if fields.is_empty() { 2 } else { 1 })
@@ -81,10 +90,13 @@ impl Checker<'_> {
             self.gradients.insert(loss.node, gradients);
         }
         let (mut gradients, mut has_path) = (Vec::new(), false);
-        for versions in leaves {
+        for (versions, (_, leaf)) in leaves.into_iter().zip(whole.leaves()) {
             let each = versions.iter().rev().map(|version| self.gradients[&loss.node].of(version.node));
-            let found = each.filter_map(Result::transpose).next().transpose()?;
+            let count = if matches!(leaf, Val::Loose(_)) { versions.len() } else { 1 };
+            let parts: Vec<Node> = each.filter_map(Result::transpose).take(count).collect::<Result<_>>()?;
             let latest = versions[versions.len() - 1].clone();
+            let parts = Vec::from_iter(parts.into_iter().map(|part| self.graph.cast(part, wide(latest.prim))));
+            let found = parts.into_iter().reduce(|sum, part| self.graph.add(sum, part));
             has_path |= found.is_some();
             gradients.push(Val::Tensor(Tensor {
                 node: found.unwrap_or_else(|| self.graph.zero(wide(latest.prim))),

@@ -23,7 +23,7 @@ pub(crate) use expr::unwrapped;
 use proc_macro2::{Span, TokenStream};
 pub(crate) use structure::{Place, check_struct};
 use syn::{GenericParam, Ident};
-use value::{Tensor, Val};
+use value::{Class, Tensor, Val};
 
 use super::grad::Gradients;
 use super::syntax::{self, Declared, Function, Layout, Mentions};
@@ -287,16 +287,31 @@ impl Checker<'_> {
 
     /// Gives a value the user's name, and an identity if a gradient is taken with respect to it.
     fn named(&mut self, place: &Place, value: &Val) -> Val {
-        let leaves = value.leaves().into_iter().map(|(fields, leaf)| {
-            let Val::Tensor(mut tensor) = leaf.clone() else { return leaf.clone() };
-            self.graph.name(tensor.node, &place.within(&fields).to_string());
-            if tensor.prim.is_float() && self.frame.source.mentions.variables.contains(&place.name.to_string()) {
-                tensor.node = self.graph.mark(Rule::Variable, &[tensor.node], tensor.axes.clone());
-                self.variables.insert(tensor.node);
+        let is_variable = self.frame.source.mentions.variables.contains(&place.name.to_string());
+        let leaves = value.leaves().into_iter().map(|(fields, leaf)| match leaf.clone() {
+            Val::Tensor(tensor) => {
+                self.graph.name(tensor.node, &place.within(&fields).to_string());
+                Val::Tensor(if is_variable { self.variable(tensor) } else { tensor })
             }
-            Val::Tensor(tensor)
+            Val::Tuple(values) if is_variable => {
+                Val::Tuple(values.iter().map(|part| self.named(place, part)).collect())
+            }
+            Val::Loose(loose) if is_variable && loose.class == Class::Float => {
+                self.loose(Class::Float, place.name.span(), move |checker, prim| {
+                    checker.settle(&loose, prim).map(|tensor| checker.variable(tensor))
+                })
+            }
+            other => other,
         });
         value.with_leaves(&mut { leaves })
+    }
+
+    fn variable(&mut self, mut tensor: Tensor) -> Tensor {
+        if tensor.prim.is_float() {
+            tensor.node = self.graph.mark(Rule::Variable, &[tensor.node], tensor.axes.clone());
+            self.variables.insert(tensor.node);
+        }
+        tensor
     }
 
     /// The type of a scalar, or of a tensor's elements.

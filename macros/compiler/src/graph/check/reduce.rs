@@ -44,10 +44,10 @@ impl Checker<'_> {
             "logsumexp" => logsumexp(graph, x, &over),
             "amax" => graph.reduce(Reduction::Max, x, &over),
             "amin" => graph.reduce(Reduction::Min, x, &over),
-            "any" => any(graph, x, &over),
+            "any" => graph.any(x, &over),
             "all" => {
                 let fails = graph.not(x);
-                let any_fails = any(graph, fails, &over);
+                let any_fails = graph.any(fails, &over);
                 graph.not(any_fails)
             }
             _ => {
@@ -121,12 +121,6 @@ fn along(graph: &mut Graph, name: &str, tensor: Tensor, dim: Dim) -> Tensor {
 fn mean(graph: &mut Graph, x: Node, over: &[Dim]) -> Node {
     let (sum, count) = (graph.sum(x, over), graph.count(over, graph[x].prim));
     graph.div(sum, count)
-}
-
-fn any(graph: &mut Graph, truths: Node, over: &[Dim]) -> Node {
-    let (bits, zero) = (graph.cast(truths, Prim::U32), graph.u32(0));
-    let most = graph.reduce(Reduction::Max, bits, over);
-    graph.compare(Compare::Ne, most, zero)
 }
 
 fn logsumexp(graph: &mut Graph, x: Node, over: &[Dim]) -> Node {

@@ -8,7 +8,8 @@ use super::expr::short_span;
 use super::value::{Tensor, Val};
 use super::{Access, Binding, Checker, Place, Result, fail, fail_at, unwrapped};
 use crate::graph::syntax::{Declared, unwrapped_type};
-use crate::graph::tensor::{Scattering, gathered_dims, plain, wide};
+use crate::graph::tensor::{Scattering, gathered_dims, plain, union, wide, without};
+use crate::ir::Binary;
 
 const NOTHING: Val = Val::Tuple(Vec::new());
 
@@ -207,7 +208,14 @@ impl Checker<'_> {
         if how == Scattering::Add && target.prim == crate::scalar::Prim::Bool {
             return self.misfit("`scatter_add`", target.prim, span);
         }
-        let node = self.graph.scatter(base, dim, ids.node, values.node, how);
+        // A scatter runs over the dimensions of its nodes, which may lack some that the ids were repeated along.
+        let own = union(&self.graph[ids.node].dims, &self.graph[values.node].dims);
+        let ids = without(&ids.axes, &own).into_iter().fold(ids.node, |ids, dim| {
+            let (position, zero) = (self.graph.position(dim), self.graph.u32(0));
+            let nothing = self.graph.binary(Binary::And, position, zero);
+            self.graph.add(ids, nothing)
+        });
+        let node = self.graph.scatter(base, dim, ids, values.node, how);
         let node =
             if is_widened && binding.access == Access::Reference { self.graph.cast(node, target.prim) } else { node };
         self.update(&name, Val::Tensor(Tensor { node, ..target }));

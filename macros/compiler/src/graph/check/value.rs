@@ -50,6 +50,13 @@ pub(super) enum Class {
     Float,
 }
 
+impl Loose {
+    /// Its value in each type that has been asked of it.
+    pub fn built(&self) -> Vec<Tensor> {
+        self.built.borrow().clone()
+    }
+}
+
 impl Checker<'_> {
     pub(super) fn loose(
         &self,

@@ -6,6 +6,7 @@ mod bits;
 mod entry;
 mod forward;
 mod gather;
+mod masks;
 mod product;
 mod readers;
 mod rules;
@@ -16,6 +17,7 @@ use std::collections::{HashMap, HashSet};
 pub(crate) use self::adjoint::DECLARE_IT;
 pub(crate) use self::bits::check_bits;
 pub(crate) use self::entry::through_entry;
+use self::masks::{Term, across, applied, narrowed, needs_mask, outside, whole};
 use super::tensor::{Dim, Graph, Node, NodeInfo, Op, Reduction, Rule, Scattering, overlap, reduced, union, without};
 use crate::diagnostics::Failure;
 use crate::ir::{Binary, Compare};
@@ -58,14 +60,6 @@ impl Gradients {
     pub fn of(&self, node: Node) -> Result<Option<Node>, Failure> {
         self.blocked.get(&node).map_or(Ok(self.found.get(&node).copied()), |failure| Err(failure.clone()))
     }
-}
-
-/// A gradient that is `value` where `mask` holds and zero elsewhere. The mask is applied as late as
-/// possible: a zero that was applied early would turn an untaken branch's infinite slope into NaN.
-#[derive(Clone, Copy)]
-struct Term {
-    mask: Option<Node>,
-    value: Node,
 }
 
 struct Reverse<'a> {
@@ -148,25 +142,6 @@ fn is_call(op: &Op) -> bool {
     matches!(op, Op::Entry(_) | Op::Mark(Rule::Call(_)))
 }
 
-/// Builds nodes as if no branch enclosed them, since masks hold the conditions of all that do.
-fn outside<T>(graph: &mut Graph, build: impl FnOnce(&mut Graph) -> T) -> T {
-    let depth = std::mem::take(&mut graph.depth);
-    let built = build(graph);
-    graph.depth = depth;
-    built
-}
-
-fn applied(graph: &mut Graph, term: Term) -> Node {
-    let Some(mask) = term.mask else { return term.value };
-    let zero = graph.zero(graph[term.value].prim);
-    outside(graph, |graph| graph.select(mask, term.value, zero))
-}
-
-fn narrowed(graph: &mut Graph, term: Term, condition: Node) -> Term {
-    let mask = term.mask.map_or(condition, |mask| outside(graph, |graph| graph.and(mask, condition)));
-    Term { mask: Some(mask), ..term }
-}
-
 /// The sum of `g * weights` along `dim`. In attention `g` is a product of the output's gradient and the
 /// values, and summing in the other order uses the output, where this order would use all the scores.
 fn weighted_mean(graph: &mut Graph, g: Node, weights: Node, dim: Dim) -> Node {
@@ -196,10 +171,6 @@ fn follows_product(graph: &Graph, node: Node) -> bool {
         }
     }
     false
-}
-
-fn whole(value: Node) -> Term {
-    Term { mask: None, value }
 }
 
 impl Reverse<'_> {
@@ -234,14 +205,25 @@ impl Reverse<'_> {
                 self.add(operands[0], &[], term);
             }
             Op::Gather(dim) => {
-                let (source, dims, term) = gather::adjoint(self.graph, info, *dim, term, self.origins);
-                self.add(source, &dims, term);
+                let (source, dims, mut spread) = gather::adjoint(self.graph, info, *dim, term, self.origins);
+                if term.mask.is_some() && needs_mask(self.graph, source) {
+                    // The gradient of a sum counts the readers of each element.
+                    let (one, zero) = (self.graph.float(info.prim, 1.0), self.graph.zero(info.prim));
+                    let readers = gather::adjoint(self.graph, info, *dim, Term { value: one, ..term }, self.origins).2;
+                    let readers = applied(self.graph, readers);
+                    spread.mask = Some(self.graph.compare(Compare::Ne, readers, zero));
+                }
+                self.add(source, &dims, spread);
             }
-            Op::Reduce(Reduction::Sum, _) => {
+            Op::Reduce(Reduction::Sum, _) => match self.graph.factors(node) {
+                Some(factors) if term.mask.is_some() && info.depth > 0 => self.matmul_in_branch(node, factors, term),
                 // The gradients of a matmul must be matmuls, so the mask goes on now.
-                let term = if self.graph.factors(node).is_some() { whole(applied(self.graph, term)) } else { term };
-                self.add(operands[0], &[], term);
-            }
+                Some(_) => {
+                    let g = applied(self.graph, term);
+                    self.add(operands[0], &[], whole(g));
+                }
+                None => self.add(operands[0], &[], term),
+            },
             Op::Reduce(Reduction::Product, over) => {
                 let others = product::of_others(self.graph, operands[0], over);
                 let value = self.graph.mul(g, others);
@@ -260,26 +242,28 @@ impl Reverse<'_> {
                 let g = applied(self.graph, term);
                 let factors = operands.get(1).map(|&factors| product::shifted(self.graph, factors, *dim, !reverse));
                 let sums = self.graph.scan(&[g].into_iter().chain(factors).collect::<Vec<_>>(), *dim, !reverse);
-                self.pass(info, 0, whole(sums), |_| sums);
+                let term = Term { mask: across(self.graph, term.mask, &[*dim], node), value: sums };
+                self.pass(info, 0, term, |_| sums);
                 if factors.is_some() {
-                    let mask = Some(product::has_earlier(self.graph, *dim, *reverse));
-                    self.pass(info, 1, Term { mask, value: sums }, |graph| {
+                    let has_earlier = product::has_earlier(self.graph, *dim, *reverse);
+                    let term = narrowed(self.graph, term, has_earlier);
+                    self.pass(info, 1, term, |graph| {
                         let earlier = product::shifted(graph, node, *dim, *reverse);
                         graph.mul(sums, earlier)
                     });
                 }
             }
             Op::Mark(Rule::Softmax(dim)) => {
-                let g = applied(self.graph, term);
-                self.pass(info, 1, whole(g), |graph| {
+                let (g, mask) = (applied(self.graph, term), across(self.graph, term.mask, &[*dim], node));
+                self.pass(info, 1, Term { mask, value: g }, |graph| {
                     let mean = weighted_mean(graph, g, node, *dim);
                     let centered = graph.sub(g, mean);
                     graph.mul(node, centered)
                 });
             }
             Op::Mark(Rule::LogSoftmax(dim)) => {
-                let g = applied(self.graph, term);
-                self.pass(info, 1, whole(g), |graph| {
+                let (g, mask) = (applied(self.graph, term), across(self.graph, term.mask, &[*dim], node));
+                self.pass(info, 1, Term { mask, value: g }, |graph| {
                     let (total, probability) = (graph.sum(g, &[*dim]), graph.apply("exp", &[node]));
                     let share = graph.mul(probability, total);
                     graph.sub(g, share)
@@ -289,6 +273,22 @@ impl Reverse<'_> {
             Op::Tensor(_) | Op::Scalar(_) | Op::Const(_) | Op::SpecConstant(_) | Op::Len(_) | Op::Index(_) => {}
             Op::Not | Op::Compare(_) | Op::Entry(_) | Op::Output(_) => {}
             Op::Mark(Rule::Detach | Rule::Call(_) | Rule::Result(_)) => {}
+        }
+    }
+
+    /// Its gradients stay matmuls. So the mask goes on both of their factors, either of which may be NaN where it is false.
+    fn matmul_in_branch(&mut self, node: Node, [a, b]: [Node; 2], term: Term) {
+        let (g, dims) = (applied(self.graph, term), union(&self.graph[a].dims, &self.graph[b].dims));
+        for (own, other) in [(a, b), (b, a)].into_iter().filter(|pair| self.active.contains(&pair.0)) {
+            let graph = &mut *self.graph;
+            let [summed, absent] = [own, other].map(|factor| without(&dims, &graph[factor].dims));
+            let is_mixed = term.mask.is_some_and(|mask| overlap(&graph[mask].dims, &summed));
+            let used = across(graph, term.mask.filter(|_| is_mixed), &absent, node);
+            let other = applied(graph, Term { mask: used, value: other });
+            let product = graph.mul(g, other);
+            let value = graph.sum(product, &summed);
+            let mask = across(graph, term.mask, &summed, if is_mixed { own } else { node });
+            self.add(own, &[], Term { mask, value });
         }
     }
 
@@ -355,7 +355,7 @@ impl Reverse<'_> {
         let repeated = without(dims, &graph[node].dims);
         if !repeated.is_empty() {
             if graph[term.value].exposure > 0 || term.mask.is_some_and(|mask| overlap(&graph[mask].dims, &repeated)) {
-                term = whole(applied(graph, term));
+                term = Term { value: applied(graph, term), mask: across(graph, term.mask, &repeated, node) };
             }
             term.value = graph.sum(term.value, &repeated);
         }

@@ -54,14 +54,29 @@ pub(super) fn readers(graph: &mut Graph, ids: Node, target: Node, unknowns: Unkn
         (Some(affine), ..) if varies(graph, ids) => affine_readers(graph, affine, target, unknowns),
         _ if info.prim != Prim::U32 => None,
         (None, Op::Binary(Binary::Div), &[dividend, divisor]) if graph.is_scalar(divisor) => {
-            let remainder = graph.dim("Remainder", Extent::Computed(divisor));
+            let count = match graph[dividend].op {
+                Op::Index(dim) if graph.literal(divisor).is_none_or(|divisor| divisor > LONGEST_FREE.into()) => {
+                    let len = graph.len(dim);
+                    graph.apply("min", &[divisor, len])
+                }
+                _ => divisor,
+            };
+            let remainder = graph.dim("Remainder", Extent::Computed(count));
             // In place, only the start of the source is read, and the rest would try each remainder in vain.
             if unknowns.is_in_place && !is_short(graph, remainder) {
                 return None;
             }
             let (start, offset) = (graph.mul(target, divisor), graph.position(remainder));
-            let target = graph.add(start, offset);
-            let mut readers = readers(graph, dividend, target, unknowns)?;
+            let whole = graph.add(start, offset);
+            let mut readers = readers(graph, dividend, whole, unknowns)?;
+            if !is_short(graph, remainder) {
+                // A dividend that has wrapped around gives another quotient.
+                let (largest, divisor) = (graph.u32(u32::MAX), at_least_one(graph, divisor));
+                let most = graph.div(largest, divisor);
+                for fits in [graph.compare(Compare::Le, target, most), graph.compare(Compare::Le, start, whole)] {
+                    readers.valid = graph.and(fits, readers.valid);
+                }
+            }
             readers.free.push(remainder);
             Some(readers)
         }
@@ -123,8 +138,7 @@ fn affine_readers(graph: &mut Graph, affine: Affine, target: Node, unknowns: Unk
     };
     // In place, a scalar stride leaves most of the source unread, and may be zero.
     let is_unit = graph.is_one(factor) || is_reversed;
-    if !is_cheap || (unknowns.is_in_place && !is_unit && low.is_none() && graph.literal(factor).is_none_or(|n| n == 0))
-    {
+    if !is_cheap || (!is_unit && low.is_none() && graph.literal(factor).map_or(unknowns.is_in_place, |n| n == 0)) {
         return None;
     }
 

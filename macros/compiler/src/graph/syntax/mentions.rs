@@ -75,7 +75,7 @@ impl Visit<'_> for Mentions {
                 }
                 Expr::MethodCall(call) => {
                     if call.method == "grad" {
-                        self.variables.extend(call.args.iter().filter_map(variable));
+                        self.variables.extend(call.args.iter().flat_map(variables));
                     }
                     call.args.iter().for_each(|argument| self.visit_expr(argument));
                     &call.receiver
@@ -132,8 +132,15 @@ fn without_arguments(path: &Path) -> Path {
     bare
 }
 
-fn variable(argument: &Expr) -> Option<String> {
-    crate::graph::check::Place::of(argument).map(|place| place.name.to_string())
+/// The names whose values, or parts of them, make up the argument of `grad`.
+fn variables(argument: &Expr) -> Vec<String> {
+    match crate::graph::check::unwrapped(argument) {
+        Expr::Struct(literal) => {
+            literal.fields.iter().map(|field| &field.expr).chain(literal.rest.as_deref()).flat_map(variables).collect()
+        }
+        Expr::Field(field) => variables(&field.base),
+        other => Vec::from_iter(crate::graph::check::Place::of(other).map(|place| place.name.to_string())),
+    }
 }
 
 /// A path without its generic arguments.

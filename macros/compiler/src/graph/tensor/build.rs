@@ -292,6 +292,12 @@ impl Graph {
         self.reduce(Reduction::Sum, source, over)
     }
 
+    pub fn any(&mut self, truths: Node, over: &[Dim]) -> Node {
+        let (bits, zero) = (self.cast(truths, Prim::U32), self.u32(0));
+        let most = self.reduce(Reduction::Max, bits, over);
+        self.compare(Compare::Ne, most, zero)
+    }
+
     pub fn scan(&mut self, operands: &[Node], dim: Dim, reverse: bool) -> Node {
         let dims = operands.iter().fold(Vec::new(), |dims, &operand| union(&dims, &self[operand].dims));
         self.node(Op::Scan { dim, reverse }, operands, self[operands[0]].prim, union(&dims, &[dim]))
