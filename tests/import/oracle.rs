@@ -6,12 +6,14 @@ use kernova::{CudaKernel, Error, KernelArgument, Result};
 kernova::include_cuda!("tests/import/kernels/layers.cu");
 kernova::include_cuda!("tests/import/kernels/science.cu");
 kernova::include_cuda!("tests/import/kernels/warps.cu");
+kernova::include_cuda!("tests/import/kernels/language.cu");
 
-const TEXTS: [&str; 4] = [
+const TEXTS: [&str; 5] = [
     include_str!("kernels/common.cuh"),
     include_str!("kernels/layers.cu"),
     include_str!("kernels/science.cu"),
     include_str!("kernels/warps.cu"),
+    include_str!("kernels/language.cu"),
 ];
 
 fn ints(len: usize) -> Vec<i32> {
@@ -167,4 +169,9 @@ cases! {
     accesses_with_cache_hints: hinted<8, 1> [1, 1, 1] (read x = floats(32), write y = floats(64));
     variables_as_smaller_numbers: puns<8, 1> [1, 1, 1] (read x = floats(32), write out = ints(64));
     bytes_as_words: pack_bytes<8, 1> [1, 1, 1] (read bytes = mapped(32, |x| (x * 7) as u8), write swapped = [0u8; 32]);
+
+    namespaces_enums_and_directives: names<1, 1> [1, 1, 1] (read x = [0, 1, 2, 3, 4, 5], write out = [0; 32]);
+    overloads_references_and_pointers_to_fields: calls<1, 1> [1, 1, 1] (read x = [0, 1, 2, 3, 4, 5], write out = [0; 32]);
+    loops_and_the_order_of_effects: order<1, 1> [1, 1, 1] (read x = [0, 1, 2, 3, 4, 5], write out = [0; 32]);
+    atomics_on_vectors: add_to_vectors<8, 1> [1, 1, 1] (write forces = [[0.5f32; 3]; 3]);
 }

@@ -113,3 +113,13 @@ fn a_wide_load_splits_into_halves_and_an_untouched_half_keeps_its_bits() {
         Ok(())
     });
 }
+
+#[test]
+fn headers_have_their_macros_and_globals_come_in_order() {
+    on_each_device(|device| {
+        let mut out = tensor(device, &[0; 5]);
+        library::<1, 1, 1, 2>([1; 3], &mut out, &tensor(device, &[1]), &tensor(device, &[8]))?;
+        assert_eq!(out.to_vec()?, [107, 321, 12, 16777217, 256]);
+        Ok(())
+    });
+}

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::syntax::Layout;
 use crate::{Position, Result, fail};
 
 const PUNCTUATION: [&str; 24] = [
@@ -27,6 +28,8 @@ pub(crate) struct Token {
     pub follows_space: bool,
     /// It names a macro inside that macro's own expansion.
     pub is_final: bool,
+    /// What the attributes before it ask for.
+    pub layout: Layout,
 }
 
 impl Token {
@@ -44,7 +47,8 @@ pub(crate) fn tokens(text: &str, file: usize) -> Result<Vec<Token>> {
     }
     let (mut rest, mut tokens, mut starts_line, mut follows_space) = (&joined[..], Vec::new(), true, false);
     while let Some(first) = rest.chars().next() {
-        let at = Position { file, line: starts.partition_point(|&start| start <= joined.len() - rest.len()) as u32 };
+        let line = starts.partition_point(|&start| start <= joined.len() - rest.len()) as u32;
+        let at = Position { file, line, order: 0 };
         let blank = if first.is_whitespace() {
             first.len_utf8()
         } else if rest.starts_with("//") {
@@ -59,7 +63,15 @@ pub(crate) fn tokens(text: &str, file: usize) -> Result<Vec<Token>> {
             continue;
         }
         let (kind, len) = next(rest, first);
-        tokens.push(Token { kind, text: rest[..len].into(), at, starts_line, follows_space, is_final: false });
+        tokens.push(Token {
+            kind,
+            text: rest[..len].into(),
+            at,
+            starts_line,
+            follows_space,
+            is_final: false,
+            layout: Layout::Natural,
+        });
         (rest, starts_line, follows_space) = (&rest[len..], false, false);
     }
     Ok(tokens)

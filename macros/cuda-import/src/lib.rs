@@ -1,11 +1,13 @@
 //! Translates CUDA C to a `#[kernel] mod`. It promises no stable interface: use `kernova::include_cuda!`, or the
 //! program `kernova-port`.
 //!
-//! The text goes through the `lexer` and the `preprocessor`. `items` picks out the device code, which the `parser` reads,
-//! and `translate` writes it as Rust. Kernova's own front end then checks and lowers that.
+//! The text goes through the `lexer` and the `preprocessor`, and loses its `attributes`. `items` picks out the device code,
+//! which the `parser` reads, and `translate` writes it as Rust. Kernova's own front end then checks and lowers that.
 
+mod attributes;
 mod items;
 mod lexer;
+mod namespaces;
 mod parser;
 mod preprocessor;
 mod syntax;
@@ -36,6 +38,8 @@ pub struct Translation {
 struct Position {
     file: usize,
     line: u32,
+    /// The number of the token, once all the files are one text.
+    order: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -53,7 +57,7 @@ pub fn translate(root: &Path, path: &Path) -> Translation {
         let mut reader = preprocessor::Preprocessor::new(root);
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let module = translate::identifier(&format!("{stem}_cu"));
-        let program = reader.run(path).and_then(|tokens| items::Program::of(&tokens));
+        let program = reader.run(path).and_then(|tokens| items::Program::of(&attributes::remove(&tokens)));
         let output = program.map_or_else(translate::Output::failed, |program| translate::module(&program, &module));
         let name = |at: Position| reader.names[at.file].to_string_lossy().into_owned();
         let message = |Error(at, reason): &Error| match at.line {

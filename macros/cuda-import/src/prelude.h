@@ -1,5 +1,10 @@
 // What the toolkit's and the C library's headers would define. Their functions are in translate/functions.txt and functions.h.
 #define __CUDACC__ 1
+#define __NVCC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+#define CUDA_VERSION 12000
+#define CUDART_VERSION 12000
 #define __CUDA_ARCH__ 750
 #define __cplusplus 201703L
 #define __restrict__
@@ -10,10 +15,15 @@
 #define __host__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __align__(bytes)
-#define alignas(bytes)
-#define __attribute__(attribute)
-#define _Pragma(text)
+#define __align__(bytes) alignas(bytes)
+#define and &&
+#define or ||
+#define not !
+#define not_eq !=
+#define xor ^
+#define bitand &
+#define bitor |
+#define compl ~
 #define __builtin_expect(value, likely) (value)
 #define __builtin_assume(truth)
 #define __ldg(pointer) (*(pointer))
@@ -64,8 +74,19 @@
 #define LLONG_MAX 9223372036854775807ll
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define ULLONG_MAX 18446744073709551615ull
+#define LONG_MAX LLONG_MAX
+#define LONG_MIN LLONG_MIN
+#define ULONG_MAX ULLONG_MAX
+#define SIZE_MAX ULLONG_MAX
+#define INT8_MAX 127
+#define INT8_MIN (-128)
+#define UINT8_MAX UCHAR_MAX
+#define INT16_MAX SHRT_MAX
+#define INT16_MIN SHRT_MIN
+#define UINT16_MAX USHRT_MAX
 #define INT32_MAX INT_MAX
 #define INT32_MIN INT_MIN
 #define UINT32_MAX UINT_MAX
 #define INT64_MAX LLONG_MAX
+#define INT64_MIN LLONG_MIN
 #define UINT64_MAX ULLONG_MAX

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use crate::lexer::{self, Kind, Token};
 use crate::parser::{Names, Parser};
-use crate::syntax::{Expr, ExprKind, fold};
+use crate::syntax::{Expr, ExprKind, Scalar, fold};
 use crate::{Position, Result, fail};
 
 /// The most text that is read, and the most that macros make of it.
@@ -44,6 +44,8 @@ pub(crate) struct Preprocessor<'a> {
     /// Of each file. The first is the prelude.
     pub names: Vec<PathBuf>,
     macros: HashMap<Rc<str>, Rc<Macro>>,
+    /// What `#pragma push_macro` has saved.
+    pushed: HashMap<Rc<str>, Vec<Option<Rc<Macro>>>>,
     expanding: HashSet<Rc<str>>,
     once: HashSet<PathBuf>,
     bytes_read: usize,
@@ -53,11 +55,12 @@ pub(crate) struct Preprocessor<'a> {
 
 impl<'a> Preprocessor<'a> {
     pub fn new(root: &'a Path) -> Self {
-        let (macros, expanding, once, output) = Default::default();
+        let (macros, pushed, expanding, once, output) = Default::default();
         Preprocessor {
             root,
             names: vec!["<prelude>".into()],
             macros,
+            pushed,
             expanding,
             once,
             bytes_read: 0,
@@ -126,8 +129,8 @@ impl<'a> Preprocessor<'a> {
                 "define" => self.define(rest, at)?,
                 "undef" => rest.iter().take(1).for_each(|name| _ = self.macros.remove(&name.text)),
                 "include" => self.include(rest, at, depth)?,
-                "pragma" if spelling(rest) == "once" => _ = self.once.insert(self.identity(&self.names[at.file])),
-                "pragma" | "line" | "warning" => {}
+                "pragma" => self.pragma(rest, at),
+                "line" | "warning" => {}
                 "error" => return fail(at, format!("#error {}", spelling(rest))),
                 other => return fail(at, format!("there is no directive `#{other}`")),
             }
@@ -137,17 +140,58 @@ impl<'a> Preprocessor<'a> {
         open.last().map_or(Ok(()), |innermost| fail(innermost.at, "this `#if` has no `#endif`"))
     }
 
-    fn include(&mut self, rest: &[Token], at: Position, depth: usize) -> Result<()> {
-        let name = match &self.expand(rest.to_vec(), 0)?[..] {
-            [name] if name.kind == Kind::String => name.text.trim_matches('"').replace('\\', "/"),
-            [open, ..] if open.is("<") => return Ok(()),
-            _ => return fail(at, "`#include` needs a name in quotes or angle brackets"),
-        };
-        let path = self.names[at.file].with_file_name("").join(&name);
-        if !self.root.join(&path).exists() && SYSTEM_HEADERS.iter().any(|start| name.starts_with(start)) {
-            return Ok(());
+    fn pragma(&mut self, rest: &[Token], at: Position) {
+        let name: Rc<str> = rest.get(2).map_or("", |name| name.text.trim_matches('"')).into();
+        match rest.first().map(|first| &*first.text) {
+            Some("once") => _ = self.once.insert(self.identity(&self.names[at.file])),
+            Some("push_macro") => self.pushed.entry(name.clone()).or_default().push(self.macros.get(&name).cloned()),
+            Some("pop_macro") => match self.pushed.get_mut(&name).and_then(Vec::pop) {
+                Some(Some(saved)) => _ = self.macros.insert(name, saved),
+                Some(None) => _ = self.macros.remove(&name),
+                None => {}
+            },
+            // It is read with the attributes.
+            Some("pack") => {
+                let texts = ["_Pragma", "(", &spelling(rest), ")"];
+                self.output.extend(texts.map(|text| Token { text: text.into(), ..rest[0].clone() }));
+            }
+            _ => {}
         }
-        self.read(&path, at, depth + 1)
+    }
+
+    /// The name of a header, and its path if it is in quotes.
+    fn header(&self, tokens: &[Token], at: Position) -> Result<(String, Option<PathBuf>)> {
+        match tokens {
+            [name] if name.kind == Kind::String => {
+                let name = name.text.trim_matches('"').replace('\\', "/");
+                let path = self.names[at.file].with_file_name("").join(&name);
+                let is_system =
+                    !self.root.join(&path).exists() && SYSTEM_HEADERS.iter().any(|start| name.starts_with(start));
+                Ok((name, (!is_system).then_some(path)))
+            }
+            [open, name @ .., _] if open.is("<") => Ok((spelling(name), None)),
+            _ => fail(at, "a header needs a name in quotes or angle brackets"),
+        }
+    }
+
+    fn include(&mut self, rest: &[Token], at: Position, depth: usize) -> Result<()> {
+        match self.expand(rest.to_vec(), 0).and_then(|tokens| self.header(&tokens, at))? {
+            (_, Some(path)) => self.read(&path, at, depth + 1),
+            (name, None) if name == "assert.h" || name == "cassert" => {
+                self.macros.remove("assert");
+                let is_off = self.macros.contains_key("NDEBUG");
+                if is_off { self.define(&lexer::tokens("assert(...) ((void)0)", 0)?, at) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn has_include(&self, tokens: &[Token], at: Position) -> Result<bool> {
+        match self.header(tokens, at)? {
+            (_, Some(path)) => Ok(self.root.join(path).exists()),
+            (name, None) if SYSTEM_HEADERS.iter().any(|start| name.starts_with(start)) => Ok(true),
+            (name, None) => fail(at, format!("whether there is a `<{name}>` depends on the compiler's search path")),
+        }
     }
 
     fn define(&mut self, rest: &[Token], at: Position) -> Result<()> {
@@ -182,15 +226,22 @@ impl<'a> Preprocessor<'a> {
                     (truth(self.macros.contains_key(&name.text)), later)
                 }
                 [name, later @ ..] if first.is("defined") => (truth(self.macros.contains_key(&name.text)), later),
+                [_, later @ ..] if first.is("__has_include") => {
+                    let (name, later) = later.split_at(later.iter().take_while(|token| !token.is(")")).count());
+                    (truth(self.has_include(name, directive.at)?), later.get(1..).unwrap_or_default())
+                }
                 _ => (first.clone(), later),
             };
             tokens.push(token);
             rest = later;
         }
         let expanded = self.expand(tokens, 0)?.into_iter();
-        let tokens = Vec::from_iter(
-            expanded.map(|token| if token.kind == Kind::Name { truth(token.is("true")) } else { token }),
-        );
+        let tokens = Vec::from_iter(expanded.map(|token| match token.kind {
+            Kind::Name => truth(token.is("true")),
+            // Here every integer has 64 bits.
+            Kind::Number => Token { text: format!("{}l", token.text).into(), ..token },
+            _ => token,
+        }));
         let condition = Parser::new(&tokens, directive.at, &mut Names::default()).whole(Parser::expression)?;
         evaluate(&condition)
             .map_or_else(|| fail(directive.at, "this condition is no integer constant"), |value| Ok(value != 0))
@@ -327,16 +378,33 @@ fn spelling(tokens: &[Token]) -> String {
     text.trim_start().to_owned()
 }
 
+fn is_unsigned(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Integer(_, ty) => *ty == Scalar::U64,
+        ExprKind::Unary("+" | "-" | "~", a) | ExprKind::Binary("<<" | ">>", a, _) => is_unsigned(a),
+        ExprKind::Binary("+" | "-" | "*" | "/" | "%" | "&" | "|" | "^", a, b) | ExprKind::Choice(_, a, b) => {
+            is_unsigned(a) || is_unsigned(b)
+        }
+        _ => false,
+    }
+}
+
 fn evaluate(expr: &Expr) -> Option<i128> {
-    Some(match &expr.kind {
+    let wrap = |value: i128, is_unsigned| if is_unsigned { i128::from(value as u64) } else { i128::from(value as i64) };
+    let value = match &expr.kind {
         ExprKind::Integer(value, _) => *value,
         ExprKind::Unary("!", a) => (evaluate(a)? == 0).into(),
         ExprKind::Unary("~", a) => !evaluate(a)?,
         ExprKind::Unary(sign @ ("+" | "-"), a) => fold(sign, 0, evaluate(a)?)?,
         ExprKind::Binary("&&", a, b) => (evaluate(a)? != 0 && evaluate(b)? != 0).into(),
         ExprKind::Binary("||", a, b) => (evaluate(a)? != 0 || evaluate(b)? != 0).into(),
-        ExprKind::Binary(sign, a, b) => fold(sign, evaluate(a)?, evaluate(b)?)?,
+        ExprKind::Binary(sign @ ("<<" | ">>"), a, b) => fold(sign, evaluate(a)?, evaluate(b)?)?,
+        ExprKind::Binary(sign, a, b) => {
+            let is_unsigned = is_unsigned(a) || is_unsigned(b);
+            fold(sign, wrap(evaluate(a)?, is_unsigned), wrap(evaluate(b)?, is_unsigned))?
+        }
         ExprKind::Choice(condition, a, b) => evaluate(if evaluate(condition)? != 0 { a } else { b })?,
         _ => return None,
-    })
+    };
+    Some(wrap(value, is_unsigned(expr)))
 }

@@ -30,8 +30,12 @@ pub(crate) enum Written {
     Auto,
     Scalar(Scalar),
     Vector(Scalar, u32),
+    /// A `uint3` whose numbers are 1 unless they are given.
+    Dim3,
+    /// A local name, or [a key](crate::namespaces).
     Named(Name),
     Struct(Rc<Struct>),
+    Enum(Rc<Enum>),
     /// A cooperative group: the block, or a tile of it with this many threads.
     Group(Option<Rc<Expr>>),
     Pointer(Box<Written>),
@@ -42,7 +46,24 @@ pub(crate) enum Written {
 #[derive(Debug)]
 pub(crate) struct Struct {
     pub name: Name,
+    pub namespace: Name,
     pub fields: Vec<Declaration>,
+    pub layout: Layout,
+}
+
+/// What attributes and pragmas make of a struct's size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Layout {
+    Natural,
+    Aligned(u16),
+    Unknown,
+}
+
+#[derive(Debug)]
+pub(crate) struct Enum {
+    /// Without one, the values decide.
+    pub base: Option<Written>,
+    pub items: Vec<(Name, Option<Expr>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,6 +76,8 @@ pub(crate) struct Storage {
     pub is_device: bool,
     pub is_kernel: bool,
     pub is_typedef: bool,
+    /// It is a reference that can also take a mere value: one to a `const`, or `&&`.
+    pub takes_values: bool,
 }
 
 #[derive(Debug)]
@@ -70,6 +93,9 @@ pub(crate) struct Declaration {
 pub(crate) struct Function {
     /// Its type is that of the result.
     pub head: Declaration,
+    pub key: Name,
+    /// The token from which it is known, which may be in a prototype.
+    pub known_from: u32,
     /// A type parameter is a `typedef`.
     pub template: Vec<Declaration>,
     pub params: Vec<Declaration>,
@@ -88,7 +114,9 @@ pub(crate) enum ExprKind {
     Float(f64, Scalar),
     String(String),
     Null,
+    /// A local name, or [a key](crate::namespaces).
     Name(Name),
+    Enumerator(Rc<Enum>, usize),
     /// Only as a template's argument or the operand of `sizeof`.
     Type(Written),
     Unary(&'static str, Box<Expr>),
@@ -101,8 +129,11 @@ pub(crate) enum ExprKind {
     Index(Box<Expr>, Box<Expr>),
     Member(Box<Expr>, Name),
     Cast(Written, Box<Expr>),
-    /// The template's arguments, and then the function's. The name of a method, or of a function of cooperative groups,
-    /// starts with a dot. A method's object is its first argument.
+    /// A cast to a `const` reference to this type, which converts a number and does not reinterpret it.
+    Refer(Written, Box<Expr>),
+    /// The path as it is written, the template's arguments, and then the function's.
+    /// The name of a method, or of a function of cooperative groups, starts with a dot.
+    /// A method's object is its first argument.
     Call(Name, Vec<Expr>, Vec<Expr>),
     /// In braces.
     List(Vec<Expr>),
@@ -138,12 +169,19 @@ pub(crate) struct Loop {
     pub tests_last: bool,
 }
 
+impl Declaration {
+    /// It is a reference that only a variable can be given to.
+    pub fn needs_variable(&self) -> bool {
+        matches!(self.ty, Written::Reference(_)) && !self.storage.takes_values
+    }
+}
+
 impl Expr {
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind::*;
         match &self.kind {
-            Integer(..) | Float(..) | String(_) | Null | Name(_) | Type(_) => Vec::new(),
-            Unary(_, a) | Postfix(_, a) | Member(a, _) | Cast(_, a) => vec![a],
+            Integer(..) | Float(..) | String(_) | Null | Name(_) | Enumerator(..) | Type(_) => Vec::new(),
+            Unary(_, a) | Postfix(_, a) | Member(a, _) | Cast(_, a) | Refer(_, a) => vec![a],
             Binary(_, a, b) | Assign(_, a, b) | Index(a, b) => vec![a, b],
             Choice(a, b, c) => vec![a, b, c],
             Call(_, _, items) | List(items) => items.iter().collect(),

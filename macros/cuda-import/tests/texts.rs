@@ -4,11 +4,12 @@ use std::path::Path;
 
 use kernova_cuda_import::{Translation, translate};
 
-const SAMPLES: [&str; 4] = [
+const SAMPLES: [&str; 5] = [
     include_str!("../../../tests/import/kernels/layers.cu"),
     include_str!("../../../tests/import/kernels/science.cu"),
     include_str!("../../../tests/import/kernels/warps.cu"),
     include_str!("../../../tests/import/kernels/toolkit.cu"),
+    include_str!("../../../tests/import/kernels/language.cu"),
 ];
 
 const GROUPS: &str = "namespace cg = cooperative_groups;";
@@ -75,6 +76,20 @@ fn what_has_no_translation_is_refused_on_its_line() {
             "type that its operation names",
         ),
         ("__device__ int f(int a) { return a; }", "x[0] = f(1, 2);", "no function `f`"),
+        ("", "x[0] = fast::sqrt(2.0f);", "`fast::sqrt` is not known"),
+        ("", "memcpy(x, y, 4);", "`memcpy`"),
+        ("", "float& r = n ? x[0] : n;", "one variable"),
+        ("", "float* p = &(n ? x[0] : y[0]);", "one array"),
+        ("", "make_float2(1, 2).x = 3;", "not a variable"),
+        ("", "x += n; if (x) y[0] = 1;", "tested for null"),
+        ("", "dim3 sizes[2] = {{4}, {2}};", "all three numbers"),
+        ("", "n = std::is_same_v<long, long long>;", "several types"),
+        ("struct __attribute__((packed)) P { char c; int i; };", "n = sizeof(P);", "packed"),
+        (r#"_Pragma("pack(1)") struct P { char c; int i; };"#, "n = sizeof(P[2]);", "packed"),
+        ("struct P { char c; alignas(8) int i; };", "n = sizeof(P);", "aligned field"),
+        ("enum E { A }; __device__ void f(E) {} __device__ void f(float) {}", "f(n);", "of an `enum`"),
+        ("__device__ void f(int&) {} __device__ void f(double) {}", "f(n);", "is `const`"),
+        ("__device__ void operator++(int2&) {}", "int2 pair; ++pair;", "own `++`"),
     ] {
         assert_refused(
             &format!("{items}\n__global__ void k(float* x, float* y, int n) {{\n{statement}\n}}"),
@@ -87,11 +102,36 @@ fn what_has_no_translation_is_refused_on_its_line() {
         2,
         "recursion",
     );
+    for (items, statement, reason) in [
+        (
+            "template <class T> __device__ int f(T) { return 1; } template <> __device__ int f(int) { return 2; }",
+            "f(1)",
+            "specialization",
+        ),
+        ("enum E { A }; __device__ E operator+(E e, int) { return e; }", "A + 1", "operator for an `enum`"),
+        ("template <class T> struct V { T x; };", "V<int> v", "only functions can be templates"),
+        ("const int N = 1; namespace a { const Big N = 2; __device__ int f() { return N; } }", "a::f()", "`Big`"),
+        ("__device__ int& f(int* x) { if (*x) return x[1]; return x[2]; }", "f(x)", "last statement"),
+        ("template <class T> __device__ int f(T*) { return std::is_same_v<T, int>; }", "f(x)", "deduced"),
+    ] {
+        assert_refused(&format!("{items}\n__global__ void k(int* x) {{ {statement}; }}"), 1, reason);
+    }
+    assert_refused("\n#if __has_include(<optional>)\n#endif", 2, "search path");
     assert_refused("\n#include \"absent.h\"", 2, "absent.h");
     assert_refused("#if 1\n#error not here\n#endif", 2, "not here");
     assert_refused("\n\n#ifdef A", 3, "no `#endif`");
     assert_refused("\n/* open", 2, "no end");
     assert_refused("\n__global__ void k() {", 2, "never closed");
+}
+
+#[test]
+fn a_headers_variables_are_passed_where_it_is_included() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "__device__ int a;\n#include \"b.h\"\n__device__ int c, d;\n__global__ void k() { d = c + b + a; }";
+    std::fs::write(folder.path().join("b.h"), "__device__ int b;").unwrap();
+    std::fs::write(folder.path().join("k.cu"), text).unwrap();
+    let rust = translate(folder.path(), Path::new("k.cu")).rust;
+    assert!(rust.contains("a: &[i32], b: &[i32], c: &[i32], d: &mut [i32]"), "{rust}");
 }
 
 #[test]

@@ -114,3 +114,32 @@ __global__ void wide_halves(const half* x, half* y, float* kept) {
     reinterpret_cast<half*>(&own)[1] = x[0];
     kept[threadIdx.x] = own;
 }
+
+#define NDEBUG
+#include <assert.h>
+
+template <class T> __device__ int is_float(T) {
+    if constexpr (std::is_same_v<T, float>) return 1;
+    return std::is_same<T, int>::value ? 2 : 3;
+}
+
+__device__ int count = 50;
+__device__ int read_count() { return count; }
+__constant__ int least, most;
+
+template <int COUNT> __global__ void library(int* out) {
+    assert(out[0] == 1);
+    half2 pair(__float2half(1.0f), __float2half(3.0f));
+    *out++ = most - least + read_count() * COUNT;
+    *out++ = is_float(1.0f) + 10 * is_float(1) + 100 * is_float(pair.y);
+    *out++ = std::min<int>(2.5f, pair.y) + 10 * isnan(std::max(NAN, 1.0f));
+    *out++ = fmax(16777216 + least, 0.0f);
+#define LEVEL 1
+#pragma push_macro("LEVEL")
+#undef LEVEL
+#pragma pop_macro("LEVEL")
+#if 0xFFFFFFFF > -1 && LEVEL && defined(__NVCC__) && __CUDACC_VER_MAJOR__ >= 9 && CUDART_VERSION >= 9000 \
+    && __has_include(<cuda_bf16.h>)
+    *out++ = UINT8_MAX + (LONG_MAX >> 62);
+#endif
+}

@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::Parser;
+use crate::namespaces::split;
 use crate::syntax::Scalar::{self, *};
-use crate::syntax::{Declaration, Expr, ExprKind, Function, Name, Storage, Struct, Written};
+use crate::syntax::{Declaration, Enum, Expr, ExprKind, Function, Layout, Name, Storage, Struct, Written};
 use crate::{Result, fail};
 
 const WORDS: [&str; 9] = ["void", "auto", "char", "short", "int", "long", "signed", "unsigned", "double"];
@@ -27,8 +28,6 @@ const QUALIFIERS: [&str; 17] = [
     "__constant__",
     "__global__",
 ];
-/// The most variables of one function that are in scope at once.
-const MAX_LOCALS: usize = 4096;
 
 /// The types that the language and the usual headers have.
 pub(crate) fn builtin_type(name: &str) -> Option<Written> {
@@ -51,34 +50,16 @@ pub(crate) fn builtin_type(name: &str) -> Option<Written> {
         })
     };
     let vector = |len: u32| Some(Written::Vector(scalar(name.strip_suffix(char::from_digit(len, 10)?)?)?, len));
-    scalar(name)
-        .map(Written::Scalar)
-        .or_else(|| (2..=4).find_map(vector))
-        .or((name == "dim3").then_some(Written::Vector(U32, 3)))
+    scalar(name).map(Written::Scalar).or_else(|| (2..=4).find_map(vector)).or((name == "dim3").then_some(Written::Dim3))
 }
 
 impl Parser<'_> {
-    fn names_type(&self, name: &str) -> bool {
-        let local = self.locals.iter().rfind(|local| &*local.0 == name);
-        local.map_or_else(|| self.names.types.contains(name) || builtin_type(name).is_some(), |local| local.1)
-    }
-
     pub(super) fn has_type(&self, ahead: usize) -> bool {
-        let word = self.peek(self.qualifiers(ahead));
-        WORDS.contains(&word) || QUALIFIERS.contains(&word) || self.names_type(word) || self.has_group_type(ahead)
-    }
-
-    fn declare(&mut self, name: &Name, is_type: bool) -> Result<()> {
-        if self.is_in_function {
-            self.locals.push((name.clone(), is_type));
-        } else if is_type {
-            self.names.types.insert(name.clone());
-        }
-        if self.locals.len() > MAX_LOCALS {
-            fail(self.at, format!("a function has over {MAX_LOCALS} variables"))
-        } else {
-            Ok(())
-        }
+        let word = self.peek(ahead);
+        WORDS.contains(&word)
+            || QUALIFIERS.contains(&word)
+            || self.named_type(&self.path(ahead)).is_some()
+            || self.has_group_type(ahead)
     }
 
     /// The error for a name that stands where a type must.
@@ -88,7 +69,7 @@ impl Parser<'_> {
                 fail(self.here(), "textures and surfaces cannot be translated; pass a pointer")
             }
             name if self.names.failures.contains_key(name) => Err(self.names.failures[name].clone()),
-            name if self.has_name(0) => fail(self.here(), format!("the type `{name}` is not known")),
+            _ if self.has_name(0) => fail(self.here(), format!("the type `{}` is not known", self.path(0))),
             _ => self.unexpected("a type"),
         }
     }
@@ -114,7 +95,12 @@ impl Parser<'_> {
                     );
                 }
                 "union" | "class" => return fail(self.here(), format!("a `{}` cannot be translated", self.peek(0))),
-                "template" => return fail(self.here(), "only functions can be templates"),
+                "template" => {
+                    return fail(
+                        self.here(),
+                        "a struct, an alias or a variable that is a template cannot be translated; only functions can be templates",
+                    );
+                }
                 "struct" | "enum" => {
                     ty = Some(self.nested(|parser| parser.tagged(defined))?);
                     continue;
@@ -124,14 +110,9 @@ impl Parser<'_> {
                     ty = Some(self.group_type()?);
                     continue;
                 }
-                _ if ty.is_none()
-                    && words.is_empty()
-                    && self.has_type(0)
-                    && self.names_type(self.peek(self.qualifiers(0))) =>
-                {
-                    let name = self.name()?;
-                    let is_own = self.names.types.contains(&name) || self.locals.iter().any(|local| local.0 == name);
-                    ty = Some(builtin_type(&name).filter(|_| !is_own).unwrap_or(Written::Named(name)));
+                _ if ty.is_none() && words.is_empty() && self.has_type(0) => {
+                    ty = self.named_type(&self.path(0));
+                    self.name()?;
                     continue;
                 }
                 _ => break,
@@ -157,60 +138,90 @@ impl Parser<'_> {
 
     /// A `struct` or an `enum`.
     fn tagged(&mut self, defined: &mut Vec<Declaration>) -> Result<Written> {
-        let (at, is_enum) = (self.here(), self.peek(0) == "enum");
+        let (at, is_enum, tokens) = (self.here(), self.peek(0) == "enum", self.tokens);
         self.skip();
-        self.eat("class");
+        let is_scoped = self.eat("class") || self.eat("struct");
+        let known = self.named_type(&self.path(0));
         let tag = if self.has_name(0) { Some(self.name()?) } else { None };
-        let mut ty = if is_enum && self.eat(":") { self.type_name()? } else { Written::Scalar(I32) };
-        tag.iter().try_for_each(|tag| self.declare(tag, true))?;
-        if !self.eat("{") {
-            return tag.map_or_else(|| self.unexpected("`{`"), |tag| Ok(Written::Named(tag)));
+        if let Some(known) = known.filter(|_| !["{", ":", ";"].contains(&self.peek(0))) {
+            return Ok(known);
         }
-        if is_enum {
-            let mut previous: Option<Name> = None;
-            defined.extend(self.list("}", |parser| {
-                let (name, expr) = (parser.name()?, |kind| Expr { at, kind });
-                let value = match previous.replace(name.clone()) {
-                    _ if parser.eat("=") => parser.assignment()?,
-                    Some(earlier) => expr(ExprKind::Binary(
-                        "+",
-                        expr(ExprKind::Name(earlier)).into(),
-                        expr(ExprKind::Integer(1, I32)).into(),
-                    )),
-                    None => expr(ExprKind::Integer(0, I32)),
-                };
-                Ok(Declaration {
-                    at,
-                    name,
-                    ty: ty.clone(),
-                    storage: Storage { is_const: true, ..Storage::default() },
-                    value: Some(value),
-                })
-            })?);
+        let base = if is_enum && self.eat(":") { Some(self.type_name()?) } else { None };
+        let key = tag.as_ref().map(|tag| self.declare(tag, true)).transpose()?;
+        if !self.eat("{") {
+            return key.map_or_else(|| self.unexpected("`{`"), |key| Ok(Written::Named(key)));
+        }
+        let ty = if is_enum {
+            self.enumerators(tag.as_ref(), base.or(is_scoped.then_some(Written::Scalar(I32))), is_scoped, defined)?
         } else {
             let (mut fields, locals) = (Vec::new(), self.locals.len());
+            // The names of fields are the struct's own.
+            let is_in_function = std::mem::replace(&mut self.is_in_function, true);
             while !self.eat("}") {
                 let own = self.declarations();
                 fields.extend(own.map_err(|error| {
                     crate::Error(error.0, format!("{}; a struct can have only plain fields", error.1))
                 })?);
             }
+            self.is_in_function = is_in_function;
             self.locals.truncate(locals);
+            // An alignment is the struct's own if it stands before the name or after the braces.
+            let len = tokens.len() - self.tokens.len();
+            let layouts = tokens.iter().take(len + 1).enumerate().map(|(at, token)| match token.layout {
+                Layout::Aligned(_) if at != 1 && at != len => Layout::Unknown,
+                layout => layout,
+            });
             let own = tag.clone().or_else(|| self.has_name(0).then(|| self.peek(0).into()));
-            ty = Written::Struct(Rc::new(Struct { name: own.unwrap_or("Unnamed".into()), fields }));
-        }
+            Written::Struct(Rc::new(Struct {
+                name: own.unwrap_or("Unnamed".into()),
+                namespace: self.names.namespaces.around(at).into(),
+                fields,
+                layout: layouts.max().unwrap_or(Layout::Natural),
+            }))
+        };
         let storage = Storage { is_typedef: true, ..Storage::default() };
         defined.extend(tag.map(|name| Declaration { at, name, ty: ty.clone(), storage, value: None }));
         Ok(ty)
     }
 
+    /// Declares each as `tag::name`, and also by its plain name unless the `enum` is scoped.
+    fn enumerators(
+        &mut self,
+        tag: Option<&Name>,
+        base: Option<Written>,
+        is_scoped: bool,
+        defined: &mut Vec<Declaration>,
+    ) -> Result<Written> {
+        let (at, locals) = (self.at, self.locals.len());
+        let items = self.list("}", |parser| {
+            let (name, value) = (parser.name()?, if parser.eat("=") { Some(parser.assignment()?) } else { None });
+            parser.declare_local(&name, false).map(|()| (name, value))
+        })?;
+        self.locals.truncate(locals);
+        let (definition, prefix) = (Rc::new(Enum { base, items }), tag.map(|tag| Name::from(format!("{tag}::"))));
+        prefix.iter().try_for_each(|prefix| self.declare(prefix, false).map(drop))?;
+        for prefix in prefix.into_iter().chain((!is_scoped).then(Name::default)) {
+            for (number, item) in definition.items.iter().enumerate() {
+                let name = Name::from(format!("{prefix}{}", item.0));
+                self.declare(&name, false)?;
+                let storage = Storage { is_const: true, ..Storage::default() };
+                let value = Some(Expr { at, kind: ExprKind::Enumerator(definition.clone(), number) });
+                defined.push(Declaration { at, name, ty: Written::Auto, storage, value });
+            }
+        }
+        Ok(Written::Enum(definition))
+    }
+
     /// The name may be missing, and is then empty.
-    fn declarator(&mut self, mut ty: Written, storage: Storage) -> Result<Declaration> {
+    fn declarator(&mut self, mut ty: Written, mut storage: Storage) -> Result<Declaration> {
+        let mut is_const = storage.is_const;
         loop {
             match self.peek(0) {
-                "*" => ty = Written::Pointer(ty.into()),
-                "&" | "&&" => ty = Written::Reference(ty.into()),
-                "const" => {}
+                "*" => (ty, is_const) = (Written::Pointer(ty.into()), false),
+                sign @ ("&" | "&&") => {
+                    (ty, storage.takes_values) = (Written::Reference(ty.into()), is_const || sign == "&&")
+                }
+                "const" => is_const = true,
                 _ => break,
             }
             self.deepen(1)?;
@@ -221,6 +232,14 @@ impl Parser<'_> {
             (self.peek(0) == "(" && ["*", "&"].contains(&self.peek(1)) && [self.peek(3), self.peek(4)].contains(&"["))
                 .then(|| self.peek(1));
         (0..2 * usize::from(inner.is_some())).for_each(|_| self.skip());
+        if self.has_name(0) && self.qualifiers(0) > 0 {
+            // What follows a name such as `math::square` is in that namespace.
+            let (path, at) = (self.path(0), self.here());
+            let Some(namespace) = self.names.namespaces.find(split(&path).0, at).pop() else {
+                return fail(at, format!("`{path}` is in no namespace, and a struct can have only plain fields"));
+            };
+            self.names.namespaces.enter(&namespace, at)?;
+        }
         let (at, mut name) = (self.here(), if self.has_name(0) { self.name()? } else { "".into() });
         if &*name == "operator" {
             name = format!("operator{}", self.peek(0)).into();
@@ -247,25 +266,34 @@ impl Parser<'_> {
         Ok(self.specifiers(&mut Vec::new())?.0)
     }
 
-    pub(super) fn type_name(&mut self) -> Result<Written> {
+    /// A declaration that needs no name.
+    pub(super) fn unnamed(&mut self) -> Result<Declaration> {
         let (ty, storage) = self.specifiers(&mut Vec::new())?;
-        Ok(self.nested(|parser| parser.declarator(ty, storage))?.ty)
+        self.nested(|parser| parser.declarator(ty, storage))
+    }
+
+    pub(super) fn type_name(&mut self) -> Result<Written> {
+        Ok(self.unnamed()?.ty)
+    }
+
+    fn declare_alias(&mut self, name: &Name, ty: &Written) -> Result<Name> {
+        if let Written::Named(other) = ty {
+            self.bring_in(&format!("{name}::"), &format!("{other}::"))?;
+        }
+        self.declare(name, true)
     }
 
     /// Up to their semicolon.
     pub fn declarations(&mut self) -> Result<Vec<Declaration>> {
         let mut all = Vec::new();
-        if self.eat("using") {
-            if self.peek(1) == "=" {
-                let (at, name, _) = (self.here(), self.name()?, self.eat("="));
-                let storage = Storage { is_typedef: true, ..Storage::default() };
-                all.push(Declaration { at, ty: self.type_name()?, name, storage, value: None });
-                self.declare(&all[0].name, true)?;
-            } else {
-                self.eat("namespace");
-                self.name()?;
-            }
-            return self.expect(";").map(|()| all);
+        if self.peek(0) == "using" && self.peek(2) == "=" {
+            self.skip();
+            let (at, name, _, ty) = (self.here(), self.name()?, self.eat("="), self.type_name()?);
+            self.declare_alias(&name, &ty).and_then(|_| self.expect(";"))?;
+            let storage = Storage { is_typedef: true, ..Storage::default() };
+            return Ok(vec![Declaration { at, name, ty, storage, value: None }]);
+        } else if self.eat("using") || self.peek(0) == "namespace" {
+            return self.using().map(|()| all);
         }
         let (ty, storage) = self.specifiers(&mut all)?;
         let declared = self.list(";", |parser| {
@@ -273,18 +301,22 @@ impl Parser<'_> {
             if declaration.name.is_empty() {
                 return parser.unexpected("a name");
             }
-            parser.declare(&declaration.name, storage.is_typedef)?;
-            if parser.eat("=")
-                || parser.peek(0) == "{"
-                || parser.peek(0) == "(" && parser.peek(1) != ")" && !parser.has_type(1)
-            {
-                declaration.value = Some(parser.assignment()?);
+            if storage.is_typedef {
+                // `typedef struct Name Name;` declares nothing more.
+                let key = parser.declare_alias(&declaration.name, &declaration.ty)?;
+                return Ok((!matches!(&declaration.ty, Written::Named(own) if *own == key)).then_some(declaration));
             }
-            Ok(declaration)
+            parser.declare(&declaration.name, false)?;
+            if parser.eat("=") || parser.peek(0) == "{" {
+                declaration.value = Some(parser.assignment()?);
+            } else if parser.peek(1) != ")" && (!parser.has_type(1) || parser.peek(2) == "(") && parser.eat("(") {
+                declaration.value = Some(parser.constructor(")")?);
+            }
+            Ok(Some(declaration))
         })?;
         // `typedef struct Name { … } Name;` declares the name once.
         let repeats = |each: &Declaration| storage.is_typedef && all.iter().any(|earlier| earlier.name == each.name);
-        let declared = Vec::from_iter(declared.into_iter().filter(|each| !repeats(each)));
+        let declared = Vec::from_iter(declared.into_iter().flatten().filter(|each| !repeats(each)));
         Ok(all.into_iter().chain(declared).collect())
     }
 
@@ -313,22 +345,24 @@ impl Parser<'_> {
         Ok(declaration)
     }
 
+    /// A prototype has an empty body.
     pub fn function(&mut self) -> Result<Function> {
         self.is_in_function = true;
+        let is_template = self.eat("template");
         let template =
-            if self.eat("template") && self.eat("<") { self.list(">", Self::template_parameter)? } else { Vec::new() };
+            if is_template && self.eat("<") { self.list(">", Self::template_parameter)? } else { Vec::new() };
         let (ty, storage) = self.specifiers(&mut Vec::new())?;
         let head = self.declarator(ty, storage)?;
         if head.name.is_empty() {
             return self.unexpected("the function's name");
-        } else if self.peek(0) == "<" {
+        } else if self.peek(0) == "<" || is_template && template.is_empty() {
             return fail(
                 head.at,
                 "a template's specialization cannot be translated; use `if constexpr` or an overload",
             );
         }
-        self.names.templates.extend((!template.is_empty()).then(|| head.name.clone()));
-        self.names.functions.extend((!storage.is_kernel).then(|| head.name.clone()));
+        let key = if storage.is_kernel { Name::default() } else { self.names.namespaces.declare(&head.name, head.at) };
+        self.names.templates.extend(is_template.then(|| key.clone()));
         self.expect("(")?;
         if self.peek(1) == ")" {
             self.eat("void");
@@ -338,6 +372,7 @@ impl Parser<'_> {
             Ok(Declaration { value: if parser.eat("=") { Some(parser.assignment()?) } else { None }, ..declaration })
         })?;
         self.eat("noexcept");
-        Ok(Function { head, template, params, body: self.body()? })
+        let body = if self.eat(";") { Vec::new() } else { self.body()? };
+        Ok(Function { key, known_from: head.at.order, head, template, params, body })
     }
 }

@@ -2,8 +2,9 @@
 
 use super::Parser;
 use crate::lexer::Kind;
+use crate::namespaces::split;
 use crate::syntax::Scalar::{Bool, F32, F64, I8, I32, I64, U32, U64};
-use crate::syntax::{Expr, ExprKind, Written};
+use crate::syntax::{Declaration, Expr, ExprKind, Written};
 use crate::{Result, fail};
 
 /// From the loosest to the tightest.
@@ -86,9 +87,9 @@ impl Parser<'_> {
         self.peek(0) == "(" && self.has_type(1) && !is_call
     }
 
-    fn bracketed_type(&mut self, close: &str) -> Result<Written> {
+    fn bracketed_type(&mut self, close: &str) -> Result<Declaration> {
         self.skip();
-        let ty = self.type_name()?;
+        let ty = self.unnamed()?;
         self.expect(close).map(|()| ty)
     }
 
@@ -97,7 +98,7 @@ impl Parser<'_> {
         let sign = ["-", "+", "!", "~", "*", "&", "++", "--", "sizeof"].into_iter().find(|sign| self.eat(sign));
         let kind = match sign {
             Some("sizeof") if self.has_cast() => {
-                ExprKind::Unary("sizeof", Expr { at, kind: ExprKind::Type(self.bracketed_type(")")?) }.into())
+                ExprKind::Unary("sizeof", Expr { at, kind: ExprKind::Type(self.bracketed_type(")")?.ty) }.into())
             }
             Some(sign @ ("++" | "--")) => ExprKind::Assign(
                 &sign[1..],
@@ -107,10 +108,7 @@ impl Parser<'_> {
             Some(sign) => ExprKind::Unary(sign, self.nested(Self::unary)?.into()),
             None if self.has_cast() => {
                 let ty = self.bracketed_type(")")?;
-                ExprKind::Cast(
-                    ty,
-                    self.nested(if self.peek(0) == "{" { Self::assignment } else { Self::unary })?.into(),
-                )
+                cast(ty, self.nested(if self.peek(0) == "{" { Self::assignment } else { Self::unary })?)
             }
             None => return self.nested(Self::postfix),
         };
@@ -151,14 +149,15 @@ impl Parser<'_> {
         let kind = match (token.kind, &*token.text) {
             (Kind::Number, text) => number(text)
                 .map_or_else(|| fail(token.at, format!("`{text:.40}` is no number that can be translated")), Ok)?,
-            (Kind::Character, text) => match unescape(text).as_deref().map(str::as_bytes) {
-                Some(&[byte]) => ExprKind::Integer(byte.into(), I8),
+            (Kind::Character, text) => match unescape(text).as_deref() {
+                Some(&[byte]) => ExprKind::Integer((byte as i8).into(), I8),
                 _ => return fail(token.at, "this is no single ASCII character"),
             },
             (Kind::String, _) => {
                 let mut text = String::new();
                 while let Some(part) = self.tokens.first().filter(|token| token.kind == Kind::String) {
                     text += &unescape(&part.text)
+                        .and_then(|bytes| String::from_utf8(bytes).ok())
                         .map_or_else(|| fail(part.at, "this string has an escape that cannot be translated"), Ok)?;
                     self.skip();
                 }
@@ -172,25 +171,22 @@ impl Parser<'_> {
                 return self.expect(")").map(|()| inner.kind);
             }
             (_, "[") => return fail(token.at, "a lambda cannot be translated; use a `__device__` function"),
-            (_, cast @ ("static_cast" | "reinterpret_cast" | "const_cast")) if self.peek(1) == "<" => {
+            (_, word @ ("static_cast" | "reinterpret_cast" | "const_cast")) if self.peek(1) == "<" => {
                 self.skip();
-                let ty = self.bracketed_type(">")?;
-                if cast == "reinterpret_cast"
-                    && !matches!(ty, Written::Pointer(_) | Written::Reference(_) | Written::Named(_))
-                {
-                    return fail(token.at, "`reinterpret_cast` can give only a pointer or a reference");
-                }
-                return Ok(ExprKind::Cast(ty, Expr { at: token.at, kind: self.nested(Self::primary)? }.into()));
+                let target = self.bracketed_type(">")?;
+                let operand = Expr { at: token.at, kind: self.nested(Self::primary)? };
+                return match target.ty {
+                    _ if word != "reinterpret_cast" => Ok(cast(target, operand)),
+                    Written::Pointer(_) | Written::Reference(_) | Written::Named(_) => {
+                        Ok(ExprKind::Cast(target.ty, operand.into()))
+                    }
+                    _ => fail(token.at, "`reinterpret_cast` can give only a pointer or a reference"),
+                };
             }
             _ if self.has_type(0) => {
                 let ty = self.simple_type()?;
                 let close = if self.eat("{") { "}" } else { self.expect("(").map(|()| ")")? };
-                let mut items = self.list(close, Self::assignment)?;
-                let only = if items.len() == 1 && close == ")" { items.pop() } else { None };
-                return Ok(ExprKind::Cast(
-                    ty,
-                    only.unwrap_or(Expr { at: token.at, kind: ExprKind::List(items) }).into(),
-                ));
+                return Ok(ExprKind::Cast(ty, self.constructor(close)?.into()));
             }
             _ if self.group_name(0).is_some() && ["(", "<"].contains(&self.peek(self.qualifiers(0) + 1)) => {
                 return self.group_call();
@@ -202,33 +198,75 @@ impl Parser<'_> {
         Ok(kind)
     }
 
+    /// The arguments of a constructor. All but a single one in round brackets are a list.
+    pub(super) fn constructor(&mut self, close: &str) -> Result<Expr> {
+        let (at, mut items) = (self.at, self.list(close, Self::assignment)?);
+        let only = if items.len() == 1 && close == ")" { items.pop() } else { None };
+        Ok(only.unwrap_or(Expr { at, kind: ExprKind::List(items) }))
+    }
+
     fn name_or_call(&mut self) -> Result<ExprKind> {
-        let name = self.name()?;
+        let (path, name) = (self.path(0), self.name()?);
         if ["tex1D", "tex2D", "tex3D", "surf1D", "surf2D", "surf3D"].iter().any(|start| name.starts_with(start)) {
             return fail(self.at, "textures and surfaces cannot be translated; pass a pointer");
         }
         if &*name == "numeric_limits" && !self.names.failures.contains_key(&name) && self.eat("<") {
             let (template, limit) = (self.list(">", Self::template_argument)?, self.name()?);
             ["(", ")"].iter().try_for_each(|text| self.expect(text))?;
-            return Ok(ExprKind::Call(format!("{name}::{limit}").into(), template, Vec::new()));
+            return Ok(ExprKind::Call(format!("{name}.{limit}").into(), template, Vec::new()));
         }
-        let is_template = self.names.templates.contains(&name) && !self.locals.iter().any(|local| local.0 == name);
+        let (resolved, found) = (self.resolved(&path), self.names.namespaces.find(&path, self.at));
+        let is_own = self.local(&path).is_some() || self.names.namespaces.is_declared(&resolved);
+        if ["is_same", "is_same_v"].contains(&&*name) && !is_own && self.eat("<") {
+            let tokens = self.tokens;
+            let template = self.list(">", Self::template_argument)?;
+            if tokens[..tokens.len() - self.tokens.len()].iter().any(|token| token.is("const")) {
+                return fail(self.at, "`is_same` cannot be translated for a `const` type");
+            } else if &*name == "is_same" {
+                ["::", "value"].iter().try_for_each(|text| self.expect(text))?;
+            }
+            return Ok(ExprKind::Call("is_same.value".into(), template, Vec::new()));
+        }
+        let is_template = self.local(&path).is_none() && found.iter().any(|key| self.names.templates.contains(key))
+            || !is_own && ["min", "max"].contains(&split(&resolved).1);
         let template = if is_template && self.eat("<") { self.list(">", Self::template_argument)? } else { Vec::new() };
         if self.peek(0) == "<" && self.has_type(1) && self.peek(2) != "(" {
-            let unknown = || crate::Error(self.at, format!("the template `{name}` is not known"));
+            let unknown = || crate::Error(self.at, format!("the template `{path}` is not known"));
             return Err(self.names.failures.get(&name).cloned().unwrap_or_else(unknown));
         }
         Ok(if self.eat("(") {
-            ExprKind::Call(name, template, self.list(")", Self::assignment)?)
+            ExprKind::Call(path.into(), template, self.list(")", Self::assignment)?)
         } else {
-            ExprKind::Name(name)
+            ExprKind::Name(resolved)
         })
     }
+}
+
+/// Any cast but `reinterpret_cast`.
+fn cast(target: Declaration, operand: Expr) -> ExprKind {
+    match target.ty {
+        Written::Reference(ty) if target.storage.takes_values => ExprKind::Refer(*ty, operand.into()),
+        ty => ExprKind::Cast(ty, operand.into()),
+    }
+}
+
+/// What follows the `0x` of a literal such as `0x1.8p-3f`.
+fn hex_float(text: &str) -> Option<ExprKind> {
+    let (digits, exponent) = text.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let bits =
+        u64::from_str_radix(&format!("{whole}{fraction}"), 16).ok().filter(|&bits| bits as f64 as u64 == bits)?;
+    let power = i64::from(exponent.trim_end_matches(['f', 'l']).parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    // Each half of the power is a normal number, so only the last product can round.
+    let halves =
+        [power / 2, power - power / 2].map(|half| f64::from_bits(((half.clamp(-1022, 1023) + 1023) as u64) << 52));
+    Some(ExprKind::Float(bits as f64 * halves[0] * halves[1], if exponent.ends_with('f') { F32 } else { F64 }))
 }
 
 fn number(text: &str) -> Option<ExprKind> {
     let text = text.to_ascii_lowercase().replace('\'', "");
     let (radix, digits) = match text.split_at_checked(2) {
+        Some(("0x", digits)) if digits.contains('p') => return hex_float(digits),
         Some(("0x", digits)) => (16, digits),
         Some(("0b", digits)) => (2, digits),
         _ if text.contains(['.', 'e']) => {
@@ -250,19 +288,25 @@ fn number(text: &str) -> Option<ExprKind> {
     Some(ExprKind::Integer(value.into(), types.into_iter().find(fits)?.0))
 }
 
-/// The text between a literal's quotes.
-fn unescape(literal: &str) -> Option<String> {
-    let (mut letters, mut text) = (literal[1..literal.len() - 1].chars().peekable(), String::new());
-    while let Some(letter) = letters.next() {
-        text.push(match if letter == '\\' { letters.next() } else { None } {
-            None => letter,
-            Some('n') => '\n',
-            Some('t') => '\t',
-            Some('r') => '\r',
-            Some('0') if !letters.peek().is_some_and(char::is_ascii_digit) => '\0',
-            Some(same @ ('\\' | '"' | '\'' | '?')) => same,
-            Some(_) => return None,
-        });
+/// The bytes between a literal's quotes.
+fn unescape(literal: &str) -> Option<Vec<u8>> {
+    let (mut rest, mut bytes) = (&literal[1..literal.len() - 1], Vec::new());
+    while let Some((before, escape)) = rest.split_once('\\') {
+        let number = |start: usize, radix: u32, most: usize| {
+            let end = start + escape[start..].chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
+            Some((u8::from_str_radix(&escape[start..end], radix).ok()?, end))
+        };
+        let (byte, len) = match escape.bytes().next()? {
+            b'n' => (b'\n', 1),
+            b't' => (b'\t', 1),
+            b'r' => (b'\r', 1),
+            b'x' => number(1, 16, usize::MAX)?,
+            same @ (b'\\' | b'"' | b'\'' | b'?') => (same, 1),
+            _ => number(0, 8, 3)?,
+        };
+        bytes.extend(before.bytes().chain([byte]));
+        rest = &escape[len..];
     }
-    Some(text)
+    bytes.extend(rest.bytes());
+    Some(bytes)
 }

@@ -1,4 +1,4 @@
-//! The names of cooperative groups, which are the only ones whose namespace matters.
+//! The names of cooperative groups.
 
 use std::rc::Rc;
 
@@ -32,17 +32,14 @@ impl Names {
 impl<'a> Parser<'a> {
     /// The name that comes next, if it is one of cooperative groups.
     pub(super) fn group_name(&self, ahead: usize) -> Option<&'a str> {
-        let (at, Names { types, functions, groups, failures, .. }) = (self.qualifiers(ahead), &*self.names);
+        let (at, Names { namespaces, groups, failures, .. }) = (self.qualifiers(ahead), &*self.names);
         let name = self.peek(at);
         if at > ahead + 1 {
             return groups.contains(self.peek(at - 2)).then_some(name);
         }
         let is_known = [&TYPES[..], &FUNCTIONS, &REFUSED].iter().any(|names| names.contains(&name));
         let is_own = || {
-            types.contains(name)
-                || functions.contains(name)
-                || failures.contains_key(name)
-                || self.locals.iter().any(|local| &*local.0 == name)
+            !namespaces.find(name, self.here()).is_empty() || failures.contains_key(name) || self.local(name).is_some()
         };
         (is_known && !groups.is_empty() && !is_own()).then_some(name)
     }

@@ -3,12 +3,14 @@
 mod declaration;
 mod expression;
 mod group;
+mod name;
 mod statement;
 
 use std::collections::{HashMap, HashSet};
 
 pub(crate) use self::declaration::builtin_type;
-use crate::lexer::{Kind, Token};
+use crate::lexer::Token;
+use crate::namespaces::Namespaces;
 use crate::syntax::Name;
 use crate::{Error, Position, Result, fail};
 
@@ -18,11 +20,13 @@ const NESTED: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Names {
+    pub namespaces: Namespaces,
+    /// These two hold keys.
     types: HashSet<Name>,
     templates: HashSet<Name>,
-    functions: HashSet<Name>,
     /// What the file calls the namespace `cooperative_groups`.
     groups: HashSet<Name>,
+    /// By plain names.
     pub failures: HashMap<Name, Error>,
 }
 
@@ -75,28 +79,6 @@ impl<'a> Parser<'a> {
     fn unexpected<T>(&self, wanted: &str) -> Result<T> {
         let found = self.tokens.first().map_or("nothing".to_owned(), |token| format!("`{:.40}`", token.text));
         fail(self.here(), format!("expected {wanted}, found {found}"))
-    }
-
-    fn has_name(&self, ahead: usize) -> bool {
-        self.tokens.get(ahead).is_some_and(|token| token.kind == Kind::Name)
-    }
-
-    /// How many tokens of namespaces come first.
-    fn qualifiers(&self, mut ahead: usize) -> usize {
-        ahead += usize::from(self.peek(ahead) == "::");
-        while self.has_name(ahead) && self.peek(ahead + 1) == "::" {
-            ahead += 2;
-        }
-        ahead
-    }
-
-    /// A name without its namespaces.
-    fn name(&mut self) -> Result<Name> {
-        (0..self.qualifiers(0)).for_each(|_| self.skip());
-        let name = self.tokens.first().filter(|_| self.has_name(0)).map(|token| token.text.clone());
-        let name = name.map_or_else(|| self.unexpected("a name"), Ok)?;
-        self.skip();
-        Ok(name)
     }
 
     fn deepen(&mut self, by: usize) -> Result<()> {

@@ -44,10 +44,7 @@ impl Parser<'_> {
             "goto" => return fail(at, "`goto` cannot be translated; use `break`, `continue` or `return`"),
             "asm" | "__asm__" | "__asm" => return fail(at, "inline PTX cannot be translated"),
             "case" | "default" => return fail(at, "a `case` must stand directly in its `switch`"),
-            _ if self.eat("if") => {
-                self.eat("constexpr");
-                StmtKind::If(self.condition()?, self.body()?, if self.eat("else") { self.body()? } else { Vec::new() })
-            }
+            _ if self.eat("if") => self.scoped(Self::branch)?,
             _ if self.eat("while") => StmtKind::Loop(Box::new(Loop {
                 condition: Some(self.condition()?),
                 body: self.body()?,
@@ -78,25 +75,48 @@ impl Parser<'_> {
             _ if self.eat("break") => self.expect(";").map(|()| StmtKind::Break)?,
             _ if self.eat("continue") => self.expect(";").map(|()| StmtKind::Continue)?,
             _ if self.eat("return") => StmtKind::Return(self.optional(";")?),
-            "namespace" if self.peek(2) == "=" => {
-                (0..3).for_each(|_| self.skip());
-                self.name().and_then(|_| self.expect(";")).map(|()| StmtKind::Block(Vec::new()))?
-            }
-            // An attribute, such as `[[fallthrough]]`.
-            "[" if self.peek(1) == "[" && self.peek(4) == "]" => {
-                (0..5).for_each(|_| self.skip());
-                StmtKind::Block(Vec::new())
-            }
-            word if word == "using" || self.has_type(0) && self.peek(1) != "=" => {
+            word if word == "using" || word == "namespace" || self.has_type(0) && self.peek(1) != "=" => {
                 StmtKind::Declare(self.declarations()?)
             }
             _ if self.has_name(0) && self.has_name(self.qualifiers(0) + 1) => return self.unknown_type(),
+            name if self.peek(1) == "<" && self.local(name).is_none() && self.names.failures.contains_key(name) => {
+                return self.unknown_type();
+            }
             _ if self.has_name(0) && self.peek(1) == ":" => {
                 return fail(at, "`goto` and its labels cannot be translated");
             }
             _ => self.optional(";")?.map_or(StmtKind::Block(Vec::new()), StmtKind::Expr),
         };
         Ok(Stmt { at, kind })
+    }
+
+    /// An `if` that starts with a statement, or declares its condition, is in a block with that.
+    fn branch(&mut self) -> Result<StmtKind> {
+        self.eat("constexpr");
+        self.expect("(")?;
+        let (at, mut depth, mut start) = (self.at, 0, Vec::new());
+        let end = self.tokens.iter().find(|token| {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            depth < 0 || token.is(";")
+        });
+        if end.is_some_and(|end| end.is(";")) {
+            start.push(self.statement()?);
+        }
+        let condition = if self.has_type(0) && !["(", "{"].contains(&self.peek(self.qualifiers(0) + 1)) {
+            let (declaration, ()) = (self.parameter()?, self.expect("=")?);
+            let (name, value) = (declaration.name.clone(), Some(self.assignment()?));
+            start.push(Stmt { at, kind: StmtKind::Declare(vec![Declaration { value, ..declaration }]) });
+            Expr { at, kind: ExprKind::Name(name) }
+        } else {
+            self.expression()?
+        };
+        self.expect(")")?;
+        let kind = StmtKind::If(condition, self.body()?, if self.eat("else") { self.body()? } else { Vec::new() });
+        Ok(if start.is_empty() {
+            kind
+        } else {
+            StmtKind::Block(start.into_iter().chain([Stmt { at, kind }]).collect())
+        })
     }
 
     /// `for (item : array)` as a loop that counts. Its own variables have names that C cannot spell.
@@ -124,7 +144,12 @@ impl Parser<'_> {
             body: [first].into_iter().chain(self.body()?).collect(),
             tests_last: false,
         };
-        let array = declare("the array", Written::Reference(Written::Auto.into()), plain, array);
+        let array = declare(
+            "the array",
+            Written::Reference(Written::Auto.into()),
+            Storage { takes_values: true, ..plain },
+            array,
+        );
         Ok(StmtKind::Block(vec![array, stmt(StmtKind::Loop(repeated.into()))]))
     }
 

@@ -18,9 +18,11 @@ impl Translator<'_> {
         let place = self.dereference(pointer.clone())?;
         let (root, has_atomics) = (place.root.clone(), |scalar: &_| [I32, U32, I64, U64, F32, F64].contains(scalar));
         let types = place.ty.scalar().filter(has_atomics).zip(root.element.scalar().filter(has_atomics));
-        let is_whole = root.space >= Space::Tensor && root.shape == Shape::Array && !root.text.contains('[');
+        let is_whole = root.space >= Space::Tensor && root.shape != Shape::Single && !root.text.contains('[');
         let Some((ty, stored)) = types.filter(|(ty, stored)| ty.bytes() == stored.bytes() && is_whole) else {
-            return self.fail("an atomic needs a parameter or a shared array of plain numbers of 32 or 64 bits");
+            return self.fail(
+                "an atomic needs a parameter or shared memory that holds numbers of 32 or 64 bits, or vectors of them",
+            );
         };
         if ty.is_float() && !["Add", "Sub", "Exch"].contains(&operation) {
             return self.fail(format!("there is no `atomic{operation}` for floats"));

@@ -3,6 +3,7 @@
 use super::types::Type;
 use super::value::{Known, POSTFIX, Value};
 use super::{Symbol, Translator};
+use crate::namespaces::of_toolkit;
 use crate::syntax::Scalar::{self, *};
 use crate::syntax::{Expr, ExprKind, Name};
 use crate::{Error, Result};
@@ -67,22 +68,44 @@ pub(super) fn is_builtin(name: &str) -> bool {
     name == "abs" || row(name).is_some()
 }
 
+/// The toolkit has a function of this name that is no template, and takes this type for each parameter.
+pub(super) fn takes_exactly(name: &str, ty: Scalar) -> bool {
+    let takes = |([params, ..], float): ([&str; 3], Option<Scalar>)| match params.as_bytes().first() {
+        Some(b'n') => ty >= I32 && !ty.is_half(),
+        Some(b'x') => float.map_or(ty >= F32, |float| float == ty),
+        _ => false,
+    };
+    row(if name == "abs" { "max" } else { name }).is_some_and(takes)
+}
+
+/// A row's Rust binds as tightly as a call unless it has an operator outside its brackets.
+fn level(rust: &str) -> u8 {
+    let mut depth = 0;
+    let has_operator = rust.chars().any(|letter| {
+        depth += i32::from("([".contains(letter)) - i32::from(")]".contains(letter));
+        depth == 0 && " -".contains(letter)
+    });
+    if has_operator { 0 } else { POSTFIX }
+}
+
 impl Translator<'_> {
-    pub fn unknown(&self, name: &Name) -> Error {
-        let reason = match &**name {
+    pub fn unknown(&self, path: &str) -> Error {
+        let name = of_toolkit(path);
+        let reason = match name {
+            "memcpy" | "memset" | "memmove" => format!("`{name}` cannot be translated; assign the elements in a loop"),
             "malloc" | "free" | "new" => "a kernel cannot allocate".to_owned(),
             _ if name.starts_with("__threadfence") => {
                 "fences cannot be translated, since blocks cannot wait for each other on every device".to_owned()
             }
             _ => format!("`{name}` is not known in device code, or cannot be translated"),
         };
-        self.program.failures.get(name).cloned().unwrap_or(Error(self.at, reason))
+        path.rsplit("::").find_map(|part| self.program.failures.get(part)).cloned().unwrap_or(Error(self.at, reason))
     }
 
     pub fn builtin_variable(&self, name: &Name) -> Result<Symbol> {
-        let found = POSITIONS.into_iter().find(|own| own.0 == &**name).map(|own| positions(own.1, own.2));
+        let found = POSITIONS.into_iter().find(|own| own.0 == of_toolkit(name)).map(|own| positions(own.1, own.2));
         found
-            .or((&**name == "warpSize").then(|| Value::integer(32, I32)))
+            .or((of_toolkit(name) == "warpSize").then(|| Value::integer(32, I32)))
             .map(Symbol::Constant)
             .ok_or_else(|| self.unknown(name))
     }
@@ -100,6 +123,39 @@ impl Translator<'_> {
                 }
             }),
             _ => self.fail("`numeric_limits` has only `max`, `lowest`, `min`, `epsilon` and `infinity`, of integers, `float` and `double`"),
+        }
+    }
+
+    /// `std::is_same`. Types that differ here do so in C++, but some that are one type here are two there.
+    pub fn is_same(&self, template: &[Symbol]) -> Result<Value> {
+        match template {
+            [Symbol::Type(a), Symbol::Type(b)] if a != b => Ok(Value::integer(0, Bool)),
+            [Symbol::Type(ty), Symbol::Type(_)] if matches!(ty, Type::Pointer(_)) || ty.has_triple() || matches!(ty.element(), Type::Scalar(I8 | I64 | U64)) => {
+                self.fail(format!("`is_same` cannot be translated for {}, which stands for several types of C++", ty.describe()))
+            }
+            _ if self.calls.iter().any(|call| call.1) => self.fail(
+                "`is_same` cannot tell whether a type that is deduced from a pointer or a reference is `const`; give the template's argument in the call",
+            ),
+            [Symbol::Type(_), Symbol::Type(_)] => Ok(Value::integer(1, Bool)),
+            _ => self.fail("`is_same` takes two types"),
+        }
+    }
+
+    /// `std::min` or `std::max`, which give their first argument if either is a NaN.
+    pub fn extreme(&mut self, name: &Name, template: &[Symbol], mut arguments: Vec<Value>) -> Result<Value> {
+        if let [Symbol::Type(ty)] = template {
+            arguments = arguments.into_iter().map(|argument| self.convert(argument, ty)).collect::<Result<_>>()?;
+        }
+        match &arguments[..] {
+            [a, b] if a.ty == b.ty && a.ty.scalar().is_some_and(Scalar::is_float) => {
+                let [a, b] = [a, b].map(|each| self.spill(each.clone(), "argument"));
+                Ok(b.operate(if &**name == "min" { "<" } else { ">" }, &a).choose(&b, &a))
+            }
+            [a, b] if a.ty == b.ty => {
+                let ty = a.ty.clone();
+                self.tabled(name, arguments).and_then(|value| self.convert(value, &ty))
+            }
+            _ => self.tabled(name, arguments),
         }
     }
 
@@ -175,7 +231,10 @@ impl Translator<'_> {
         if name.starts_with("__h") && params.starts_with('x') && !common.is_half() {
             return self.fail(format!("`{name}` needs numbers of half precision"));
         }
-        let float = float.unwrap_or(if common.is_float() { common } else { F64 });
+        // An integer counts as a `double`, but CUDA has a `pow` of a `float` and an `int`.
+        let types = Vec::from_iter(arguments.iter().filter_map(|argument| argument.ty.scalar()));
+        let has_integer = types.iter().any(|ty| !ty.is_float()) && !(&**name == "pow" && types == [F32, I32]);
+        let float = float.unwrap_or(if common.is_half() || common.is_float() && !has_integer { common } else { F64 });
         let part = if arguments.iter().any(|argument| argument.ty == Type::Vector(BF16, 2)) { BF16 } else { F16 };
         let type_of = |letter: char| match letter {
             'v' => Type::Void,
@@ -189,8 +248,8 @@ impl Translator<'_> {
                     .map_or(I32, |at| [float, common, F32, F64, F16, BF16, I32, U32, I64, U64, U16, Bool][at]),
             ),
         };
-        let (mut text, mut known) =
-            (rust.replace("{10}", &Value::integer(10, I32).convert(float).text), Known::Uniform);
+        let [zero, ten] = [0, 10].map(|number| Value::integer(number, I32).convert(float).text);
+        let (mut text, mut known) = (rust.replace("{zero}", &zero).replace("{ten}", &ten), Known::Uniform);
         let mut converted = Vec::new();
         for ((at, letter), argument) in params.chars().enumerate().zip(arguments) {
             let (mut value, hole) = (self.convert(argument, &type_of(letter))?, format!("{{{at}}}"));
@@ -213,8 +272,7 @@ impl Translator<'_> {
             text =
                 text.replace(&format!("({hole})"), &format!("({})", value.text)).replace(hole, &value.within(POSTFIX));
         }
-        let is_call = rust.ends_with([')', ']']) && !rust.starts_with('(');
-        let value = Value { level: if is_call { POSTFIX } else { 0 }, ..Value::new(text, ty, known) };
+        let value = Value { level: level(rust), ..Value::new(text, ty, known) };
         Ok(match result {
             "v" => (self.line(format!("{};", value.text)), Type::Void.zero()).1,
             _ if rust.contains("barrier") => self.spill(Value { known: Known::Nothing, ..value }, "vote"),
@@ -237,8 +295,8 @@ impl Translator<'_> {
             let (shape, size) = spec.split_at(spec.find(['h', 'l', 'z']).unwrap_or(spec.len()));
             let (flags, shape) = shape.split_at(shape.find(|letter| !"-+0".contains(letter)).unwrap_or(shape.len()));
             let flag = |letter: char, rust: &'static str| if flags.contains(letter) { rust } else { "" };
-            let flags =
-                [flag('-', "<"), flag('+', "+"), if flags.contains('-') { "" } else { flag('0', "0") }].concat();
+            let sign = if "uxX".contains(conversion) { "" } else { flag('+', "+") };
+            let flags = [flag('-', "<"), sign, if flags.contains('-') { "" } else { flag('0', "0") }].concat();
             let is_plain = shape.len() <= 5
                 && shape.chars().all(|letter| letter.is_ascii_digit() || letter == '.' && conversion == 'f')
                 && shape.matches('.').count() <= 1;

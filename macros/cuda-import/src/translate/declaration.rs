@@ -1,19 +1,14 @@
 //! Names, and the variables, tables and shared memory behind them.
 
-use std::iter::Peekable;
 use std::mem::take;
-use std::slice::Iter;
 
-use super::expression::Operand;
 use super::memory::{Place, Root, Space};
 use super::types::Type;
 use super::value::{Known, Value};
 use super::{Id, Line, Symbol, Translator, snake_case};
 use crate::Result;
-use crate::syntax::{Declaration, Expr, ExprKind, Name, Scalar, Written};
-
-/// The most elements of an array whose values are written out.
-const MAX_LISTED: i128 = 1 << 16;
+use crate::namespaces::of_toolkit;
+use crate::syntax::{Declaration, Name, Scalar, Written};
 
 impl Translator<'_> {
     pub fn bind(&mut self, name: &Name, symbol: Symbol) {
@@ -26,7 +21,7 @@ impl Translator<'_> {
         }
         let declaration = match (self.program.globals.get(name).map(Vec::as_slice), self.globals.get(name)) {
             (_, Some(Some(symbol))) => return Ok(symbol.clone()),
-            (_, Some(None)) => return self.fail(format!("`{name}` is defined in terms of itself")),
+            (_, Some(None)) => return self.fail(format!("`{}` is defined in terms of itself", of_toolkit(name))),
             (Some([only]), _) => only,
             (Some([first, rest @ ..]), _)
                 if rest.iter().all(|other| {
@@ -36,7 +31,7 @@ impl Translator<'_> {
                 first
             }
             (Some(_), _) => {
-                return self.fail(format!("`{name}` has several definitions; namespaces cannot tell them apart here"));
+                return self.fail(format!("`{}` has several definitions", of_toolkit(name)));
             }
             (None, _) => return self.builtin_variable(name),
         };
@@ -67,7 +62,7 @@ impl Translator<'_> {
         if declaration.storage.is_typedef {
             return Ok(Symbol::Type(self.resolve(&declaration.ty)?));
         } else if self.belongs_to_kernel(declaration) {
-            return self.kernel_static(declaration).map(Symbol::Variable);
+            return self.kernel_static(declaration, String::new()).map(Symbol::Variable);
         }
         let (lines, value) = self.capture(|translator| translator.initial(declaration))?;
         if !lines.is_empty()
@@ -92,11 +87,16 @@ impl Translator<'_> {
     }
 
     pub fn element_text(&self, root: &Root) -> String {
-        if self.is_atomic(root) { format!("Atomic<{}>", root.element.rust()) } else { root.element.rust() }
+        match &root.element {
+            element if !self.is_atomic(root) => element.rust(),
+            Type::Vector(scalar, len) => format!("[Atomic<{}>; {len}]", scalar.rust()),
+            element => format!("Atomic<{}>", element.rust()),
+        }
     }
 
-    fn kernel_static(&mut self, declaration: &Declaration) -> Result<Place> {
-        if let Some(place) = self.body.statics.get(&Id::of(declaration)) {
+    fn kernel_static(&mut self, declaration: &Declaration, instance: String) -> Result<Place> {
+        let key = (Id::of(declaration), instance);
+        if let Some(place) = self.body.statics.get(&key) {
             return Ok(place.clone());
         }
         let place = match &declaration.ty {
@@ -148,25 +148,8 @@ impl Translator<'_> {
                 place
             }
         };
-        self.body.statics.insert(Id::of(declaration), place.clone());
+        self.body.statics.insert(key, place.clone());
         Ok(place)
-    }
-
-    /// The first value of a variable, which has its type.
-    fn initial(&mut self, declaration: &Declaration) -> Result<Value> {
-        let ty = match (&declaration.ty, &declaration.value) {
-            (Written::Auto, Some(value)) => return self.value(value),
-            (Written::Pointer(inner), Some(value)) if matches!(**inner, Written::Auto) => return self.value(value),
-            (Written::Array(inner, None), Some(Expr { kind: ExprKind::List(items), .. })) if !items.is_empty() => {
-                Type::Array(self.resolve(inner)?.into(), Value::offset(items.len() as i128).into())
-            }
-            (written, _) => self.resolve(written)?,
-        };
-        match &declaration.value {
-            _ if ty == Type::Void => self.fail("a variable cannot be `void`"),
-            Some(value) => self.initializer(&ty, value),
-            None => Ok(ty.zero()),
-        }
     }
 
     /// `is_counter` if a loop's step changes it, which is not noted as a write.
@@ -174,12 +157,14 @@ impl Translator<'_> {
         self.at = declaration.at;
         let symbol = match (&declaration.ty, &declaration.value) {
             (written, _) if declaration.storage.is_typedef => Symbol::Type(self.resolve(written)?),
-            _ if declaration.storage.is_shared => Symbol::Variable(self.kernel_static(declaration)?),
+            _ if declaration.storage.is_shared => {
+                Symbol::Variable(self.kernel_static(declaration, self.body.instance.clone())?)
+            }
             _ if declaration.storage.is_static && !declaration.storage.is_const => {
                 return self.fail("a `static` variable cannot be translated; pass a pointer");
             }
             (Written::Reference(inner), Some(value)) => {
-                let operand = self.settled_operand(value, true)?;
+                let operand = self.settled_referent(value, true)?;
                 let ty = if matches!(**inner, Written::Auto) { operand.ty().clone() } else { self.resolve(inner)? };
                 self.refer(declaration, &ty, operand)?
             }
@@ -191,17 +176,6 @@ impl Translator<'_> {
         };
         self.bind(&declaration.name, symbol);
         Ok(())
-    }
-
-    /// A reference is its place. One to a mere value is a variable.
-    pub fn refer(&mut self, declaration: &Declaration, ty: &Type, operand: Operand) -> Result<Symbol> {
-        match operand {
-            Operand::Place(place) if place.ty == *ty => Ok(Symbol::Variable(self.pin(place))),
-            other => {
-                let value = self.settle(|translator| translator.read_as(other, ty))?;
-                self.variable(declaration, value, false)
-            }
-        }
     }
 
     pub fn variable(&mut self, declaration: &Declaration, value: Value, is_counter: bool) -> Result<Symbol> {
@@ -260,67 +234,4 @@ impl Translator<'_> {
         }
         Ok(Symbol::Variable(Place { ty, ..place }))
     }
-
-    pub fn initializer(&mut self, ty: &Type, expr: &Expr) -> Result<Value> {
-        let ExprKind::List(items) = &expr.kind else {
-            let operand = self.operand(expr)?;
-            return self.read_as(operand, ty);
-        };
-        let is_zero =
-            |part: &Expr| matches!(part.kind, ExprKind::List(_) | ExprKind::Integer(0, _) | ExprKind::Float(0.0, _));
-        if !expr.any(&mut |part| !is_zero(part)) {
-            return Ok(ty.zero());
-        }
-        let leaves = self.listed(ty, items)?;
-        Ok(gathered(ty, leaves))
-    }
-
-    /// The elements of an array, or else the one value, that all these items make.
-    fn listed(&mut self, ty: &Type, items: &[Expr]) -> Result<Vec<Value>> {
-        let mut items = items.iter().peekable();
-        let leaves = self.fill(ty, &mut items)?;
-        items.next().map_or(Ok(leaves), |extra| crate::fail(extra.at, "this list has too many items"))
-    }
-
-    /// The same from as many items as it takes, since inner braces may be left out.
-    fn fill(&mut self, ty: &Type, items: &mut Peekable<Iter<Expr>>) -> Result<Vec<Value>> {
-        self.step(1)?;
-        let parts = match ty {
-            Type::Array(inner, len) => {
-                match len.constant.filter(|_| ty.count().constant.is_some_and(|count| count <= MAX_LISTED)) {
-                    Some(len) => vec![(**inner).clone(); len as usize],
-                    None => {
-                        return self
-                            .fail(format!("an array with values must have a fixed length, of at most {MAX_LISTED}"));
-                    }
-                }
-            }
-            &Type::Vector(scalar, len) => vec![Type::Scalar(scalar); len as usize],
-            Type::Struct(record) => record.fields.iter().map(|field| field.1.clone()).collect(),
-            _ => return Ok(vec![items.next().map_or_else(|| Ok(ty.zero()), |item| self.initializer(ty, item))?]),
-        };
-        let mut all = Vec::new();
-        for part in &parts {
-            let leaves = match items.peek().copied() {
-                Some(Expr { kind: ExprKind::List(own), .. }) => {
-                    items.next().map_or(Ok(Vec::new()), |_| self.listed(part, own))?
-                }
-                Some(item) if part.scalar().is_none() && self.type_of(item)? == *part => {
-                    items.next();
-                    vec![self.initializer(part, item)?]
-                }
-                _ => self.fill(part, items)?,
-            };
-            all.extend(if matches!(ty, Type::Array(..)) { leaves } else { vec![gathered(part, leaves)] });
-        }
-        Ok(match ty {
-            Type::Array(..) => all,
-            Type::Struct(record) => vec![record.literal(all)],
-            _ => vec![Value::array(&all, ty.clone())],
-        })
-    }
-}
-
-fn gathered(ty: &Type, mut leaves: Vec<Value>) -> Value {
-    leaves.pop_if(|_| !matches!(ty, Type::Array(..))).unwrap_or_else(|| Value::array(&leaves, ty.clone()))
 }

@@ -21,6 +21,10 @@ impl Operand {
             Operand::Place(place) => &place.ty,
         }
     }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self, Operand::Value(value) if value.known == Known::Constant)
+    }
 }
 
 impl Translator<'_> {
@@ -53,13 +57,6 @@ impl Translator<'_> {
         }
     }
 
-    fn place(&mut self, expr: &Expr) -> Result<Place> {
-        match self.operand(expr)? {
-            Operand::Place(place) => Ok(place),
-            Operand::Value(_) => self.fail("this is a constant or a result, and not a variable"),
-        }
-    }
-
     pub fn convert(&mut self, value: Value, ty: &Type) -> Result<Value> {
         match (&value.ty, ty) {
             (from, to) if from == to => Ok(value),
@@ -67,7 +64,7 @@ impl Translator<'_> {
             (Type::Pointer(_), Type::Pointer(to)) => self.retype(value, (**to).clone()),
             (Type::Scalar(_), Type::Pointer(_)) if value.constant == Some(0) => Ok(ty.zero()),
             (Type::Pointer(_), Type::Scalar(Bool)) => match &value.root {
-                _ if value.known < Known::Invariant => self.fail("a pointer that changes cannot be tested for null"),
+                _ if value.known < Known::Invariant => self.fail("a pointer that changes, or whose offset does, cannot be tested for null; test the kernel's parameter, and advance a copy"),
                 Some(root) if root.space == Space::Tensor && !root.text.contains('[') => {
                     Ok(Value::new(format!("{}.is_empty()", root.text), ty.clone(), Known::Uniform).not())
                 }
@@ -101,9 +98,11 @@ impl Translator<'_> {
                 Symbol::Variable(place) => return Ok(Operand::Place(place)),
                 Symbol::Type(_) => return self.fail(format!("`{name}` is a type")),
             },
-            ExprKind::Member(base, name) => return self.field(base, name),
+            ExprKind::Enumerator(definition, at) => self.enumeration(definition)?.1[*at].clone(),
+            ExprKind::Member(base, name) => return self.operand(base).and_then(|base| self.field(base, name)),
             ExprKind::Index(base, index) => {
-                let (base, index) = (self.value(base)?, self.value(index)?);
+                let (base, lines, index) = (self.value(base)?, self.body.lines.len(), self.value(index)?);
+                let base = self.held(base, lines);
                 let pointer = self.advance(base, "+", index)?;
                 return self.dereference(pointer).map(Operand::Place);
             }
@@ -115,6 +114,8 @@ impl Translator<'_> {
                 let ty = self.type_of(measured)?;
                 if matches!(ty.element(), Type::Group(_)) {
                     return self.fail("the size of a group cannot be translated");
+                } else if !ty.is_measured() {
+                    return self.fail("the size of a struct cannot be translated if it is packed, has an aligned field, or has an alignment that is no plain number");
                 }
                 let bytes = ty.count().times(&Value::offset(ty.element_bytes().into()));
                 bytes.constant.map_or_else(|| bytes.cast(Type::Scalar(U64)), |bytes| Value::integer(bytes, U64))
@@ -126,86 +127,139 @@ impl Translator<'_> {
                 _ => return self.fail("a range-based `for` needs an array whose length is known"),
             },
             ExprKind::Unary("!", operand) => self.truth(operand)?.not(),
-            ExprKind::Unary(sign, operand) => self.value(operand).and_then(|value| self.unary(sign, value))?,
+            ExprKind::Unary(sign, operand) => {
+                let operands = [self.operand(operand)?];
+                return self.operate(sign, operands.into());
+            }
             ExprKind::Postfix(sign, target) => {
                 let place = self.place(target).map(|place| self.pin(place))?;
                 let old =
                     self.load(place.clone()).map(|old| self.spill(Value { known: Known::Nothing, ..old }, "old"))?;
-                self.update(&place, sign, Value::integer(1, I32))?;
+                self.update(&place, sign, Operand::Value(Value::integer(1, I32)))?;
                 old
             }
-            ExprKind::Assign(sign, target, source) => return self.assign(sign, target, source).map(Operand::Place),
+            ExprKind::Assign(sign, target, source) => return self.assign(sign, target, source, true),
             ExprKind::Binary(",", first, second) => return self.discard(first).and_then(|()| self.operand(second)),
             ExprKind::Binary(sign @ ("&&" | "||"), left, right) => self.logical(sign, left, right)?,
             ExprKind::Binary(sign, left, right) => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
-                self.binary(sign, left, right)?
+                let mut left = self.operand(left)?;
+                if !left.ty().is_class() {
+                    left = Operand::Value(self.read(left)?);
+                }
+                let (lines, right) = (self.body.lines.len(), self.operand(right)?);
+                // Only a shift has an order.
+                let left = if *sign == "<<" || *sign == ">>" { self.held_operand(left, lines) } else { left };
+                return self.operate(sign, vec![left, right]);
             }
-            ExprKind::Choice(condition, then, otherwise) => self.choice(condition, [then, otherwise])?,
+            ExprKind::Choice(condition, then, otherwise) => {
+                let condition = self.truth(condition)?;
+                let (then, otherwise) = (self.capture(|it| it.value(then))?, self.capture(|it| it.value(otherwise))?);
+                self.choice(condition, then, otherwise)?
+            }
             ExprKind::Cast(Written::Reference(written), operand) => {
                 let (ty, place) = (self.resolve(written)?, self.place(operand)?);
-                let pointer = self.address(place).and_then(|pointer| self.retype(pointer, ty))?;
-                return self.dereference(pointer).map(Operand::Place);
+                return self.reinterpreted(place, ty);
             }
+            ExprKind::Refer(written, operand) => match (self.resolve(written)?, self.operand(operand)?) {
+                (ty, same) if ty == *same.ty() => return Ok(same),
+                (ty, Operand::Place(place)) if ty.scalar().and(place.ty.scalar()).is_none() => {
+                    return self.reinterpreted(place, ty);
+                }
+                (ty, other) => self.read_as(other, &ty)?,
+            },
             ExprKind::Cast(Written::Void, operand) => self.discard(operand).map(|()| Type::Void.zero())?,
-            ExprKind::Cast(written, operand) => self.resolve(written).and_then(|ty| self.initializer(&ty, operand))?,
-            ExprKind::Call(name, template, arguments) => self.call(name, template, arguments)?,
+            ExprKind::Cast(written, operand) => {
+                self.resolve(written).and_then(|ty| self.constructed(written, &ty, operand))?
+            }
+            ExprKind::Call(name, template, arguments) => return self.call(name, template, arguments),
         }))
+    }
+
+    fn reinterpreted(&mut self, place: Place, ty: Type) -> Result<Operand> {
+        let pointer = self.address(place).and_then(|pointer| self.retype(pointer, ty))?;
+        self.dereference(pointer).map(Operand::Place)
+    }
+
+    /// A place is [held](Self::held) by its offset.
+    fn held_operand(&mut self, operand: Operand, lines: usize) -> Operand {
+        match operand {
+            Operand::Value(value) => Operand::Value(self.held(value, lines)),
+            Operand::Place(place) => Operand::Place(Place { offset: self.held(place.offset.clone(), lines), ..place }),
+        }
     }
 
     /// Only for its effects.
     pub fn discard(&mut self, expr: &Expr) -> Result<()> {
         match &expr.kind {
-            ExprKind::Postfix(sign, target) => {
-                self.place(target).and_then(|place| self.update(&place, sign, Value::integer(1, I32)))
+            ExprKind::Postfix(sign, target) => self
+                .place(target)
+                .and_then(|place| self.update(&place, sign, Operand::Value(Value::integer(1, I32))))
+                .map(drop),
+            ExprKind::Assign(sign, target, source) => {
+                let outer = std::mem::replace(&mut self.at, expr.at);
+                self.assign(sign, target, source, false).map(|_| self.at = outer)
             }
             ExprKind::Binary(",", first, second) => self.discard(first).and_then(|()| self.discard(second)),
             _ => self.operand(expr).map(drop),
         }
     }
 
-    fn field(&mut self, base: &Expr, name: &str) -> Result<Operand> {
-        match self.operand(base)? {
+    pub fn field(&mut self, base: Operand, name: &str) -> Result<Operand> {
+        match base {
             Operand::Place(place) => self.member(place, name).map(Operand::Place),
             Operand::Value(value) => {
                 if let Some(position) = super::builtin::component(&value, name) {
                     return Ok(Operand::Value(position));
                 }
                 let value = self.spill(Value { known: Known::Nothing, ..value }, "whole");
-                self.member(Root::new(Id::TEMPORARY, value.text, &value.ty, Space::Local).place(value.ty), name)
-                    .map(Operand::Place)
+                match self
+                    .member(Root::new(Id::TEMPORARY, value.text, &value.ty, Space::Local).place(value.ty), name)?
+                {
+                    array @ Place { ty: Type::Array(..), .. } => Ok(Operand::Place(array)),
+                    other => self.load(other).map(Operand::Value),
+                }
             }
         }
     }
 
-    fn assign(&mut self, sign: &str, target: &Expr, source: &Expr) -> Result<Place> {
-        if let ExprKind::List(_) = source.kind {
-            let place = self.place(target)?;
-            return self.initializer(&place.ty, source).and_then(|value| self.store(&place, value)).map(|()| place);
-        }
+    /// If the result `is_used`, it is the place as it was before the store.
+    fn assign(&mut self, sign: &str, target: &Expr, source: &Expr, is_used: bool) -> Result<Operand> {
         // The right side comes first, so its value must outlast the left side's effects.
-        let (mut value, (effects, place)) = (self.value(source)?, self.capture(|translator| translator.place(target))?);
-        if !effects.is_empty() && !value.is_simple() {
-            value = self.spill(value, "right");
+        let source_of = |translator: &mut Self| match &source.kind {
+            ExprKind::List(_) => {
+                translator.type_of(target).and_then(|ty| translator.initializer(&ty, source)).map(Operand::Value)
+            }
+            _ => translator.operand(source),
+        };
+        let (mut right, (effects, place)) = (source_of(self)?, self.capture(|translator| translator.place(target))?);
+        if sign.is_empty() || !place.ty.is_class() {
+            right = Operand::Value(self.read(right)?);
         }
+        let lines = self.body.lines.len();
         self.body.lines.extend(effects);
-        if sign.is_empty() {
-            self.convert(value, &place.ty).and_then(|value| self.store(&place, value))?;
-        } else {
-            self.update(&place, sign, value)?;
+        let right = self.held_operand(right, lines);
+        let place = if is_used { self.pin(place) } else { place };
+        if !sign.is_empty() {
+            return self.update(&place, sign, right);
         }
-        Ok(place)
+        self.read_as(right, &place.ty).and_then(|value| self.store(&place, value)).map(|()| Operand::Place(place))
     }
 
-    fn update(&mut self, place: &Place, sign: &str, value: Value) -> Result<()> {
-        if matches!(place.ty, Type::Vector(..) | Type::Struct(_)) {
-            return self
-                .operator(&format!("{sign}="), vec![Operand::Place(place.clone()), Operand::Value(value)])
-                .map(drop);
+    fn update(&mut self, place: &Place, sign: &str, right: Operand) -> Result<Operand> {
+        let is_step = matches!(right, Operand::Value(Value { constant: Some(1), .. })) && place.ty.is_class();
+        if is_step && ["+", "-"].contains(&sign) && !self.overloads(&format!("operator{sign}{sign}")).is_empty() {
+            return self.fail(format!(
+                "the file's own `{sign}{sign}` cannot be translated, or told from `{sign}= 1`; use a function"
+            ));
+        }
+        let operands = vec![Operand::Place(place.clone()), right.clone()];
+        if let Some(result) = self.operator(&format!("{sign}="), &operands)? {
+            return Ok(result);
         }
         // A pointer that is taken to be fixed is translated again.
         self.touch(&place.root)?;
-        let new = self.load(place.clone()).and_then(|old| self.binary(sign, old, value))?;
+        let (old, right) = (self.load(place.clone())?, self.read(right)?);
+        let new = self.binary(sign, old, right)?;
         self.convert(new, &place.ty).and_then(|new| self.store(place, new))?;
         // Where nothing was converted, Rust has the same compound assignment.
         let (text, last) = (place.text(), self.body.lines.last_mut());
@@ -214,13 +268,25 @@ impl Translator<'_> {
         {
             last.0 = format!("{text} {sign}= {rest}");
         }
-        Ok(())
+        Ok(Operand::Place(place.clone()))
+    }
+
+    /// The file's own operator, or else C's.
+    fn operate(&mut self, sign: &str, operands: Vec<Operand>) -> Result<Operand> {
+        if let Some(result) = self.operator(sign, &operands)? {
+            return Ok(result);
+        }
+        let mut values: Vec<Value> = operands.into_iter().map(|operand| self.read(operand)).collect::<Result<_>>()?;
+        let first = values.remove(0);
+        match values.pop() {
+            Some(second) => self.binary(sign, first, second),
+            None => self.unary(sign, first),
+        }
+        .map(Operand::Value)
     }
 
     fn unary(&mut self, sign: &str, value: Value) -> Result<Value> {
-        let Some(ty) = value.ty.scalar().map(|ty| ty.common(ty)) else {
-            return self.operator(sign, vec![Operand::Value(value)]);
-        };
+        let Some(ty) = value.ty.scalar().map(|ty| ty.common(ty)) else { return self.no_operator(sign, &[&value.ty]) };
         let value = value.convert(ty);
         Ok(match (sign, value.constant, value.float) {
             ("+", ..) => value,
@@ -239,7 +305,7 @@ impl Translator<'_> {
             (Type::Pointer(_), Type::Scalar(_)) if sign == "+" || sign == "-" => self.advance(left, sign, right),
             (Type::Scalar(_), Type::Pointer(_)) if sign == "+" => self.advance(right, sign, left),
             (Type::Pointer(_), _) | (_, Type::Pointer(_)) => self.compare_pointers(sign, left, right),
-            _ => self.operator(sign, vec![Operand::Value(left), Operand::Value(right)]),
+            (a, b) => self.no_operator(sign, &[a, b]),
         }
     }
 
@@ -307,9 +373,13 @@ impl Translator<'_> {
         self.load(result)
     }
 
-    fn choice(&mut self, condition: &Expr, sides: [&Expr; 2]) -> Result<Value> {
-        let condition = self.truth(condition)?;
-        let (then, otherwise) = (self.capture(|it| it.value(sides[0]))?, self.capture(|it| it.value(sides[1]))?);
+    /// Each side has its effects and its value.
+    pub fn choice(
+        &mut self,
+        condition: Value,
+        then: (Vec<Line>, Value),
+        otherwise: (Vec<Line>, Value),
+    ) -> Result<Value> {
         let ty = match (&then.1.ty, &otherwise.1.ty) {
             (&Type::Scalar(a), &Type::Scalar(b)) if a != b => Type::Scalar(a.common(b)),
             _ if otherwise.1.root.is_some() && then.1.root.is_none() => otherwise.1.ty.clone(),
@@ -324,7 +394,7 @@ impl Translator<'_> {
         match (&then.1.root, &otherwise.1.root) {
             (Some(a), Some(b)) if !a.is(b) => return self.two_arrays(a, b),
             (Some(_), None) | (None, Some(_)) => {
-                return self.fail("a pointer that is null only sometimes cannot be translated");
+                return self.fail("a pointer that is null only sometimes cannot be translated; test the kernel's parameter where the pointer is used");
             }
             _ if then.0.is_empty() && otherwise.0.is_empty() => return Ok(condition.choose(&then.1, &otherwise.1)),
             _ => {}

@@ -55,7 +55,7 @@ impl Translator<'_> {
             }
         }
         self.output.lines.push(Line("}".to_owned(), Position::default()));
-        self.output.errors.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
+        self.output.errors.dedup_by(|a, b| (a.0.file, a.0.line, &a.1) == (b.0.file, b.0.line, &b.1));
         if kernels.is_empty() && self.output.errors.is_empty() {
             self.output.errors.push(Error(Position::default(), "it has no `__global__` function".to_owned()));
         }
@@ -149,7 +149,7 @@ impl Translator<'_> {
         let mut params: Vec<_> = kernel.params.iter().map(|param| self.parameter(param)).collect::<Result<_>>()?;
         self.function_body("kernel", &kernel.body, Returning::Nothing)?;
         let mut body = take(&mut self.body);
-        body.passed.sort_by_key(|passed| (passed.0.file, passed.0.line));
+        body.passed.sort_by_key(|passed| passed.0.order);
         params.extend(body.passed.iter().map(|passed| self.tensor(&passed.1.root)));
         let sizes =
             ["BLOCK_X", "BLOCK_Y", "BLOCK_Z", "SHARED_BYTES"].into_iter().take(3 + usize::from(body.dynamic.is_some()));

@@ -23,6 +23,8 @@ pub(super) struct Root {
     pub fixed: Option<Value>,
     /// What a pointer variable points into.
     pub target: RefCell<Option<Rc<Root>>>,
+    /// It is such a target, and the indices in its text are [variables of the pointer](super::field).
+    pub roams: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +52,8 @@ pub(super) struct Place {
     /// The fields that lead from that element to the place.
     pub path: String,
     pub ty: Type,
+    /// If this condition does not hold, it is that other place.
+    pub unless: Option<Rc<(Value, Place)>>,
 }
 
 impl Root {
@@ -64,11 +68,12 @@ impl Root {
             known: Known::Nothing,
             fixed: None,
             target: RefCell::default(),
+            roams: false,
         }
     }
 
     pub fn place(self, ty: Type) -> Place {
-        Place { root: Rc::new(self), offset: Value::offset(0), path: String::new(), ty }
+        Place { root: Rc::new(self), offset: Value::offset(0), path: String::new(), ty, unless: None }
     }
 
     pub fn is(&self, other: &Root) -> bool {
@@ -81,7 +86,7 @@ impl Root {
             Shape::Single if offset.constant == Some(0) => self.text.clone(),
             // Any other offset is out of bounds.
             Shape::Single => format!(
-                "*{{ assert!({} == 0, \"a pointer has left its variable\"); &mut {} }}",
+                "(*{{ assert!({} == 0, \"a pointer has left its variable\"); &mut {} }})",
                 offset.within(POSTFIX),
                 self.text
             ),
@@ -116,6 +121,19 @@ impl Translator<'_> {
         let name = self.local_name(name);
         self.line(format!("let {name} = {};", value.text));
         Value { root: value.root, ..Value::new(name, value.ty, value.known.clamp(Known::Invariant, Known::Uniform)) }
+    }
+
+    /// A value as it was when there were so many lines, whatever the later ones do.
+    pub fn held(&mut self, value: Value, lines: usize) -> Value {
+        // A loop's counter is invariant only outside its step.
+        let least = if self.body.stepping.is_some() { Known::Constant } else { Known::Invariant };
+        if lines == self.body.lines.len() || value.known >= least {
+            return value;
+        }
+        let later = self.body.lines.split_off(lines);
+        let value = self.spill(Value { known: Known::Nothing, ..value }, "earlier");
+        self.body.lines.extend(later);
+        value
     }
 
     pub fn pin(&mut self, place: Place) -> Place {
@@ -176,12 +194,25 @@ impl Translator<'_> {
 
     pub fn dereference(&self, pointer: Value) -> Result<Place> {
         let (root, ty) = self.target(&pointer)?;
-        Ok(Place { root, offset: pointer.times(&Value::offset(1)), path: String::new(), ty })
+        Ok(Place { root, offset: pointer.times(&Value::offset(1)), path: String::new(), ty, unless: None })
     }
 
     pub fn address(&mut self, mut place: Place) -> Result<Value> {
         if matches!(place.ty, Type::Pointer(_)) {
             return self.fail("a pointer to a pointer cannot be translated");
+        } else if place.unless.is_some() {
+            return self.fail("a pointer must stay within one array, and this one meets both sides of a `?:`");
+        } else if let Some((vector, at)) = place.path.strip_suffix(']').and_then(|path| path.rsplit_once('[')) {
+            // From one number of a vector, a pointer can go on to the others.
+            let (at, path) = (Value::offset(at.parse().unwrap_or(0)), vector.to_owned());
+            let first = if path.is_empty() {
+                let whole = self.address(Place { path, ty: place.root.element.clone(), ..place.clone() })?;
+                self.retype(whole, place.ty.clone())?
+            } else {
+                let ty = Type::Array(place.ty.clone().into(), Value::offset(0).into());
+                self.load(Place { path, ty, ..place })?
+            };
+            return Ok(Value { ty: first.ty.clone(), root: first.root.clone(), ..first.plus(&at) });
         } else if !place.path.is_empty() {
             place = self.pin(place);
             let shape = if matches!(place.ty, Type::Array(..)) { Shape::Array } else { Shape::Single };
@@ -234,7 +265,11 @@ impl Translator<'_> {
         let Some((path, ty)) = found else {
             return self.fail(format!("{} has no field `{name}`", place.ty.describe()));
         };
-        Ok(Place { path: place.path + &path, ty, ..place })
+        let unless = match place.unless.as_deref() {
+            Some((condition, other)) => Some(Rc::new((condition.clone(), self.member(other.clone(), name)?))),
+            None => None,
+        };
+        Ok(Place { path: place.path + &path, ty, unless, ..place })
     }
 
     fn mismatch<T>(&self, place: &Place) -> Result<T> {
@@ -260,16 +295,27 @@ impl Translator<'_> {
     }
 
     pub fn load(&mut self, place: Place) -> Result<Value> {
+        if let Some((condition, other)) = place.unless.as_deref().filter(|_| !matches!(place.ty, Type::Array(..))) {
+            return Ok(
+                condition.choose(&self.load(Place { unless: None, ..place.clone() })?, &self.load(other.clone())?)
+            );
+        }
         let known = if place.offset.constant.is_some() { place.root.known } else { Known::Nothing };
         Ok(match (place.ty.clone(), place.root.element.scalar()) {
             (Type::Array(inner, _), _) => Value { ty: Type::Pointer(inner), ..self.address(place)? },
             (ty @ Type::Pointer(_), _) if place.is_native() => {
                 let offset = place.root.fixed.clone().unwrap_or_else(|| Value::new(place.text(), Type::Offset, known));
-                Value { ty, root: place.root.target.borrow().clone(), ..offset }
+                let target = place.root.target.borrow().clone();
+                Value { ty, root: target.map(|target| self.present(target)), ..offset }
+            }
+            (ty @ Type::Vector(scalar, len), _) if place.is_native() && self.is_atomic(&place.root) => {
+                let whole = self.pin(place).text();
+                let number = |at| Value::new(format!("{whole}[{at}].load()"), Type::Scalar(scalar), Known::Nothing);
+                Value::array(&Vec::from_iter((0..len).map(number)), ty)
             }
             (ty, _) if place.is_native() => {
-                let text = place.text() + if self.is_atomic(&place.root) { ".load()" } else { "" };
-                Value { level: if text.starts_with('*') { 0 } else { POSTFIX }, ..Value::new(text, ty, known) }
+                let text = place.text().replace("&mut ", "&");
+                Value::new(text + if self.is_atomic(&place.root) { ".load()" } else { "" }, ty, known)
             }
             (ty @ Type::Vector(scalar, len), _) => {
                 let (parts, place) = (self.parts(&place, scalar)?, self.pin(place));
@@ -300,8 +346,19 @@ impl Translator<'_> {
 
     /// The value has the place's type.
     pub fn store(&mut self, place: &Place, value: Value) -> Result<()> {
+        if let Some((condition, other)) = place.unless.as_deref() {
+            let (value, own) = (self.spill(value, "stored"), Place { unless: None, ..place.clone() });
+            let (then, otherwise) =
+                (self.ending_in(Vec::new(), &own, value.clone())?, self.ending_in(Vec::new(), other, value)?);
+            self.if_else(condition, then, otherwise);
+            return Ok(());
+        }
         self.touch(&place.root)?;
         match (&place.ty, place.root.element.scalar()) {
+            (&Type::Vector(_, len), _) if place.is_native() && self.is_atomic(&place.root) => {
+                let (whole, value) = (self.pin(place.clone()).text(), self.spill(value, "vector").within(POSTFIX));
+                (0..len).for_each(|at| self.line(format!("{whole}[{at}].store({value}[{at}]);")));
+            }
             _ if place.is_native() && self.is_atomic(&place.root) => {
                 self.line(format!("{}.store({});", place.text(), value.bare()))
             }
@@ -334,10 +391,11 @@ impl Translator<'_> {
     }
 
     /// Notes the array into which a pointer variable points.
-    pub fn aim(&self, variable: &Root, value: &Value) -> Result<()> {
+    pub fn aim(&mut self, variable: &Root, value: &Value) -> Result<()> {
         let Some(root) = &value.root else { return Ok(()) };
-        let earlier = variable.target.borrow_mut().get_or_insert_with(|| root.clone()).clone();
-        if earlier.is(root) { Ok(()) } else { self.two_arrays(&earlier, root) }
+        let earlier = variable.target.take().unwrap_or_else(|| self.first_target(variable, root));
+        variable.target.replace(Some(earlier.clone()));
+        if earlier.is(root) || self.roam(variable, &earlier, root) { Ok(()) } else { self.two_arrays(&earlier, root) }
     }
 
     pub fn two_arrays<T>(&self, a: &Root, b: &Root) -> Result<T> {

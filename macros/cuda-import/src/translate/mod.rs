@@ -9,9 +9,13 @@ mod builtin;
 mod call;
 mod declaration;
 mod expression;
+mod field;
 mod group;
+mod initializer;
 mod kernel;
 mod memory;
+mod overload;
+mod reference;
 mod statement;
 mod types;
 mod value;
@@ -19,13 +23,14 @@ mod warp;
 
 use std::collections::{HashMap, HashSet};
 use std::mem::{replace, take};
+use std::rc::Rc;
 
 use self::memory::Place;
 use self::statement::Target;
 use self::types::Type;
 use self::value::Value;
 use crate::items::Program;
-use crate::syntax::{Declaration, Name, Scalar};
+use crate::syntax::{Declaration, Enum, Name, Scalar};
 use crate::{Error, Position, Result, fail};
 
 /// The most expressions and types that one translation of a file visits, with its calls inlined.
@@ -74,6 +79,8 @@ struct Facts {
     atomic: HashSet<Id>,
     /// A thread's own variables that are also seen as smaller numbers, with the unsigned type of that size.
     punned: HashSet<(Id, Scalar)>,
+    /// Pointer variables that go from one struct of an array to another.
+    roaming: HashSet<Id>,
     /// What each kernel keeps in dynamic shared memory that it declares as bytes.
     dynamic: HashMap<String, Type>,
 }
@@ -90,15 +97,21 @@ enum Symbol {
 struct Body {
     name: String,
     lines: Vec<Line>,
-    /// Shared memory, which is declared first.
+    /// What is declared first, such as shared memory.
     head: Vec<Line>,
     symbols: Vec<(Name, Symbol)>,
     /// The Rust names in scope, and those that stay so.
     live: Vec<String>,
     lasting: HashSet<String>,
+    /// Where in `live` each open block starts.
+    blocks: Vec<usize>,
+    /// The names in the functions that wait for this one to be written. They would hide an item.
+    waiting: HashSet<String>,
     labels: usize,
-    /// What is declared once for the whole kernel.
-    statics: HashMap<Id, Place>,
+    /// The template's arguments of the function that is being inlined.
+    instance: String,
+    /// What is declared once for the whole kernel, or for each instance of a template.
+    statics: HashMap<(Id, String), Place>,
     /// The variables outside the kernel that the launcher passes.
     passed: Vec<(Position, Place)>,
     dynamic: Option<Place>,
@@ -120,17 +133,22 @@ struct Translator<'a> {
     /// Nothing, while a global is being resolved.
     globals: HashMap<Name, Option<Symbol>>,
     records: Vec<(String, Type)>,
+    /// The type and the values of each `enum` that depends on no template.
+    enums: HashMap<*const Enum, Rc<(Scalar, Vec<Value>)>>,
     instances: HashMap<String, String>,
-    calls: Vec<Id>,
+    /// The open calls, and for each whether it has deduced a type that may be `const`.
+    calls: Vec<(Id, bool)>,
     has_warps: HashMap<Name, bool>,
 }
 
 pub(crate) fn module(program: &Program, name: &str) -> Output {
     let mut facts = Facts::default();
-    let count = |facts: &Facts| facts.written.len() + facts.atomic.len() + facts.punned.len() + facts.dynamic.len();
+    let count = |facts: &Facts| {
+        facts.written.len() + facts.atomic.len() + facts.punned.len() + facts.roaming.len() + facts.dynamic.len()
+    };
     for _ in 0..MAX_PASSES {
         let known = count(&facts);
-        let (at, body, output, items, globals, records, instances, calls, has_warps) = Default::default();
+        let (at, body, output, items, globals, records, enums, instances, calls, has_warps) = Default::default();
         let facts = &mut facts;
         let mut translator = Translator {
             program,
@@ -142,6 +160,7 @@ pub(crate) fn module(program: &Program, name: &str) -> Output {
             items,
             globals,
             records,
+            enums,
             instances,
             calls,
             has_warps,
@@ -221,7 +240,9 @@ impl Translator<'_> {
     /// The same for a block, whose names end with it.
     fn scoped(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Line>> {
         let (symbols, live) = (self.body.symbols.len(), self.body.live.len());
+        self.body.blocks.push(live);
         let (lines, ()) = self.capture(write)?;
+        self.body.blocks.pop();
         self.body.symbols.truncate(symbols);
         self.body.live.truncate(live);
         Ok(lines)
@@ -256,7 +277,10 @@ impl Translator<'_> {
     }
 
     fn item_name(&mut self, name: &str) -> String {
-        let name = self.unused(name);
+        let mut name = self.unused(name);
+        while self.body.waiting.contains(&name) {
+            name = self.unused(&format!("{name}_item"));
+        }
         self.items.insert(name.clone());
         name
     }

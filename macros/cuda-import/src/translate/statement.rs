@@ -5,7 +5,7 @@ use super::types::Type;
 use super::value::{Known, Value};
 use super::{Id, Line, Symbol, Translator};
 use crate::Result;
-use crate::syntax::Scalar::*;
+use crate::syntax::Scalar::{self, *};
 use crate::syntax::{Declaration, Expr, ExprKind, Loop, Stmt, StmtKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -240,10 +240,13 @@ impl Translator<'_> {
             .flatten();
         let is_while = test.is_empty() && !repeated.tests_last && condition.constant.is_none();
         let (lines, is_left) = self.with_target(Jump::Break, &format!("break {label};"), false, |translator| {
-            let mut test = Some(test).filter(|_| range.is_none() && !is_while && condition.constant != Some(1));
+            let mut test = Some(test).filter(|_| range.is_none() && !is_while);
             let mut check = |translator: &mut Self| {
                 let Some(test) = test.take() else { return Ok(()) };
                 translator.body.lines.extend(test);
+                if condition.constant == Some(1) {
+                    return Ok(());
+                }
                 translator
                     .capture(|it| it.jump(Jump::Break))
                     .map(|(lines, ())| translator.if_else(&condition.not(), lines, Vec::new()))
@@ -261,7 +264,7 @@ impl Translator<'_> {
             .clone()
             .unwrap_or_else(|| if is_while { format!("while {}", condition.text) } else { "loop".to_owned() });
         self.body.lines.extend(start.into_iter().filter(|_| range.is_none()));
-        let is_wrapped = lines.first().is_some_and(|line| line.0 == "{") && range.is_some();
+        let is_wrapped = range.is_some() && is_one_block(&lines);
         let inner = lines.len().saturating_sub(2 * usize::from(is_wrapped));
         self.braces(
             &if is_left { format!("{label}: {opening}") } else { opening },
@@ -281,7 +284,10 @@ impl Translator<'_> {
         let stride = match repeated.step.as_ref().map(|step| &step.kind) {
             Some(ExprKind::Postfix("+", target)) if is_counter(target) => Value::integer(1, I32),
             Some(ExprKind::Assign("+", target, stride)) if is_counter(target) && !stride.any(&mut { is_counter }) => {
-                self.capture(|it| it.value(stride))?.1
+                match self.capture(|it| it.value(stride))? {
+                    (effects, stride) if effects.is_empty() => stride,
+                    _ => return Ok(None),
+                }
             }
             _ => return Ok(None),
         };
@@ -304,6 +310,8 @@ impl Translator<'_> {
                 .as_ref()
                 .is_some_and(|step| step.children().into_iter().skip(1).any(|stride| !is_pure(stride)))
             || limit.ty.scalar().is_some_and(|own| own.common(ty) != ty)
+            // An unsigned counter goes down by wrapping.
+            || ty == U32 && stride.constant.is_none() && stride.ty.scalar().is_some_and(Scalar::is_signed)
         {
             return Ok(None);
         }
@@ -316,11 +324,12 @@ impl Translator<'_> {
         );
         let range = match stride.constant {
             Some(1) => range,
-            Some(..=0) => return Ok(None),
+            Some(..=0 | 0x8000_0000..) => return Ok(None),
             Some(stride) => format!("({range}).step_by({stride})"),
             None => {
-                let (stride, zero) = (stride.convert(ty), place.ty.zero());
-                let holds = stride.operate(">", &zero).operate("||", &first.operate(sign, &limit).not());
+                let (is_positive, stride) =
+                    (stride.clone().convert(I32).operate(">", &Value::integer(0, I32)), stride.convert(ty));
+                let holds = is_positive.operate("||", &first.operate(sign, &limit).not());
                 self.line(format!("assert!({}, \"this loop's step is not positive\");", holds.text));
                 format!("({range}).step_by({})", stride.apply("{}.max(1)", ty).cast(Type::Offset).text)
             }
@@ -368,4 +377,14 @@ impl Translator<'_> {
             })
         })
     }
+}
+
+/// The first line opens a block that only the last one closes.
+fn is_one_block(lines: &[Line]) -> bool {
+    let mut depth = 0;
+    let end = lines.iter().position(|Line(text, _)| {
+        depth += i32::from(text.ends_with('{')) - i32::from(text.starts_with('}'));
+        depth == 0
+    });
+    end.is_some_and(|end| end + 1 == lines.len() && lines[0].0 == "{")
 }

@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
+use super::overload::is_operator;
 use super::value::{Known, Value};
 use super::{Line, Symbol, Translator, identifier};
 use crate::Result;
+use crate::namespaces::of_toolkit;
 use crate::syntax::Scalar::{self, *};
-use crate::syntax::{Name, Struct, Written};
+use crate::syntax::{Enum, Layout, Name, Struct, Written};
 
 const MAX_STRUCT_BYTES: u32 = 1 << 14;
 
@@ -29,9 +31,12 @@ pub(super) enum Type {
 #[derive(Debug)]
 pub(super) struct Record {
     pub name: String,
+    pub namespace: Name,
     pub fields: Vec<(Name, Type)>,
     bytes: u32,
     alignment: u32,
+    /// Those two are C's, since no attribute or pragma with an unknown effect applies.
+    is_measured: bool,
 }
 
 impl PartialEq for Record {
@@ -132,12 +137,40 @@ impl Type {
         }
     }
 
+    pub fn is_measured(&self) -> bool {
+        !matches!(self.element(), Type::Struct(record) if !record.is_measured)
+    }
+
+    /// It is a class in C++, so it can have operators.
+    pub fn is_class(&self) -> bool {
+        matches!(self, Type::Struct(_) | Type::Vector(..) | Type::Scalar(F16 | BF16))
+    }
+
+    /// It is or holds a `dim3` or a `uint3`, which are one type here.
+    pub fn has_triple(&self) -> bool {
+        match self.element() {
+            Type::Struct(record) => record.fields.iter().any(|field| field.1.has_triple()),
+            other => *other == Type::Vector(U32, 3),
+        }
+    }
+
     fn alignment(&self) -> u32 {
         match self.element() {
             Type::Vector(scalar, 3) => scalar.bytes(),
             Type::Struct(record) => record.alignment,
             other => other.element_bytes().min(16),
         }
+    }
+
+    /// What a variable starts as. A `dim3` has ones, and C leaves a `uint3` open.
+    pub fn unset(&self) -> Value {
+        let text = match self {
+            _ if !self.has_triple() => return self.zero(),
+            Type::Struct(record) => return record.literal(record.fields.iter().map(|field| field.1.unset()).collect()),
+            Type::Array(..) => format!("[{}; {}]", self.element().unset().text, self.count().bare()),
+            _ => "[1u32; 3]".to_owned(),
+        };
+        Value::new(text, self.clone(), Known::Constant)
     }
 
     pub fn zero(&self) -> Value {
@@ -171,11 +204,13 @@ impl Translator<'_> {
             Written::Void => Type::Void,
             Written::Scalar(scalar) => Type::Scalar(*scalar),
             Written::Vector(scalar, len) => Type::Vector(*scalar, *len),
+            Written::Dim3 => Type::Vector(U32, 3),
             Written::Named(name) => match self.lookup(name)? {
                 Symbol::Type(ty) => ty,
-                _ => return self.fail(format!("`{name}` is no type")),
+                _ => return self.fail(format!("`{}` is no type", of_toolkit(name))),
             },
             Written::Struct(definition) => self.record(definition)?,
+            Written::Enum(definition) => Type::Scalar(self.enumeration(definition)?.0),
             Written::Group(None) => Type::Group(None),
             Written::Group(Some(size)) => self.value(size).and_then(|size| self.tile(&size))?,
             Written::Pointer(target) => match self.resolve(target)? {
@@ -203,8 +238,49 @@ impl Translator<'_> {
         })
     }
 
+    /// The integer type that stands for an `enum`, and its values.
+    pub fn enumeration(&mut self, definition: &Rc<Enum>) -> Result<Rc<(Scalar, Vec<Value>)>> {
+        if let Some(known) = self.enums.get(&Rc::as_ptr(definition)) {
+            return Ok(known.clone());
+        }
+        let operators = self.program.functions.iter().filter(|function| is_operator(&function.head.name));
+        for operator in operators {
+            let own = |ty| self.program.enumeration(ty).is_some_and(|other| Rc::ptr_eq(other, definition));
+            if operator.params.iter().any(|param| own(&param.ty)) {
+                return crate::fail(operator.head.at, "an operator for an `enum` cannot be translated; use a function");
+            }
+        }
+        let (base, symbols) =
+            (definition.base.as_ref().map(|base| self.resolve(base)).transpose()?, self.body.symbols.len());
+        let mut values = Vec::<Value>::new();
+        for (name, expr) in &definition.items {
+            let value = match (expr, values.last()) {
+                (Some(expr), _) => self.value(expr)?,
+                (None, Some(Value { constant: Some(last), .. })) => {
+                    Value::integer(last + 1, holding([last + 1].into_iter()))
+                }
+                (None, Some(last)) => self.binary("+", last.clone(), Value::integer(1, I32))?,
+                (None, None) => Value::integer(0, I32),
+            };
+            let value = if let Some(base) = &base { self.convert(value, base)? } else { value };
+            if value.known < Known::Constant || value.ty.scalar().is_none_or(Scalar::is_float) {
+                return self.fail(format!("`{name}` must be an integer constant"));
+            }
+            self.bind(name, Symbol::Constant(value.clone()));
+            values.push(value);
+        }
+        self.body.symbols.truncate(symbols);
+        let open = values.iter().filter(|value| value.constant.is_none()).filter_map(|value| value.ty.scalar());
+        let fitting = open.fold(holding(values.iter().filter_map(|value| value.constant)), Scalar::common);
+        let ty = base.and_then(|base| base.scalar()).unwrap_or(fitting);
+        let resolved = Rc::new((ty, Vec::from_iter(values.into_iter().map(|value| value.convert(ty)))));
+        self.enums.extend((symbols == 0).then(|| (Rc::as_ptr(definition), resolved.clone())));
+        Ok(resolved)
+    }
+
     fn record(&mut self, definition: &Rc<Struct>) -> Result<Type> {
-        let (mut fields, mut bytes, mut alignment) = (Vec::new(), 0, 1);
+        let (mut fields, mut bytes) = (Vec::<(Name, Type)>::new(), 0);
+        let mut alignment = if let Layout::Aligned(bytes) = definition.layout { bytes.max(1).into() } else { 1 };
         for field in definition.fields.iter().filter(|field| !field.storage.is_typedef) {
             let ty = self.resolve(&field.ty)?;
             if matches!(ty, Type::Pointer(_) | Type::Void) {
@@ -244,8 +320,16 @@ impl Translator<'_> {
         let opening = ["#[derive(Clone, Copy, Debug, PartialEq)]".to_owned(), format!("pub struct {name} {{")];
         self.add_item(opening.into_iter().chain(declared).chain(["}".to_owned()]).map(|text| Line(text, at)));
         self.output.exports.push(name.clone());
-        let ty = Type::Struct(Rc::new(Record { name, fields, bytes: bytes.next_multiple_of(alignment), alignment }));
+        let is_measured = definition.layout != Layout::Unknown && fields.iter().all(|field| field.1.is_measured());
+        let (namespace, bytes) = (definition.namespace.clone(), bytes.next_multiple_of(alignment));
+        let ty = Type::Struct(Rc::new(Record { name, namespace, fields, bytes, alignment, is_measured }));
         self.records.push((key, ty.clone()));
         Ok(ty)
     }
+}
+
+/// The first of `int`, `unsigned`, `long` and `unsigned long` that holds all these numbers.
+fn holding(numbers: impl Iterator<Item = i128> + Clone) -> Scalar {
+    let holds = |ty: &Scalar| numbers.clone().all(|number| Value::integer(number, *ty).constant == Some(number));
+    [I32, U32, I64].into_iter().find(holds).unwrap_or(U64)
 }

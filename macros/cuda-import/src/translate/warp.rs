@@ -14,6 +14,7 @@ use super::types::Type;
 use super::value::{Known, Value};
 use super::{Line, Translator};
 use crate::Result;
+use crate::namespaces::split;
 use crate::syntax::Scalar::{self, *};
 use crate::syntax::{Expr, ExprKind, Loop, Name, Stmt, StmtKind};
 
@@ -56,7 +57,7 @@ impl Translator<'_> {
             return known;
         }
         self.has_warps.insert(name.clone(), false);
-        let found = is_warp_function(name)
+        let found = is_warp_function(split(name).1)
             || self
                 .overloads(name)
                 .iter()
@@ -148,8 +149,9 @@ impl Translator<'_> {
         if self.guard().is_none() {
             return self.operand(expr);
         }
-        let (mut place, is_always_there) =
-            (None, |place: &Place| place.offset.constant.is_some() && place.root.space == Space::Local);
+        let (mut place, is_always_there) = (None, |place: &Place| {
+            place.offset.constant.is_some() && place.root.space == Space::Local && place.unless.is_none()
+        });
         let value = self.settle(|translator| match translator.operand(expr)? {
             Operand::Place(found) if is_referred || is_always_there(&found) || matches!(found.ty, Type::Array(..)) => {
                 Ok(Value { root: Some(found.root.clone()), ..place.insert(found).offset.clone() })
@@ -160,6 +162,14 @@ impl Translator<'_> {
         Ok(place.map_or(Operand::Value(value.clone()), |place| {
             Operand::Place(Place { offset: Value { root: None, ..value }, ..place })
         }))
+    }
+
+    /// The same for what a reference is given.
+    pub fn settled_referent(&mut self, expr: &Expr, is_referred: bool) -> Result<Operand> {
+        if self.guard().is_some() {
+            return self.settled_operand(expr, is_referred);
+        }
+        self.run_warp_calls(expr).and_then(|()| self.referent(expr))
     }
 
     /// Runs the calls within an expression that all threads must reach, so that the rest can be guarded.
@@ -193,7 +203,7 @@ impl Translator<'_> {
             ExprKind::Binary(",", ..) => return self.fail("a warp's function cannot stand beside a comma operator"),
             _ => return expr.children().into_iter().try_for_each(|child| self.run_warp_calls(child)),
         };
-        self.body.lockstep.results.insert(expr, Operand::Value(done));
+        self.body.lockstep.results.insert(expr, done);
         Ok(())
     }
 
