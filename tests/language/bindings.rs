@@ -94,6 +94,19 @@ agree! {
         }
     }
 
+    fn a_guard_runs_for_each_alternative_that_matches(a: i32, b: i32) {
+        let mut runs = 0;
+        let mut count = || {
+            runs += 1;
+            runs > b
+        };
+        let arm = match (a, b) {
+            (0.., _) | (_, 0..) if count() => 100,
+            _ => 200,
+        };
+        arm + runs
+    }
+
     #[allow(non_snake_case, reason = "such a name is what is tested")]
     fn a_variable_in_capitals_is_bound_again(a: i32, b: i32) {
         let N = a;

@@ -11,17 +11,17 @@ use crate::ir::{Binary, Compare, Unary, Value};
 const MAX_CHOICES: usize = 256;
 
 impl Lowering<'_> {
-    /// Each way to choose among the alternatives that bind names, in the order in which Rust tries them.
+    /// Each way to choose among the outermost alternatives and those that bind names, in the order in which Rust tries them.
     pub(super) fn choices(&self, pattern: &Pattern) -> Flow<Vec<Vec<*const Pattern>>> {
         let mut all = Vec::new();
-        if let (PatternKind::Or(cases), false) = (&pattern.kind, pattern.locals().is_empty()) {
+        if let PatternKind::Or(cases) = &pattern.kind {
             for case in cases {
                 all.extend(self.choices(case)?.into_iter().map(|inner| [inner, vec![case]].concat()));
             }
             return Ok(all);
         }
         all.push(Vec::new());
-        for part in pattern.parts() {
+        for part in pattern.parts().into_iter().filter(|part| !part.locals().is_empty()) {
             let later = self.choices(part)?;
             if all.len() * later.len() > MAX_CHOICES {
                 return self.unsupported("this guard has too many alternatives before it; split the arm");
