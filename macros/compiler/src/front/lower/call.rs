@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::val::{Func, Val};
+use super::val::{Func, Opaque, Val};
 use super::{Flow, Frame, Instance, Lowering};
 use crate::front::hir::{Closure, Expr, Local, MethodCall, Pattern};
 use crate::front::infer::Callee;
@@ -222,9 +222,12 @@ impl Lowering<'_> {
     }
 
     /// A copy of a `move` closure has its own copy of all that it can change.
-    pub(super) fn copy_of_closure(&mut self, function: &Val) -> Flow<Val> {
-        let (Some((instance, closure, captures)), None) = (function.moving_closure(), self.instance().site) else {
-            return Ok(function.clone());
+    pub(super) fn copy_of_closure(&mut self, function: &Opaque<Func>) -> Flow<Val> {
+        let (instance, closure, captures) = match &*function.0 {
+            Func::Closure { instance, closure, captures } if closure.moves && self.instance().site.is_none() => {
+                (instance, closure, captures)
+            }
+            _ => return Ok(Val::Func(function.clone())),
         };
         let mut copies = Vec::new();
         for (local, place) in captures {

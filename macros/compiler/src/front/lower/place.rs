@@ -35,7 +35,7 @@ impl Lowering<'_> {
                 self.copy_of(place, "copy")?.stored(Storage::Fresh)
             }
             Val::Slot(slot) => self.read_slot(*slot)?,
-            Val::Func(_) if place.has_state() => self.copy_of_closure(place)?,
+            Val::Func(function) if place.has_state() => self.copy_of_closure(function)?,
             _ => place.clone(),
         })
     }

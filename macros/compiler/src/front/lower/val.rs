@@ -195,15 +195,6 @@ impl Val {
         }
     }
 
-    #[expect(clippy::type_complexity, reason = "these are the fields of the closure")]
-    pub fn moving_closure(&self) -> Option<(&Instance, &Rc<Closure>, &[(Local, Val)])> {
-        let Val::Func(func) = self else { return None };
-        match &*func.0 {
-            Func::Closure { instance, closure, captures } if closure.moves => Some((instance, closure, captures)),
-            _ => None,
-        }
-    }
-
     /// What a closure or an iterator holds by value. The library's closures outlive their frames, so they all do.
     pub fn held(&self) -> Vec<&Val> {
         match self {
